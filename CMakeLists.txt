@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(shardgrad VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Distributed CPU training of click-through and recommendation models")
+
+option(SHARDGRAD_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(SHARDGRAD_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  find_program(CCACHE ccache)
+  if(CCACHE)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  endif()
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+include(GNUInstallDirs)
+include(scripts/cmake/dependencies.cmake)
+include(scripts/cmake/targets.cmake)
+
+foreach(folder IN LISTS SHARDGRAD_FOLDERS)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+  add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(SHARDGRAD_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

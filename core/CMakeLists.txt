@@ -1,0 +1,6 @@
+shardgrad_library(core SOURCES *.cpp PUBLIC fmt::fmt Eigen3::Eigen PRIVATE TBB::tbb hwy::hwy)
+target_include_directories(shardgrad_core PUBLIC $<BUILD_INTERFACE:${SHARDGRAD_INCLUDE_DIR}>
+                                                 $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(shardgrad_core PUBLIC cxx_std_20)
+# Whether the compiler fuses a * b + c would otherwise depend on -march, in users' ops as in ours.
+target_compile_options(shardgrad_core PUBLIC -ffp-contract=off)

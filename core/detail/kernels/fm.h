@@ -1,0 +1,19 @@
+#pragma once
+
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad::detail {
+
+struct FmShape {
+  Index examples, fields, dim;
+};
+
+/// out[e] = the sum of the dot products of all pairs of fields of x[e]; sums[e, :] = the sum of its fields.
+template <class T>
+void fm_forward(FmShape shape, const T* x, T* sums, T* out);
+
+/// gradient[e, f, :] = upstream[e] * (sums[e, :] - x[e, f, :])
+template <class T>
+void fm_backward(FmShape shape, const T* x, const T* sums, const T* upstream, T* gradient);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+namespace shardgrad::detail {
+
+/// Zeroed memory straight from the kernel, on huge pages once it is large. It grows by remapping, so growth
+/// copies nothing and never holds the old and the new at once. Growth may move `data()`.
+class MappedBuffer {
+ public:
+  MappedBuffer() = default;
+  MappedBuffer(MappedBuffer&& other) noexcept { *this = std::move(other); }
+  MappedBuffer& operator=(MappedBuffer&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(capacity_, other.capacity_);
+    return *this;
+  }
+  ~MappedBuffer();
+
+  std::byte* data() const { return data_; }
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+  /// Keeps the contents. Throws std::bad_alloc, with nothing changed, if there is no memory.
+  void reserve(std::size_t bytes) {
+    if (bytes > capacity_) grow(bytes);
+  }
+
+ private:
+  void grow(std::size_t bytes);
+
+  std::byte* data_ = nullptr;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace shardgrad::detail

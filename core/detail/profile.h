@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <string_view>
+
+namespace shardgrad::detail {
+
+enum class Phase : std::uint8_t { other, read, route, serve, compute, reduce, update, exchange };
+constexpr std::array<std::string_view, 8> kPhaseNames = {"other",   "read",   "route",  "serve",
+                                                         "compute", "reduce", "update", "exchange"};
+
+/// Where the time of the thread that drives the steps has gone, and what it has sent to other ranks.
+struct Profile {
+  std::array<double, kPhaseNames.size()> seconds{};
+  std::int64_t bytes_sent = 0;
+  std::int64_t messages_sent = 0;
+  Phase phase = Phase::other;
+  std::chrono::steady_clock::time_point since = std::chrono::steady_clock::now();
+
+  /// Returns the phase that ends.
+  Phase enter(Phase next) {
+    const auto now = std::chrono::steady_clock::now();
+    const Phase ended = phase;
+    seconds[static_cast<std::size_t>(ended)] += std::chrono::duration<double>(now - since).count();
+    since = now;
+    phase = next;
+    return ended;
+  }
+};
+
+inline thread_local Profile profile;
+
+/// Charges a scope's time, less that of the timers inside it, to a phase.
+class PhaseTimer {
+ public:
+  explicit PhaseTimer(Phase phase) : outer_(profile.enter(phase)) {}
+  PhaseTimer(const PhaseTimer&) = delete;
+  PhaseTimer& operator=(const PhaseTimer&) = delete;
+  ~PhaseTimer() { profile.enter(outer_); }
+
+ private:
+  Phase outer_;
+};
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad {
+
+/// The threads of this process, the caller included; 1 until set. Set it before making a variable store.
+int thread_count();
+void set_thread_count(int threads);
+
+/// Runs `body(0)` to `body(count - 1)` on oneTBB's threads, with denormal numbers flushed to zero on each.
+/// If bodies throw, the exception of the lowest index is rethrown, whichever came first in time.
+/// A nested call runs on the calling thread.
+void parallel_for(Index count, const std::function<void(Index)>& body);
+
+}  // namespace shardgrad

@@ -1,0 +1,49 @@
+# How Shardgrad's own targets are built.
+set(SHARDGRAD_FOLDERS core autograd dist optim io apps)
+
+# Header-only libraries, needed to build Shardgrad but not to use it.
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(FastFloat REQUIRED)
+find_path(SHARDGRAD_XXHASH_INCLUDE xxhash.h REQUIRED)
+find_path(SHARDGRAD_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
+
+# Links give headers their "shardgrad/" prefix while each stays beside its source.
+set(SHARDGRAD_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${SHARDGRAD_INCLUDE_DIR}/shardgrad)
+foreach(folder IN LISTS SHARDGRAD_FOLDERS)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${SHARDGRAD_INCLUDE_DIR}/shardgrad/${folder} SYMBOLIC)
+endforeach()
+
+function(shardgrad_private_settings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+                         $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> # GCC 12 raises it falsely in std::string
+                         $<$<BOOL:${SHARDGRAD_WERROR}>:-Werror>)
+  target_include_directories(${target} SYSTEM PRIVATE ${SHARDGRAD_XXHASH_INCLUDE} ${SHARDGRAD_RANDOM123_INCLUDE})
+endfunction()
+
+# One library for the current folder: shardgrad::NAME, made of the sources that match the patterns.
+function(shardgrad_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE;HEADER_ONLY")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  set(target shardgrad_${name})
+  add_library(${target} STATIC ${sources})
+  add_library(shardgrad::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  shardgrad_private_settings(${target})
+  list(TRANSFORM arg_HEADER_ONLY REPLACE ".+" "$<BUILD_INTERFACE:\\0>")
+  target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} ${arg_HEADER_ONLY})
+  # A project that fetches Shardgrad and sets no build type still wants fast kernels.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3> -fno-math-errno -fno-semantic-interposition)
+  target_compile_definitions(${target} PRIVATE
+    # Keeps the linker from mixing our Eigen code with a user's, which was compiled for another CPU.
+    Eigen=shardgrad_eigen
+    "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)"
+    SHARDGRAD_VERSION="${PROJECT_VERSION}")
+endfunction()
+
+function(shardgrad_program name)
+  add_executable(${name} ${ARGN})
+  shardgrad_private_settings(${name})
+  target_link_libraries(${name} PRIVATE shardgrad::shardgrad)
+endfunction()

@@ -1,0 +1,1 @@
+shardgrad_library(autograd SOURCES *.cpp PUBLIC shardgrad::core)

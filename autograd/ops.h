@@ -1,0 +1,108 @@
+#pragma once
+
+// The built-in ops. Each is plain single-threaded code, works in float32 and float64, and throws an error
+// that names it if shapes or types do not fit. A negative axis counts from the end.
+
+#include <cstdint>
+#include <vector>
+
+#include "shardgrad/autograd/tape.h"
+
+namespace shardgrad {
+
+// Arithmetic broadcasts as NumPy's does, and takes integers too. A number takes the other operand's type.
+Var operator+(const Var& a, const Var& b);
+Var operator-(const Var& a, const Var& b);
+Var operator*(const Var& a, const Var& b);
+Var operator/(const Var& a, const Var& b);
+Var operator-(const Var& x);
+
+// Comparisons give 1 or 0 in the operands' type, and no gradient.
+Var operator<(const Var& a, const Var& b);
+Var operator<=(const Var& a, const Var& b);
+Var operator>(const Var& a, const Var& b);
+Var operator>=(const Var& a, const Var& b);
+Var equal(const Var& a, const Var& b);
+Var not_equal(const Var& a, const Var& b);
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SHARDGRAD_WITH_NUMBER(op)                                                                   \
+  inline Var operator op(const Var& a, double b) { return a op Var(Tensor::scalar(b, a.dtype())); } \
+  inline Var operator op(double a, const Var& b) { return Var(Tensor::scalar(a, b.dtype())) op b; }
+// NOLINTEND(bugprone-macro-parentheses)
+SHARDGRAD_WITH_NUMBER(+)
+SHARDGRAD_WITH_NUMBER(-)
+SHARDGRAD_WITH_NUMBER(*)
+SHARDGRAD_WITH_NUMBER(/)
+SHARDGRAD_WITH_NUMBER(<)
+SHARDGRAD_WITH_NUMBER(<=)
+SHARDGRAD_WITH_NUMBER(>)
+SHARDGRAD_WITH_NUMBER(>=)
+#undef SHARDGRAD_WITH_NUMBER
+
+Var exp(const Var& x);
+Var log(const Var& x);
+Var sqrt(const Var& x);
+Var square(const Var& x);
+Var relu(const Var& x);
+Var sigmoid(const Var& x);
+Var tanh(const Var& x);
+inline Var stop_gradient(const Var& x) { return x.value(); }
+
+/// [..., k] times [k, n] gives [..., n].
+Var matmul(const Var& a, const Var& b);
+/// [batch..., m, k] times [batch..., k, n] gives [batch..., m, n].
+Var batched_matmul(const Var& a, const Var& b);
+
+enum class Activation : std::uint8_t { none, relu };
+/// `activation(matmul(x, weights) + bias)` in one pass. The bias may be undefined.
+Var linear(const Var& x, const Var& weights, const Var& bias, Activation activation = Activation::none);
+
+// Reductions over the given axes, or over all if none is given. Equal maxima share the gradient.
+Var sum(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+Var mean(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+Var max(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+
+/// One extent may be -1.
+Var reshape(const Var& x, const Shape& shape);
+/// [n, ...] to [n, the rest].
+Var flatten(const Var& x);
+/// Axis `i` of the result is axis `order[i]` of `x`. Without an order, swaps the last two axes.
+Var transpose(const Var& x, const std::vector<int>& order = {});
+Var concat(const std::vector<Var>& parts, int axis);
+/// Joins values of one shape along a new axis.
+Var stack(const std::vector<Var>& parts, int axis);
+/// Positions [begin, end) of one axis.
+Var slice(const Var& x, int axis, Index begin, Index end);
+/// Rows of `x`: the result has the shape of `indices` followed by that of a row.
+Var gather(const Var& x, const Tensor& indices);
+
+/// How a bag's weighted sum is scaled: not at all, by 1 / Σw, or by 1 / √Σw².
+enum class Combiner : std::uint8_t { sum, mean, sqrtn };
+/// [entries, row...] to [bags, row...], where bag `i` holds entries `splits[i]` up to `splits[i + 1]`.
+/// `weights` is [entries], or undefined for ones. An empty bag, or a divisor of zero, gives zeros.
+Var pool_bags(const Var& rows, const std::vector<Index>& splits, const Var& weights, Combiner combiner);
+
+/// Over the last axis. Where `mask` (which broadcasts) is zero the result is zero, even for a whole row.
+Var softmax(const Var& x, const Tensor& mask = {});
+/// Over the last axis; `scale` and `shift` have one value for each of its positions.
+Var layer_norm(const Var& x, const Var& scale, const Var& shift, double epsilon = 1e-5);
+/// Zeroes a share `rate` of the values and scales up the others. Without a tape it changes nothing.
+Var dropout(const Var& x, double rate);
+/// Scales each row of axis 0 whose L2 norm exceeds `max_norm` down to it.
+Var clip_rows_by_norm(const Var& x, double max_norm);
+
+// Losses give one value for each example. `labels` and `weights` hold as many values as `logits`.
+Var sigmoid_cross_entropy(const Var& logits, const Tensor& labels, const Tensor& weights = {});
+Var squared_error(const Var& predictions, const Tensor& targets, const Tensor& weights = {});
+/// `labels` are class numbers [...], or probabilities in the shape [..., classes] of `logits`. Gives [...].
+Var softmax_cross_entropy(const Var& logits, const Tensor& labels);
+
+/// [n, fields, dim] to [n, 1]: the sum of the dot products of all pairs of fields.
+Var fm_interaction(const Var& x);
+/// [n, fields, dim] to [n, pairs]: the dot products (1,0), (2,0), (2,1), (3,0)...
+Var dot_interaction(const Var& x);
+/// A layer of DCN-V2: `first * linear(x, weights, bias) + x`.
+Var cross_interaction(const Var& first, const Var& x, const Var& weights, const Var& bias);
+
+}  // namespace shardgrad

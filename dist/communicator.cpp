@@ -1,0 +1,179 @@
+#include "shardgrad/dist/communicator.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "shardgrad/core/detail/profile.h"
+#include "shardgrad/core/error.h"
+#include "shardgrad/dist/detail/block_scope.h"
+#include "shardgrad/dist/detail/group.h"
+
+namespace shardgrad {
+namespace {
+
+// Brackets every collective, on one rank too, so that a mistake does not wait for a cluster to show.
+class Collective {
+ public:
+  Collective() {
+    if (detail::current_block != nullptr) {
+      fail(
+          "a collective operation was called inside a model's block, where ranks and threads do not keep in "
+          "step");
+    }
+  }
+
+ private:
+  detail::PhaseTimer timer_{detail::Phase::exchange};
+};
+
+void count_message(std::size_t bytes) {
+  detail::profile.bytes_sent += static_cast<Index>(bytes);
+  ++detail::profile.messages_sent;
+}
+
+template <class T, class Send>
+void in_pieces(std::span<T> values, std::size_t limit_bytes, Send send) {
+  const std::size_t most = std::max<std::size_t>(1, limit_bytes / sizeof(T));
+  for (std::size_t at = 0; at < values.size(); at += most) {
+    send(values.data() + at, static_cast<int>(std::min(most, values.size() - at)));
+  }
+}
+
+void reduce(const detail::Group* group, std::span<Index> values, std::size_t limit, MPI_Op op) {
+  const Collective collective;
+  if (group == nullptr) return;
+  in_pieces(values, limit, [&](Index* data, int count) {
+    count_message(count * sizeof(Index));
+    MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT64_T, op, group->handle);
+  });
+}
+
+}  // namespace
+
+detail::Failure detail::Failure::current() {
+  try {
+    throw;
+  } catch (const InputError& error) {
+    return {true, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {false, "out of memory"};
+  } catch (const std::exception& error) {
+    return {false, error.what()};
+  } catch (...) {
+    return {false, "an exception that is not a std::exception"};
+  }
+}
+
+void detail::Failure::raise() const {
+  if (input_error) throw InputError(message);
+  throw Error(message);
+}
+
+Communicator::Communicator(std::shared_ptr<detail::Group> group) {
+  MPI_Comm_rank(group->handle, &rank_);
+  MPI_Comm_size(group->handle, &size_);
+  if (size_ > 1) group_ = std::move(group);
+}
+
+Communicator Communicator::split(int colour) const {
+  const Collective collective;
+  if (!group_) return *this;
+  const auto part = std::make_shared<detail::Group>();
+  MPI_Comm_split(group_->handle, colour, rank_, &part->handle);
+  return Communicator(part);
+}
+
+Communicator Communicator::node() const {
+  const Collective collective;
+  if (!group_) return *this;
+  const auto part = std::make_shared<detail::Group>();
+  MPI_Comm_split_type(group_->handle, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &part->handle);
+  return Communicator(part);
+}
+
+void Communicator::barrier() const { sum(0); }
+
+void Communicator::sum(std::span<Index> values) const {
+  reduce(group_.get(), values, message_limit_, MPI_SUM);
+}
+void Communicator::min(std::span<Index> values) const {
+  reduce(group_.get(), values, message_limit_, MPI_MIN);
+}
+
+Index Communicator::sum(Index value) const {
+  sum({&value, 1});
+  return value;
+}
+
+Index Communicator::min(Index value) const {
+  min({&value, 1});
+  return value;
+}
+
+void Communicator::together(const std::function<void()>& work) const {
+  std::optional<detail::Failure> failure;
+  try {
+    work();
+  } catch (...) {
+    failure = detail::Failure::current();
+  }
+  const auto first = static_cast<int>(min(failure ? rank_ : size_));
+  if (first == size_) return;
+  detail::Failure agreed = failure.value_or(detail::Failure{});
+  broadcast(std::as_writable_bytes(std::span(&agreed.input_error, 1)), first);
+  agreed.message = broadcast(agreed.message, first);
+  agreed.raise();
+}
+
+void Communicator::exchange(std::span<const Message> sends, std::span<const Message> receives) const {
+  const Collective collective;
+  if (!group_) return;
+  std::vector<MPI_Request> requests;
+  for (const Message& message : receives) {
+    in_pieces(message.bytes, message_limit_, [&](std::byte* data, int count) {
+      MPI_Irecv(data, count, MPI_BYTE, message.peer, 0, group_->handle, &requests.emplace_back());
+    });
+  }
+  for (const Message& message : sends) {
+    in_pieces(message.bytes, message_limit_, [&](std::byte* data, int count) {
+      count_message(count);
+      MPI_Isend(data, count, MPI_BYTE, message.peer, 0, group_->handle, &requests.emplace_back());
+    });
+  }
+  MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+}
+
+std::vector<Index> Communicator::swap_counts(const std::vector<Index>& counts) const {
+  const Collective collective;
+  if (std::ssize(counts) != size_) fail("all_to_all: {} parts for {} ranks", counts.size(), size_);
+  std::vector<Index> theirs = counts;
+  if (!group_) return theirs;
+  count_message(counts.size() * sizeof(Index));
+  MPI_Alltoall(counts.data(), 1, MPI_INT64_T, theirs.data(), 1, MPI_INT64_T, group_->handle);
+  return theirs;
+}
+
+void Communicator::broadcast(std::span<std::byte> bytes, int root) const {
+  const Collective collective;
+  if (!group_) return;
+  in_pieces(bytes, message_limit_, [&](std::byte* data, int count) {
+    if (rank_ == root) count_message(count);
+    MPI_Bcast(data, count, MPI_BYTE, root, group_->handle);
+  });
+}
+
+std::string Communicator::broadcast(std::string text, int root) const {
+  std::size_t size = text.size();
+  broadcast(std::as_writable_bytes(std::span(&size, 1)), root);
+  text.resize(size);
+  broadcast(std::as_writable_bytes(std::span(text)), root);
+  return text;
+}
+
+void Communicator::set_message_limit(std::size_t bytes) {
+  if (bytes < 1 || bytes > INT_MAX)
+    fail("the message limit must be from 1 to {} bytes, not {}", INT_MAX, bytes);
+  message_limit_ = bytes;
+}
+
+}  // namespace shardgrad

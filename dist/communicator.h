@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad {
+
+namespace detail {
+struct Group;
+}
+
+/// A cheap handle on a group of ranks. Every function but `rank` and `size` is a collective: all ranks call
+/// it, in the same order, from the thread that called `run`, and never inside a model's block.
+class Communicator {
+ public:
+  /// Bytes to send to, or to receive from, another rank.
+  struct Message {
+    int peer;
+    std::span<std::byte> bytes;
+  };
+
+  /// This process alone. It needs no MPI.
+  Communicator() = default;
+  explicit Communicator(std::shared_ptr<detail::Group> group);
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  /// The ranks that pass the same colour, in their present order.
+  Communicator split(int colour) const;
+  /// The ranks that share this rank's memory.
+  Communicator node() const;
+
+  void barrier() const;
+
+  /// Element-wise and in place. There is no sum of floats, whose bits would depend on the rank count.
+  void sum(std::span<Index> values) const;
+  void min(std::span<Index> values) const;
+  Index sum(Index value) const;
+  Index min(Index value) const;
+  Index max(Index value) const { return ~min(~value); }
+
+  /// Runs `work` on every rank. If it throws on any, every rank throws the error of the lowest such rank.
+  /// `work` must not call a collective.
+  void together(const std::function<void()>& work) const;
+
+  /// Posts all messages at once and waits for them. Those between two ranks match in order and must agree in
+  /// size; any size will do.
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) const;
+
+  /// `incoming[r]` becomes what rank `r` had in `outgoing[rank()]`; `outgoing` is left unspecified.
+  template <class T>
+  void all_to_all(std::vector<std::vector<T>>& outgoing, std::vector<std::vector<T>>& incoming) const {
+    std::vector<Index> counts;
+    counts.reserve(size_);
+    for (const std::vector<T>& part : outgoing) counts.push_back(std::ssize(part));
+    counts = swap_counts(counts);
+    incoming.resize(size_);
+    std::swap(incoming[rank_], outgoing[rank_]);
+    transfer(counts, incoming, [&](int peer) { return std::span(outgoing[peer]); });
+  }
+
+  /// Every rank's values, by rank.
+  template <class T>
+  std::vector<std::vector<T>> all_gather(std::vector<T> mine) const {
+    const std::vector<Index> counts = swap_counts(std::vector<Index>(size_, std::ssize(mine)));
+    std::vector<std::vector<T>> all(size_);
+    all[rank_] = std::move(mine);
+    transfer(counts, all, [&](int /*peer*/) { return std::span(all[rank_]); });
+    return all;
+  }
+
+  void broadcast(std::span<std::byte> bytes, int root = 0) const;
+  std::string broadcast(std::string text, int root = 0) const;
+
+  /// Longer messages go in pieces, because MPI counts in `int`. The same on every rank; 1 GiB unless set.
+  void set_message_limit(std::size_t bytes);
+
+ private:
+  std::vector<Index> swap_counts(const std::vector<Index>& counts) const;
+
+  template <class T, class Outgoing>
+  void transfer(const std::vector<Index>& counts, std::vector<std::vector<T>>& incoming,
+                Outgoing outgoing) const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    std::vector<Message> sends, receives;
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer == rank_) continue;
+      incoming[peer].resize(counts[peer]);
+      sends.push_back({peer, std::as_writable_bytes(outgoing(peer))});
+      receives.push_back({peer, std::as_writable_bytes(std::span(incoming[peer]))});
+    }
+    exchange(sends, receives);
+  }
+
+  std::shared_ptr<detail::Group> group_;
+  int rank_ = 0;
+  int size_ = 1;
+  std::size_t message_limit_ = std::size_t{1} << 30;
+};
+
+}  // namespace shardgrad

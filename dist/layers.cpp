@@ -1,0 +1,46 @@
+#include "shardgrad/dist/layers.h"
+
+#include "shardgrad/core/detail/exact_sum.h"
+#include "shardgrad/core/error.h"
+
+namespace shardgrad {
+
+Dense::Dense(const Scope& vars, Index inputs, Index outputs, const DenseOptions& options)
+    : weights_(vars.variable("weights", {inputs, outputs}, {.initializer = options.initializer})),
+      activation_(options.activation) {
+  if (options.bias) bias_ = vars.variable("bias", {outputs});
+}
+
+Var Dense::operator()(const Var& x) const {
+  const Var weights = weights_;  // before the bias on every rank: reading a sharded variable is a collective
+  return linear(x, weights, bias_ ? Var(*bias_) : Var(), activation_);
+}
+
+Mlp::Mlp(const Scope& vars, const std::vector<Index>& sizes, const MlpOptions& options) : options_(options) {
+  if (sizes.size() < 2) fail("Mlp '{}': needs the input's width and at least one layer's", vars.path());
+  for (std::size_t i = 0; i + 1 < sizes.size(); ++i) {
+    layers_.emplace_back(vars / std::to_string(i), sizes[i], sizes[i + 1],
+                         DenseOptions{.activation = i + 2 < sizes.size() ? Activation::relu : options.last});
+  }
+}
+
+Var Mlp::operator()(Var x) const {
+  for (const Dense& layer : layers_) {
+    x = layer(x);
+    if (&layer != &layers_.back() || options_.last == Activation::relu) x = dropout(x, options_.dropout);
+  }
+  return x;
+}
+
+Var global_mean(const Communicator& communicator, const Var& values) {
+  return sum(values) / static_cast<double>(std::max<Index>(1, communicator.sum(values.value().size())));
+}
+
+double sum_over_ranks(const Communicator& communicator, double value) {
+  detail::ExactSum total;
+  total.add(value);
+  communicator.sum(total.words());
+  return total.value();
+}
+
+}  // namespace shardgrad

@@ -1,0 +1,99 @@
+#include "shardgrad/dist/metrics.h"
+
+#include <array>
+#include <cmath>
+
+#include "shardgrad/autograd/detail/logistic.h"
+#include "shardgrad/core/detail/exact_sum.h"
+#include "shardgrad/core/error.h"
+#include "shardgrad/dist/detail/auc.h"
+
+namespace shardgrad {
+namespace {
+
+// Bins of half a logit, from -10 to 10.
+constexpr int kBins = 40;
+
+struct Sums {
+  detail::ExactSum weight, prediction, label;
+
+  void add(double row_weight, double row_prediction, double row_label) {
+    weight.add(row_weight);
+    prediction.add(row_weight * row_prediction);
+    label.add(row_weight * row_label);
+  }
+};
+
+}  // namespace
+
+struct Metrics::State {
+  Task task;
+  Index examples = 0;
+  Index not_finite = 0;
+  detail::ExactSum loss;
+  std::array<Sums, kBins> bins;
+  std::vector<detail::Scored> rows;
+  std::vector<detail::GroupedScore> grouped;
+};
+
+Metrics::Metrics(Task task) : state_(std::make_unique<State>()) { state_->task = task; }
+Metrics::Metrics(Metrics&&) noexcept = default;
+Metrics& Metrics::operator=(Metrics&&) noexcept = default;
+Metrics::~Metrics() = default;
+
+void Metrics::add(const Tensor& outputs, const Tensor& labels, const Tensor& weights, const Tensor& groups) {
+  const Index count = outputs.size();
+  if (labels.size() != count || (weights.defined() && weights.size() != count) ||
+      (groups.defined() && groups.size() != count)) {
+    fail("metrics: {} outputs need as many labels, weights and groups", count);
+  }
+  const Tensor output_values = outputs.cast(DType::float32), label_values = labels.cast(DType::float32);
+  const Tensor weight_values = weights.defined() ? weights.cast(DType::float32) : Tensor::full({count}, 1);
+  State& state = *state_;
+  state.examples += count;
+  for (Index i = 0; i < count; ++i) {
+    const float output = output_values.data<float>()[i], label = label_values.data<float>()[i],
+                weight = weight_values.data<float>()[i];
+    if (!std::isfinite(output)) {
+      ++state.not_finite;
+    } else if (state.task == Task::regression) {
+      state.loss.add(weight * std::pow(double{output} - label, 2));
+      state.bins[0].add(weight, output, label);
+    } else if (weight > 0) {
+      const detail::Scored row{detail::logistic(output), label > 0.5F ? weight : -weight};
+      state.loss.add(weight * detail::log_loss<double>(output, label));
+      state.bins[static_cast<int>(std::clamp(2 * (output + 10), 0.0F, kBins - 1.0F))].add(weight, row.score,
+                                                                                          label);
+      state.rows.push_back(row);
+      if (groups.defined()) state.grouped.push_back({groups.data<Index>()[i], row});
+    }
+  }
+}
+
+Scores Metrics::finish(const Communicator& communicator) {
+  const std::unique_ptr<State> state = std::move(state_);
+  *this = Metrics(state->task);
+  if (const Index bad = communicator.sum(state->not_finite); bad > 0)
+    fail("the model's output is not finite for {} rows", bad);
+
+  Scores scores{.examples = communicator.sum(state->examples)};
+  Sums total;
+  for (Sums& bin : state->bins) {
+    for (const auto member : {&Sums::weight, &Sums::prediction, &Sums::label}) {
+      communicator.sum((bin.*member).words());
+      (total.*member).add(bin.*member);
+    }
+    if (const double weight = bin.weight.value(); weight > 0 && state->task == Task::binary) {
+      scores.calibration_curve.push_back(
+          {weight, bin.prediction.value() / weight, bin.label.value() / weight});
+    }
+  }
+  communicator.sum(state->loss.words());
+  if (total.weight.value() > 0) scores.loss = state->loss.value() / total.weight.value();
+  if (total.label.value() != 0) scores.calibration = total.prediction.value() / total.label.value();
+  scores.auc = detail::exact_auc(communicator, std::move(state->rows));
+  scores.group_auc = detail::grouped_auc(communicator, std::move(state->grouped));
+  return scores;
+}
+
+}  // namespace shardgrad

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "shardgrad/core/tensor.h"
+#include "shardgrad/dist/communicator.h"
+
+namespace shardgrad {
+
+enum class Task : std::uint8_t { binary, regression };
+
+/// Rows whose predictions are close together: how much was predicted for them, and how much happened.
+struct CalibrationBin {
+  double weight;
+  double prediction;
+  double label;
+};
+
+/// Metrics over the rows of all ranks. They are exact, and do not depend on how rows are spread or ordered.
+struct Scores {
+  Index examples = 0;
+  double loss = 0;                    ///< log loss, or mean squared error
+  std::optional<double> auc;          ///< of a binary task with both classes
+  std::optional<double> group_auc;    ///< the weighted mean AUC of the groups with both classes
+  std::optional<double> calibration;  ///< mean prediction over mean label
+  std::vector<CalibrationBin> calibration_curve;
+};
+
+/// Collects predictions. A binary task keeps 8 bytes a row, or 24 with groups.
+class Metrics {
+ public:
+  explicit Metrics(Task task);
+  Metrics(Metrics&&) noexcept;
+  Metrics& operator=(Metrics&&) noexcept;
+  ~Metrics();
+
+  /// `outputs` are logits for a binary task, whose labels are 0 or 1. Weights and int64 groups may be
+  /// undefined.
+  void add(const Tensor& outputs, const Tensor& labels, const Tensor& weights = {},
+           const Tensor& groups = {});
+
+  /// A collective, after which this collector is empty.
+  Scores finish(const Communicator& communicator);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace shardgrad

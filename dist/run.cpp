@@ -1,0 +1,84 @@
+#include "shardgrad/dist/run.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
+#include "shardgrad/core/detail/kernels/target.h"
+#include "shardgrad/core/error.h"
+#include "shardgrad/core/log.h"
+#include "shardgrad/core/parallel.h"
+#include "shardgrad/dist/detail/cores.h"
+#include "shardgrad/dist/detail/group.h"
+
+namespace shardgrad {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A lone process skips MPI, whose start takes a third of a second.
+bool launched() {
+  return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMIX_RANK") != nullptr ||
+         std::getenv("PMI_RANK") != nullptr;
+}
+
+std::shared_ptr<detail::Group> copy_of_world() {
+  auto group = std::make_shared<detail::Group>();
+  MPI_Comm_dup(MPI_COMM_WORLD, &group->handle);
+  return group;
+}
+
+// Every rank joins the vote as it ends. One that has failed waits only so long, since the others may be in a
+// collective that it will never join. Returns the lowest rank that failed, or nothing if time ran out.
+std::optional<int> vote(const detail::Group& group, const Communicator& world, bool failed) {
+  static int lowest = 0;  // MPI may still write to it after a timeout
+  lowest = failed ? world.rank() : world.size();
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Iallreduce(MPI_IN_PLACE, &lowest, 1, MPI_INT, MPI_MIN, group.handle, &request);
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  for (;; std::this_thread::sleep_for(200us)) {
+    int done = 0;
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    if (done != 0) return lowest;
+    if (failed && std::chrono::steady_clock::now() > deadline) return std::nullopt;
+  }
+}
+
+}  // namespace
+
+int run(const std::function<int(const Communicator&)>& body) {
+  int initialized = 0;
+  MPI_Initialized(&initialized);
+  const bool owns_mpi = initialized == 0 && launched();
+  if (owns_mpi) {
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  }
+  const bool has_mpi = owns_mpi || initialized != 0;
+  const Communicator world = has_mpi ? Communicator(copy_of_world()) : Communicator();
+  const std::shared_ptr<detail::Group> ending = has_mpi ? copy_of_world() : nullptr;
+  if (world.rank() != 0) set_warning_handler([](std::string_view) {});
+
+  int status = 0;
+  std::optional<detail::Failure> failure;
+  try {
+    if (const char* kernels = std::getenv("SHARDGRAD_KERNELS")) detail::force_target(kernels);
+    set_thread_count(detail::survey_cores(world).threads);
+    status = body(world);
+  } catch (...) {
+    failure = detail::Failure::current();
+    status = failure->input_error ? 2 : 1;
+  }
+
+  std::fflush(stdout);
+  const std::optional<int> speaker = ending ? vote(*ending, world, failure.has_value()) : 0;
+  if (failure && speaker.value_or(world.rank()) == world.rank()) {
+    fmt::print(stderr, "error{}: {}\n", speaker ? "" : fmt::format(" on rank {}", world.rank()),
+               failure->message);
+  }
+  if (!speaker) MPI_Abort(MPI_COMM_WORLD, status);
+  if (owns_mpi) MPI_Finalize();
+  return status;
+}
+
+}  // namespace shardgrad

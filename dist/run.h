@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "shardgrad/dist/communicator.h"
+
+namespace shardgrad {
+
+/// The body of a program's `main`: starts MPI if a launcher started this process, gives each rank its share
+/// of the node's cores as threads, runs `body` and returns its exit status.
+///
+/// If `body` throws on every rank, one message is printed. If it throws on some only, the job is aborted, so
+/// no rank hangs. The status is then 2 for an `InputError` and 1 otherwise.
+int run(const std::function<int(const Communicator& world)>& body);
+
+}  // namespace shardgrad

@@ -1,0 +1,1 @@
+shardgrad_library(optim SOURCES *.cpp PUBLIC shardgrad::dist PRIVATE hwy::hwy)

@@ -1,0 +1,101 @@
+#include "shardgrad/optim/optimizer.h"
+
+#include <fnmatch.h>
+
+#include "shardgrad/autograd/detail/tape_access.h"
+#include "shardgrad/dist/detail/fixed_table.h"
+#include "shardgrad/dist/detail/scatter.h"
+#include "shardgrad/optim/detail/updater.h"
+
+namespace shardgrad {
+namespace {
+
+using detail::SourceGradient;
+using detail::Table;
+
+// Outside the trainer, a rank's gradients are one block.
+double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient>& gradients) {
+  const VariableStore& store = updater.store();
+  const std::vector<Table*> tables = detail::distributed_tables(store);
+  Index bytes = 0;
+  for (const SourceGradient& gradient : gradients) bytes += gradient.values.byte_size();
+  const detail::ScratchSet set(*store.state()->context, bytes);
+  const auto for_each_table_gradient = [&](auto visit) {
+    for (const SourceGradient& gradient : gradients) {
+      const auto table = std::ranges::find(tables, gradient.source);
+      if (table != tables.end()) visit(table - tables.begin(), gradient);
+    }
+  };
+  set->begin(tables, 1);
+  for_each_table_gradient(
+      [&](std::size_t t, const SourceGradient& gradient) { set->declare(0, *tables[t], gradient.indices); });
+  set->route(0);
+  set->pull(store.mode() == Mode::training ? detail::Access::gradient : detail::Access::read,
+            detail::WorkingSet::kNoColumn);
+  set->zero_gradients(0);
+  for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
+    scatter_add_rows(set->gradients(t), set->positions(0, t, gradient.indices), gradient.values.bytes());
+  });
+  return updater.apply(*set, {gradients}, store.communicator().size(), true);
+}
+
+void require_finished(const Tape& tape) {
+  if (!detail::TapeAccess::finished(tape)) fail("the tape has no gradients yet: call backward first");
+}
+
+}  // namespace
+
+VariableFilter named(std::string pattern) {
+  return [pattern = std::move(pattern)](const AnyVariable& variable) {
+    return fnmatch(pattern.c_str(), variable.name().c_str(), 0) == 0;
+  };
+}
+
+Optimizer::Optimizer(const VariableStore& store, const Rule& rule, const OptimizerOptions& options)
+    : updater_(std::make_shared<detail::Updater>(store, rule, options)) {}
+
+double Optimizer::minimize(Tape& tape, const Var& loss) {
+  updater_->store().communicator().together([&] { tape.backward(loss); });
+  return apply(tape);
+}
+
+double Optimizer::apply(const Tape& tape) {
+  updater_->store().communicator().together([&] { require_finished(tape); });
+  return apply_as_block(*updater_, detail::TapeAccess::source_gradients(tape));
+}
+
+double Optimizer::apply(const std::vector<SparseGradient>& gradients) {
+  std::vector<SourceGradient> checked;
+  const VariableStore& store = updater_->store();
+  store.communicator().together([&] {
+    for (const auto& [variable, slices] : gradients) {
+      if (!variable.trainable()) fail("variable '{}' is frozen, and takes no gradient", variable.name());
+      if (variable.table()->about.context != store.state()->context)
+        fail("variable '{}' is in another store", variable.name());
+      const detail::Entries entries = entries_of(*variable.table(), slices);
+      checked.push_back({storage_of(*variable.table()).table, entries.ids, entries.values});
+    }
+  });
+  return apply_as_block(*updater_, checked);
+}
+
+IndexedSlices gradient_of(const Tape& tape, const AnyVariable& variable) {
+  require_finished(tape);
+  const Table& table = *variable.table();
+  if (storage_of(*variable.table()).table != &table)
+    fail("gradient_of: ask for the container of shard '{}'", variable.name());
+  std::vector<IndexedSlices> parts{
+      {Tensor::empty({0}, DType::int64), Tensor::empty(Shape{0} + table.row_shape(), variable.dtype())}};
+  for (const SourceGradient& gradient : detail::TapeAccess::source_gradients(tape)) {
+    if (gradient.source != &table) continue;
+    const Index rows = gradient.indices.defined() ? gradient.indices.size()
+                                                  : static_cast<const detail::FixedTable&>(table).rows();
+    parts.push_back({gradient.indices.defined() ? gradient.indices : detail::consecutive_ids(0, rows),
+                     gradient.values.reshaped(Shape{rows} + table.row_shape())});
+  }
+  IndexedSlices sum = sum_duplicates(parts);
+  if (variable.is_dynamic()) sum.indices = sum.indices.cast(DynamicVariable(variable).key_type());
+  return sum;
+}
+
+}  // namespace shardgrad

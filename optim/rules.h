@@ -1,0 +1,83 @@
+#pragma once
+
+// The built-in update rules, with TensorFlow's formulas. `update_batch` is their vectorised form of `update`.
+
+#include "shardgrad/optim/rule.h"
+
+namespace shardgrad {
+
+/// w -= rate g
+struct Sgd {
+  double rate = 0.01;
+
+  static std::vector<Slot> slots() { return {}; }
+  static void update_batch(const UpdateStep& step, const detail::RowBatch& batch);
+};
+
+/// m = momentum m + g;  w -= rate m, or for Nesterov's form w -= rate (g + momentum m)
+struct Momentum {
+  double rate = 0.01;
+  double momentum = 0.9;
+  bool nesterov = false;
+
+  static std::vector<Slot> slots() { return {{"momentum"}}; }
+  void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
+};
+
+/// a += g²;  w -= rate g / (√a + ε)
+struct Adagrad {
+  double rate = 0.01;
+  double initial_accumulator = 0.1;
+  double epsilon = 1e-10;
+
+  std::vector<Slot> slots() const { return {{"accumulator", initial_accumulator}}; }
+  void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
+};
+
+/// Adagrad with one accumulator for each row, which takes the mean of its g². It halves a table's memory.
+struct RowwiseAdagrad {
+  double rate = 0.01;
+  double initial_accumulator = 0.1;
+  double epsilon = 1e-10;
+
+  std::vector<Slot> slots() const { return {{"row_accumulator", initial_accumulator, true}}; }
+  void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
+};
+
+/// m = β₁m + (1-β₁)g;  v = β₂v + (1-β₂)g²;  w -= rate √(1-β₂ᵗ) / (1-β₁ᵗ) m / (√v + ε), with t the store's
+/// step
+struct Adam {
+  double rate = 0.001;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-7;
+
+  static std::vector<Slot> slots() { return {{"m"}, {"v"}}; }
+  void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
+};
+
+/// w -= rate weight_decay w, and then Adam
+struct AdamW {
+  double rate = 0.001;
+  double weight_decay = 0.01;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-7;
+
+  static std::vector<Slot> slots() { return Adam::slots(); }
+  void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
+};
+
+/// FTRL-Proximal, with a learning rate power of -1/2.
+struct Ftrl {
+  double rate = 0.01;
+  double initial_accumulator = 0.1;
+  double l1 = 0;
+  double l2 = 0;
+  double beta = 0;
+
+  std::vector<Slot> slots() const { return {{"accumulator", initial_accumulator}, {"linear"}}; }
+  void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
+};
+
+}  // namespace shardgrad

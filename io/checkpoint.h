@@ -1,0 +1,97 @@
+#pragma once
+
+// Checkpoints: folders of HDF5 files that restore onto any number of ranks and partitions. Everything here is
+// a collective, needs a file system that all ranks share, and fails on every rank alike.
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "shardgrad/core/error.h"
+#include "shardgrad/dist/store.h"
+
+namespace shardgrad {
+
+/// A file of a checkpoint is missing, short, altered or from another checkpoint. The message names it.
+class DamagedCheckpoint : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+using Metadata = std::map<std::string, std::string>;
+using Renaming = std::function<std::string(const std::string& name)>;
+
+struct SaveOptions {
+  std::vector<std::string> only;  ///< shell patterns on names; all variables if empty
+  Renaming rename;                ///< from the store's names to the saved ones
+  bool training_state = true;     ///< optimizer slots, and what admission and eviction have counted
+  Metadata metadata;              ///< the caller's own state
+};
+
+/// All or nothing: `folder` appears, or replaces an older checkpoint, only once every byte is on disk.
+void save_checkpoint(const VariableStore& store, const std::filesystem::path& folder,
+                     const SaveOptions& options = {});
+
+struct RestoreOptions {
+  std::vector<std::string>
+      only;         ///< shell patterns on saved names; the store's other variables are left alone
+  Renaming rename;  ///< from the saved names to the store's
+  bool training_state =
+      true;              ///< slots and counts, and without `only` the step; if false, slots start afresh
+  bool partial = false;  ///< report what does not match instead of failing
+  bool delayed = false;  ///< variables made later take their saved values, and skip their initializers
+};
+
+/// What a restore has done, by the store's names. A delayed restore goes on adding to it.
+struct Restoration {
+  std::vector<std::string> matched;
+  std::vector<std::string> missing;     ///< in the store, but not saved
+  std::vector<std::string> unused;      ///< saved, but not in the store
+  std::vector<std::string> mismatched;  ///< in both, with another kind, shape or type
+
+  /// Throws unless every variable was matched.
+  void assert_consumed() const;
+};
+
+struct SavedVariable {
+  std::string name;
+  Shape shape;  ///< [keys, dim] for a dynamic one
+  DType dtype = DType::float32;
+  bool dynamic = false;
+  bool trainable = true;
+  std::vector<std::string> slots;
+  Index bytes = 0;  ///< with keys and training state
+};
+
+namespace detail {
+class SavedParts;
+}
+
+/// A checkpoint or an exported model on disk. Opening checks that all its files are there, whole and its own.
+class Checkpoint {
+ public:
+  explicit Checkpoint(const std::filesystem::path& folder, const Communicator& communicator = {});
+
+  Index step() const;
+  int format_version() const;
+  const Metadata& metadata() const;
+  std::vector<SavedVariable> variables() const;
+
+  /// Each rank reads and checks only what it will own. A mismatch is found before anything changes. Damage to
+  /// the values shows only as they are read, and leaves the variables unfit for use until they are restored
+  /// again.
+  std::shared_ptr<const Restoration> restore(const VariableStore& store,
+                                             const RestoreOptions& options = {}) const;
+
+  /// Makes a variable in `scope` from the saved one of that name, whatever its kind.
+  AnyVariable load(const Scope& scope, const std::string& name, bool training_state = false) const;
+
+  /// Reads and checks every byte.
+  void verify() const;
+
+ private:
+  std::shared_ptr<detail::SavedParts> parts_;
+};
+
+}  // namespace shardgrad

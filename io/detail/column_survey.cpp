@@ -1,0 +1,185 @@
+#include "shardgrad/io/detail/column_survey.h"
+
+#include <cmath>
+
+#include "shardgrad/core/detail/hash.h"
+#include "shardgrad/core/error.h"
+#include "shardgrad/io/detail/text.h"
+
+namespace shardgrad::detail {
+namespace {
+
+// Up to one cell in this many may be a slip, and is then a bad row; more say what the column is.
+constexpr Index kCellsPerSlip = 20;
+constexpr std::size_t kMostExactDigits = 15;
+
+// As 1,234.5, 1'234, $12, 12 €, 45% or (12).
+bool is_decorated_number(std::string_view cell) {
+  std::string bare(cell);
+  for (const std::string_view mark : {"\xE2\x82\xAC", "\xC2\xA3", "\xC2\xA5", "\xE2\x88\x92", "$", "%"}) {
+    if (const std::size_t at = bare.find(mark); at != std::string::npos) bare.erase(at, mark.size());
+  }
+  std::string_view rest = trim(bare);
+  if (rest.starts_with('(') && rest.ends_with(')')) rest = rest.substr(1, rest.size() - 2);
+  if (rest.starts_with('-')) rest.remove_prefix(1);
+  const auto take_digits = [&] {
+    const std::size_t count = std::min(rest.find_first_not_of("0123456789"), rest.size());
+    rest.remove_prefix(count);
+    return count;
+  };
+  const std::size_t leading = take_digits();
+  if (leading == 0) return false;
+  for (const std::string_view mark : {",", ".", " ", "'", "\xC2\xA0", "\xE2\x80\xAF"}) {
+    std::string_view groups = rest;
+    while (leading <= 3 && groups.starts_with(mark) && groups.size() >= mark.size() + 3 &&
+           all_digits(groups.substr(mark.size(), 3))) {
+      groups.remove_prefix(mark.size() + 3);
+    }
+    if (groups.empty() || ((groups[0] == '.' || groups[0] == ',') && all_digits(groups.substr(1)) &&
+                           (groups.size() == rest.size() || groups[0] != mark[0])))
+      return true;
+  }
+  return false;
+}
+
+bool has_three_decimals(std::string_view cell, std::size_t mark) {
+  const std::size_t start = cell.starts_with('-') ? 1 : 0;
+  return mark + 4 == cell.size() && mark > start && mark - start <= 3 && cell[start] != '0' &&
+         all_digits(cell.substr(mark + 1));
+}
+
+}  // namespace
+
+float signed_log(float value) {
+  return static_cast<float>(std::copysign(std::log1p(std::abs(double{value})), value)) + 0.0F;
+}
+
+void ColumnSurvey::Kind::add(std::string_view cell) {
+  if (hashes.empty()) example = cell;
+  hashes.push_back(hash_text(cell));
+}
+
+Index ColumnSurvey::Kind::distinct() {
+  std::ranges::sort(hashes);
+  Index count = 0;
+  for (std::size_t i = 0; i < hashes.size(); ++i) count += i == 0 || hashes[i] != hashes[i - 1] ? 1 : 0;
+  return count;
+}
+
+void ColumnSurvey::add(std::string_view cell, bool decimal_comma) {
+  if (is_missing(cell)) return;
+  const std::optional<double> number = parse_number(cell, decimal_comma);
+  if (!number) return (is_decorated_number(cell) ? decorated_ : texts_).add(cell);
+  values_.push_back(static_cast<float>(*number));
+  const std::optional<std::string_view> whole = whole_number(cell, decimal_comma);
+  numbers_.add(whole.value_or(cell));
+  const std::size_t mark = cell.find_first_of(".,");
+  if (mark != std::string_view::npos && has_three_decimals(cell, mark)) {
+    three_decimals_.add(cell);
+  } else if (mark != std::string_view::npos && !whole && decimal_comma) {
+    ++(cell[mark] == '.' ? clear_points_ : clear_commas_);
+  }
+  if (whole) {
+    id_like_ += whole->size() > kMostExactDigits || (whole->size() > 1 && whole->front() == '0') ? 1 : 0;
+  } else {
+    // Such as 12e34, which is more often a hexadecimal id.
+    ++(cell.find_first_of(".,+-") == std::string_view::npos ? bare_exponents_ : fractions_);
+  }
+}
+
+Role ColumnSurvey::infer_role(const std::string& name, Habits others) {
+  const Index cells = numbers_.count() + decorated_.count() + texts_.count();
+  const bool few_texts =
+      texts_.count() * kCellsPerSlip <= cells &&
+      (texts_.count() <= 1 || texts_.distinct() < numbers_.distinct() + decorated_.distinct());
+  if (cells == 0 || !few_texts) return Role::categorical;
+  if (decorated_.count() * kCellsPerSlip > cells) {
+    fail<InputError>(
+        "column {} holds numbers such as {}, with a comma, a thousands separator or a unit, which could mean "
+        "several "
+        "things; write them plainly (1234.5), or pass --categorical or --multi for that column",
+        quote(name), quote(decorated_.example));
+  }
+  if (three_decimals_.count() > 0 && clear_points_ + clear_commas_ == 0)
+    others = {others.decimal_points && !others.decimal_commas,
+              others.decimal_commas && !others.decimal_points};
+  else
+    others = habits();
+  if (three_decimals_.count() > 0 &&
+      (three_decimals_.example.find('.') == std::string::npos ? others.decimal_points
+                                                              : others.decimal_commas)) {
+    fail<InputError>(
+        "column {}: {} could be a fraction or thousands, since other numbers use the other decimal mark; "
+        "write numbers "
+        "without thousands separators, or pass --numeric for that column if it is a fraction",
+        quote(name), quote(three_decimals_.example));
+  }
+  if (fractions_ > 0) return Role::numeric;
+  return id_like_ + bare_exponents_ > 0 ? Role::categorical : Role::whole;
+}
+
+void ColumnSurvey::fit(Column& column, Index rows) {
+  if (values_.empty()) return;
+  std::ranges::sort(values_);
+  // More rows can afford finer buckets.
+  const Index buckets = std::clamp<Index>(std::llround(std::cbrt(rows)), 4, 128), count = std::ssize(values_);
+  for (Index i = 1; i < buckets; ++i) {
+    const float boundary = values_[i * count / buckets];
+    if (boundary < values_.back() && (column.boundaries.empty() || boundary > column.boundaries.back()))
+      column.boundaries.push_back(boundary);
+  }
+  double sum = 0, squares = 0;
+  for (const float value : values_) sum += signed_log(value);
+  const double mean = sum / static_cast<double>(count);
+  for (const float value : values_) squares += std::pow(signed_log(value) - mean, 2);
+  const double deviation = std::sqrt(squares / static_cast<double>(count));
+  column.centre = static_cast<float>(mean);
+  column.scale = deviation > 1e-12 ? static_cast<float>(1 / deviation) : 1;
+}
+
+bool ColumnSurvey::nearly_unique() {
+  const Index cells = numbers_.count() + decorated_.count() + texts_.count();
+  return cells >= kCellsPerSlip &&
+         100 * (numbers_.distinct() + decorated_.distinct() + texts_.distinct()) >= 98 * cells;
+}
+
+void TargetSurvey::add(const TargetSpec& target, std::string_view cell, bool decimal_comma) {
+  constexpr std::size_t kMostKept = 1000;
+  ++cells_;
+  if (values_.size() < kMostKept) ++values_[quote(cell)];
+  const std::optional<float> label = target.parse(cell, decimal_comma);
+  if (!label) {
+    ++unreadable_;
+  } else if (target.task == Task::binary) {
+    ++classes_[*label];
+    const std::optional<double> number = parse_number(cell, decimal_comma);
+    zeros_ += number == 0 ? 1 : 0;
+    minus_ones_ += number == -1 ? 1 : 0;
+  }
+}
+
+std::string TargetSurvey::values_seen() const {
+  constexpr std::size_t kMostShown = 10;
+  std::vector<std::pair<std::string, Index>> commonest(values_.begin(), values_.end());
+  std::ranges::stable_sort(commonest, std::greater(), &std::pair<std::string, Index>::second);
+  std::string text;
+  for (std::size_t i = 0; i < std::min(commonest.size(), kMostShown); ++i)
+    text += (i == 0 ? "" : ", ") + commonest[i].first;
+  return commonest.size() > kMostShown ? text + " and more" : text;
+}
+
+void TargetSurvey::check(const TargetSpec& target) const {
+  const bool by_default = target.task == Task::binary && target.positive.empty() && !target.threshold;
+  if ((unreadable_ <= 1 || 4 * unreadable_ <= cells_) && (unreadable_ < cells_ || cells_ == 0) &&
+      !(by_default && zeros_ > 0 && minus_ones_ > 0))
+    return;
+  fail<InputError>(
+      "the label column {} holds {}; {}", quote(target.column), values_seen(),
+      by_default
+          ? "that is not 1/0, 1/-1, true/false or yes/no. Name the positive values with --positive, or pass "
+            "--label-threshold or --task regression"
+      : target.positive.empty() ? "these must be numbers"
+                                : "too many are empty");
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "shardgrad/io/detail/schema.h"
+
+namespace shardgrad::detail {
+
+/// What the sampled cells of one column look like, and what follows from that.
+class ColumnSurvey {
+ public:
+  void add(std::string_view cell, bool decimal_comma);
+
+  /// Numeric, whole or categorical. `others` tells how the other columns write fractions.
+  /// Throws where numbers are written in a way that could mean two things.
+  struct Habits {
+    bool decimal_points = false, decimal_commas = false;
+  };
+  Habits habits() const { return {clear_points_ > 0, clear_commas_ > 0}; }
+  Role infer_role(const std::string& name, Habits others);
+
+  /// Sets the buckets and the standardisation of an amount, for data of `rows` rows.
+  void fit(Column& column, Index rows);
+  bool nearly_unique();
+
+ private:
+  struct Kind {
+    std::vector<std::uint64_t> hashes;
+    std::string example;
+
+    void add(std::string_view cell);
+    Index count() const { return std::ssize(hashes); }
+    Index distinct();
+  };
+
+  std::vector<float> values_;
+  Kind numbers_, texts_;
+  Kind decorated_;       // numbers with thousands separators or units
+  Kind three_decimals_;  // as 1.234 or 1,234, whose mark may separate thousands
+  Index fractions_ = 0, id_like_ = 0, bare_exponents_ = 0, clear_points_ = 0, clear_commas_ = 0;
+};
+
+/// The sampled values of a target column.
+class TargetSurvey {
+ public:
+  void add(const TargetSpec& target, std::string_view cell, bool decimal_comma);
+  /// Throws, and shows the values, unless nearly all are labels.
+  void check(const TargetSpec& target) const;
+  /// The one class that was seen, if there was only one.
+  std::optional<float> only_class() const {
+    return classes_.size() == 1 ? std::optional(classes_.begin()->first) : std::nullopt;
+  }
+  std::string values_seen() const;
+
+ private:
+  std::map<std::string, Index> values_;
+  std::map<float, Index> classes_;
+  Index cells_ = 0, unreadable_ = 0, zeros_ = 0, minus_ones_ = 0;
+};
+
+float signed_log(float value);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+// The little of HDF5 that Shardgrad uses. Failures throw, with HDF5's own reason. For one thread at a time.
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shardgrad/core/tensor.h"
+
+namespace shardgrad::detail {
+
+/// Owns an HDF5 identifier of any kind.
+class Hdf5Id {
+ public:
+  Hdf5Id(std::int64_t id, std::string_view action);
+  Hdf5Id(Hdf5Id&& other) noexcept : id_(std::exchange(other.id_, -1)) {}
+  ~Hdf5Id();
+
+  operator std::int64_t() const { return id_; }
+  /// Throws if this fails, which for a file is where a write error may first show.
+  void close(std::string_view action);
+
+ private:
+  std::int64_t id_;
+};
+
+/// Rows of a data set in another file that appear in a virtual one.
+struct VirtualRows {
+  std::string file;
+  Index source_rows;
+  Index source_first;
+  Index first;
+  Index count;
+};
+
+class Hdf5File {
+ public:
+  /// HDF5 leaves the first `user_block` bytes to the caller.
+  static Hdf5File create(const std::filesystem::path& path, Index user_block = 0);
+  static Hdf5File open(const std::filesystem::path& path);
+  void close() { id_.close(action_); }
+
+  void write_attribute(const std::string& name, Index value) const;
+  void write_attribute(const std::string& name, const std::string& text) const;
+  Index read_attribute(const std::string& name) const;
+  void write_text(const std::string& dataset, const std::string& text) const;
+  std::string read_text(const std::string& dataset) const;
+
+  /// Allocates a contiguous data set, and returns the offset in the file at which the caller is to write its
+  /// bytes.
+  Index allocate(const std::string& dataset, const Shape& shape, DType dtype) const;
+  /// The sources have the same path in their files.
+  void write_virtual(const std::string& dataset, const Shape& shape, DType dtype,
+                     const std::vector<VirtualRows>& sources) const;
+
+  /// The paths of the numeric data sets with two axes or more.
+  std::vector<std::string> matrices() const;
+  Shape shape_of(const std::string& dataset) const;
+  /// Rows from `first` on, converted to the type of `out`, as many as it holds.
+  void read_rows(const std::string& dataset, Index first, Tensor& out) const;
+
+ private:
+  Hdf5File(std::int64_t id, std::string action) : id_(id, action), action_(std::move(action)) {}
+  Hdf5Id own(std::int64_t id) const { return {id, action_}; }
+  void check(int status) const;
+  Hdf5Id create_dataset(const std::string& dataset, std::int64_t type, std::int64_t space,
+                        std::int64_t properties) const;
+
+  Hdf5Id id_;
+  std::string action_;
+};
+
+}  // namespace shardgrad::detail

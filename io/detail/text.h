@@ -1,0 +1,51 @@
+#pragma once
+
+// What the text of a cell means.
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shardgrad::detail {
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r'; }
+inline bool all_digits(std::string_view text) { return !text.empty() && std::ranges::all_of(text, is_digit); }
+
+/// Drops spaces, tabs, carriage returns and no-break spaces from both ends.
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+bool same_name(std::string_view a, std::string_view b);
+/// Orders C2 before C10, and ignores case.
+bool natural_less(std::string_view a, std::string_view b);
+std::vector<std::string> split(std::string_view text, char separator);
+/// Takes the next word off the front of `text`; empty at the end.
+std::string_view next_word(std::string_view& text);
+
+/// In quotes, shortened and with control characters escaped, for a message.
+std::string quote(std::string_view text);
+/// " Did you mean 'x'?" if one of `known` is close to `word`.
+std::string suggestion(std::string_view word, const std::vector<std::string>& known);
+
+/// An id loses a trailing ".0" after digits, which spreadsheets and data frames add.
+inline std::string_view id_token(std::string_view cell, bool decimal_comma) {
+  const std::size_t size = cell.size();
+  if (size < 3 || (cell[size - 2] != '.' && !(decimal_comma && cell[size - 2] == ',')) ||
+      cell[size - 1] != '0')
+    return cell;
+  const std::string_view head = cell.substr(0, size - 2);
+  return all_digits(head.substr(head[0] == '-' ? 1 : 0)) ? head : cell;
+}
+
+/// The plain spelling of a whole number such as "+5.00", or nothing if the text is not one.
+std::optional<std::string_view> whole_number(std::string_view cell, bool decimal_comma);
+/// Empty, NA, NaN, null, ? and the like.
+bool is_missing(std::string_view cell);
+/// Nothing unless all of the text is one number that float32 can hold.
+std::optional<double> parse_number(std::string_view cell, bool decimal_comma = false);
+/// 1 for 1, true and yes; 0 for 0, -1, false and no.
+std::optional<float> parse_boolean(std::string_view cell, bool decimal_comma);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,153 @@
+#include <cmath>
+#include <cstring>
+
+#include "shardgrad/core/error.h"
+#include "shardgrad/io/detail/records.h"
+#include "shardgrad/io/detail/text.h"
+#include "shardgrad/io/detail/vector_reader.h"
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr Index kMostWidth = 1 << 20;
+constexpr Index kMostTokenBytes = 1 << 16;
+
+std::string_view without_trailing_space(std::string_view text) {
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+// Takes the last word off a line. Vectors are read from the end, since tokens may hold spaces.
+std::string_view last_word(std::string_view& line) {
+  line = without_trailing_space(line);
+  const std::size_t start = line.find_last_of(" \t") + 1;
+  const std::string_view word = line.substr(start);
+  line = line.substr(0, start);
+  return word;
+}
+
+Index trailing_numbers(std::string_view line) {
+  Index count = 0;
+  while (parse_number(last_word(line)) && !line.empty()) ++count;
+  return count;
+}
+
+}  // namespace
+
+void for_each_line(const File& file, const std::string& path, Index start,
+                   const std::function<bool(std::string_view, Index)>& visit) {
+  if (start == 0 && file.read_text(0, 3) == "\xEF\xBB\xBF") start = 3;
+  RecordCursor cursor(file, start, {' '});
+  try {
+    for (Index offset = start; std::optional<std::string_view> line = cursor.next();
+         offset = cursor.offset()) {
+      if (line->ends_with('\r')) line->remove_suffix(1);
+      if (!visit(*line, offset)) return;
+    }
+  } catch (const RecordCursor::TooLong& line) {
+    fail_too_long(file, path, line.offset);
+  }
+}
+
+TokenVectors::TokenVectors(const File& file, std::string path) : file_(&file), path_(std::move(path)) {
+  constexpr std::size_t kLinesSeen = 100;
+  std::vector<Index> widths;
+  for_each_line(file, path_, 0, [&](std::string_view line, Index offset) {
+    if (count_) {
+      start_ = offset;
+      // Raw floats soon hold a control character; text with the wrong width does not.
+      const std::string head = file.read_text(offset, 4096);
+      binary_ =
+          trailing_numbers(line) < width_ &&
+          std::ranges::any_of(head, [](char c) { return c >= 0 && c < ' ' && !is_space(c) && c != '\n'; });
+      return false;
+    }
+    std::string_view rest = line;
+    const std::string_view first = next_word(rest), second = next_word(rest);
+    if (widths.empty() && all_digits(first) && all_digits(second) && next_word(rest).empty() &&
+        first.size() < 16 && second.size() < 16) {
+      count_ = std::stoll(std::string(first));
+      width_ = std::stoll(std::string(second));
+      start_ = file.size();
+    } else if (!first.empty()) {
+      widths.push_back(trailing_numbers(line));
+    }
+    return widths.size() < kLinesSeen;
+  });
+  // The commonest count, the least among equals: a token such as "route 66" adds one, and a cut line lacks
+  // some.
+  std::ranges::sort(widths);
+  if (!widths.empty())
+    width_ =
+        *std::ranges::max_element(widths, {}, [&](Index width) { return std::ranges::count(widths, width); });
+  if (width_ < 1 || width_ > kMostWidth) {
+    fail<InputError>(
+        "{} holds no vectors in a known format: GloVe text, word2vec text or binary, fastText .vec, .npy or "
+        "HDF5",
+        path_);
+  }
+}
+
+void TokenVectors::read(const std::function<double*(std::string_view)>& place) const {
+  Index seen = 0;
+  if (binary_) {
+    read_binary(place, seen);
+  } else {
+    read_text(place, seen);
+  }
+  if (count_ && seen != *count_)
+    fail<InputError>("{}: its header promises {} vectors, but it holds {}", path_, *count_, seen);
+}
+
+void TokenVectors::read_text(const std::function<double*(std::string_view)>& place, Index& seen) const {
+  std::vector<std::string_view> words(width_);
+  for_each_line(*file_, path_, start_, [&](std::string_view line, Index offset) {
+    if (without_trailing_space(line).empty()) return true;
+    const auto refuse = [&] {
+      fail<InputError>("{}, line {}: expected a token and {} finite numbers, but the line ends in {}: {}",
+                       path_, line_of(*file_, offset), width_, trailing_numbers(line), quote(line));
+    };
+    std::string_view token = line;
+    for (Index i = width_ - 1; i >= 0; --i) words[i] = last_word(token);
+    if (token.empty()) refuse();
+    token.remove_suffix(1);
+    std::string_view front = token;
+    if (const std::string_view tail = last_word(front);
+        !front.empty() && tail.size() > 4 && tail.find('.') != std::string_view::npos && parse_number(tail))
+      refuse();
+    ++seen;
+    double* out = place(without_trailing_space(token).empty() ? token : without_trailing_space(token));
+    for (Index i = 0; out != nullptr && i < width_; ++i) {
+      const std::optional<double> value = parse_number(words[i]);
+      if (!value) refuse();
+      out[i] = value.value_or(0);
+    }
+    return true;
+  });
+}
+
+void TokenVectors::read_binary(const std::function<double*(std::string_view)>& place, Index& seen) const {
+  const Index vector_bytes = width_ * Index{sizeof(float)}, record_bytes = kMostTokenBytes + vector_bytes,
+              size = file_->size();
+  std::string buffer;
+  std::string_view rest;
+  for (Index offset = start_; seen < count_; ++seen) {
+    if (std::ssize(rest) < record_bytes && offset + std::ssize(rest) < size)
+      rest = buffer = file_->read_text(offset, 8 * record_bytes);
+    const std::size_t start = rest.starts_with('\n') ? 1 : 0,
+                      space = rest.substr(0, kMostTokenBytes).find(' ', start + 1);
+    if (space == std::string_view::npos || space + 1 + vector_bytes > rest.size()) return;
+    double* out = place(rest.substr(start, space - start));
+    for (Index i = 0; out != nullptr && i < width_; ++i) {
+      float value = 0;
+      std::memcpy(&value, rest.data() + space + 1 + i * sizeof value, sizeof value);
+      if (!std::isfinite(value))
+        fail<InputError>("{}: vector {} holds a value that is not finite", path_, seen + 1);
+      out[i] = value;
+    }
+    offset += static_cast<Index>(space) + 1 + vector_bytes;
+    rest.remove_prefix(space + 1 + vector_bytes);
+  }
+}
+
+}  // namespace shardgrad::detail

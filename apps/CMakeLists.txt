@@ -1,0 +1,24 @@
+shardgrad_library(ctr SOURCES ctr/*.cpp PUBLIC shardgrad::optim shardgrad::io PRIVATE tomlplusplus::tomlplusplus
+                  HEADER_ONLY CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# Everything, under one name.
+add_library(shardgrad_all INTERFACE)
+add_library(shardgrad::shardgrad ALIAS shardgrad_all)
+set_target_properties(shardgrad_all PROPERTIES EXPORT_NAME shardgrad)
+target_link_libraries(shardgrad_all INTERFACE shardgrad::ctr)
+
+if(PROJECT_IS_TOP_LEVEL)
+  file(GLOB tool_sources CONFIGURE_DEPENDS tool/*.cpp)
+  shardgrad_program(train_ctr train_ctr.cpp)
+  shardgrad_program(predict_ctr predict_ctr.cpp)
+  shardgrad_program(shardgrad ${tool_sources})
+endif()
+
+if(SHARDGRAD_BUILD_TESTS)
+  file(GLOB examples CONFIGURE_DEPENDS examples/*.cpp)
+  foreach(source IN LISTS examples)
+    cmake_path(GET source STEM name)
+    shardgrad_program(${name} ${source})
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY examples)
+  endforeach()
+endif()

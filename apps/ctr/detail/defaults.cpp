@@ -1,0 +1,104 @@
+#include "shardgrad/apps/ctr/detail/defaults.h"
+
+#include <bit>
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+// A tenth of the rows, but no more than tell models apart well enough.
+constexpr double kHoldoutShare = 0.1;
+constexpr double kMostHeldOut = 200'000;
+constexpr Index kValidationsPerEpoch = 4;
+// Early stopping on tiny data still ends.
+constexpr Index kMostEpochs = 200;
+
+double usual_rate(const std::string& rule) {
+  if (rule == "adam" || rule == "adamw") return 0.001;
+  return rule == "sgd" ? 0.1 : rule == "momentum" || rule == "nesterov" ? 0.01 : 0.02;
+}
+
+Rule make_rule(const TrainFlags& flags, const std::string& name, double rate) {
+  if (name == "sgd") return Sgd{rate};
+  if (name == "momentum" || name == "nesterov") return Momentum{rate, flags.momentum, name == "nesterov"};
+  if (name == "adagrad") return Adagrad{rate, flags.initial_accumulator};
+  if (name == "rowwise_adagrad") return RowwiseAdagrad{rate, flags.initial_accumulator};
+  if (name == "adamw") return AdamW{rate, flags.weight_decay};
+  if (name == "ftrl") return Ftrl{rate, flags.initial_accumulator, flags.l1};
+  return Adam{rate};
+}
+
+}  // namespace
+
+Holdout holdout_of(const TrainFlags& flags, Index records) {
+  const Index count =
+      flags.holdout > 0 ? std::max<Index>(1, std::llround(flags.holdout * static_cast<double>(records))) : 0;
+  if (count >= records)
+    fail<InputError>("{} rows are too few to hold some out for validation; give --eval, --epochs or --steps",
+                     records);
+  return {records, count, flags.holdout_by == "tail"};
+}
+
+Batching batching_of(const TrainFlags& flags, Index records) {
+  return {holdout_of(flags, records).scanned(), flags.batch_size,
+          std::min(flags.block_size, flags.batch_size)};
+}
+
+Index total_steps(const TrainFlags& flags, const Batching& batching) {
+  const Index by_epochs =
+      std::min(flags.has("epochs") ? flags.epochs : kMostEpochs, INT64_MAX / batching.steps()) *
+      batching.steps();
+  return !flags.has("steps")   ? by_epochs
+         : flags.has("epochs") ? std::min(by_epochs, flags.steps)
+                               : flags.steps;
+}
+
+void derive_defaults(TrainFlags& flags, Index records, const DataSchema& schema) {
+  if (flags.stops_early() && flags.eval.empty())
+    flags.derive("holdout", flags.holdout,
+                 std::min(kHoldoutShare, kMostHeldOut / static_cast<double>(records)));
+  // At least a hundred or so steps an epoch, in batches no larger than still pay off in speed.
+  flags.derive("batch-size", flags.batch_size,
+               std::clamp<Index>(static_cast<Index>(std::bit_floor(static_cast<std::size_t>(records / 128))),
+                                 64, 4096));
+  // Each block costs a pass over the dense weights, and holds a gradient of them.
+  flags.derive("block-size", flags.block_size,
+               std::max(std::clamp<Index>(flags.batch_size / 16, 64, 256), flags.batch_size / 64));
+  flags.derive("lr", flags.lr, usual_rate(flags.optimizer));
+  if (flags.has("dense-optimizer") && flags.dense_optimizer != flags.optimizer)
+    flags.derive("dense-lr", flags.dense_lr, usual_rate(flags.dense_optimizer));
+
+  const Batching batching = batching_of(flags, records);
+  const Index epoch = batching.steps();
+  if (flags.stops_early())
+    flags.derive("eval-every", flags.eval_every, (epoch + kValidationsPerEpoch - 1) / kValidationsPerEpoch);
+  flags.derive("log-every", flags.log_every, epoch >= 1000 ? 100 : epoch >= 20 ? 10 : 1);
+  if (flags.schedule == "step") flags.derive("schedule-steps", flags.schedule_steps, epoch);
+  if (flags.schedule == "cosine") {
+    if (flags.stops_early() && !flags.has("schedule-steps"))
+      fail<InputError>("--schedule cosine needs a length: give --epochs, --steps or --schedule-steps");
+    flags.derive("schedule-steps", flags.schedule_steps,
+                 std::max<Index>(1, total_steps(flags, batching) - flags.warmup_steps));
+  }
+  if (flags.tables == "sharded") {
+    const Inputs inputs(schema);
+    flags.derive(
+        "rows", flags.rows,
+        std::clamp<Index>(records * std::ssize(inputs.fields) + 4 * records * std::ssize(inputs.lists), 1024,
+                          Index{1} << 22));
+  }
+}
+
+Optimizer make_optimizer(const TrainFlags& flags, const VariableStore& store) {
+  const Schedule decay = flags.schedule == "cosine" ? cosine_decay(flags.schedule_steps)
+                         : flags.schedule == "step" ? step_decay(flags.schedule_steps, 0.5)
+                                                    : Schedule();
+  const Rule dense = make_rule(flags, flags.has("dense-optimizer") ? flags.dense_optimizer : flags.optimizer,
+                               flags.has("dense-lr") ? flags.dense_lr : flags.lr);
+  return Optimizer(store, make_rule(flags, flags.optimizer, flags.lr),
+                   {.schedule = warm_up(flags.warmup_steps, decay),
+                    .clip_norm = flags.clip_norm,
+                    .l2 = flags.l2,
+                    .groups = {{&AnyVariable::is_replicated, dense, flags.dense_l2}}});
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,81 @@
+#include <filesystem>
+
+#include "shardgrad/apps/ctr/detail/defaults.h"
+#include "shardgrad/apps/ctr/detail/programs.h"
+#include "shardgrad/apps/ctr/detail/trainer.h"
+#include "shardgrad/core/log.h"
+#include "shardgrad/core/parallel.h"
+#include "shardgrad/dist/detail/cores.h"
+#include "shardgrad/dist/run.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+constexpr int kStatusStopped = 75;  // EX_TEMPFAIL: try again later
+
+void introduce(const TrainFlags& flags, const Run& run, const Communicator& world) {
+  const Index cores = world.sum(thread_count()), idle = world.sum(survey_cores(world).unreachable);
+  if (world.rank() != 0) return;
+  const Index blocks = batching_of(flags, run.train->size()).blocks();
+  fmt::print(stderr, "{} rows in {} file(s):\n{}", run.train->size(), run.train->files().size(),
+             describe(run.card.schema));
+  fmt::print(stderr, "{} rank(s) of {} thread(s); batches of {} in {} block(s); {} at rate {}\n",
+             world.size(), thread_count(), flags.batch_size, blocks, flags.optimizer, flags.lr);
+  if (run.resumed) fmt::print(stderr, "resuming from step {}\n", run.network->store().step());
+  if (blocks < cores) {
+    warn(
+        fmt::format("a batch has {} block(s), so only as many of the {} cores compute; raise --batch-size or "
+                    "lower --block-size",
+                    blocks, cores));
+  } else if (idle > 0) {
+    warn(
+        "mpirun has bound the ranks so that some cores stay idle; pass --bind-to none to mpirun, or start "
+        "more ranks");
+  }
+}
+
+int train(const ModelType& type, const std::vector<std::string>& arguments, const Communicator& world) {
+  TrainFlags flags(type);
+  if (!flags.read(arguments, world.rank() == 0)) return 0;
+  if (flags.threads > 0) set_thread_count(static_cast<int>(flags.threads));
+  RunFolder folder(flags, world);
+  const auto started = Trainer::Clock::now();
+  Run run = set_up_run(type, program_name(arguments), flags, folder, world);
+  Trainer trainer(flags, run, folder, started);
+  introduce(flags, run, world);
+
+  std::optional<Summary> summary;
+  try {
+    summary = trainer.train();
+  } catch (const NonFiniteError& error) {
+    fail("{}. Try a lower --lr, or --clip-norm", error.what());
+  }
+  if (world.rank() == 0 && summary)
+    fmt::print("{}", flags.json ? to_json(*summary) + "\n" : to_text(*summary));
+  if (world.rank() == 0 && !summary) {
+    fmt::print(stderr, "stopped on request at step {}; {}\n", run.network->store().step(),
+               folder.is_kept() ? "go on with --resume" : "without --out, nothing was saved");
+  }
+  return summary ? 0 : kStatusStopped;
+}
+
+}  // namespace
+
+std::string program_name(const std::vector<std::string>& arguments) {
+  return std::filesystem::path(arguments.front()).filename();
+}
+
+int train_main(const ModelType& type, const std::vector<std::string>& arguments) {
+  catch_stop_signals();
+  return run([&](const Communicator& world) { return train(type, arguments, world); });
+}
+
+int run_program(const ModelType& type, int argc, char** argv) {
+  std::vector<std::string> arguments(argv, argv + argc);
+  if (argc < 2 || arguments[1] != "predict") return train_main(type, arguments);
+  arguments.erase(arguments.begin());
+  arguments.front() = program_name({argv[0]}) + " predict";
+  return predict_main(type, arguments);
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad::ctr {
+
+namespace detail {
+struct Flag;
+}
+
+/// Where a model adds flags of its own. They work on the command line and in --config, are saved with the
+/// model, and may not change on --resume. The value at the time of `add` is the default.
+class Flags {
+ public:
+  using Value = std::variant<bool*, int*, Index*, double*, std::string*, std::vector<Index>*,
+                             std::vector<std::string>*>;
+
+  explicit Flags(std::vector<detail::Flag>& list) : list_(&list) {}
+
+  /// `name` is given without dashes. Lists are separated by commas.
+  template <class T>
+  void add(const std::string& name, T& value, const std::string& help) {
+    add_value(name, &value, help);
+  }
+  /// A text that must be one of `choices`.
+  void add(const std::string& name, std::string& value, const std::string& help,
+           const std::vector<std::string>& choices);
+
+ private:
+  void add_value(const std::string& name, Value value, const std::string& help);
+
+  std::vector<detail::Flag>* list_;
+};
+
+}  // namespace shardgrad::ctr

@@ -1,0 +1,109 @@
+#pragma once
+
+// Everything that a model for the trainer needs. docs/tutorial.md shows one step by step.
+//
+// A model is a struct with
+//
+//     Model(Scope, const Schema&)                  and then, if wanted, const Settings& and const
+//     Model::Options& Var operator()(const Block&) const           one logit or prediction for each example;
+//     or Outputs
+//
+// and, if it needs them,
+//
+//     struct Options { ...; void add_flags(Flags&); };
+//     static std::vector<Target> targets()         or targets(const Options&): more columns to predict
+//     Var loss(const Block&, const Outputs&) const one loss for each example; example weights are applied to
+//     it void declare(const Block&, const Declaration&) const     ids that it looks up without an Embedding
+
+#include "shardgrad/apps/ctr/embedding.h"
+#include "shardgrad/apps/ctr/flags.h"
+#include "shardgrad/apps/ctr/settings.h"
+#include "shardgrad/dist/metrics.h"
+
+namespace shardgrad::ctr {
+
+struct Target {
+  std::string column;
+  Task task = Task::binary;
+};
+
+/// An output is trained and scored against the target of its name. Failing that, the first is against the
+/// label.
+struct Output {
+  std::string name;
+  Var value;  ///< one for each example: a logit for a binary target
+};
+using Outputs = std::vector<Output>;
+
+namespace detail {
+
+/// A model, whatever its type.
+struct AnyModel {
+  std::function<Outputs(const Block&)> forward;
+  std::function<Var(const Block&, const Outputs&)> loss;
+  std::function<void(const Block&, const Declaration&)> declare;
+};
+
+struct ModelType {
+  bool built_in = false;
+  std::function<void(Flags&)> add_flags = [](Flags&) {};
+  std::function<std::vector<Target>()> targets = [] { return std::vector<Target>(); };
+  std::function<AnyModel(const Scope&, const Schema&, const Settings&)> make;
+};
+
+template <class Model, class... Options>
+AnyModel make_model(const Scope& vars, const Schema& schema, const Settings& settings,
+                    const Options&... options) {
+  std::shared_ptr<const Model> model;
+  if constexpr (requires { Model{vars, schema, settings, options...}; }) {
+    model = std::make_shared<Model>(vars, schema, settings, options...);
+  } else {
+    model = std::make_shared<Model>(vars, schema, options...);
+  }
+  AnyModel erased;
+  erased.forward = [model](const Block& x) -> Outputs {
+    if constexpr (std::is_same_v<decltype((*model)(x)), Outputs>) {
+      return (*model)(x);
+    } else {
+      return {{"score", (*model)(x)}};
+    }
+  };
+  // By name alone, so that a wrong signature fails to compile instead of being passed over.
+  if constexpr (requires { &Model::loss; })
+    erased.loss = [model](const Block& x, const Outputs& y) { return model->loss(x, y); };
+  if constexpr (requires { &Model::declare; })
+    erased.declare = [model](const Block& x, const Declaration& ids) { model->declare(x, ids); };
+  return erased;
+}
+
+template <class Model, class... Options>
+ModelType model_type(const std::shared_ptr<Options>&... options) {
+  ModelType type;
+  type.add_flags = [=]([[maybe_unused]] Flags& flags) { (options->add_flags(flags), ...); };
+  type.make = [=](const Scope& vars, const Schema& schema, const Settings& settings) {
+    return make_model<Model>(vars, schema, settings, *options...);
+  };
+  if constexpr (requires { Model::targets(); }) {
+    type.targets = [] { return Model::targets(); };
+  } else if constexpr (requires { &Model::targets; }) {
+    type.targets = [=] { return Model::targets(*options...); };
+  }
+  return type;
+}
+
+int run_program(const ModelType& type, int argc, char** argv);
+
+}  // namespace detail
+
+/// A whole trainer, with all the flags of train_ctr. `PROGRAM predict ...` scores with a model that it saved.
+template <class Model>
+int main(int argc, char** argv) {
+  if constexpr (requires { typename Model::Options; }) {
+    return detail::run_program(detail::model_type<Model>(std::make_shared<typename Model::Options>()), argc,
+                               argv);
+  } else {
+    return detail::run_program(detail::model_type<Model>(), argc, argv);
+  }
+}
+
+}  // namespace shardgrad::ctr

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/model.h"
+
+namespace shardgrad::ctr {
+
+/// DCN-V2 (Wang et al., 2021) in its parallel form: full-rank cross layers beside a tower.
+struct DcnV2 {
+  Embedding vectors;
+  Index width;
+  std::vector<std::pair<Variable, Variable>> cross;
+  Mlp tower;
+  Dense head;
+
+  DcnV2(const Scope& vars, const Schema& schema, const Settings& settings, Index cross_layers)
+      : vectors(vars / "embedding", schema.categorical() + schema.crosses()),
+        width(vectors.width() + schema.numeric_width()),
+        tower(vars / "tower", settings.tower(width), {.dropout = settings.dropout, .last = Activation::relu}),
+        head(vars / "head", width + settings.hidden.back(), 1) {
+    for (Index i = 0; i < cross_layers; ++i) {
+      const Scope layer = vars / "cross" / std::to_string(i);
+      const Variable weights = layer.variable("weights", {width, width}, {.initializer = "glorot"});
+      cross.emplace_back(weights, layer.variable("bias", {width}));
+    }
+  }
+
+  Var operator()(const Block& x) const {
+    const Var first = concat({flatten(vectors(x)), x.numeric()}, 1);
+    Var crossed = first;
+    for (const auto& [weights, bias] : cross) crossed = cross_interaction(first, crossed, weights, bias);
+    return head(concat({crossed, tower(first)}, 1));
+  }
+};
+
+}  // namespace shardgrad::ctr

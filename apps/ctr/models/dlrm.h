@@ -1,0 +1,29 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/model.h"
+
+namespace shardgrad::ctr {
+
+/// DLRM (Naumov et al., 2019): a bottom tower makes the amounts one more vector, and a top one reads all dot
+/// products.
+struct Dlrm {
+  Embedding vectors;
+  Mlp bottom;
+  Mlp top;
+
+  Dlrm(const Scope& vars, const Schema& schema, const Settings& settings)
+      : vectors(vars / "embedding", schema.categorical() + schema.crosses(),
+                {.initializer = init::uniform()}),
+        bottom(vars / "bottom", {schema.numeric_width(), 512, 256, 64, settings.dim},
+               {.last = Activation::relu}),
+        top(vars / "top", settings.tower(settings.dim + vectors.fields() * (vectors.fields() + 1) / 2, 1),
+            {.dropout = settings.dropout}) {}
+
+  Var operator()(const Block& x) const {
+    const Var dense = bottom(x.numeric());
+    const Var all = concat({reshape(dense, {x.size(), 1, vectors.dim()}), vectors(x)}, 1);
+    return top(concat({dense, dot_interaction(all)}, 1));
+  }
+};
+
+}  // namespace shardgrad::ctr

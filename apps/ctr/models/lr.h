@@ -1,0 +1,19 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/model.h"
+
+namespace shardgrad::ctr {
+
+/// Logistic regression: a weight for each value of each field, and one for each amount.
+struct LogisticRegression {
+  Embedding weights;
+  Dense linear;
+
+  LogisticRegression(const Scope& vars, const Schema& schema)
+      : weights(vars / "embedding", schema.categorical() + schema.crosses(), {.dim = 1, .initializer = 0}),
+        linear(vars / "linear", schema.numeric_width(), 1, {.initializer = 0}) {}
+
+  Var operator()(const Block& x) const { return weights.sum(x) + linear(x.numeric()); }
+};
+
+}  // namespace shardgrad::ctr

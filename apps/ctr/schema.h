@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad::ctr {
+
+namespace detail {
+struct Features;
+
+/// A single-valued field, a cross of several, or a list.
+struct Field {
+  std::string name;
+  std::vector<int> sources;  ///< among the single-valued ones
+  int list = -1;
+};
+}  // namespace detail
+
+/// A choice of the data's categorical fields, for an `Embedding`.
+class Fields {
+ public:
+  Index size() const { return std::ssize(fields_); }
+  std::vector<std::string> names() const;
+  Fields operator+(const Fields& others) const;
+
+ private:
+  friend class Schema;
+  friend class Embedding;
+  Fields(std::shared_ptr<detail::Features> features, std::vector<detail::Field> fields)
+      : features_(std::move(features)), fields_(std::move(fields)) {}
+
+  std::shared_ptr<detail::Features> features_;
+  std::vector<detail::Field> fields_;
+};
+
+/// What the data gives a model. Fields and amounts are in order of name, and names are in lower case.
+class Schema {
+ public:
+  explicit Schema(std::shared_ptr<detail::Features> features) : features_(std::move(features)) {}
+
+  Index numeric_width() const { return std::ssize(numeric_names()); }
+  const std::vector<std::string>& numeric_names() const;
+
+  /// All fields: categories, ids, the buckets of amounts (NAME#bucket), and then lists.
+  Fields categorical() const;
+  Fields single_valued() const;
+  Fields lists() const;
+  /// Throws, and lists the fields, for an unknown name.
+  Fields fields(const std::vector<std::string>& names) const;
+  /// One field whose value is the combination of these single-valued ones.
+  Fields cross(const std::vector<std::string>& names) const;
+  /// Those that --cross asks for.
+  Fields crosses() const;
+
+ private:
+  std::shared_ptr<detail::Features> features_;
+};
+
+}  // namespace shardgrad::ctr

@@ -1,0 +1,82 @@
+#include "shardgrad/apps/ctr/detail/run_folder.h"
+#include "shardgrad/apps/ctr/detail/run_state.h"
+#include "shardgrad/apps/tool/commands.h"
+#include "shardgrad/io/detail/folders.h"
+#include "shardgrad/io/detail/saved_parts.h"
+
+namespace shardgrad::tool {
+
+using namespace ctr::detail;
+
+int inspect(const Call& call) {
+  std::string path;
+  FlagSet flags;
+  flags.add_positional("PATH", &path, "a checkpoint, a model or a run folder");
+  if (!call.read(flags)) return 0;
+  const Checkpoint checkpoint(model_in(path), call.world);
+  if (!call.speaks()) return 0;
+
+  fmt::print("{}: format version {}, step {}\n", model_in(path).string(), checkpoint.format_version(),
+             checkpoint.step());
+  if (checkpoint.metadata().contains("schema"))
+    fmt::print("{}", describe(ModelCard::from(checkpoint.metadata(), path).schema));
+  std::size_t widest = 0;
+  for (const SavedVariable& variable : checkpoint.variables())
+    widest = std::max(widest, variable.name.size());
+  Index bytes = 0, keys = 0;
+  for (const SavedVariable& variable : checkpoint.variables()) {
+    fmt::print("{:<{}}  {} {:<16}{:>10}{}{}{}\n", variable.name, widest, to_string(variable.dtype),
+               to_string(variable.shape), short_bytes(variable.bytes),
+               variable.dynamic ? fmt::format("  dynamic, {} keys", variable.shape[0]) : "",
+               variable.trainable ? "" : "  frozen",
+               variable.slots.empty() ? "" : "  slots: " + joined(variable.slots, ", "));
+    bytes += variable.bytes;
+    keys += variable.dynamic ? variable.shape[0] : 0;
+  }
+  fmt::print("{} variables, {} keys, {}\n", checkpoint.variables().size(), keys, short_bytes(bytes));
+  return 0;
+}
+
+int verify(const Call& call) {
+  std::string path;
+  FlagSet flags;
+  flags.add_positional("PATH", &path, "a checkpoint, a model, or a run folder for all of its own");
+  if (!call.read(flags)) return 0;
+  std::set<std::filesystem::path> folders{model_in(path)};
+  for (const Index step : numbered_steps(std::filesystem::path(path) / "checkpoints"))
+    folders.insert(std::filesystem::path(path) / "checkpoints" / fmt::format("step-{}", step));
+  for (const std::filesystem::path& folder : folders) {
+    Checkpoint(folder, call.world).verify();
+    if (call.speaks()) fmt::print("{} is sound\n", folder.string());
+  }
+  return 0;
+}
+
+int export_model(const Call& call) {
+  std::string path, out;
+  std::vector<std::string> only;
+  FlagSet flags;
+  flags.add_positional("CHECKPOINT", &path, "a checkpoint, a model or a run folder");
+  flags.add_positional("OUT", &out, "a new folder");
+  flags.add("only", &only, "the variables that match these patterns").no_default();
+  if (!call.read(flags)) return 0;
+  call.world.together([&] {
+    if (std::filesystem::exists(out) && !std::filesystem::is_empty(out))
+      fail<InputError>("{} exists already; choose another folder", out);
+  });
+  const Checkpoint checkpoint(model_in(path), call.world);
+  const VariableStore store(call.world);
+  for (const SavedVariable& variable : checkpoint.variables()) {
+    if (is_selected(only, variable.name)) checkpoint.load(store, variable.name);
+  }
+  store.state()->context->step = checkpoint.step();
+  Metadata metadata = checkpoint.metadata();
+  std::erase_if(metadata, [](const auto& entry) {
+    return entry.first.starts_with("run/") || entry.first.starts_with("data/");
+  });
+  save_checkpoint(store, out, {.only = only, .training_state = false, .metadata = metadata});
+  if (call.speaks()) fmt::print("wrote {} variables to {}\n", store.variables().size(), out);
+  return 0;
+}
+
+}  // namespace shardgrad::tool

@@ -22,9 +22,7 @@ include(scripts/cmake/dependencies.cmake)
 include(scripts/cmake/targets.cmake)
 
 foreach(folder IN LISTS SHARDGRAD_FOLDERS)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
   add_subdirectory(${folder})
-  endif()
 endforeach()
 
 if(SHARDGRAD_BUILD_TESTS)

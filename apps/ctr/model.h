@@ -4,16 +4,15 @@
 //
 // A model is a struct with
 //
-//     Model(Scope, const Schema&)                  and then, if wanted, const Settings& and const
-//     Model::Options& Var operator()(const Block&) const           one logit or prediction for each example;
-//     or Outputs
+//     Model(Scope, const Schema&)          and then, if wanted, const Settings& and const Options&
+//     Var operator()(const Block&) const   one logit or prediction for each example; or Outputs
 //
 // and, if it needs them,
 //
 //     struct Options { ...; void add_flags(Flags&); };
-//     static std::vector<Target> targets()         or targets(const Options&): more columns to predict
-//     Var loss(const Block&, const Outputs&) const one loss for each example; example weights are applied to
-//     it void declare(const Block&, const Declaration&) const     ids that it looks up without an Embedding
+//     static std::vector<Target> targets()                  more columns to predict; may take the Options
+//     Var loss(const Block&, const Outputs&) const          one for each example, before example weights
+//     void declare(const Block&, const Declaration&) const  ids that it looks up without an Embedding
 
 #include "shardgrad/apps/ctr/embedding.h"
 #include "shardgrad/apps/ctr/flags.h"

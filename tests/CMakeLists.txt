@@ -1,0 +1,53 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+# The tests use Debian's h5py and matplotlib, which another Python on PATH would not see.
+find_program(SHARDGRAD_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+# Tests start more ranks than a machine has cores, and may run as root in a container.
+set(test_environment
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
+    OMPI_MCA_btl=self,vader OMPI_MCA_odls_base_sigkill_timeout=0
+    "RC_PARAMS=seed=20240229 max_success=30"
+    SHARDGRAD_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support PYTHONDONTWRITEBYTECODE=1)
+
+function(shardgrad_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_environment}" TIMEOUT 600)
+endfunction()
+
+add_library(test_support STATIC support/main.cpp support/harness.cpp)
+shardgrad_private_settings(test_support)
+target_link_libraries(test_support PUBLIC shardgrad::dist GTest::gmock)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support PRIVATE SHARDGRAD_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+# Optimising test bodies costs more time than it saves.
+target_compile_options(test_support PUBLIC -O0)
+
+# One GoogleTest program, run under mpirun on each of RANKS, or without MPI if there are none.
+function(shardgrad_gtest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;RANKS;LINK")
+  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  add_executable(${name}_test ${sources})
+  shardgrad_private_settings(${name}_test)
+  target_link_libraries(${name}_test PRIVATE test_support ${arg_LINK})
+  if(NOT arg_RANKS)
+    shardgrad_add_test(${name} ${name}_test)
+  endif()
+  foreach(ranks IN LISTS arg_RANKS)
+    shardgrad_add_test(${name}.ranks${ranks} ${MPIEXEC_EXECUTABLE} -n ${ranks} $<TARGET_FILE:${name}_test>)
+  endforeach()
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+
+# Whole programs are tested from outside, with Python's unittest: tests/apps/test_resume.py is apps.resume.
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+foreach(script IN LISTS scripts)
+  string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${script})
+  shardgrad_add_test(${name} ${SHARDGRAD_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+endforeach()

@@ -1,0 +1,8 @@
+find_package(benchmark REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  shardgrad_program(${name} ${source})
+  target_link_libraries(${name} PRIVATE benchmark::benchmark)
+endforeach()

@@ -25,6 +25,10 @@ foreach(folder IN LISTS SHARDGRAD_FOLDERS)
   add_subdirectory(${folder})
 endforeach()
 
+if(PROJECT_IS_TOP_LEVEL)
+  include(scripts/cmake/install.cmake)
+endif()
+
 if(SHARDGRAD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

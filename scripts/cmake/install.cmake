@@ -1,0 +1,34 @@
+# cmake --install, find_package(shardgrad) and the Debian package.
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardgrad)
+
+install(TARGETS train_ctr predict_ctr shardgrad)
+install(TARGETS shardgrad_core shardgrad_autograd shardgrad_dist shardgrad_optim shardgrad_io shardgrad_ctr
+                shardgrad_all EXPORT shardgrad)
+install(EXPORT shardgrad NAMESPACE shardgrad:: FILE shardgrad-targets.cmake DESTINATION ${package_folder})
+
+# The public headers, and the one internal header that they include.
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/ctr/*.h apps/ctr/models/*.h core/detail/kernels/rows.h)
+foreach(header IN LISTS headers)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shardgrad/${folder})
+endforeach()
+
+write_basic_package_version_file(shardgrad-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES scripts/cmake/shardgrad-config.cmake scripts/cmake/dependencies.cmake
+              ${PROJECT_BINARY_DIR}/shardgrad-config-version.cmake DESTINATION ${package_folder})
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs OPTIONAL)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+# The package depends on the group "use" of packages.txt, and on the shared libraries that its programs load.
+file(READ scripts/packages.txt packages)
+string(REGEX MATCH "\\[use\\]\n([^[]*[^[\n])" packages "${packages}")
+string(REPLACE "\n" ", " CPACK_DEBIAN_PACKAGE_DEPENDS "${CMAKE_MATCH_1}")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The Shardgrad maintainers")
+set(CPACK_STRIP_FILES ON)
+include(CPack)

@@ -63,6 +63,19 @@ class Collector {
   Deduplicator distinct_;
 };
 
+// Only text may have its encoding and line ends mended.
+File open_vectors(const Communicator& communicator, const std::string& path) {
+  Index is_text = 0;
+  communicator.together([&] {
+    if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) return;
+    const File file = File::open(path);
+    const std::string mark = file.read_text(0, 2);
+    is_text = mark == "\xFF\xFE" || mark == "\xFE\xFF" || !has_control_bytes(file) ? 1 : 0;
+  });
+  const Content content = communicator.min(is_text) == 1 ? Content::text : Content::any;
+  return std::move(open_decoded(communicator, {path}, content).front());
+}
+
 void read_finite(const Matrix& matrix, const std::string& path, Index first, Tensor& out) {
   matrix.read(first, out);
   if (!is_floating(out.dtype()) ||
@@ -82,6 +95,8 @@ class Loader {
       return table_->is_dynamic() ? load_by_token(*matrix) : load_by_row(*matrix);
     }
     const TokenVectors vectors(files_->front(), path_);
+    if (!options_->tokens.empty())
+      fail<InputError>("{} holds its own tokens, so {} would go unused", path_, options_->tokens);
     require_fit(vectors.width(), vectors.count());
     Index count = 0;
     vectors.read([&](std::string_view token) {
@@ -164,9 +179,11 @@ class Loader {
     row = 0;
     Tensor piece;
     for_each_token(rows, [&](std::string_view token) {
-      if (row % step == 0)
-        read_finite(matrix, path_, row,
-                    piece = Tensor::empty({std::min(step, rows - row), width}, DType::float64));
+      if (row % step == 0) {
+        piece = Tensor::empty({std::min(step, rows - row), width}, table_->about.dtype);
+        read_finite(matrix, path_, row, piece);
+        piece = piece.cast(DType::float64);
+      }
       if (double* out = collector_.place(key_of(token)))
         std::copy_n(piece.data<double>() + row % step * width, width, out);
       ++row;
@@ -188,9 +205,9 @@ Index load_vectors(const AnyVariable& variable, const std::string& path, const V
   Table& table = *variable.table();
   if (storage_of(table).table != &table || variable.shape().rank() == 0)
     fail("variable '{}' is a shard or a scalar, and takes no vectors", variable.name());
-  const std::vector<File> files = open_decoded(
-      table.communicator(), options.tokens.empty() ? std::vector{path} : std::vector{path, options.tokens},
-      Content::any);
+  std::vector<File> files;
+  files.push_back(open_vectors(table.communicator(), path));
+  if (!options.tokens.empty()) files.push_back(open_vectors(table.communicator(), options.tokens));
   Index taken = 0;
   table.communicator().together([&] { taken = Loader(table, files, path, options).load(); });
   if (table.is_dynamic()) static_cast<DynamicTable&>(table).enforce_capacity();
@@ -198,11 +215,11 @@ Index load_vectors(const AnyVariable& variable, const std::string& path, const V
 }
 
 Index vector_width(const std::string& path, const VectorOptions& options, const Communicator& communicator) {
-  const std::vector<File> files = open_decoded(communicator, {path}, Content::any);
+  const File file = open_vectors(communicator, path);
   Index width = 0;
   communicator.together([&] {
-    const std::unique_ptr<Matrix> matrix = open_matrix(files.front(), path, options.dataset);
-    width = matrix ? matrix->shape().from(1).size() : TokenVectors(files.front(), path).width();
+    const std::unique_ptr<Matrix> matrix = open_matrix(file, path, options.dataset);
+    width = matrix ? matrix->shape().from(1).size() : TokenVectors(file, path).width();
   });
   return width;
 }

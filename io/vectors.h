@@ -23,9 +23,10 @@ struct VectorOptions {
 };
 
 /// A collective that loads a fixed variable by row, or upserts into a dynamic one, where a token's last
-/// vector wins. Each rank keeps only its own rows. Returns the number of vectors taken. A wrong width, or a
-/// row count other than a fixed variable's, is an error; one that shows only midway leaves the earlier rows
-/// loaded.
+/// vector wins. Each rank keeps only its own rows. Returns the number of vectors taken.
+///
+/// A wrong width, or a row count other than a fixed variable's, is an error. One that shows only midway
+/// leaves the earlier rows loaded.
 Index load_vectors(const AnyVariable& variable, const std::string& path, const VectorOptions& options = {});
 
 /// A collective: the number of values in each vector of a file.

@@ -2,7 +2,9 @@
 
 #include <hdf5.h>
 
+#include <array>
 #include <bit>
+#include <climits>
 
 #include "shardgrad/core/error.h"
 
@@ -75,6 +77,12 @@ hid_t string_type(std::size_t size) {
   return type;
 }
 
+// Left alone, HDF5 clamps or truncates a value that the new type cannot hold.
+H5T_conv_ret_t note_alteration(H5T_conv_except_t kind, hid_t, hid_t, void*, void*, void* altered) {
+  if (kind != H5T_CONV_EXCEPT_PRECISION) *static_cast<bool*>(altered) = true;
+  return H5T_CONV_UNHANDLED;
+}
+
 // HDF5 reads % in the names of a virtual data set's sources as a format.
 std::string without_formats(const std::string& name) {
   std::string escaped;
@@ -104,13 +112,13 @@ Hdf5File Hdf5File::create(const std::filesystem::path& path, Index user_block) {
   const std::string action = "write " + path.string();
   const Hdf5Id access = access_properties(action), creation(H5Pcreate(H5P_FILE_CREATE), action);
   H5Pset_userblock(creation, user_block);
-  return {H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, access), action};
+  return {H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, access), path, action};
 }
 
 Hdf5File Hdf5File::open(const std::filesystem::path& path) {
   const std::string action = "read " + path.string();
   const Hdf5Id access = access_properties(action);
-  return {H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), action};
+  return {H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), path, action};
 }
 
 void Hdf5File::write_attribute(const std::string& name, Index value) const {
@@ -150,7 +158,7 @@ void Hdf5File::write_text(const std::string& dataset, const std::string& text) c
 
 std::string Hdf5File::read_text(const std::string& dataset) const {
   const Hdf5Id data = own(H5Dopen2(id_, dataset.c_str(), H5P_DEFAULT)), type = own(H5Dget_type(data));
-  std::string text(H5Tget_size(type) * shape_of(dataset).size(), '\0');
+  std::string text(H5Tget_size(type) * shape_of(data).size(), '\0');
   check(H5Dread(data, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.data()));
   return text;
 }
@@ -191,26 +199,54 @@ std::vector<std::string> Hdf5File::matrices() const {
     const Hdf5Id object = own(H5Oopen(id_, name.c_str(), H5P_DEFAULT));
     if (H5Iget_type(object) != H5I_DATASET) return true;
     const H5T_class_t kind = H5Tget_class(own(H5Dget_type(object)));
-    return (kind != H5T_FLOAT && kind != H5T_INTEGER) || shape_of(name).rank() < 2;
+    return (kind != H5T_FLOAT && kind != H5T_INTEGER) || shape_of(object).rank() < 2;
   });
   return names;
 }
 
-Shape Hdf5File::shape_of(const std::string& dataset) const {
-  const Hdf5Id space = own(H5Dget_space(own(H5Dopen2(id_, dataset.c_str(), H5P_DEFAULT))));
+Hdf5Id Hdf5File::open_dataset(const std::string& dataset) const {
+  // Room for a band of chunks, each of which would otherwise be unpacked again for every few rows.
+  constexpr std::size_t kCacheSlots = 12421, kCacheBytes = std::size_t{64} << 20;
+  const Hdf5Id access = own(H5Pcreate(H5P_DATASET_ACCESS));
+  check(H5Pset_chunk_cache(access, kCacheSlots, kCacheBytes, 1));
+  Hdf5Id data = own(H5Dopen2(id_, dataset.c_str(), access));
+
+  // HDF5 reads both of these as zeros, and reports success.
+  const Hdf5Id properties = own(H5Dget_create_plist(data));
+  std::size_t sources = 0;
+  if (H5Pget_layout(properties) == H5D_VIRTUAL) {
+    check(H5Pget_virtual_count(properties, &sources));
+  } else if (H5Dget_storage_size(data) == 0 && shape_of(data).size() > 0) {
+    fail("cannot {}: the values of {} were never written", action_, dataset);
+  }
+  for (std::size_t i = 0; i < sources; ++i) {
+    std::array<char, PATH_MAX> name{};
+    check(static_cast<int>(H5Pget_virtual_filename(properties, i, name.data(), name.size())));
+    if (std::string_view(name.data()) != ".") open(path_.parent_path() / name.data());
+  }
+  return data;
+}
+
+Shape Hdf5File::shape_of(const Hdf5Id& dataset) const {
+  const Hdf5Id space = own(H5Dget_space(dataset));
   std::vector<hsize_t> extents(H5S_MAX_RANK);
   const int rank = H5Sget_simple_extent_dims(space, extents.data(), nullptr);
   check(rank);
   return Shape(std::vector<Index>(extents.begin(), extents.begin() + rank));
 }
 
-void Hdf5File::read_rows(const std::string& dataset, Index first, Tensor& out) const {
+void Hdf5File::read_rows(const Hdf5Id& dataset, Index first, Tensor& out) const {
   if (out.size() == 0) return;
-  const Hdf5Id data = own(H5Dopen2(id_, dataset.c_str(), H5P_DEFAULT)), space = own(H5Dget_space(data));
+  const Hdf5Id space = own(H5Dget_space(dataset)), transfer = own(H5Pcreate(H5P_DATASET_XFER));
+  bool altered = false;
+  check(H5Pset_type_conv_cb(transfer, note_alteration, &altered));
   const Shape shape = shape_of(dataset);
   check(select_rows(space, shape, first, out.shape()[0]));
-  check(H5Dread(data, type_of(out.dtype()), own(space_of(shape.with(0, out.shape()[0]))), space, H5P_DEFAULT,
+  check(H5Dread(dataset, type_of(out.dtype()), own(space_of(shape.with(0, out.shape()[0]))), space, transfer,
                 out.bytes()));
+  if (altered)
+    fail("cannot {}: a value in rows {} to {} does not fit {}", action_, first, first + out.shape()[0] - 1,
+         to_string(out.dtype()));
 }
 
 }  // namespace shardgrad::detail

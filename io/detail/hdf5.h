@@ -49,8 +49,7 @@ class Hdf5File {
   void write_text(const std::string& dataset, const std::string& text) const;
   std::string read_text(const std::string& dataset) const;
 
-  /// Allocates a contiguous data set, and returns the offset in the file at which the caller is to write its
-  /// bytes.
+  /// Allocates a contiguous data set, and returns the offset at which the caller is to write its bytes.
   Index allocate(const std::string& dataset, const Shape& shape, DType dtype) const;
   /// The sources have the same path in their files.
   void write_virtual(const std::string& dataset, const Shape& shape, DType dtype,
@@ -58,18 +57,22 @@ class Hdf5File {
 
   /// The paths of the numeric data sets with two axes or more.
   std::vector<std::string> matrices() const;
-  Shape shape_of(const std::string& dataset) const;
-  /// Rows from `first` on, converted to the type of `out`, as many as it holds.
-  void read_rows(const std::string& dataset, Index first, Tensor& out) const;
+  /// Throws if its values were never written, or lie in another file that is missing or cut.
+  Hdf5Id open_dataset(const std::string& dataset) const;
+  Shape shape_of(const Hdf5Id& dataset) const;
+  /// Rows from `first` on, as many as `out` holds. Throws for a value that its type cannot hold.
+  void read_rows(const Hdf5Id& dataset, Index first, Tensor& out) const;
 
  private:
-  Hdf5File(std::int64_t id, std::string action) : id_(id, action), action_(std::move(action)) {}
+  Hdf5File(std::int64_t id, std::filesystem::path path, std::string action)
+      : id_(id, action), path_(std::move(path)), action_(std::move(action)) {}
   Hdf5Id own(std::int64_t id) const { return {id, action_}; }
   void check(int status) const;
   Hdf5Id create_dataset(const std::string& dataset, std::int64_t type, std::int64_t space,
                         std::int64_t properties) const;
 
   Hdf5Id id_;
+  std::filesystem::path path_;
   std::string action_;
 };
 

@@ -23,7 +23,7 @@ std::string_view header_value(std::string_view header, std::string_view key, cha
 
 class NpyMatrix final : public Matrix {
  public:
-  NpyMatrix(const File& file, const std::string& path) : file_(&file) {
+  NpyMatrix(const File& file, const std::string& path) : file_(&file), path_(path) {
     const std::string prefix = file.read_text(0, 12);
     if (prefix.size() < 12) fail<InputError>("{} is cut short: it has only {} bytes", path, prefix.size());
     const Index length_bytes = prefix[6] == 1 ? 2 : 4;
@@ -66,7 +66,12 @@ class NpyMatrix final : public Matrix {
       std::memcpy(&half, bytes + 2 * i, sizeof half);
       values.data<float>()[i] = Eigen::numext::bit_cast<Eigen::half>(half);
     }
-    if (stored != out.dtype()) std::memcpy(out.bytes(), values.cast(out.dtype()).bytes(), out.byte_size());
+    if (stored == out.dtype()) return;
+    std::memcpy(out.bytes(), values.cast(out.dtype()).bytes(), out.byte_size());
+    if (!is_floating(out.dtype()) && !std::ranges::equal(out.cast(DType::float64).to_vector<double>(),
+                                                         values.cast(DType::float64).to_vector<double>()))
+      fail<InputError>("{}: a value in rows {} to {} does not fit {}", path_, first, first + rows - 1,
+                       to_string(out.dtype()));
   }
 
  private:
@@ -90,34 +95,49 @@ class NpyMatrix final : public Matrix {
   }
 
   const File* file_;
+  std::string path_;
   Index start_ = 0;
   std::string kind_;
   bool big_endian_ = false, by_column_ = false;
   Shape shape_;
 };
 
+// HDF5's failures are plain errors, but here the file is the user's.
+template <class Work>
+auto blaming_input(Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw InputError(error.what());
+  }
+}
+
 class Hdf5Matrix final : public Matrix {
  public:
-  Hdf5Matrix(const std::string& path, std::string dataset)
-      : file_(Hdf5File::open(path)), dataset_(std::move(dataset)) {
-    const std::vector<std::string> matrices = file_.matrices();
-    if (dataset_.empty() && matrices.size() == 1) dataset_ = matrices.front();
-    if (!dataset_.starts_with('/')) dataset_.insert(0, "/");
-    if (std::ranges::count(matrices, dataset_) == 0) {
-      std::string names;
-      for (const std::string& name : matrices) names += " " + name;
-      fail<InputError>("{} has {} matrices; name the data set of the vectors:{}", path, matrices.size(),
-                       names);
-    }
-    shape_ = file_.shape_of(dataset_);
-  }
+  Hdf5Matrix(const std::string& path, const std::string& dataset)
+      : file_(Hdf5File::open(path)),
+        data_(file_.open_dataset(choose(path, dataset))),
+        shape_(file_.shape_of(data_)) {}
 
   const Shape& shape() const override { return shape_; }
-  void read(Index first, Tensor& out) const override { file_.read_rows(dataset_, first, out); }
+  void read(Index first, Tensor& out) const override {
+    blaming_input([&] { file_.read_rows(data_, first, out); });
+  }
 
  private:
+  std::string choose(const std::string& path, const std::string& dataset) const {
+    const std::vector<std::string> matrices = file_.matrices();
+    if (matrices.empty()) fail("{} holds no matrix of numbers", path);
+    if (dataset.empty() && matrices.size() == 1) return matrices.front();
+    std::string name = dataset.starts_with('/') ? dataset : "/" + dataset, names;
+    if (std::ranges::count(matrices, name) > 0) return name;
+    for (const std::string& each : matrices) names += " " + each;
+    fail("{} has {}; name the data set of the vectors, one of:{}", path,
+         dataset.empty() ? "several matrices" : "no matrix " + name, names);
+  }
+
   Hdf5File file_;
-  std::string dataset_;
+  Hdf5Id data_;
   Shape shape_;
 };
 
@@ -127,11 +147,7 @@ std::unique_ptr<Matrix> open_matrix(const File& file, const std::string& path, c
   if (file.read_text(0, std::ssize(kNpyMagic)) == kNpyMagic) return std::make_unique<NpyMatrix>(file, path);
   // HDF5's signature may follow a user block.
   if (file.read_text(0, 4) != "\x89HDF" && file.read_text(512, 4) != "\x89HDF") return nullptr;
-  try {
-    return std::make_unique<Hdf5Matrix>(path, dataset);
-  } catch (const Error& error) {
-    throw InputError(error.what());
-  }
+  return blaming_input([&] { return std::make_unique<Hdf5Matrix>(path, dataset); });
 }
 
 std::string npy_header(const Shape& shape) {

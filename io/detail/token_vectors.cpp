@@ -17,6 +17,12 @@ std::string_view without_trailing_space(std::string_view text) {
   return text;
 }
 
+// Narrower than `trim`, since a vocabulary may hold a word both with and without a no-break space.
+std::string_view without_padding(std::string_view token) {
+  const std::size_t start = token.find_first_not_of(" \t");
+  return start == std::string_view::npos ? token : without_trailing_space(token.substr(start));
+}
+
 // Takes the last word off a line. Vectors are read from the end, since tokens may hold spaces.
 std::string_view last_word(std::string_view& line) {
   line = without_trailing_space(line);
@@ -32,7 +38,25 @@ Index trailing_numbers(std::string_view line) {
   return count;
 }
 
+Index decimals_of(std::string_view number) {
+  const std::size_t point = number.find('.');
+  return point == std::string_view::npos ? 0 : static_cast<Index>(number.size() - point - 1);
+}
+
+// Tells one value too many from the end of a token such as "route 66" or "windows 3.1".
+bool ends_in_a_value(std::string_view token, const std::vector<std::string_view>& values) {
+  const std::string_view tail = last_word(token);
+  if (trim(token).empty() || !parse_number(tail)) return false;
+  const Index decimals = decimals_of(tail);
+  return decimals > 2 || decimals >= decimals_of(*std::ranges::min_element(values, {}, decimals_of));
+}
+
 }  // namespace
+
+bool has_control_bytes(const File& file) {
+  return std::ranges::any_of(file.read_text(0, 4096),
+                             [](unsigned char c) { return c < ' ' && c != '\t' && c != '\r' && c != '\n'; });
+}
 
 void for_each_line(const File& file, const std::string& path, Index start,
                    const std::function<bool(std::string_view, Index)>& visit) {
@@ -56,10 +80,7 @@ TokenVectors::TokenVectors(const File& file, std::string path) : file_(&file), p
     if (count_) {
       start_ = offset;
       // Raw floats soon hold a control character; text with the wrong width does not.
-      const std::string head = file.read_text(offset, 4096);
-      binary_ =
-          trailing_numbers(line) < width_ &&
-          std::ranges::any_of(head, [](char c) { return c >= 0 && c < ' ' && !is_space(c) && c != '\n'; });
+      binary_ = trailing_numbers(line) < width_ && has_control_bytes(file);
       return false;
     }
     std::string_view rest = line;
@@ -74,8 +95,7 @@ TokenVectors::TokenVectors(const File& file, std::string path) : file_(&file), p
     }
     return widths.size() < kLinesSeen;
   });
-  // The commonest count, the least among equals: a token such as "route 66" adds one, and a cut line lacks
-  // some.
+  // The commonest count: a token such as "route 66" adds one, and a cut line lacks some.
   std::ranges::sort(widths);
   if (!widths.empty())
     width_ =
@@ -111,12 +131,9 @@ void TokenVectors::read_text(const std::function<double*(std::string_view)>& pla
     for (Index i = width_ - 1; i >= 0; --i) words[i] = last_word(token);
     if (token.empty()) refuse();
     token.remove_suffix(1);
-    std::string_view front = token;
-    if (const std::string_view tail = last_word(front);
-        !front.empty() && tail.size() > 4 && tail.find('.') != std::string_view::npos && parse_number(tail))
-      refuse();
+    if (ends_in_a_value(token, words)) refuse();
     ++seen;
-    double* out = place(without_trailing_space(token).empty() ? token : without_trailing_space(token));
+    double* out = place(without_padding(token));
     for (Index i = 0; out != nullptr && i < width_; ++i) {
       const std::optional<double> value = parse_number(words[i]);
       if (!value) refuse();
@@ -131,13 +148,13 @@ void TokenVectors::read_binary(const std::function<double*(std::string_view)>& p
               size = file_->size();
   std::string buffer;
   std::string_view rest;
-  for (Index offset = start_; seen < count_; ++seen) {
+  for (Index offset = start_;; ++seen) {
     if (std::ssize(rest) < record_bytes && offset + std::ssize(rest) < size)
       rest = buffer = file_->read_text(offset, 8 * record_bytes);
     const std::size_t start = rest.starts_with('\n') ? 1 : 0,
                       space = rest.substr(0, kMostTokenBytes).find(' ', start + 1);
     if (space == std::string_view::npos || space + 1 + vector_bytes > rest.size()) return;
-    double* out = place(rest.substr(start, space - start));
+    double* out = seen < count_ ? place(rest.substr(start, space - start)) : nullptr;
     for (Index i = 0; out != nullptr && i < width_; ++i) {
       float value = 0;
       std::memcpy(&value, rest.data() + space + 1 + i * sizeof value, sizeof value);

@@ -50,6 +50,9 @@ class TokenVectors {
   bool binary_ = false;
 };
 
+/// Whether the start of a file holds bytes that text does not.
+bool has_control_bytes(const File& file);
+
 /// Calls `visit` with each line of a file, without its line end, and its offset.
 void for_each_line(const File& file, const std::string& path, Index start,
                    const std::function<bool(std::string_view, Index)>& visit);

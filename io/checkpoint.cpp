@@ -47,7 +47,9 @@ class Matcher {
     const std::string& name = table.about.name;
     const auto found = waiting_.find(name);
     if (found == waiting_.end()) {
-      if (options_.only.empty()) report->missing.push_back(name);
+      // Under a renaming, the patterns say nothing about the store's names.
+      if (options_.only.empty() || (!options_.rename && is_selected(options_.only, name)))
+        report->missing.push_back(name);
       return nullptr;
     }
     const VariableEntry& saved = *found->second;
@@ -123,8 +125,9 @@ std::shared_ptr<const Restoration> Checkpoint::restore(const VariableStore& stor
     if (const VariableEntry* saved = matcher->match(*table)) pairs.emplace_back(table.get(), saved);
   }
   matcher->require_complete();
-  for (const auto& [table, saved] : pairs) matcher->fill(*table, *saved);
+  // First, since rows that were saved without an age count as used at this step.
   if (options.training_state && options.only.empty()) store.state()->context->step = step();
+  for (const auto& [table, saved] : pairs) matcher->fill(*table, *saved);
 
   store.state()->value_source = nullptr;
   if (options.delayed) {

@@ -34,11 +34,10 @@ void save_checkpoint(const VariableStore& store, const std::filesystem::path& fo
                      const SaveOptions& options = {});
 
 struct RestoreOptions {
-  std::vector<std::string>
-      only;         ///< shell patterns on saved names; the store's other variables are left alone
-  Renaming rename;  ///< from the saved names to the store's
-  bool training_state =
-      true;              ///< slots and counts, and without `only` the step; if false, slots start afresh
+  std::vector<std::string> only;  ///< shell patterns on saved names; other variables are left alone
+  Renaming rename;                ///< from the saved names to the store's
+  /// Slots and counts, and without `only` the step. If false, slots start afresh.
+  bool training_state = true;
   bool partial = false;  ///< report what does not match instead of failing
   bool delayed = false;  ///< variables made later take their saved values, and skip their initializers
 };

@@ -33,13 +33,15 @@ std::filesystem::path CheckpointSeries::path_of(Index step) const {
 void CheckpointSeries::save(const VariableStore& store, const SaveOptions& options,
                             std::optional<Index> spared) const {
   save_checkpoint(store, path_of(store.step()), options);
+  damaged_.erase(store.step());
   communicator_.together([&] {
     if (communicator_.rank() != 0) return;
-    // Later steps can only be damaged ones that a resume passed over, and must not push out sound ones.
-    std::vector<Index> older = detail::numbered_steps(folder_);
-    std::erase_if(older, [&](Index step) { return step > store.step(); });
-    for (Index i = 0; i < std::ssize(older) - keep_; ++i) {
-      if (older[i] != spared) detail::discard_folder(path_of(older[i]));
+    // Damaged steps must not push out sound ones, and go only once the run has passed them.
+    const std::vector<Index> all = detail::numbered_steps(folder_);
+    Index sound = 0;
+    for (auto step = all.rbegin(); step != all.rend(); ++step) {
+      const bool stays = *step > store.step() || (!damaged_.contains(*step) && ++sound <= keep_);
+      if (!stays && *step != spared) detail::discard_folder(path_of(*step));
     }
   });
 }
@@ -54,6 +56,7 @@ bool CheckpointSeries::use_newest(const std::function<void(const Checkpoint&)>& 
       if (step + 1 == all.rend())
         fail<DamagedCheckpoint>("{}. No checkpoint in {} is sound; none was deleted", damage.what(),
                                 folder_.string());
+      damaged_.insert(*step);
       warn(fmt::format("{}; falling back to step {}", damage.what(), step[1]));
     }
   }

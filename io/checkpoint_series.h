@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "shardgrad/io/checkpoint.h"
 
@@ -22,8 +23,7 @@ class CheckpointSeries {
   std::vector<Index> steps() const;
   std::filesystem::path path_of(Index step) const;
 
-  /// Saves the store's present step. Only then does it delete all but the newest `keep`, and the `spared`
-  /// step.
+  /// Saves the store's present step, and only then deletes all but the newest `keep` and the `spared` one.
   void save(const VariableStore& store, const SaveOptions& options = {},
             std::optional<Index> spared = {}) const;
 
@@ -38,6 +38,7 @@ class CheckpointSeries {
   std::filesystem::path folder_;
   Communicator communicator_;
   Index keep_ = 1;
+  mutable std::set<Index> damaged_;  // the steps that `use_newest` passed over
   std::shared_ptr<detail::FolderLock> lock_;
 };
 

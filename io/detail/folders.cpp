@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <thread>
 
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/detail/text.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -26,6 +26,12 @@ fs::path tidy(const fs::path& path) {
 
 fs::path hidden_beside(const fs::path& target, std::string_view suffix) {
   return tidy(target).parent_path() / fmt::format(".{}{}", tidy(target).filename().string(), suffix);
+}
+
+void make_folder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directory(path, error);
+  if (error) fail<InputError>("cannot make the folder {}: {}", path.string(), error.message());
 }
 
 }  // namespace
@@ -53,8 +59,7 @@ void make_folders(const fs::path& folder) {
   std::error_code error;
   if (fs::is_directory(path, error)) return;
   make_folders(path.parent_path());
-  fs::create_directory(path, error);
-  if (error) fail<InputError>("cannot make the folder {}: {}", path.string(), error.message());
+  make_folder(path);
   File::open(path.parent_path()).sync();
 }
 
@@ -62,7 +67,7 @@ fs::path begin_folder(const fs::path& target, std::string_view identity) {
   fs::path unfinished = hidden_beside(target, fmt::format("{}{}", kUnfinished, identity));
   make_folders(unfinished.parent_path());
   sweep_leftovers(unfinished.parent_path(), tidy(target).filename().string() + std::string(kUnfinished));
-  make_folders(unfinished);
+  make_folder(unfinished);
   return unfinished;
 }
 
@@ -109,10 +114,9 @@ std::vector<Index> numbered_steps(const fs::path& folder) {
   std::error_code absent;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, absent)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(kPrefix) && all_digits(name.substr(kPrefix.size())) &&
-        name.size() < kPrefix.size() + 19) {
-      steps.push_back(std::stoll(name.substr(kPrefix.size())));
-    }
+    const Index step = name.starts_with(kPrefix) ? std::strtoll(&name[kPrefix.size()], nullptr, 10) : -1;
+    if (step >= 0 && name == fmt::format("{}{}", kPrefix, step) && entry.is_directory(absent))
+      steps.push_back(step);
   }
   std::ranges::sort(steps);
   return steps;

@@ -11,8 +11,7 @@ namespace fs = std::filesystem;
 
 constexpr Index kUserBlock = 512;
 
-// The user block, which HDF5 skips, holds a checksum of the rest, so that damage is found before HDF5 parses
-// it.
+// The user block, which HDF5 skips, holds a checksum of the rest of the file.
 std::string user_block_for(const File& file) {
   std::string block =
       fmt::format("shardgrad manifest xxh3 {:016x}\n", hash_text(file.read_text(kUserBlock, file.size())));

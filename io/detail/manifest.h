@@ -54,8 +54,8 @@ struct Extent {
 struct PartEntry {
   std::string file;
   Index size = 0;
-  std::uint64_t frame_checksum =
-      0;  ///< of all bytes outside `extents`, which include the checksums and the identity
+  /// Of all bytes outside `extents`, which include the checksums and the identity.
+  std::uint64_t frame_checksum = 0;
   std::map<std::string, Extent> extents;
   std::map<std::string, std::vector<Range>> ranges;  ///< of each variable, in the order stored
 

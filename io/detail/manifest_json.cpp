@@ -4,6 +4,12 @@
 namespace shardgrad::detail {
 namespace {
 
+// JSON has no NaN or infinity, so these are text.
+Json encode(double number) { return std::isfinite(number) ? Json(number) : Json(fmt::format("{}", number)); }
+double decode_number(const Json& json) {
+  return json.is_string() ? std::stod(json.get<std::string>()) : json.get<double>();
+}
+
 Json encode(const PartEntry& part) {
   Json json{{"file", part.file},
             {"size", part.size},
@@ -48,10 +54,10 @@ Json encode(const VariableEntry& variable) {
             {"dtype", to_string(variable.dtype)},
             {"trainable", variable.trainable}};
   if (variable.dynamic()) json["key_type"] = to_string(variable.key_type);
-  if (!variable.default_row.empty()) json["default_row"] = variable.default_row;
+  for (const double value : variable.default_row) json["default_row"].push_back(encode(value));
   for (const SlotColumn& slot : variable.slots)
     json["slots"].push_back(
-        {{"name", bytes_to_json(slot.name)}, {"width", slot.width}, {"initial", slot.initial}});
+        {{"name", bytes_to_json(slot.name)}, {"width", slot.width}, {"initial", encode(slot.initial)}});
   if (!variable.usage.empty()) json["usage"] = variable.usage;
   if (variable.sketch) json["sketch"] = true;
   return json;
@@ -66,13 +72,11 @@ VariableEntry decode_variable(const Json& json) {
                          .trainable = json.at("trainable"),
                          .usage = json.value("usage", ""),
                          .sketch = json.value("sketch", false)};
-  // JSON has no NaN or infinity, and holds null for them.
-  const auto number = [](const Json& value) { return value.is_null() ? NAN : value.get<double>(); };
   for (const Json& value : json.value("default_row", Json::array()))
-    variable.default_row.push_back(number(value));
+    variable.default_row.push_back(decode_number(value));
   for (const Json& slot : json.value("slots", Json::array()))
     variable.slots.push_back(
-        {bytes_from_json(slot.at("name")), slot.at("width"), number(slot.at("initial"))});
+        {bytes_from_json(slot.at("name")), slot.at("width"), decode_number(slot.at("initial"))});
   return variable;
 }
 

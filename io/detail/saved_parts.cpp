@@ -23,14 +23,15 @@ void read_together(const Communicator& communicator, const std::function<void()>
 class RowLoader {
  public:
   RowLoader(const std::filesystem::path& folder, const PartEntry& part, const VariableEntry& saved,
-            Table& table, bool training_state)
+            Table& table, bool training_state, bool with_usage)
       : folder_(&folder),
         part_(&part),
         saved_(&saved),
         table_(&table),
         datasets_(saved.row_datasets()),
         columns_(1 + (training_state ? saved.slots.size() : 0)),
-        training_state_(training_state) {}
+        training_state_(training_state),
+        with_usage_(with_usage) {}
 
   void load_fixed(const std::vector<Range>& stored) {
     const std::vector<Range> wanted = table_->local_ranges();
@@ -75,15 +76,13 @@ class RowLoader {
   }
 
   void load_rows(Index first, Index count, Index first_id) {
-    const bool with_usage = training_state_ && !saved_->usage.empty() &&
-                            saved_->usage == usage_kind(static_cast<DynamicTable&>(*table_));
     for (Index done = 0, step = piece_rows_of(*table_); done < count; done += step) {
       const Index rows = std::min(step, count - done);
       Piece piece{.ids = saved_->dynamic() ? read(datasets_[1 + saved_->slots.size()], first + done, rows)
                                            : consecutive_ids(first_id + done, rows)};
       for (std::size_t c = 0; c < columns_; ++c)
         piece.columns.push_back(read(datasets_[c], first + done, rows));
-      if (with_usage) piece.usage = read(datasets_.back(), first + done, rows);
+      if (with_usage_) piece.usage = read(datasets_.back(), first + done, rows);
       table_->load(piece);
     }
   }
@@ -94,7 +93,7 @@ class RowLoader {
   Table* table_;
   std::vector<DatasetEntry> datasets_;
   std::size_t columns_;
-  bool training_state_;
+  bool training_state_, with_usage_;
   std::optional<PartReader> reader_;
 };
 
@@ -135,13 +134,17 @@ SavedParts::SavedParts(const std::filesystem::path& folder, Communicator communi
 }
 
 void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_state) const {
+  // The step of a row's last use means nothing in a store that is at another step.
+  const bool with_usage = training_state && !saved.usage.empty() &&
+                          saved.usage == usage_kind(static_cast<DynamicTable&>(table)) &&
+                          (saved.usage != "step" || table.about.context->step == manifest_.step);
   read_together(table.communicator(), [&] {
     table.reset();
     for (std::size_t s = 0; training_state && s < saved.slots.size(); ++s) table.ensure_slot(saved.slots[s]);
     for (const PartEntry& part : manifest_.parts) {
       const auto ranges = part.ranges.find(saved.name);
       if (ranges == part.ranges.end()) continue;
-      RowLoader loader(folder_, part, saved, table, training_state);
+      RowLoader loader(folder_, part, saved, table, training_state, with_usage);
       if (saved.dynamic()) {
         loader.load_dynamic(ranges->second);
       } else {

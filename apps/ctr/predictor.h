@@ -17,8 +17,7 @@ class Predictor {
   Predictor& operator=(Predictor&&) noexcept;
   ~Predictor();
 
-  /// Each row has the text of one cell for each of `columns`, which are matched by name; the label may be
-  /// absent.
+  /// Each row has one cell's text for each of `columns`, which match by name. The label may be absent.
   std::vector<float> score(const std::vector<std::string>& columns,
                            const std::vector<std::vector<std::string>>& rows);
   /// For a model trained on libsvm or libffm: lines of that format.

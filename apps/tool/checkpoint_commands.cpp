@@ -45,10 +45,16 @@ int verify(const Call& call) {
   std::set<std::filesystem::path> folders{model_in(path)};
   for (const Index step : numbered_steps(std::filesystem::path(path) / "checkpoints"))
     folders.insert(std::filesystem::path(path) / "checkpoints" / fmt::format("step-{}", step));
+  std::vector<std::string> faults;
   for (const std::filesystem::path& folder : folders) {
-    Checkpoint(folder, call.world).verify();
-    if (call.speaks()) fmt::print("{} is sound\n", folder.string());
+    try {
+      Checkpoint(folder, call.world).verify();
+      if (call.speaks()) fmt::print("{} is sound\n", folder.string());
+    } catch (const DamagedCheckpoint& damage) {
+      faults.emplace_back(damage.what());
+    }
   }
+  if (!faults.empty()) throw DamagedCheckpoint(joined(faults, "\n  "));
   return 0;
 }
 

@@ -173,6 +173,7 @@ int embeddings(const Call& call) {
   LayoutHints hints = schema.hints();
   hints.names.push_back(column.empty() ? field : column);
   const Dataset data(call.world, input, layout.applied_to(hints));
+  require_apart(output, data, call.world);
   TokenList list(schema, spec, hints.names.back());
   call.world.together([&] {
     if (call.speaks()) list.add(data);

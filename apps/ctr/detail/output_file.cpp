@@ -41,4 +41,14 @@ void OutputFile::finish() {
     failed();
 }
 
+void require_apart(const std::string& output, const shardgrad::detail::Dataset& input,
+                   const Communicator& world) {
+  world.together([&] {
+    for (const auto& source : input.files()) {
+      if (std::error_code absent; std::filesystem::equivalent(source.path, output, absent))
+        fail<InputError>("--output would replace the input {}", source.path);
+    }
+  });
+}
+
 }  // namespace shardgrad::ctr::detail

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "shardgrad/io/detail/dataset.h"
+
 namespace shardgrad::ctr::detail {
 
 /// A program's results, on stdout if the path is empty or "-". A regular file appears only once it is whole.
@@ -23,5 +25,9 @@ class OutputFile {
   std::string path_, unfinished_;
   std::FILE* stream_ = stdout;
 };
+
+/// A collective that throws if `output` is one of the files of `input`, under any name.
+void require_apart(const std::string& output, const shardgrad::detail::Dataset& input,
+                   const Communicator& world);
 
 }  // namespace shardgrad::ctr::detail

@@ -88,12 +88,8 @@ int predict(const ModelType& type, const std::vector<std::string>& arguments, co
       if (world.rank() == 0) work(output ? *output : output.emplace(flags.output));
     });
   };
+  require_apart(flags.output, data, world);
   on_output([&](OutputFile& file) {
-    for (const SourceFile& source : data.files()) {
-      std::error_code absent;
-      if (std::filesystem::equivalent(source.path, flags.output, absent))
-        fail<InputError>("--output would replace the input {}", source.path);
-    }
     if (!flags.copy.empty()) file.write(csv_header(flags.copy, network));
   });
   Scoreboard board(network);

@@ -5,6 +5,7 @@
 #include "shardgrad/core/detail/kernels/target.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/detail/folders.h"
+#include "shardgrad/io/detail/saved_parts.h"
 #include "shardgrad/io/detail/text.h"
 
 namespace shardgrad::ctr::detail {
@@ -33,6 +34,16 @@ void adopt_encodings(const DataSchema& earlier, const ColumnOptions& options, Da
   }
 }
 
+CarriedVectors vectors_in(const Checkpoint& warm, const std::vector<std::string>& only) {
+  constexpr std::string_view kScope = "pretrained/";
+  CarriedVectors carried;
+  for (const SavedVariable& saved : warm.variables()) {
+    if (saved.name.starts_with(kScope) && is_selected(only, saved.name))
+      carried[saved.name.substr(kScope.size())] = saved.shape;
+  }
+  return carried;
+}
+
 // The checkpoint behind a run's model: the best one if it stopped early, and else the newest.
 Checkpoint checkpoint_to_continue(const fs::path& path, const Communicator& world) {
   const std::vector<Index> steps = world.all_gather(numbered_steps(path / "checkpoints"))[0];
@@ -47,6 +58,9 @@ Checkpoint checkpoint_to_continue(const fs::path& path, const Communicator& worl
         "--warm-start",
         path.string());
   }
+  if (!steps.empty() && !fs::exists(path / "summary.json"))
+    warn(fmt::format("--continue-from: the run in {} stopped at step {} before it had finished",
+                     path.string(), newest.step()));
   const Index best = RunState::from(saved).best_step;
   const bool stopped_early = !saved.contains("flag/epochs") && !saved.contains("flag/steps");
   return stopped_early && std::ranges::count(steps, best) > 0 ? at(best) : newest;
@@ -91,16 +105,14 @@ class Setup {
     world_.together([&] { run.card.schema = infer_schema(*run.train, options); });
     adopt_encodings(earlier.schema, options, run.card.schema);
     open_eval();
-    // A full warm start brings the pretrained vectors along, as they have been trained since.
-    const bool reads_vectors = !warm || !flags_->warm_start_only.empty();
-    run.card.widths = reads_vectors ? read_vector_widths(*flags_, world_) : earlier.widths;
+    const CarriedVectors carried = warm ? vectors_in(*warm, flags_->warm_start_only) : CarriedVectors();
+    run.card.widths = read_vector_widths(*flags_, carried, world_);
     build();
-    if (reads_vectors) run.state.frozen_keys = load_pretrained(*flags_, *run.network, *run.train, true);
-    for (const SavedVariable& saved : reads_vectors ? std::vector<SavedVariable>() : warm->variables())
-      run.state.frozen_keys += saved.dynamic && !saved.trainable ? saved.shape[0] : 0;
+    // Frozen vectors come first, since the limits of the other tables depend on their number.
+    run.state.frozen_keys = load_pretrained(*flags_, carried, *run.network, *run.train, true);
     limit_growth(*flags_, *run.network, run.state.frozen_keys);
-    if (reads_vectors) load_pretrained(*flags_, *run.network, *run.train, false);
-    if (warm) warm_up_from(*warm);
+    load_pretrained(*flags_, carried, *run.network, *run.train, false);
+    if (warm) warm_up_from(*warm, earlier.schema);
   }
 
   Index has_fma() const { return world_.min(target_has_fma() ? 1 : 0); }
@@ -134,11 +146,20 @@ class Setup {
     checkpoint.restore(run.network->store());
   }
 
-  void warm_up_from(const Checkpoint& warm) const {
+  void warm_up_from(const Checkpoint& warm, const DataSchema& earlier) const {
     try {
       const auto report =
           warm.restore(run.network->store(), {.only = flags_->warm_start_only, .training_state = false});
       if (world_.rank() == 0) fmt::print(stderr, "warm start: took {}\n", joined(report->matched, ", "));
+      const Inputs before(earlier), now(run.card.schema);
+      const auto is_dense = [&](const std::string& name) {
+        return run.network->store().get(name).is_replicated();
+      };
+      if (std::tie(before.dense, before.fields, before.lists) != std::tie(now.dense, now.fields, now.lists) &&
+          std::ranges::any_of(report->matched, is_dense))
+        warn(
+            "--warm-start: the columns differ from the earlier run's, so dense weights may now meet other "
+            "inputs; --warm-start-only '*/table' takes only the tables");
     } catch (const DamagedCheckpoint&) {
       throw;
     } catch (const InputError& error) {

@@ -4,15 +4,14 @@
 
 namespace shardgrad::ctr::detail {
 
-/// What a checkpoint holds of a run beside its variables and flags. With the step, it fixes the data
-/// position.
+/// What a checkpoint holds of a run beside its variables and flags.
 struct RunState {
-  Index first_step = 0;  ///< the store's step when the run began
+  Index first_step = 0;  ///< the store's step when the run began, from which the data position counts
   Index examples = 0;
   Index skipped_rows = 0;
   double seconds = 0;
-  double epoch_loss = 0,
-         window_loss = 0;  ///< sums over the epoch in hand, and since the last line of metrics
+  /// Sums over the epoch in hand, and since the last line of metrics.
+  double epoch_loss = 0, window_loss = 0;
   Index epoch_rows = 0, window_rows = 0;
   double best_loss = HUGE_VAL;
   Index best_step = -1;

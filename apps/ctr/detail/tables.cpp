@@ -65,17 +65,20 @@ std::vector<DynamicTable*> dynamic_tables(const VariableStore& store) {
 
 }  // namespace
 
-VectorWidths read_vector_widths(const TrainFlags& flags, const Communicator& communicator) {
+VectorWidths read_vector_widths(const TrainFlags& flags, const CarriedVectors& carried,
+                                const Communicator& communicator) {
   VectorWidths widths;
   for (const VectorFile& file : vector_files(flags)) {
-    if (!widths.emplace(file.field, vector_width(file.path, file.options, communicator)).second) {
+    if (widths.contains(file.field))
       fail<InputError>("--init-embedding names field {} twice", quote(file.field));
-    }
+    widths[file.field] = carried.contains(file.field) ? carried.at(file.field)[1]
+                                                      : vector_width(file.path, file.options, communicator);
   }
   return widths;
 }
 
-Index load_pretrained(const TrainFlags& flags, const Network& network, const Dataset& data, bool frozen) {
+Index load_pretrained(const TrainFlags& flags, const CarriedVectors& carried, const Network& network,
+                      const Dataset& data, bool frozen) {
   const Features& features = network.features();
   const Communicator& communicator = network.store().communicator();
   Index keys = 0;
@@ -83,6 +86,10 @@ Index load_pretrained(const TrainFlags& flags, const Network& network, const Dat
     const Field field = features.field(file.field, "--init-embedding");
     const Pretrained& vectors = features.pretrained.at(field.name);
     if (vectors.frozen != frozen || !vectors.table) continue;
+    if (carried.contains(file.field)) {
+      keys += carried.at(file.field)[0];
+      continue;
+    }
     file.options.key = [&](std::string_view token) { return feature_key(field.name, token); };
     const Index count = load_vectors(*vectors.table, file.path, file.options);
     keys += vectors.table->size();

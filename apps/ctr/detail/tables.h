@@ -7,15 +7,19 @@
 
 namespace shardgrad::ctr::detail {
 
-/// From the files of --init-embedding.
-VectorWidths read_vector_widths(const TrainFlags& flags, const Communicator& communicator);
+/// The shapes, by field, of pretrained tables that a warm start brings along; their files are not read.
+using CarriedVectors = std::map<std::string, Shape>;
+
+/// Of the fields of --init-embedding.
+VectorWidths read_vector_widths(const TrainFlags& flags, const CarriedVectors& carried,
+                                const Communicator& communicator);
 
 /// Loads those of frozen fields, or of the others, and reports the share of the data's ids that they cover.
-/// Returns the number of keys loaded.
-Index load_pretrained(const TrainFlags& flags, const Network& network, const Dataset& data, bool frozen);
+/// Returns the number of their keys.
+Index load_pretrained(const TrainFlags& flags, const CarriedVectors& carried, const Network& network,
+                      const Dataset& data, bool frozen);
 
-/// Gives the tables that grow their shares of --max-keys and --table-memory, by their numbers of fields. It
-/// empties them.
+/// Empties the tables that grow, and shares --max-keys and --table-memory out by their numbers of fields.
 void limit_growth(const TrainFlags& flags, const Network& network, Index frozen_keys);
 
 struct TableTotals {

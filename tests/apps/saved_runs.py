@@ -1,0 +1,53 @@
+"""What the tests of checkpoints and saved models share."""
+
+import json
+import subprocess
+
+from programs import ProgramTest, command, make_clicks
+
+SMALL = [
+    "--dim", 4, "--hidden", 8, "--batch-size", 128, "--block-size", 16, "--optimizer", "adam", "--lr", 0.03]
+
+
+def logged(run_folder):
+    """The lines of metrics.jsonl, without what depends on the machine."""
+    lines = [json.loads(line) for line in (run_folder / "metrics.jsonl").read_text().splitlines()]
+    return [repeatable(line) for line in lines]
+
+
+def repeatable(figures):
+    return {name: value for name, value in figures.items() if "second" not in name and "memory" not in name}
+
+
+def saved_steps(run_folder):
+    return sorted(int(path.name.removeprefix("step-")) for path in run_folder.glob("checkpoints/step-*"))
+
+
+def last_part(checkpoint):
+    return max(checkpoint.glob("part-*.h5"))
+
+
+def flip_byte(path, offset):
+    content = bytearray(path.read_bytes())
+    content[offset] ^= 0x10
+    path.write_bytes(content)
+
+
+class SavedRunTest(ProgramTest):
+    """Gives each test a click log of 12 batches, flags that train on it, and a place for the run."""
+    def setUp(self):
+        super().setUp()
+        self.clicks = make_clicks(self.folder / "clicks.csv", 1536)
+        self.flags = ["--train", self.clicks, *SMALL]
+        self.out = self.folder / "run"
+
+    def start_endless_run(self, *flags, ranks=1):
+        """Returns the process once it has logged a step."""
+        words = command("train_ctr", *self.flags, *flags, "--out", self.out, "--steps", 10**9, ranks=ranks)
+        process = self.enterContext(
+            subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
+        self.addCleanup(process.terminate)
+        for line in process.stderr:
+            if line.startswith("step "):
+                return process
+        self.fail(f"the run ended with {process.wait()}")

@@ -1,0 +1,137 @@
+"""A resumed run is the same run."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import unittest
+
+import h5py
+
+from programs import BUILD, ROOT, make_clicks, read_variables, run, train
+from saved_runs import SavedRunTest, logged, repeatable, saved_steps
+
+
+class Resume(SavedRunTest):
+    def assert_same_run(self, first, second):
+        summaries = [repeatable(json.loads((each / "summary.json").read_text())) for each in (first, second)]
+        self.assertEqual(*summaries)
+        self.assertEqual(logged(first), logged(second))
+        self.assert_same_bits(first / "model", second / "model")
+        self.assert_same_bits(first / summaries[0]["checkpoint"], second / summaries[0]["checkpoint"])
+
+    def test_ten_steps_on_four_ranks_and_ten_on_three_equal_twenty_on_one(self):
+        held_out = make_clicks(self.folder / "eval.csv", 300, "--seed", 2)
+        for name, tables in {"dynamic": [], "sharded": ["--tables", "sharded", "--rows", 999]}.items():
+            with self.subTest(name):
+                flags = [
+                    *self.flags, *tables, "--dropout", 0.1, "--eval", held_out, "--eval-every", 6,
+                    "--log-every", 4]
+                whole, broken = self.folder / f"whole-{name}", self.folder / f"broken-{name}"
+                train(*flags, "--out", whole, "--steps", 20)
+                train(*flags, "--out", broken, "--steps", 10, ranks=4)
+                train(*flags, "--out", broken, "--steps", 20, "--resume", "--partitions", 5, ranks=3)
+                self.assertEqual([line["step"] for line in logged(broken)], [4, 6, 8, 12, 16, 18, 20])
+                self.assert_same_run(whole, broken)
+
+                moved = shutil.move(broken / "checkpoints/step-20", self.folder / f"100% {name}")
+                with h5py.File(moved / "manifest.h5") as manifest:
+                    self.assertEqual((manifest.attrs["format_version"], manifest.attrs["step"]), (1, 20))
+                arrays = read_variables(moved)
+                self.assertTrue(arrays["embedding/table/values"].all())
+                self.assertEqual(arrays["embedding/table/slots/v"].shape,
+                                 arrays["embedding/table/values"].shape)
+                self.assert_same_bits(moved, whole / "checkpoints/step-20")
+
+    def test_early_stopping_goes_on_from_any_checkpoint(self):
+        flags = [*self.flags, "--patience", 3, "--eval-every", 2, "--checkpoint-every", 1]
+        summary = train(*flags, "--out", self.out, "--keep", 1000)
+        best, last = summary["best_step"], summary["steps"]
+        self.assertLess(best, last - 2)
+        run("shardgrad", "diff", self.out, self.out / f"checkpoints/step-{best}", status=0)
+        for step, ranks in [(1, 1), (best - 1, 1), (best, 1), (best + 3, 2), (last, 1)]:
+            with self.subTest(step):
+                # As a kill leaves it: the logs are ahead of the newest checkpoint.
+                cut = shutil.copytree(self.out, self.folder / f"cut-{step}")
+                for path in [
+                        cut / "model", *(cut / f"checkpoints/step-{n}" for n in range(step + 1, last + 1))]:
+                    shutil.rmtree(path)
+                (cut / "summary.json").unlink()
+                train(*flags, "--out", cut, "--resume", "--keep", 1, ranks=ranks)
+                self.assert_same_run(self.out, cut)
+                if step < last:
+                    self.assertEqual(saved_steps(cut), [best, last])
+
+    def test_admission_and_eviction_go_on_across_rank_counts(self):
+        policies = {
+            "age": ["--min-count", 2, "--ttl-steps",
+                    3], "recent": ["--max-keys", 900, "--table-memory", "20K"], "frequent":
+            ["--max-keys", 900, "--eviction", "least_frequent"]}
+        for name, policy in policies.items():
+            with self.subTest(name):
+                whole, broken = self.folder / f"whole-{name}", self.folder / f"broken-{name}"
+                self.assertGreater(
+                    train(*self.flags, *policy, "--out", whole, "--steps", 20)["keys_evicted"], 0)
+                train(*self.flags, *policy, "--out", broken, "--steps", 9, ranks=2 if name == "age" else 1)
+                train("--out", broken, "--steps", 20, "--resume", ranks=3)
+                self.assert_same_run(whole, broken)
+
+    def test_a_change_that_would_alter_the_run_is_named(self):
+        train(*self.flags, "--out", self.out, "--steps", 3)
+        before = read_variables(self.out / "model")
+        altered = self.folder / "altered.csv"
+        altered.write_text(self.clicks.read_text().replace("\n0,", "\n1,", 1))
+        changes = [(["--lr", 0.5], ["--lr", 0.5, 0.03]), (["--seed", 4], ["--seed"]),
+                   (["--model", "fm"], ["deepfm"]), (["--no-shuffle"], ["--no-shuffle"]),
+                   (["--ignore", "user"], ["--ignore"]), (["--train", altered], [altered, "--continue-from"]),
+                   (["--train", self.clicks, altered], ["2 files"])]
+        for change, words in changes:
+            self.assert_refused("train_ctr", "--out", self.out, "--resume", "--steps", 6, *change,
+                                words=words)
+        self.assert_refused("train_ctr", *self.flags, "--out", self.out, words=["--resume"], ranks=2)
+        self.assert_refused("train_ctr", *self.flags, "--resume", words=["--out"])
+        self.assertEqual(saved_steps(self.out), [3])
+        self.assertEqual(before["embedding/table/values"].tobytes(),
+                         read_variables(self.out / "model")["embedding/table/values"].tobytes())
+
+    def test_the_data_may_move_and_the_schedule_keeps_its_length(self):
+        flags = [*self.flags, "--schedule", "cosine"]
+        train(*flags, "--out", self.out, "--resume", "--epochs", 1)
+        whole = train(*flags, "--schedule-steps", 12, "--steps", 15)
+        moved = self.clicks.rename(self.folder / "moved.csv")
+        resumed = train("--train", moved, "--out", self.out, "--resume", "--steps", 15, "--threads", 1)
+        self.assertEqual((resumed["steps"], resumed["model_digest"]), (15, whole["model_digest"]))
+
+    def test_resuming_a_finished_run_changes_nothing(self):
+        flags = [
+            *self.flags, "--steps", 7, "--holdout", 0.2, "--log-every", 3, "--checkpoint-every", 2, "--keep",
+            3]
+        train(*flags, "--out", self.out)
+        self.assertEqual(saved_steps(self.out), [4, 6, 7])
+        again = shutil.copytree(self.out, self.folder / "again")
+        train(*flags, "--out", again, "--resume")
+        self.assert_same_run(self.out, again)
+
+    def test_a_stop_signal_saves_and_gives_status_75(self):
+        for number, ranks in [(signal.SIGUSR1, 3), (signal.SIGTERM, 1), (signal.SIGINT, 1)]:
+            before = saved_steps(self.out) or [0]
+            process = self.start_endless_run("--resume", "--log-every", 2, ranks=ranks)
+            process.send_signal(number)
+            stderr = process.communicate(timeout=120)[1]
+            self.assertEqual(process.returncode, 75, stderr)
+            self.assertIn(f"stopped on request at step {saved_steps(self.out)[-1]};", stderr)
+            self.assertGreater(saved_steps(self.out)[-1], before[-1])
+        flags = [*self.flags, "--log-every", 2, "--steps", saved_steps(self.out)[-1] + 3]
+        train(*flags, "--out", self.out, "--resume")
+        train(*flags, "--out", self.folder / "whole")
+        self.assert_same_run(self.folder / "whole", self.out)
+
+    def test_a_run_survives_being_killed(self):
+        done = subprocess.run([sys.executable, ROOT / "scripts/kill-test", "--build", BUILD, "--kills", "6"],
+                              capture_output=True, text=True, timeout=400)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -6,13 +6,25 @@
 namespace shardgrad::detail {
 namespace {
 
+constexpr int kSmallIndices = 1000;
+
+// The number that up to three digits without leading zeros spell, or -1.
+int small_index(std::string_view text) {
+  if (text.size() > 3 || !all_digits(text) || (text.size() > 1 && text[0] == '0')) return -1;
+  int number = 0;
+  for (const char digit : text) number = 10 * number + (digit - '0');
+  return number;
+}
+
 std::vector<int> by_position(const DataSchema& schema, const Layout& layout, const std::string& path,
                              bool targets_optional) {
   const Index columns = std::ssize(schema.columns);
   const int label = schema.targets.empty() ? -1 : schema.find(schema.targets.front().column);
+  const bool ends_in_separator =
+      layout.format == Format::criteo && layout.width == kCriteoColumns + 1 && columns == kCriteoColumns;
   const bool without_label = targets_optional && layout.width == columns - 1;
   const bool without_targets = targets_optional && layout.width == columns - std::ssize(schema.targets);
-  if (layout.width != columns && !without_label && !without_targets) {
+  if (layout.width != columns && !ends_in_separator && !without_label && !without_targets) {
     fail<InputError>("{} has no header and {} columns, but the training data has {}", path, layout.width,
                      columns);
   }
@@ -21,6 +33,7 @@ std::vector<int> by_position(const DataSchema& schema, const Layout& layout, con
     if (!(without_label && c == label) && !(without_targets && schema.columns[c].role == Role::target))
       cells.push_back(c);
   }
+  if (ends_in_separator) cells.push_back(-1);
   return cells;
 }
 
@@ -56,7 +69,7 @@ std::vector<std::string> cell_names(const DataSchema& schema, const Layout& layo
                                     const std::vector<int>& binding) {
   std::vector<std::string> names = layout.names;
   for (std::size_t cell = names.size(); cell < binding.size(); ++cell)
-    names.push_back(schema.columns[binding[cell]].name);
+    names.push_back(binding[cell] < 0 ? "" : schema.columns[binding[cell]].name);
   return names;
 }
 
@@ -70,12 +83,21 @@ int require_cell(const std::vector<std::string>& names, const std::string& name,
 }
 
 SparseBinding::SparseBinding(const DataSchema& schema)
-    : mode_(schema.sparse_mode), other_(static_cast<int>(schema.columns.size()) - 1) {
-  for (int c = 1; is_sparse(schema.format) && c < other_; ++c) columns_.emplace(schema.columns[c].name, c);
+    : mode_(schema.sparse_mode),
+      other_(static_cast<int>(schema.columns.size()) - 1),
+      numbered_(kSmallIndices, other_) {
+  for (int c = 1; is_sparse(schema.format) && c < other_; ++c) {
+    const std::string& name = schema.columns[c].name;
+    columns_.emplace(name, c);
+    if (const int number = small_index(std::string_view(name).substr(1)); number >= 0) numbered_[number] = c;
+  }
 }
 
 int SparseBinding::column_of(const SparseEntry& entry, std::size_t position) const {
   if (mode_ == SparseMode::bag) return other_;
+  if (mode_ == SparseMode::positions) return static_cast<int>(std::min<std::size_t>(position + 1, other_));
+  if (const int number = small_index(mode_ == SparseMode::fields ? entry.field : entry.index); number >= 0)
+    return numbered_[number];
   const auto found = columns_.find(name_of(mode_, entry, position));
   return found == columns_.end() ? other_ : found->second;
 }

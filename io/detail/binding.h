@@ -32,6 +32,7 @@ class SparseBinding {
   SparseMode mode_;
   std::unordered_map<std::string, int> columns_;
   int other_;
+  std::vector<int> numbered_;  // a short cut to the columns f0 to f999
 };
 
 }  // namespace shardgrad::detail

@@ -4,6 +4,7 @@
 
 #include "shardgrad/core/detail/hash.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/log.h"
 #include "shardgrad/io/detail/text.h"
 
 namespace shardgrad::detail {
@@ -13,7 +14,7 @@ namespace {
 constexpr Index kCellsPerSlip = 20;
 constexpr std::size_t kMostExactDigits = 15;
 
-// As 1,234.5, 1'234, $12, 12 €, 45% or (12).
+// As 1,234.5, 1'234, $12, 12 €, 45%, (12) or 12-.
 bool is_decorated_number(std::string_view cell) {
   std::string bare(cell);
   for (const std::string_view mark : {"\xE2\x82\xAC", "\xC2\xA3", "\xC2\xA5", "\xE2\x88\x92", "$", "%"}) {
@@ -21,7 +22,10 @@ bool is_decorated_number(std::string_view cell) {
   }
   std::string_view rest = trim(bare);
   if (rest.starts_with('(') && rest.ends_with(')')) rest = rest.substr(1, rest.size() - 2);
-  if (rest.starts_with('-')) rest.remove_prefix(1);
+  if (rest.starts_with('-'))
+    rest.remove_prefix(1);
+  else if (rest.ends_with('-'))
+    rest.remove_suffix(1);
   const auto take_digits = [&] {
     const std::size_t count = std::min(rest.find_first_not_of("0123456789"), rest.size());
     rest.remove_prefix(count);
@@ -67,6 +71,7 @@ Index ColumnSurvey::Kind::distinct() {
 }
 
 void ColumnSurvey::add(std::string_view cell, bool decimal_comma) {
+  ++rows_;
   if (is_missing(cell)) return;
   const std::optional<double> number = parse_number(cell, decimal_comma);
   if (!number) return (is_decorated_number(cell) ? decorated_ : texts_).add(cell);
@@ -76,8 +81,12 @@ void ColumnSurvey::add(std::string_view cell, bool decimal_comma) {
   const std::size_t mark = cell.find_first_of(".,");
   if (mark != std::string_view::npos && has_three_decimals(cell, mark)) {
     three_decimals_.add(cell);
-  } else if (mark != std::string_view::npos && !whole && decimal_comma) {
-    ++(cell[mark] == '.' ? clear_points_ : clear_commas_);
+  } else if (mark == std::string_view::npos && std::abs(*number) < 1000) {
+    below_thousand_ += *number != 0 ? 1 : 0;
+  } else {
+    ++ungrouped_;
+    if (mark != std::string_view::npos && !whole && decimal_comma)
+      ++(cell[mark] == '.' ? clear_points_ : clear_commas_);
   }
   if (whole) {
     id_like_ += whole->size() > kMostExactDigits || (whole->size() > 1 && whole->front() == '0') ? 1 : 0;
@@ -87,35 +96,46 @@ void ColumnSurvey::add(std::string_view cell, bool decimal_comma) {
   }
 }
 
-Role ColumnSurvey::infer_role(const std::string& name, Habits others) {
+Role ColumnSurvey::infer_role(const std::string& name) {
   const Index cells = numbers_.count() + decorated_.count() + texts_.count();
   const bool few_texts =
       texts_.count() * kCellsPerSlip <= cells &&
       (texts_.count() <= 1 || texts_.distinct() < numbers_.distinct() + decorated_.distinct());
+  if (!few_texts && fractions_ > 0 && 2 * numbers_.count() > cells) {
+    warn(
+        fmt::format("column {} holds numbers, but also much text such as {}, so it is read as categories; "
+                    "if it is an amount, leave those cells empty",
+                    quote(name), quote(texts_.example)));
+  }
   if (cells == 0 || !few_texts) return Role::categorical;
   if (decorated_.count() * kCellsPerSlip > cells) {
     fail<InputError>(
-        "column {} holds numbers such as {}, with a comma, a thousands separator or a unit, which could mean "
-        "several "
-        "things; write them plainly (1234.5), or pass --categorical or --multi for that column",
+        "column {} holds numbers such as {}, with a comma, a thousands separator, a unit or an unusual sign; "
+        "write them plainly (-1234.5), or pass --categorical or --multi for that column",
         quote(name), quote(decorated_.example));
   }
-  if (three_decimals_.count() > 0 && clear_points_ + clear_commas_ == 0)
-    others = {others.decimal_points && !others.decimal_commas,
-              others.decimal_commas && !others.decimal_points};
-  else
-    others = habits();
-  if (three_decimals_.count() > 0 &&
-      (three_decimals_.example.find('.') == std::string::npos ? others.decimal_points
-                                                              : others.decimal_commas)) {
-    fail<InputError>(
-        "column {}: {} could be a fraction or thousands, since other numbers use the other decimal mark; "
-        "write numbers "
-        "without thousands separators, or pass --numeric for that column if it is a fraction",
-        quote(name), quote(three_decimals_.example));
-  }
-  if (fractions_ > 0) return Role::numeric;
+  // A few ids that a spreadsheet has turned into 1.2E+18 do not make the others amounts.
+  if (fractions_ * kCellsPerSlip > numbers_.distinct() && fractions_ >= id_like_) return Role::numeric;
   return id_like_ + bare_exponents_ > 0 ? Role::categorical : Role::whole;
+}
+
+void ColumnSurvey::require_clear_marks(const std::string& name, Habits others) const {
+  if (three_decimals_.count() == 0) return;
+  const Habits clear = clear_points_ + clear_commas_ > 0
+                           ? habits()
+                           : Habits{others.decimal_points && !others.decimal_commas,
+                                    others.decimal_commas && !others.decimal_points};
+  const bool other_mark =
+      three_decimals_.example.find('.') == std::string::npos ? clear.decimal_points : clear.decimal_commas;
+  // True fractions come with 0.123 or 1.25 as well, or else with no whole numbers.
+  const bool only_thousands = ungrouped_ == 0 && three_decimals_.count() > 1 && below_thousand_ > 1;
+  if (!other_mark && !only_thousands) return;
+  fail<InputError>(
+      "column {}: {} could be a fraction or thousands, since {}; "
+      "write numbers without thousands separators, or pass --numeric for that column if it is a fraction",
+      quote(name), quote(three_decimals_.example),
+      other_mark ? "other numbers use the other decimal mark"
+                 : "all numbers without three decimals are whole and below 1000");
 }
 
 void ColumnSurvey::fit(Column& column, Index rows) {
@@ -137,16 +157,16 @@ void ColumnSurvey::fit(Column& column, Index rows) {
   column.scale = deviation > 1e-12 ? static_cast<float>(1 / deviation) : 1;
 }
 
-bool ColumnSurvey::nearly_unique() {
-  const Index cells = numbers_.count() + decorated_.count() + texts_.count();
-  return cells >= kCellsPerSlip &&
-         100 * (numbers_.distinct() + decorated_.distinct() + texts_.distinct()) >= 98 * cells;
+bool ColumnSurvey::nearly_unique(Index rows) {
+  const Index repeats = rows_ - numbers_.distinct() - decorated_.distinct() - texts_.distinct();
+  // A sample shows a smaller share of repeats than the whole data has.
+  return rows_ >= kCellsPerSlip && 50 * repeats * rows <= rows_ * rows_;
 }
 
 void TargetSurvey::add(const TargetSpec& target, std::string_view cell, bool decimal_comma) {
-  constexpr std::size_t kMostKept = 1000;
+  constexpr std::size_t kMostKept = 1000, kMostBytes = 100;
   ++cells_;
-  if (values_.size() < kMostKept) ++values_[quote(cell)];
+  if (values_.size() < kMostKept) ++values_[std::string(cell.substr(0, kMostBytes))];
   const std::optional<float> label = target.parse(cell, decimal_comma);
   if (!label) {
     ++unreadable_;
@@ -158,13 +178,15 @@ void TargetSurvey::add(const TargetSpec& target, std::string_view cell, bool dec
   }
 }
 
-std::string TargetSurvey::values_seen() const {
+std::string TargetSurvey::values_seen(const TargetSpec* target) const {
   constexpr std::size_t kMostShown = 10;
   std::vector<std::pair<std::string, Index>> commonest(values_.begin(), values_.end());
+  if (target != nullptr)
+    std::erase_if(commonest, [&](const auto& seen) { return target->parse(seen.first, false) != 0.0F; });
   std::ranges::stable_sort(commonest, std::greater(), &std::pair<std::string, Index>::second);
   std::string text;
   for (std::size_t i = 0; i < std::min(commonest.size(), kMostShown); ++i)
-    text += (i == 0 ? "" : ", ") + commonest[i].first;
+    text += (i == 0 ? "" : ", ") + quote(commonest[i].first);
   return commonest.size() > kMostShown ? text + " and more" : text;
 }
 
@@ -179,7 +201,7 @@ void TargetSurvey::check(const TargetSpec& target) const {
           ? "that is not 1/0, 1/-1, true/false or yes/no. Name the positive values with --positive, or pass "
             "--label-threshold or --task regression"
       : target.positive.empty() ? "these must be numbers"
-                                : "too many are empty");
+                                : "too many are missing");
 }
 
 }  // namespace shardgrad::detail

@@ -13,17 +13,20 @@ class ColumnSurvey {
  public:
   void add(std::string_view cell, bool decimal_comma);
 
-  /// Numeric, whole or categorical. `others` tells how the other columns write fractions.
-  /// Throws where numbers are written in a way that could mean two things.
+  /// How fractions are written beyond doubt.
   struct Habits {
     bool decimal_points = false, decimal_commas = false;
   };
   Habits habits() const { return {clear_points_ > 0, clear_commas_ > 0}; }
-  Role infer_role(const std::string& name, Habits others);
+  /// Numeric, whole or categorical. Throws for numbers with units or thousands separators.
+  Role infer_role(const std::string& name);
+  /// Throws if an amount's 1.234 may stand for 1234. `others` are the habits of all columns.
+  void require_clear_marks(const std::string& name, Habits others) const;
 
   /// Sets the buckets and the standardisation of an amount, for data of `rows` rows.
   void fit(Column& column, Index rows);
-  bool nearly_unique();
+  /// Whether hardly a value would come twice in data of `rows` rows.
+  bool nearly_unique(Index rows);
 
  private:
   struct Kind {
@@ -39,7 +42,9 @@ class ColumnSurvey {
   Kind numbers_, texts_;
   Kind decorated_;       // numbers with thousands separators or units
   Kind three_decimals_;  // as 1.234 or 1,234, whose mark may separate thousands
-  Index fractions_ = 0, id_like_ = 0, bare_exponents_ = 0, clear_points_ = 0, clear_commas_ = 0;
+  Index rows_ = 0, fractions_ = 0, id_like_ = 0, bare_exponents_ = 0, clear_points_ = 0, clear_commas_ = 0;
+  Index below_thousand_ = 0;  // whole numbers from 1 to 999 without a mark
+  Index ungrouped_ = 0;       // numbers that no writer of thousands separators would write so
 };
 
 /// The sampled values of a target column.
@@ -52,7 +57,8 @@ class TargetSurvey {
   std::optional<float> only_class() const {
     return classes_.size() == 1 ? std::optional(classes_.begin()->first) : std::nullopt;
   }
-  std::string values_seen() const;
+  /// For a message, the commonest first; only the negative ones if `target` is given.
+  std::string values_seen(const TargetSpec* target = nullptr) const;
 
  private:
   std::map<std::string, Index> values_;

@@ -23,7 +23,10 @@ Dataset::Dataset(const Communicator& communicator, const std::vector<std::string
       const Layout layout = detect_layout(opened[i], paths[i], hints);
       const Index size = opened[i].size();
       if (layout.data_offset >= size) continue;
-      if (files_.empty()) hints.names.insert(hints.names.end(), layout.names.begin(), layout.names.end());
+      if (files_.empty()) {
+        hints.names.insert(hints.names.end(), layout.names.begin(), layout.names.end());
+        hints.width = layout.width;
+      }
       files_.push_back({paths[i], std::move(opened[i]), layout, size, std::exchange(bytes, bytes + size)});
     }
   });

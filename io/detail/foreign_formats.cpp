@@ -63,10 +63,16 @@ void refuse_foreign_bytes(const std::string& path, std::string_view head) {
   }
   if (head.starts_with("PAR1") && (binary || path.ends_with(".parquet")))
     refuse(path, kByMagic[0].name, kByMagic[0].remedy);
+  if (binary && head.size() > 262 && head.substr(257, 5) == "ustar")
+    refuse(path, "a tar archive", "unpack it with tar -xf");
   if (is_tfrecord(head) || (binary && path.find(".tfrecord") != std::string::npos)) {
     refuse(path, "TFRecord", "read it with tf.data.TFRecordDataset and write its features as CSV");
   }
-  if (binary) refuse(path, "binary data", "export it as CSV");
+  if (binary) {
+    const std::string_view before = head.substr(0, head.find('\0'));
+    refuse(path, fmt::format("binary data (line {} holds a NUL byte)", std::ranges::count(before, '\n') + 1),
+           "export it as CSV");
+  }
 }
 
 void refuse_foreign_lines(const std::string& path, const std::vector<std::string_view>& lines) {

@@ -65,22 +65,25 @@ void name_sparse_columns(const Dataset& data, DataSchema& schema) {
   for (const std::string& name : names)
     schema.columns.push_back({name, schema.sparse_mode == SparseMode::columns ? Role::numeric : Role::list});
   schema.columns.push_back(
-      {std::string(schema.sparse_mode == SparseMode::bag ? "features" : kOtherEntries), Role::list});
+      {std::string(schema.sparse_mode == SparseMode::bag ? kAllEntries : kOtherEntries), Role::list});
 }
 
 void name_delimited_columns(const SourceFile& source, DataSchema& schema) {
   const Layout& layout = source.layout;
   if (layout.width < 2) {
     fail<InputError>(
-        "{} fits no format: its lines have no comma, tab, semicolon or bar between a label and features, and "
+        "{} fits no format: no comma, tab, semicolon or bar cuts its lines into equally many cells, and they "
         "are not libsvm or libffm",
         source.path);
   }
-  if (schema.format == Format::criteo && layout.width != kCriteoColumns) {
+  // A separator may end Criteo's rows.
+  const Index width =
+      schema.format == Format::criteo && layout.width == kCriteoColumns + 1 ? kCriteoColumns : layout.width;
+  if (schema.format == Format::criteo && width != kCriteoColumns) {
     fail<InputError>("{} has {} columns, but Criteo's format has {}", source.path, layout.width,
                      kCriteoColumns);
   }
-  for (Index c = 0; c < layout.width; ++c) {
+  for (Index c = 0; c < width; ++c) {
     if (schema.format != Format::criteo) {
       schema.columns.push_back({schema.has_header ? layout.names[c] : fmt::format("c{}", c + 1)});
     } else if (c <= kCriteoNumeric) {
@@ -139,14 +142,15 @@ std::vector<bool> apply_options(const ColumnOptions& options, DataSchema& schema
   std::vector<bool> open(schema.columns.size());
   for (std::size_t c = 0; c < open.size(); ++c) {
     const Column& column = schema.columns[c];
-    open[c] = given_by[c].empty() && !column.name.empty() &&
+    // pandas writes its row numbers without a name, and calls them "Unnamed: 0" once it has read them back.
+    const bool unnamed = column.name.empty() || lower(column.name).starts_with("unnamed: ");
+    open[c] = given_by[c].empty() && !unnamed &&
               (schema.format == Format::csv || (is_sparse(schema.format) && column.role == Role::numeric));
   }
   return open;
 }
 
-// Splits records of any file into (column, cell) pairs. Those that do not split are left for training to
-// report.
+// Splits records into (column, cell) pairs. Those that do not split are left for training to report.
 class CellReader {
  public:
   using Visitor = std::function<void(int column, std::string_view cell, bool decimal_comma)>;
@@ -184,13 +188,13 @@ class CellReader {
   SparseRecord line_;
 };
 
-// A rare class can miss the sample, so all rows are searched before the data is refused.
-void require_both_classes(const Dataset& data, const DataSchema& schema, CellReader& reader,
-                          const TargetSpec& target, TargetSurvey& survey) {
+// A rare class can miss the sample, so all rows are searched. Returns what is wrong, or nothing.
+std::string find_both_classes(const Dataset& data, const DataSchema& schema, CellReader& reader,
+                              const TargetSpec& target, TargetSurvey& survey) {
   constexpr Index kStep = 4096;
   const int column = schema.find(target.column);
   RecordBuffer buffer;
-  for (Index first = 0; first < data.size() && survey.only_class(); first += kStep) {
+  for (Index first = 0; first < data.size() && (first == 0 || survey.only_class()); first += kStep) {
     const RecordRange range{first, std::min(first + kStep, data.size())};
     data.read({&range, 1}, buffer);
     for (const Record& record : buffer.records) {
@@ -199,16 +203,17 @@ void require_both_classes(const Dataset& data, const DataSchema& schema, CellRea
       });
     }
   }
-  if (const std::optional<float> only = survey.only_class()) {
-    fail<InputError>(
-        "the data holds one class only: every row is {}, with {} in the label column {}; check --label, "
-        "--positive and --label-threshold",
-        *only > 0 ? "positive" : "negative", survey.values_seen(), quote(target.column));
-  }
+  const std::optional<float> only = survey.only_class();
+  if (!only) return "";
+  return fmt::format(
+      "{} holds one class only: every row is {}, with {} in the label column {}; check --label, "
+      "--positive and --label-threshold",
+      data.files().size() == 1 ? data.files()[0].path : "the data", *only > 0 ? "positive" : "negative",
+      survey.values_seen(), quote(target.column));
 }
 
-void settle_columns(const Dataset& data, const std::vector<bool>& open, std::vector<ColumnSurvey>& surveys,
-                    DataSchema& schema) {
+void settle_columns(const Dataset& data, const ColumnOptions& options, const std::vector<bool>& open,
+                    std::vector<ColumnSurvey>& surveys, DataSchema& schema) {
   ColumnSurvey::Habits habits;
   for (const ColumnSurvey& survey : surveys) {
     habits = {habits.decimal_points || survey.habits().decimal_points,
@@ -216,8 +221,11 @@ void settle_columns(const Dataset& data, const std::vector<bool>& open, std::vec
   }
   for (std::size_t c = 0; c < surveys.size(); ++c) {
     Column& column = schema.columns[c];
-    if (open[c]) column.role = surveys[c].infer_role(column.name, habits);
-    if (open[c] && column.role != Role::numeric && surveys[c].nearly_unique()) {
+    if (open[c]) column.role = surveys[c].infer_role(column.name);
+    const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
+    if (column.is_amount() && std::ranges::none_of(options.numeric, names_it))
+      surveys[c].require_clear_marks(column.name, habits);
+    if (open[c] && column.role != Role::numeric && surveys[c].nearly_unique(data.size())) {
       warn(
           fmt::format("column {} has another value in nearly every row, so a model can only memorise it; "
                       "consider --ignore {}{}",
@@ -265,14 +273,28 @@ DataSchema infer_schema(const Dataset& data, const ColumnOptions& options) {
                    [&](const Record& record) { reader.read(record, survey); });
   for (std::size_t t = 0; t < targets.size(); ++t) {
     targets[t].check(schema.targets[t]);
-    if (data.size() > 1) require_both_classes(data, schema, reader, schema.targets[t], targets[t]);
-    targets[t].check(schema.targets[t]);
+    if (data.size() > 1 && targets[t].only_class()) {
+      const std::string problem = find_both_classes(data, schema, reader, schema.targets[t], targets[t]);
+      if (!problem.empty()) throw InputError(problem);
+      targets[t].check(schema.targets[t]);
+    }
+    if (!schema.targets[t].positive.empty())
+      schema.targets[t].negative = targets[t].values_seen(&schema.targets[t]);
   }
-  settle_columns(data, open, surveys, schema);
+  settle_columns(data, options, open, surveys, schema);
   if (const Inputs inputs(schema); inputs.dense.empty() && inputs.fields.empty() && inputs.lists.empty()) {
     fail<InputError>("{} has no column left to learn from", first.path);
   }
   return schema;
+}
+
+void warn_of_one_class(const Dataset& data, const DataSchema& schema) {
+  CellReader reader(data, schema);
+  for (const TargetSpec& target : schema.targets) {
+    TargetSurvey survey;
+    if (const std::string problem = find_both_classes(data, schema, reader, target, survey); !problem.empty())
+      warn(problem);
+  }
 }
 
 }  // namespace shardgrad::detail

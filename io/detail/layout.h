@@ -21,6 +21,7 @@ struct LayoutHints {
   std::optional<char> separator;
   std::optional<bool> header;
   std::vector<std::string> names;  ///< that a header would hold
+  Index width = 0;                 ///< that rows are expected to have
   bool keeps_empty_rows = false;
 };
 

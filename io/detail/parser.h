@@ -22,8 +22,8 @@ struct Examples {
   std::vector<Tensor> targets;  ///< each [size, 1]
   Tensor weights;  ///< [size, 1], if there is a weight column or targets are optional: 0 without a label
   Tensor groups;   ///< [size], if asked for
-  std::vector<std::string>
-      copies;               ///< for each example, the cells asked for as CSV, each followed by a comma
+  /// For each example, the cells asked for as CSV, each followed by a comma.
+  std::vector<std::string> copies;
   std::vector<BadRow> bad;  ///< left out of all the above
 };
 
@@ -52,12 +52,19 @@ class Parser {
     Inputs::Slots slots;
     std::uint64_t seed = 0;  // of its ids
     const Column* column = nullptr;
+    Index missing_key = 0;
+    std::vector<float> boundaries;   // filled up with infinity to a power of two
     std::vector<Index> bucket_keys;  // the last for a missing value
     std::vector<int> targets;
   };
+  struct CellPlan {
+    std::size_t cell;
+    const Plan* plan;
+  };
   struct FilePlan {
     Dialect dialect;
-    std::vector<const Plan*> cells;
+    std::size_t width = 0;
+    std::vector<CellPlan> ids, amounts, others;  // apart, so that the loops over them do not branch on roles
     int group = -1;
     std::vector<int> copies;
   };
@@ -69,7 +76,7 @@ class Parser {
   ParseOptions options_;
   Inputs inputs_;
   SparseBinding sparse_;
-  std::vector<Plan> plans_;  // by column, and one that ignores
+  std::vector<Plan> plans_;  // by column
   std::vector<FilePlan> files_;
 };
 

@@ -9,6 +9,7 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr Index kReadBytes = Index{256} << 10;
+constexpr std::uint32_t kBeforeFirst = UINT32_MAX;  // the end before a cell that starts at 0
 
 bool is_padding(char c, char separator) { return is_space(c) && c != separator; }
 
@@ -24,6 +25,22 @@ const char* closing_quote(const char* text, const char* end) {
     text = std::find(text, end, '"');
     if (end - text < 2 || text[1] != '"') return text;
   }
+}
+
+// Two stray quotes in one column, such as ditto marks, make one well-formed record of all rows between them.
+bool swallows_rows(std::string_view record, char separator, Index cells) {
+  // Fewer separators could be a text's own.
+  constexpr Index kLeastSwallowed = 6;
+  if (record.find('\n') == std::string_view::npos) return false;
+  Index lines = 0;
+  for (std::size_t start = 0; start < record.size();) {
+    const std::string_view line = record.substr(start, record.find('\n', start) - start);
+    start += line.size() + 1;
+    if (trim(line).empty()) continue;
+    if (std::ranges::count(line, separator) != cells - 1) return false;
+    ++lines;
+  }
+  return (lines - 1) * (cells - 1) >= kLeastSwallowed;
 }
 
 }  // namespace
@@ -54,6 +71,7 @@ const char* record_end(const char* begin, const char* end, bool complete, const 
 
 bool is_blank(std::string_view record, const Dialect& dialect) {
   constexpr char kDosEndOfFile = '\x1A';
+  if (!record.empty() && is_digit(record[0]) && record[0] != dialect.separator) return false;
   const char* first = std::find_if_not(record.begin(), record.end(), [&](char c) {
     return c == dialect.separator ? !dialect.keeps_empty_rows || dialect.sparse()
                                   : is_space(c) || c == kDosEndOfFile;
@@ -89,33 +107,32 @@ Index line_of(const File& file, Index offset) {
 
 void fail_too_long(const File& file, const std::string& path, Index offset) {
   fail<InputError>(
-      "{}, line {}: the line is longer than the limit of {} MiB; is this a text file with one example a "
-      "line?",
-      path, line_of(file, offset), kMostRecordBytes >> 20);
+      "{}, line {}: the line is longer than the limit of {} MiB; each example needs a line of its own", path,
+      line_of(file, offset), kMostRecordBytes >> 20);
 }
 
 const char* CellSplitter::split(std::string_view record, char separator) {
   if (record.ends_with('\r')) record.remove_suffix(1);
   record_ = record;
-  if (ends_.size() <= record.size() + kScanPadding) ends_.resize(record.size() + kScanPadding + 1);
-  const LineScan scan = find_separators(record, separator, ends_.data());
+  if (ends_.size() < record.size() + kScanPadding + 2)
+    ends_.resize(record.size() + kScanPadding + 2, kBeforeFirst);
+  const LineScan scan = find_separators(record, separator, ends_.data() + 1);
   if (!scan.plain) return split_quoted(separator);
-  ends_[scan.separators] = record.size();
-  cells_.resize(scan.separators + 1);
-  std::uint32_t start = 0;
-  for (Index i = 0; i <= scan.separators; start = ends_[i++] + 1)
-    cells_[i] = {record.data() + start, ends_[i] - start};
+  ends_[scan.separators + 1] = record.size();
+  cells_ = {record.data(), ends_.data(), static_cast<std::size_t>(scan.separators + 1)};
   return nullptr;
 }
 
 const char* CellSplitter::split_quoted(char separator) {
-  cells_.clear();
-  if (unescaped_.size() < record_.size() + kScanPadding) unescaped_.resize(record_.size() + kScanPadding);
-  char* spare = unescaped_.data();
+  if (record_.find('\0') != std::string_view::npos) return "the row holds a NUL byte, so the file is damaged";
+  if (clean_.size() < ends_.size()) clean_.resize(ends_.size());
+  clean_ends_.resize(ends_.size(), kBeforeFirst);
+  char* next = clean_.data();
   const char* end = record_.data() + record_.size();
   const auto skip_padding = [&](const char* at) {
     return std::find_if_not(at, end, [&](char c) { return is_padding(c, separator); });
   };
+  std::size_t count = 0;
   for (const char* at = record_.data();; ++at) {
     at = skip_padding(at);
     std::string_view cell;
@@ -126,25 +143,27 @@ const char* CellSplitter::split_quoted(char separator) {
       const char* closing = closing_quote(at + 1, end);
       if (closing == end) return "a quote is opened and never closed";
       // A line break in a cell reads the same whatever the file's line ends.
-      char* start = spare;
+      char* unescaped = next;
       for (++at; at < closing; at += *at == '"' ? 2 : 1) {
-        if (*at != '\r' || at[1] != '\n') *spare++ = *at;
+        if (*at != '\r' || at[1] != '\n') *unescaped++ = *at;
       }
-      cell = {start, spare};
+      cell = {next, unescaped};
       at = skip_padding(closing + 1);
       if (at != end && *at != separator)
-        return "text follows a closing quote; a quote inside a quoted cell must be doubled, and each one "
-               "closed";
+        return "text follows a closing quote; double each quote inside a quoted cell";
     }
-    ends_[cells_.size()] = at - record_.data();
-    cells_.push_back(trim(cell));
-    if (at == end) return nullptr;
+    cell = trim(cell);
+    std::memmove(next, cell.data(), cell.size());
+    next += cell.size() + 1;
+    ends_[++count] = at - record_.data();
+    clean_ends_[count] = next - 1 - clean_.data();
+    if (at == end) break;
   }
-}
-
-std::string_view CellSplitter::raw(std::size_t cell) const {
-  const std::uint32_t start = cell == 0 ? 0 : ends_[cell - 1] + 1;
-  return record_.substr(start, ends_[cell] - start);
+  cells_ = {clean_.data(), clean_ends_.data(), count};
+  return swallows_rows(record_, separator, static_cast<Index>(count))
+             ? "a stray quote joins the lines up to the next one, though each is a whole row; quote that "
+               "cell and double the quote"
+             : nullptr;
 }
 
 std::optional<std::string_view> SparseRecord::split(std::string_view record, bool with_fields) {

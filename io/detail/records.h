@@ -25,8 +25,8 @@ struct Dialect {
   bool decimal_comma() const { return separator == ';'; }
 };
 
-/// The end of the record at `begin`, before its line feed; or null if that depends on text after `end`, which
-/// `complete` says does not exist. A quote that is never properly closed does not swallow later lines: its
+/// The end of the record at `begin`, before its line feed; or null if that depends on text after `end`,
+/// unless the text is `complete`. A quote that is never properly closed does not swallow later lines: its
 /// record ends with its line, and fails to split. Needs `kScanPadding` readable bytes after `end`.
 const char* record_end(const char* begin, const char* end, bool complete, const Dialect& dialect);
 
@@ -62,24 +62,39 @@ class RecordCursor {
 Index line_of(const File& file, Index offset);
 [[noreturn]] void fail_too_long(const File& file, const std::string& path, Index offset);
 
+/// The cells of one record, without quotes and outer spaces. Their text is padded.
+struct Cells {
+  const char* text;
+  const std::uint32_t* ends;  ///< each cell starts one byte after the end before it; so does the first
+  std::size_t count;
+
+  std::size_t size() const { return count; }
+  std::string_view operator[](std::size_t cell) const {
+    const std::uint32_t start = ends[cell] + 1;
+    return {text + start, ends[cell + 1] - start};
+  }
+};
+
 /// Splits delimited records. Reusing one avoids allocation.
 class CellSplitter {
  public:
-  /// Returns what is wrong with the record's quoting, or null. The record must be padded.
+  /// Returns what is wrong with the record, or null. The record must be padded.
   const char* split(std::string_view record, char separator);
 
-  /// Without quotes and outer spaces. Valid until the next `split`, and padded.
-  const std::vector<std::string_view>& cells() const { return cells_; }
+  /// Valid until the next `split`.
+  const Cells& cells() const { return cells_; }
   /// A cell as it stands in the record.
-  std::string_view raw(std::size_t cell) const;
+  std::string_view raw(std::size_t cell) const { return Cells{record_.data(), ends_.data(), 0}[cell]; }
 
  private:
   const char* split_quoted(char separator);
 
   std::string_view record_;
   std::vector<std::uint32_t> ends_;
-  std::vector<std::string_view> cells_;
-  std::string unescaped_;
+  Cells cells_{};
+  // A record with quotes or spaces is written again without them.
+  std::string clean_;
+  std::vector<std::uint32_t> clean_ends_;
 };
 
 /// An entry of a libsvm or libffm record.

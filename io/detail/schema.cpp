@@ -22,8 +22,11 @@ std::string listed(const std::vector<std::string>& names) {
 std::string describe(const TargetSpec& target) {
   if (target.task == Task::regression) return target.column + " (a number)";
   if (target.threshold) return fmt::format("{} (positive from {})", target.column, *target.threshold);
-  return target.positive.empty() ? target.column
-                                 : fmt::format("{} (positive: {})", target.column, listed(target.positive));
+  if (target.positive.empty()) return target.column;
+  std::vector<std::string> values;
+  std::ranges::transform(target.positive, std::back_inserter(values), quote);
+  return fmt::format("{} (positive: {}{}{})", target.column, listed(values),
+                     target.negative.empty() ? "" : "; negative: ", target.negative);
 }
 
 }  // namespace
@@ -40,9 +43,9 @@ std::optional<float> TargetSpec::parse(std::string_view cell, bool decimal_comma
         return same_name(whole_number(value, false).value_or(value), token);
       }))
     return 1.0F;
-  // A header that stands again amid the rows is no negative example.
-  return cell.empty() || same_name(cell, "nan") || same_name(cell, column) ? std::nullopt
-                                                                           : std::optional(0.0F);
+  // Neither a missing label nor a header that stands again amid the rows is a negative example.
+  const bool missing = is_missing(cell) && cell != "-" && !same_name(cell, "none");
+  return missing || same_name(cell, column) ? std::nullopt : std::optional(0.0F);
 }
 
 int DataSchema::find(std::string_view name) const {
@@ -61,8 +64,12 @@ int DataSchema::require(std::string_view name, std::string_view flag) const {
                        : " (no header was found; pass --header yes if the first line is one)");
 }
 
+std::string DataSchema::key_field(std::string_view field) const {
+  return lower(is_sparse(format) && sparse_mode == SparseMode::positions ? kAllEntries : field);
+}
+
 LayoutHints DataSchema::hints() const {
-  LayoutHints hints;
+  LayoutHints hints{.width = std::ssize(columns)};
   if (is_sparse(format)) hints.format = format;
   for (const Column& column : columns) {
     if (!column.name.empty()) hints.names.push_back(column.name);
@@ -91,8 +98,13 @@ Inputs::Inputs(const DataSchema& schema) : slots(schema.columns.size()) {
 }
 
 std::string describe(const DataSchema& schema) {
-  std::string text = fmt::format("  {:<18}{}{}\n", "format", to_string(schema.format),
-                                 schema.has_header ? ", with a header" : "");
+  constexpr std::array kSparseModes = {", as one weighted bag", ", with a field for each position",
+                                       ", with a column for each index", ""};
+  std::string text =
+      fmt::format("  {:<18}{}{}\n", "format", to_string(schema.format),
+                  is_sparse(schema.format) ? kSparseModes.at(static_cast<std::size_t>(schema.sparse_mode))
+                  : schema.has_header      ? ", with a header"
+                                           : ", without a header");
   for (const TargetSpec& target : schema.targets)
     text +=
         fmt::format("  {:<18}{}\n", &target == schema.targets.data() ? "label" : "target", describe(target));

@@ -38,6 +38,7 @@ struct TargetSpec {
   Task task = Task::binary;
   std::vector<std::string> positive;
   std::optional<double> threshold;
+  std::string negative;  ///< beside `positive`, the other values seen; only for people, and not saved
 
   /// Nothing if the cell is no label of this kind.
   std::optional<float> parse(std::string_view cell, bool decimal_comma) const;
@@ -47,6 +48,8 @@ struct TargetSpec {
 enum class SparseMode : std::uint8_t { bag, positions, columns, fields };
 /// The list column of a sparse format that takes every entry that no other column does.
 constexpr std::string_view kOtherEntries = "other";
+/// Its name where it is the only one.
+constexpr std::string_view kAllEntries = "features";
 
 /// What the columns mean. It is inferred once, and then kept with the model.
 struct DataSchema {
@@ -61,6 +64,8 @@ struct DataSchema {
   int find(std::string_view name) const;
   /// The same, but throws an error that names `flag` and the columns.
   int require(std::string_view name, std::string_view flag) const;
+  /// The field name under which the ids of a field are hashed. A libsvm index is one feature at any position.
+  std::string key_field(std::string_view field) const;
   /// For files that are to be read with this schema.
   LayoutHints hints() const;
 
@@ -96,5 +101,8 @@ struct ColumnOptions {
 
 /// Infers from evenly spaced records, the same on every rank, and warns of columns that look useless.
 DataSchema infer_schema(const Dataset& data, const ColumnOptions& options);
+
+/// For evaluation data: one class there mostly means that it spells its labels in another way.
+void warn_of_one_class(const Dataset& data, const DataSchema& schema);
 
 }  // namespace shardgrad::detail

@@ -39,6 +39,27 @@ inline std::string_view id_token(std::string_view cell, bool decimal_comma) {
   return all_digits(head.substr(head[0] == '-' ? 1 : 0)) ? head : cell;
 }
 
+/// Calls `visit` with each id of a list-valued cell. Python's ['a', 'b'] and SQL's {a,b} read as a,b.
+template <class Visit>
+void for_each_list_id(std::string_view cell, char separator, Visit visit) {
+  const auto unwrap = [](std::string_view& text, char open, char close) {
+    const bool wrapped = text.size() >= 2 && text.front() == open && text.back() == close;
+    if (wrapped) text = text.substr(1, text.size() - 2);
+    return wrapped;
+  };
+  // In [a]|[b] the brackets belong to the ids.
+  const bool bracketed = (cell.ends_with(']') || cell.ends_with('}')) &&
+                         cell.find(cell.back()) + 1 == cell.size() &&
+                         (unwrap(cell, '[', ']') || unwrap(cell, '{', '}'));
+  while (!cell.empty()) {
+    const std::size_t end = std::min(cell.find(separator), cell.size());
+    std::string_view token = trim(cell.substr(0, end));
+    if (bracketed && !unwrap(token, '\'', '\'')) unwrap(token, '"', '"');
+    if (!token.empty()) visit(id_token(token, false));
+    cell.remove_prefix(std::min(end + 1, cell.size()));
+  }
+}
+
 /// The plain spelling of a whole number such as "+5.00", or nothing if the text is not one.
 std::optional<std::string_view> whole_number(std::string_view cell, bool decimal_comma);
 /// Empty, NA, NaN, null, ? and the like.

@@ -44,10 +44,10 @@ LineScan scan_line(std::string_view line, char separator, std::uint32_t* offsets
                });
     std::uint32_t* next = offsets + count;
     count += static_cast<Index>(hwy::PopCount(found));
-    // Eight at a time, wanted or not, which keeps the branch predictable.
+    // Eight at a time, wanted or not, and never of a zero, which would each cost a branch.
     for (; found != 0; next += 8) {
 #pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i, found &= found - 1) next[i] = at + std::countr_zero(found);
+      for (int i = 0; i < 8; ++i, found &= found - 1) next[i] = at + std::countr_zero(found | 1ULL << 63);
     }
   }
   return {count, unusual == 0};

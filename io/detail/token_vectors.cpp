@@ -26,7 +26,8 @@ std::string_view without_padding(std::string_view token) {
 // Takes the last word off a line. Vectors are read from the end, since tokens may hold spaces.
 std::string_view last_word(std::string_view& line) {
   line = without_trailing_space(line);
-  const std::size_t start = line.find_last_of(" \t") + 1;
+  std::size_t start = line.size();
+  while (start > 0 && !is_space(line[start - 1])) --start;
   const std::string_view word = line.substr(start);
   line = line.substr(0, start);
   return word;
@@ -101,10 +102,11 @@ TokenVectors::TokenVectors(const File& file, std::string path) : file_(&file), p
     width_ =
         *std::ranges::max_element(widths, {}, [&](Index width) { return std::ranges::count(widths, width); });
   if (width_ < 1 || width_ > kMostWidth) {
+    const std::string head = file.read_text(0, 60);
     fail<InputError>(
-        "{} holds no vectors in a known format: GloVe text, word2vec text or binary, fastText .vec, .npy or "
-        "HDF5",
-        path_);
+        "{} holds no vectors: it {}. The formats are text with a token and its numbers on each line, between "
+        "spaces or tabs; word2vec binary; .npy; and HDF5",
+        path_, head.empty() ? "is empty" : "starts with " + quote(head));
   }
 }
 

@@ -35,10 +35,10 @@ void measure(std::string_view phase, const Communicator& world, const std::funct
   world.barrier();
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
   const double cpu = static_cast<double>(world.sum(std::clock() - cpu_start)) / CLOCKS_PER_SEC;
-  const Index peak = world.max(status_bytes("VmHWM:"));
-  if (world.rank() == 0)
-    fmt::print("{{\"phase\": \"{}\", \"seconds\": {}, \"cpu\": {}, \"peak\": {}}}\n", phase, seconds.count(),
-               cpu, peak);
+  const Index peak = world.max(status_bytes("VmHWM:")), resident = world.max(status_bytes("VmRSS:"));
+  if (world.rank() != 0) return;
+  fmt::print(R"({{"phase": "{}", "seconds": {}, "cpu": {}, "peak": {}, "resident": {}}}{})", phase,
+             seconds.count(), cpu, peak, resident, '\n');
 }
 
 // The ranks take turns at pieces of rows; `visit` is a collective.

@@ -1,5 +1,6 @@
 """What the tests of checkpoints and saved models share."""
 
+import io
 import json
 import subprocess
 
@@ -13,6 +14,20 @@ def logged(run_folder):
     """The lines of metrics.jsonl, without what depends on the machine."""
     lines = [json.loads(line) for line in (run_folder / "metrics.jsonl").read_text().splitlines()]
     return [repeatable(line) for line in lines]
+
+
+def plotted_steps(run_folder):
+    """Those of the training loss in the TensorBoard log, in the order written."""
+    steps = []
+    for path in sorted(run_folder.glob("tensorboard/*")):
+        records = io.BytesIO(path.read_bytes())
+        while header := records.read(12):
+            event = records.read(int.from_bytes(header[:8], "little") + 4)
+            if b"train/loss" in event:
+                # A protobuf: the time in nine bytes, a tag, and the step at seven bits a byte.
+                size = 1 + next(i for i, byte in enumerate(event[10:]) if byte < 128)
+                steps.append(sum((byte & 127) << 7 * i for i, byte in enumerate(event[10:10 + size])))
+    return steps
 
 
 def repeatable(figures):

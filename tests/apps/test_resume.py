@@ -10,7 +10,7 @@ import unittest
 import h5py
 
 from programs import BUILD, ROOT, make_clicks, read_variables, run, train
-from saved_runs import SavedRunTest, logged, repeatable, saved_steps
+from saved_runs import SavedRunTest, logged, plotted_steps, repeatable, saved_steps
 
 
 class Resume(SavedRunTest):
@@ -18,6 +18,10 @@ class Resume(SavedRunTest):
         summaries = [repeatable(json.loads((each / "summary.json").read_text())) for each in (first, second)]
         self.assertEqual(*summaries)
         self.assertEqual(logged(first), logged(second))
+        # A finished run that was made longer also keeps the point at which it first ended.
+        plotted = plotted_steps(second)
+        self.assertEqual(plotted, sorted(set(plotted)))
+        self.assertLessEqual({line["step"] for line in logged(first)}, set(plotted))
         self.assert_same_bits(first / "model", second / "model")
         self.assert_same_bits(first / summaries[0]["checkpoint"], second / summaries[0]["checkpoint"])
 

@@ -112,7 +112,8 @@ TEST_F(Vectors, AFileThatDoesNotFitIsRefusedWithTheNumbers) {
   EXPECT_THAT(loading(npy("<f4", "(3, 2)", counting({5}))), refused("needs 152 bytes", "has 148"));
   EXPECT_THAT(loading(npy("<f4", "(3, 2)", Tensor::full({6}, NAN))), refused("not finite"));
   EXPECT_THAT(loading(npy("<c8", "(3, 2)", counting({12}))), refused("<c8"));
-  EXPECT_THAT(loading(""), refused("no vectors"));
+  EXPECT_THAT(loading(""), refused("no vectors", "is empty"));
+  EXPECT_THAT(loading("a,1.0,2.0"), refused("starts with 'a,1.0,2.0'"));
 
   const DynamicVariable table = store_.dynamic_variable("table", 2);
   const std::string matrix = file("m.npy", npy("<f4", "(3, 2)", counting({6})));

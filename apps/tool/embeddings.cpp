@@ -64,7 +64,7 @@ class TokenList {
     const std::string_view text = splitter_.cells()[cell];
     const bool comma = layout.dialect.decimal_comma();
     if (field_->list_separator != 0) {
-      for (const std::string& token : split(text, field_->list_separator)) add_token(id_token(token, false));
+      for_each_list_id(text, field_->list_separator, [&](std::string_view id) { add_token(id); });
     } else {
       add_token(field_->role == Role::whole ? whole_number(text, comma).value_or(text)
                                             : id_token(text, comma));
@@ -187,7 +187,7 @@ int embeddings(const Call& call) {
   const bool has_linear = table.name() == "embedding/table" &&
                           table.shape()[1] == std::stoll(model.metadata().at("flag/dim")) + 1;
   const Index width = table.shape()[1] - (has_linear ? 1 : 0);
-  Vectors vectors = look_up(table, field, std::move(list.tokens), width);
+  Vectors vectors = look_up(table, std::string(schema.key_field(field)), std::move(list.tokens), width);
   call.world.together([&] {
     if (!call.speaks()) return;
     write_vectors(vectors, width, output);

@@ -176,6 +176,16 @@ class Tool(SavedRunTest):
         self.assert_refused("shardgrad", "embeddings", self.out, "--field", "itme", "--input", tokens,
                             words=["item"])
 
+    def test_embeddings_knows_the_ids_of_lists_and_sparse_lines(self):
+        cases = [("label,tags\n", "1,a|b\n0,b|c\n", ["--multi", "tags=|"], "tags", ["a", "b", "c"]),
+                 ("", "1 3:1 20:1\n0 4:1 21:1\n1 4:1 22:1\n", [], "f2", ["20", "21", "22"])]
+        for header, rows, flags, field, tokens in cases:
+            data, out = self.folder / f"{field}.txt", self.folder / field
+            data.write_text(header + rows * 50)
+            train("--train", data, *flags, "--steps", 2, "--out", out)
+            lines = run("shardgrad", "embeddings", out, "--field", field, "--input", data).stdout.splitlines()
+            self.assertEqual([line.split()[0] for line in lines[1:]], tokens)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -132,6 +132,7 @@ class Setup {
     if (run.eval || flags_->eval.empty()) return;
     run.eval = std::make_unique<Dataset>(
         world_, flags_->eval, flags_->layout.applied_to(run.card.schema.hints()), !flags_->out.empty());
+    world_.together([&] { warn_of_one_class(*run.eval, run.card.schema); });
   }
 
   void build() {

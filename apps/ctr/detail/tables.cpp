@@ -90,7 +90,8 @@ Index load_pretrained(const TrainFlags& flags, const CarriedVectors& carried, co
       keys += carried.at(file.field)[0];
       continue;
     }
-    file.options.key = [&](std::string_view token) { return feature_key(field.name, token); };
+    const std::string hashed_as(features.data.key_field(field.name));
+    file.options.key = [&](std::string_view token) { return feature_key(hashed_as, token); };
     const Index count = load_vectors(*vectors.table, file.path, file.options);
     keys += vectors.table->size();
 

@@ -183,7 +183,8 @@ std::string TargetSurvey::values_seen(const TargetSpec* target) const {
   std::vector<std::pair<std::string, Index>> commonest(values_.begin(), values_.end());
   if (target != nullptr)
     std::erase_if(commonest, [&](const auto& seen) { return target->parse(seen.first, false) != 0.0F; });
-  std::ranges::stable_sort(commonest, std::greater(), &std::pair<std::string, Index>::second);
+  std::ranges::sort(commonest, {},
+                    [](const auto& seen) { return std::pair(-seen.second, std::string_view(seen.first)); });
   std::string text;
   for (std::size_t i = 0; i < std::min(commonest.size(), kMostShown); ++i)
     text += (i == 0 ? "" : ", ") + quote(commonest[i].first);

@@ -31,7 +31,7 @@ Dataset::Dataset(const Communicator& communicator, const std::vector<std::string
     }
   });
   require_agreement(bytes);
-  build_index(communicator, fingerprints);
+  build_index(communicator, fingerprints, hints.refuses_misquotes);
   starts_.push_back(bytes);
   if (size_ == 0)
     fail<InputError>("{} is empty: it holds no rows of data",
@@ -72,7 +72,7 @@ void Dataset::read(std::span<const RecordRange> ranges, RecordBuffer& buffer) co
       source.file.read(extents[e].begin, next, extents[e].end - extents[e].begin);
       next += extents[e].end - extents[e].begin;
       for (const char* at = start; at < next && number < range.end;) {
-        const std::string_view text(at, record_end(at, next, true, source.layout.dialect));
+        const std::string_view text(at, record_end(at, next, true, source.layout.dialect).at);
         if (!is_blank(text, source.layout.dialect) && number++ >= range.begin) {
           buffer.records.push_back({at, static_cast<std::uint32_t>(text.size()), extents[e].file, number - 1,
                                     extents[e].begin + (at - start)});

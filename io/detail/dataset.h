@@ -67,7 +67,7 @@ class Dataset {
     Index begin, end;
   };
 
-  void build_index(const Communicator& communicator, bool fingerprints);
+  void build_index(const Communicator& communicator, bool fingerprints, bool refuses_misquotes);
   void add_extents(RecordRange range, std::vector<Extent>& extents) const;
 
   std::vector<SourceFile> files_;

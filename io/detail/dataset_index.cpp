@@ -1,12 +1,14 @@
 // The pass that finds where records start. Segments are scanned in parallel, each on the guess that its first
-// line break ends a record. A guess that the segment before it disproves (the break was inside quotes) is
-// made again.
+// line break ends a record. Where the segment before disproves that, since the break was inside quotes, the
+// segment is scanned again.
 
 #include <algorithm>
 
 #include "shardgrad/core/detail/hash.h"
+#include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/io/detail/dataset.h"
+#include "shardgrad/io/detail/text.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -26,7 +28,7 @@ struct Scan {
   Index first = -1;
   Index next = 0;  // the start of the first record after them
   Index records = 0;
-  Index too_long = -1;
+  Index too_long = -1, misquoted = -1;  // the first such record
   std::uint64_t fingerprint = 0;
 };
 
@@ -50,6 +52,7 @@ Scan scan_segment(const SourceFile& source, const Segment& segment, Index first,
       const std::optional<std::string_view> record = cursor.next();
       if (!record) break;
       if (is_blank(*record, source.layout.dialect)) continue;
+      if (cursor.misquoted() && scan.misquoted < 0) scan.misquoted = offset;
       offsets.push_back(static_cast<std::uint32_t>(offset - segment.begin));
       if (fingerprints) scan.fingerprint += hash_text(*record, offset);
     }
@@ -59,6 +62,15 @@ Scan scan_segment(const SourceFile& source, const Segment& segment, Index first,
   scan.next = cursor.offset();
   scan.records = std::ssize(offsets);
   return scan;
+}
+
+[[noreturn]] void fail_misquoted(const SourceFile& source, Index offset) {
+  RecordCursor cursor(source.file, offset, source.layout.dialect);
+  const std::string_view record = cursor.next().value();
+  const char* problem = CellSplitter().split(record, source.layout.dialect.separator);
+  fail<InputError>("{}, line {}: {}, in {}", source.path, line_of(source.file, offset),
+                   problem == nullptr ? "the file has changed while it was being read" : problem,
+                   quote(record));
 }
 
 // Scans as many segments as all threads of all ranks can take at once.
@@ -85,7 +97,8 @@ class Round {
         if (segments_[i].begin == source.layout.data_offset) expected = segments_[i].begin;
         firsts[i] = expected;
         settled = settled && scans[i].first == expected;
-        if (settled && scans[i].too_long >= 0) fail_too_long(source.file, source.path, scans[i].too_long);
+        // Nothing after a line that is too long can be scanned.
+        if (settled && scans[i].too_long >= 0) return {scans.begin(), scans.begin() + i + 1};
       }
       if (settled) return scans;
     }
@@ -124,7 +137,7 @@ class Round {
 
 }  // namespace
 
-void Dataset::build_index(const Communicator& communicator, bool fingerprints) {
+void Dataset::build_index(const Communicator& communicator, bool fingerprints, bool refuses_misquotes) {
   std::vector<Segment> segments;
   for (std::uint32_t f = 0; f < files_.size(); ++f) {
     SourceFile& source = files_[f];
@@ -145,6 +158,8 @@ void Dataset::build_index(const Communicator& communicator, bool fingerprints) {
     std::vector<Index> mine;
     for (Index i = 0; i < std::ssize(scans); size_ += scans[i++].records) {
       SourceFile& source = files_[taken[i].file];
+      if (refuses_misquotes && scans[i].misquoted >= 0) fail_misquoted(source, scans[i].misquoted);
+      if (scans[i].too_long >= 0) fail_too_long(source.file, source.path, scans[i].too_long);
       source.fingerprint += scans[i].fingerprint;
       const std::vector<std::uint32_t>* offsets = round.offsets(i);
       for (Index r = (stride_ - size_ % stride_) % stride_; offsets != nullptr && r < scans[i].records;

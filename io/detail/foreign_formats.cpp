@@ -21,10 +21,8 @@ constexpr std::array kByMagic = {
     Foreign{"ARROW1", "Arrow", "convert it with pandas.read_feather(path).to_csv('data.csv', index=False)"},
     Foreign{"PK\x03\x04", "an xlsx workbook or another zip archive", "save the sheet as CSV, or unzip it"},
     Foreign{"\xD0\xCF\x11\xE0", "an xls workbook", kSaveAsCsv},
-    Foreign{"\xFD"
-            "7zXZ",
-            "compressed with xz", "unpack it with unxz, or use gzip or zstd"},
-    Foreign{"BZh91AY", "compressed with bzip2", "unpack it with bunzip2, or use gzip or zstd"},
+    Foreign{"\3757zXZ", "compressed with xz", "unpack it with unxz, or use gzip or zstd"},
+
     Foreign{"\x89HDF", "HDF5", "write its rows as CSV"},
 };
 
@@ -63,6 +61,8 @@ void refuse_foreign_bytes(const std::string& path, std::string_view head) {
   }
   if (head.starts_with("PAR1") && (binary || path.ends_with(".parquet")))
     refuse(path, kByMagic[0].name, kByMagic[0].remedy);
+  if (head.starts_with("BZh") && head.find("1AY&SY") == 4)
+    refuse(path, "compressed with bzip2", "unpack it with bunzip2, or use gzip or zstd");
   if (binary && head.size() > 262 && head.substr(257, 5) == "ustar")
     refuse(path, "a tar archive", "unpack it with tar -xf");
   if (is_tfrecord(head) || (binary && path.find(".tfrecord") != std::string::npos)) {

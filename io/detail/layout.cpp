@@ -20,7 +20,8 @@ constexpr std::size_t kMostTitles = 30;
 struct Row {
   Index offset;
   std::string text;
-  std::vector<std::string> cells;
+  Index width = 0;
+  std::vector<std::string> cells;  // none if there are too many
 
   Index filled() const {
     return std::ranges::count_if(cells, [](const std::string& cell) { return !cell.empty(); });
@@ -38,12 +39,10 @@ std::vector<Row> read_head(const File& file, const std::string& path, Index star
       const std::optional<std::string_view> record = cursor.next();
       if (!record) break;
       if (is_blank(*record, dialect)) continue;
-      Row& row = rows.emplace_back(Row{offset, std::string(*record), {}});
+      Row& row = rows.emplace_back(Row{offset, std::string(*record)});
       if (dialect.sparse() || splitter.split(*record, dialect.separator) != nullptr) continue;
-      if (std::ssize(splitter.cells()) > kMostColumns) {
-        fail<InputError>("{}, line {}: {} columns are more than the limit of {}", path, line_of(file, offset),
-                         splitter.cells().size(), kMostColumns);
-      }
+      row.width = std::ssize(splitter.cells());
+      if (row.width > kMostColumns) continue;
       for (std::size_t c = 0; c < splitter.cells().size(); ++c) row.cells.emplace_back(splitter.cells()[c]);
     }
   } catch (const RecordCursor::TooLong& line) {
@@ -79,7 +78,7 @@ std::optional<Format> sparse_format(Rows lines) {
 std::pair<Index, Index> usual_width(Rows rows) {
   std::map<Index, Index> counts;
   for (const Row& row : rows) {
-    if (row.cells.size() > 1) ++counts[std::ssize(row.cells)];
+    if (row.width > 1) ++counts[row.width];
   }
   std::pair<Index, Index> best{1, 0};
   for (const auto& [width, count] : counts) {
@@ -163,6 +162,8 @@ class DelimitedDetector {
       rows_ = std::move(rows);
     }
     if (rows_.empty()) return {.data_offset = file_->size()};
+    if (layout_.width > kMostColumns)
+      fail<InputError>("{}: {} columns are more than the limit of {}", *path_, layout_.width, kMostColumns);
     const std::size_t first = skip_titles();
     const bool has_header = hints_->header.value_or(hints_->format != Format::criteo && is_header(first));
     // A row of ids passes for a header, so the names that the user expects decide between it and the line
@@ -224,7 +225,9 @@ class DelimitedDetector {
     const auto is_name = [](const std::string& cell) {
       return !parse_number(cell) && !parse_boolean(cell, false);
     };
-    if (is_full(row) || hints_->header == false || !std::ranges::all_of(line.cells, is_name)) return;
+    if (is_full(row) || line.cells.empty() || hints_->header == false ||
+        !std::ranges::all_of(line.cells, is_name))
+      return;
     fail<InputError>(
         "{}, line {}: the header has {} names, but the rows have {} cells; give every column one name",
         *path_, line_of(*file_, line.offset), line.cells.size(), layout_.width);

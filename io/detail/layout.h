@@ -23,6 +23,8 @@ struct LayoutHints {
   std::vector<std::string> names;  ///< that a header would hold
   Index width = 0;                 ///< that rows are expected to have
   bool keeps_empty_rows = false;
+  /// Whether a wrongly quoted row is an error as soon as the data is opened, and not only once it is parsed.
+  bool refuses_misquotes = false;
 };
 
 /// How one file is written.

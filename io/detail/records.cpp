@@ -45,11 +45,11 @@ bool swallows_rows(std::string_view record, char separator, Index cells) {
 
 }  // namespace
 
-const char* record_end(const char* begin, const char* end, bool complete, const Dialect& dialect) {
+RecordEnd record_end(const char* begin, const char* end, bool complete, const Dialect& dialect) {
   for (const char* at = begin;;) {
     at = find_newline_or_quote(at, end);
-    if (at == end) return complete ? end : nullptr;
-    if (*at == '\n') return at;
+    if (at == end) return {complete ? end : nullptr};
+    if (*at == '\n') return {at};
     if (dialect.sparse() || !opens_cell(begin, at, dialect.separator)) {
       ++at;
       continue;
@@ -59,13 +59,13 @@ const char* record_end(const char* begin, const char* end, bool complete, const 
       return is_padding(c, dialect.separator);
     });
     const bool too_far = after - begin > kMostRecordBytes;
-    if (after == end && !complete && !too_far) return nullptr;
+    if (after == end && !complete && !too_far) return {};
     if (closing != end && !too_far && (after == end || *after == '\n' || *after == dialect.separator)) {
       at = after;
       continue;
     }
     const char* newline = std::find(at, end, '\n');
-    return newline != end || complete ? newline : nullptr;
+    return {newline != end || complete ? newline : nullptr, true};
   }
 }
 
@@ -83,11 +83,12 @@ std::optional<std::string_view> RecordCursor::next() {
   for (;;) {
     const char* begin = buffer_.data() + at_;
     if (at_ >= filled_ && at_end_) return std::nullopt;
-    const char* end =
-        at_ < filled_ ? record_end(begin, buffer_.data() + filled_, at_end_, dialect_) : nullptr;
+    const auto [end, misquoted] =
+        at_ < filled_ ? record_end(begin, buffer_.data() + filled_, at_end_, dialect_) : RecordEnd();
     if ((end == nullptr ? filled_ - at_ : end - begin) > kMostRecordBytes) throw TooLong{offset()};
     if (end != nullptr) {
       at_ = std::min(filled_, end + 1 - buffer_.data());
+      misquoted_ = misquoted;
       return std::string_view(begin, end);
     }
     const Index wanted = std::max(kReadBytes, 2 * (filled_ - at_));

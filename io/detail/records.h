@@ -25,10 +25,15 @@ struct Dialect {
   bool decimal_comma() const { return separator == ';'; }
 };
 
-/// The end of the record at `begin`, before its line feed; or null if that depends on text after `end`,
-/// unless the text is `complete`. A quote that is never properly closed does not swallow later lines: its
-/// record ends with its line, and fails to split. Needs `kScanPadding` readable bytes after `end`.
-const char* record_end(const char* begin, const char* end, bool complete, const Dialect& dialect);
+struct RecordEnd {
+  const char* at = nullptr;  ///< before the line feed
+  /// A quote that is not properly closed swallows no later lines: its record ends with its line.
+  bool misquoted = false;
+};
+
+/// The end of the record at `begin`; null if the text is not `complete`, and more of it is needed to tell.
+/// Needs `kScanPadding` readable bytes after `end`.
+RecordEnd record_end(const char* begin, const char* end, bool complete, const Dialect& dialect);
 
 bool is_blank(std::string_view record, const Dialect& dialect);
 
@@ -47,6 +52,8 @@ class RecordCursor {
   Index offset() const { return buffer_offset_ + at_; }
   /// Valid until the next call, and padded.
   std::optional<std::string_view> next();
+  /// Of the record that `next` gave.
+  bool misquoted() const { return misquoted_; }
 
  private:
   const File* file_;
@@ -56,6 +63,7 @@ class RecordCursor {
   Index at_ = 0;
   Index filled_ = 0;
   bool at_end_ = false;
+  bool misquoted_ = false;
 };
 
 /// The line of a byte, counted from 1.

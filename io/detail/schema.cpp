@@ -80,8 +80,8 @@ LayoutHints DataSchema::hints() const {
 Inputs::Inputs(const DataSchema& schema) : slots(schema.columns.size()) {
   std::vector<std::size_t> order(schema.columns.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, natural_less,
-                           [&](std::size_t c) -> std::string_view { return schema.columns[c].name; });
+  std::ranges::sort(order, natural_less,
+                    [&](std::size_t c) -> std::string_view { return schema.columns[c].name; });
   const auto append = [](std::vector<std::string>& names, std::string name) {
     names.push_back(std::move(name));
     return static_cast<int>(names.size()) - 1;

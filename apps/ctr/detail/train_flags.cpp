@@ -72,6 +72,7 @@ LayoutHints LayoutFlags::applied_to(LayoutHints hints) const {
   if (hints.separator == ' ' || hints.separator == '"' || hints.separator == '\n')
     fail<InputError>("--separator cannot be a space, a quote or a line break");
   if (!header.empty()) hints.header = header == "yes";
+  hints.refuses_misquotes = skip_bad_rows == nullptr || *skip_bad_rows == 0;
   return hints;
 }
 

@@ -14,6 +14,7 @@ using namespace shardgrad::detail;
 /// How a file is written, where detection is not wanted.
 struct LayoutFlags {
   std::string format, separator, header;
+  const Index* skip_bad_rows = nullptr;  ///< if the program can skip any
 
   void add_to(FlagSet& flags);
   LayoutHints applied_to(LayoutHints hints) const;
@@ -54,7 +55,7 @@ class TrainFlags {
   bool stops_early() const { return !has("epochs") && !has("steps"); }
 
   std::vector<std::string> train, eval;
-  LayoutFlags layout;
+  LayoutFlags layout{.skip_bad_rows = &skip_bad_rows};
   std::string label, task = "binary", weight, group_by, numeric_encoding = "both";
   std::vector<std::string> positive, numeric, categorical, ignore, multi, cross;
   double label_threshold = 0;

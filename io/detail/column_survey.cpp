@@ -1,6 +1,7 @@
 #include "shardgrad/io/detail/column_survey.h"
 
 #include <cmath>
+#include <set>
 
 #include "shardgrad/core/detail/hash.h"
 #include "shardgrad/core/error.h"
@@ -50,6 +51,18 @@ bool has_three_decimals(std::string_view cell, std::size_t mark) {
   const std::size_t start = cell.starts_with('-') ? 1 : 0;
   return mark + 4 == cell.size() && mark > start && mark - start <= 3 && cell[start] != '0' &&
          all_digits(cell.substr(mark + 1));
+}
+
+// As a balance or a difference does. Ids have a few negative codes at most, or are hashes, half of them
+// negative.
+bool dips_below_zero(const std::vector<float>& values) {
+  std::set<float> just_below;
+  Index negative = 0;
+  for (const float value : values) {
+    negative += value < 0 ? 1 : 0;
+    if (value < 0 && value >= -1000) just_below.insert(value);
+  }
+  return just_below.size() >= 10 && 10 * negative < 4 * std::ssize(values);
 }
 
 }  // namespace
@@ -116,7 +129,8 @@ Role ColumnSurvey::infer_role(const std::string& name) {
   }
   // A few ids that a spreadsheet has turned into 1.2E+18 do not make the others amounts.
   if (fractions_ * kCellsPerSlip > numbers_.distinct() && fractions_ >= id_like_) return Role::numeric;
-  return id_like_ + bare_exponents_ > 0 ? Role::categorical : Role::whole;
+  if (id_like_ + bare_exponents_ > 0) return Role::categorical;
+  return dips_below_zero(values_) ? Role::numeric : Role::whole;
 }
 
 void ColumnSurvey::require_clear_marks(const std::string& name, Habits others) const {

@@ -47,6 +47,9 @@ class ColumnsTest(ProgramTest):
             "Click": lambda row: row % 2,
             "hour": lambda row: 14102100 + row // 20,
             "userId": lambda row: draw.choice([f"{draw.randrange(90)}.0", ""]),
+            "balance": lambda row: draw.randrange(-50, 300),
+            "hash": lambda row: draw.randrange(-20, 20),
+            "shop": lambda row: draw.randrange(-3, 50),
             "mangled": lambda row: "1.2E+18" if row == 5 else 10**18 + draw.randrange(50),
             "site": lambda row: draw.choice(["1fbe01fe", "85f751fd", "12345678", "3e814130"]),
             "hex": lambda row: draw.choice(["12345678", "123456e7"]),
@@ -59,8 +62,8 @@ class ColumnsTest(ProgramTest):
             "y": lambda row: draw.random()})
         roles, warnings = self.printout(path)
         self.assertEqual(roles, {
-            "format": "csv, with a header", "label": "Click", "numeric": "price, y", "ignored": "(unnamed)",
-            "numeric and id": "hour, userId",
+            "format": "csv, with a header", "label": "Click", "numeric": "balance, price, y",
+            "numeric and id": "hour, userId, hash, shop", "ignored": "(unnamed)",
             "categorical": "id, mangled, site, hex, zip, score, time, note, void"})
         self.assertEqual(len(warnings), 3, warnings)
         for warning, words in zip(warnings, ["--ignore id", "'unrated'", "--ignore time"]):
@@ -70,7 +73,7 @@ class ColumnsTest(ProgramTest):
                                         "--categorical", "hour,price", "--multi", "note=space",
                                         "--weight", "y")
         self.assertEqual([roles[title] for title in ["numeric", "list", "weight", "ignored"]],
-                         ["zip", "note", "y", "(unnamed), id, score, time"])
+                         ["balance, zip", "note", "y", "(unnamed), id, score, time"])
         self.assertEqual(roles["categorical"], "hour, mangled, site, hex, price, void")
         self.assertEqual(warnings, [])
 
@@ -112,6 +115,13 @@ class ColumnsTest(ProgramTest):
         self.assertEqual(self.digest(words, "--positive", "buy,cart"), expected)
         roles, _ = self.printout(words, "--positive", "buy,cart")
         self.assertEqual(roles["label"], "label (positive: 'buy', 'cart'; negative: 'view', 'none')")
+
+    def test_evaluation_data_that_spells_its_labels_in_another_way(self):
+        training, held = (self.write({"user": lambda row: row % 7, "label": lambda row: "ab"[row % 2] + mark},
+                                     name=name) for name, mark in [("data.csv", ""), ("eval.csv", ".")])
+        _, warnings = self.printout(training, "--eval", held, "--positive", "a")
+        self.assertEqual(len(warnings), 1, warnings)
+        self.assertIn("eval.csv holds one class only: every row is negative, with 'a.', 'b.'", warnings[0])
 
     def test_lists_are_averaged_and_weights_scale_the_gradient(self):
         tags, weights = ["a", "a|b", "", "b|c|d", "c", "a|a"], np.array([1, 2, 0.5, 1, 0, 3])

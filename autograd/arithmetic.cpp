@@ -1,5 +1,6 @@
 #include <functional>
 
+#include "shardgrad/autograd/detail/divide.h"
 #include "shardgrad/autograd/detail/strided.h"
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/core/error.h"
@@ -29,7 +30,7 @@ Tensor over(const Tensor& a, const Tensor& b) {
     if constexpr (std::is_integral_v<T>) {
       if (y == 0) fail("divide: integer division of {} by zero", x);
     }
-    return x / y;
+    return detail::divide(x, y);
   });
 }
 

@@ -76,6 +76,7 @@ Var dropout(const Var& x, double rate) {
 Var clip_rows_by_norm(const Var& x, double max_norm) {
   constexpr std::string_view kOp = "clip_rows_by_norm";
   if (!(max_norm > 0)) fail("{}: max_norm must be positive, not {}", kOp, max_norm);
+  if (x.shape().rank() == 0) fail("{}: a scalar has no rows", kOp);
   const Index width = x.shape().from(1).size();
   return with_floating(kOp, x.dtype(), [&]<class T>() {
     // Calls clip(offset, squared norm, factor) for each row that is too long.

@@ -85,6 +85,7 @@ void detail::check_bags(std::string_view op, const std::vector<Index>& splits, I
 
 Var pool_bags(const Var& rows, const std::vector<Index>& splits, const Var& weights, Combiner combiner) {
   constexpr std::string_view kOp = "pool_bags";
+  if (rows.shape().rank() == 0) fail("{}: a scalar has no rows", kOp);
   const Index entries = rows.shape()[0];
   detail::check_bags(kOp, splits, entries, weights, rows.dtype());
   return with_floating(kOp, rows.dtype(), [&]<class T>() {

@@ -52,8 +52,10 @@ Var mean(const Var& x, const std::vector<int>& axes, bool keep_axes) {
 Var max(const Var& x, const std::vector<int>& axes, bool keep_axes) {
   const Reduction reduction = plan("max", x.shape(), axes, keep_axes);
   if (reduction.terms == 0) fail("max: shape {} has nothing along the reduced axes", to_string(x.shape()));
-  Tensor largest = Tensor::full(reduction.kept, -std::numeric_limits<double>::infinity(), x.dtype());
-  with_floating("max", x.dtype(), [&]<class T>() {
+  Tensor largest = Tensor::empty(reduction.kept, x.dtype());
+  with_type(x.dtype(), [&]<class T>() {
+    using Limits = std::numeric_limits<T>;
+    std::ranges::fill(largest.span<T>(), Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
     detail::for_each_offset(x.shape(), detail::broadcast_strides(reduction.kept, x.shape()),
                             [to = largest.data<T>(), from = x.value().data<T>()](Index i, Index offset) {
                               if (from[i] > to[offset] || std::isnan(from[i])) to[offset] = from[i];

@@ -107,8 +107,8 @@ class Tape {
 
   const std::vector<GraphNode>& graph() const { return graph_; }
 
-  /// A stream for one random op. Index it by `first_example() + row`, so that results ignore how a batch is
-  /// cut.
+  /// A stream for one random op.
+  /// Index it by `first_example() + row`, so that results ignore how a batch is cut.
   Random next_random() { return random_.fork(random_ops_++); }
   Index first_example() const { return first_example_; }
 

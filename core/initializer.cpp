@@ -26,6 +26,9 @@ void fill_uniform(const InitialRows& piece, double low, double high, Tensor& out
 }
 
 Initializer bounded_normal(double mean, double stddev, double bound) {
+  if (!std::isfinite(mean + stddev) || stddev < 0) {
+    fail("normal initializer: needs a finite mean and a stddev of 0 or more, not {} and {}", mean, stddev);
+  }
   return Initializer([=](const InitialRows& piece, Tensor& out) {
     const Index width = row_width(piece.shape);
     with_floating("normal initializer", out.dtype(), [&]<class T>() {
@@ -61,17 +64,15 @@ Initializer named(std::string_view name) {
   if (name == "truncated_normal") return init::truncated_normal();
   if (name == "glorot") return init::glorot();
   if (name == "he") return init::he();
-  fail(
-      "unknown initializer '{}'; the names are zeros, ones, uniform, normal, truncated_normal, glorot and he",
-      name);
+  fail("unknown initializer '{}'; use zeros, ones, uniform, normal, truncated_normal, glorot or he", name);
 }
 
 void copy_from(const Tensor& values, const InitialRows& piece, Tensor& out) {
   const bool whole = values.shape() == piece.shape;
-  if (!whole && values.shape().rank() == 0) {
-    with_type(out.dtype(), [&]<class T>() {
-      std::fill_n(out.data<T>(), out.size(), *values.cast(dtype_of<T>).template data<T>());
-    });
+  if (values.shape().rank() == 0) {
+    // A double cannot carry every int64, and `scalar` refuses what an integer type cannot hold.
+    const Tensor value = values.dtype() == out.dtype() ? values : Tensor::scalar(values.item(), out.dtype());
+    with_type(out.dtype(), [&]<class T>() { std::fill_n(out.data<T>(), out.size(), *value.data<T>()); });
     return;
   }
   if (!whole && (piece.shape.rank() == 0 || values.shape() != piece.shape.from(1))) {
@@ -103,6 +104,7 @@ Initializer::Initializer(const Tensor& values)
 }
 
 Initializer init::uniform(double low, double high) {
+  if (!std::isfinite(high - low) || low > high) fail("uniform initializer: [{}, {}] is no range", low, high);
   return Initializer([=](const InitialRows& piece, Tensor& out) { fill_uniform(piece, low, high, out); });
 }
 Initializer init::normal(double mean, double stddev) { return bounded_normal(mean, stddev, HUGE_VAL); }

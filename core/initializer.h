@@ -29,7 +29,10 @@ class Initializer {
   /// A constant.
   template <class Number>
     requires std::is_arithmetic_v<Number>
-  Initializer(Number value) : Initializer(Tensor::scalar(static_cast<double>(value), DType::float64)) {}
+  Initializer(Number value)
+      : Initializer(std::is_integral_v<Number> ? Tensor::of<Index>({}, {static_cast<Index>(value)})
+                                               : Tensor::scalar(static_cast<double>(value), DType::float64)) {
+  }
   /// zeros, ones, uniform, normal, truncated_normal, glorot or he.
   Initializer(std::string_view name);
   template <std::size_t N>

@@ -1,6 +1,8 @@
 #include "shardgrad/core/tensor.h"
 
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "shardgrad/core/detail/pool.h"
 #include "shardgrad/core/error.h"
@@ -24,7 +26,15 @@ Tensor Tensor::zeros(const Shape& shape, DType dtype) {
 
 Tensor Tensor::full(const Shape& shape, double value, DType dtype) {
   Tensor tensor = empty(shape, dtype);
-  with_type(dtype, [&]<class T>() { std::fill_n(tensor.data<T>(), tensor.size(), static_cast<T>(value)); });
+  with_type(dtype, [&]<class T>() {
+    if constexpr (std::is_integral_v<T>) {
+      constexpr auto kLeast = static_cast<double>(std::numeric_limits<T>::min());
+      if (value != std::trunc(value) || value < kLeast || value >= -kLeast) {
+        fail("the number {} is not an {}", value, to_string(dtype));
+      }
+    }
+    std::fill_n(tensor.data<T>(), tensor.size(), static_cast<T>(value));
+  });
   return tensor;
 }
 

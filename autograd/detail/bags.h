@@ -7,8 +7,7 @@
 
 namespace shardgrad::detail {
 
-/// Throws unless the splits rise from 0 to `entries` and the weights, if any, are `entries` values of
-/// `dtype`.
+/// Throws unless the splits rise from 0 to `entries`, and any weights are that many values of `dtype`.
 void check_bags(std::string_view op, const std::vector<Index>& splits, Index entries, const Var& weights,
                 DType dtype);
 

@@ -10,8 +10,8 @@
 namespace shardgrad::detail {
 
 /// Counts the scrambled keys of a range of buckets in fixed memory: a count-min sketch for each bucket.
-/// Counts saturate at 255, may be too high, and do not depend on the order of additions between calls of
-/// `age`.
+/// Counts saturate at 255 and may be too high.
+/// They do not depend on the order of the additions between two calls of `age`.
 class CountSketch {
  public:
   /// A bucket's state, as checkpoints store it.

@@ -16,9 +16,7 @@ class Collective {
  public:
   Collective() {
     if (detail::current_block != nullptr) {
-      fail(
-          "a collective operation was called inside a model's block, where ranks and threads do not keep in "
-          "step");
+      fail("a collective operation was called inside a model's block, where ranks do not keep in step");
     }
   }
 
@@ -46,6 +44,24 @@ void reduce(const detail::Group* group, std::span<Index> values, std::size_t lim
     count_message(count * sizeof(Index));
     MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT64_T, op, group->handle);
   });
+}
+
+Communicator with_limit(std::shared_ptr<detail::Group> group, std::size_t message_limit) {
+  Communicator communicator(std::move(group));
+  communicator.set_message_limit(message_limit);
+  return communicator;
+}
+
+void require_rank(std::string_view collective, int rank, int ranks) {
+  if (rank < 0 || rank >= ranks) fail("{}: {} is not one of the {} ranks", collective, rank, ranks);
+}
+
+// What MPI does for a rank that writes to itself.
+void exchange_alone(std::span<const Communicator::Message> sends,
+                    std::span<const Communicator::Message> receives) {
+  const auto size = [](const Communicator::Message& message) { return message.bytes.size(); };
+  if (!std::ranges::equal(sends, receives, {}, size, size)) fail("exchange: sends and receives do not match");
+  for (std::size_t i = 0; i < sends.size(); ++i) std::ranges::copy(sends[i].bytes, receives[i].bytes.begin());
 }
 
 }  // namespace
@@ -76,11 +92,12 @@ Communicator::Communicator(std::shared_ptr<detail::Group> group) {
 }
 
 Communicator Communicator::split(int colour) const {
-  const Collective collective;
+  if (const Index least = min(colour); least < 0)
+    fail("split: a colour must not be negative, but is {}", least);
   if (!group_) return *this;
   const auto part = std::make_shared<detail::Group>();
   MPI_Comm_split(group_->handle, colour, rank_, &part->handle);
-  return Communicator(part);
+  return with_limit(part, message_limit_);
 }
 
 Communicator Communicator::node() const {
@@ -88,7 +105,7 @@ Communicator Communicator::node() const {
   if (!group_) return *this;
   const auto part = std::make_shared<detail::Group>();
   MPI_Comm_split_type(group_->handle, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &part->handle);
-  return Communicator(part);
+  return with_limit(part, message_limit_);
 }
 
 void Communicator::barrier() const { sum(0); }
@@ -127,7 +144,9 @@ void Communicator::together(const std::function<void()>& work) const {
 
 void Communicator::exchange(std::span<const Message> sends, std::span<const Message> receives) const {
   const Collective collective;
-  if (!group_) return;
+  for (const Message& message : sends) require_rank("exchange", message.peer, size_);
+  for (const Message& message : receives) require_rank("exchange", message.peer, size_);
+  if (!group_) return exchange_alone(sends, receives);
   std::vector<MPI_Request> requests;
   for (const Message& message : receives) {
     in_pieces(message.bytes, message_limit_, [&](std::byte* data, int count) {
@@ -155,6 +174,7 @@ std::vector<Index> Communicator::swap_counts(const std::vector<Index>& counts) c
 
 void Communicator::broadcast(std::span<std::byte> bytes, int root) const {
   const Collective collective;
+  require_rank("broadcast", root, size_);
   if (!group_) return;
   in_pieces(bytes, message_limit_, [&](std::byte* data, int count) {
     if (rank_ == root) count_message(count);

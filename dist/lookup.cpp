@@ -168,6 +168,14 @@ Var embedding_lookup_sparse(const AnyVariable& variable, const Ragged& bags, con
 Var safe_embedding_lookup_sparse(const AnyVariable& variable, const Ragged& bags, const BagOptions& options,
                                  std::optional<Index> default_id) {
   check_bags(variable, bags, options);
+  check(variable, [&] {
+    if (!default_id) return;
+    const Tensor id = Tensor::of<Index>({*default_id}).cast(id_type(variable));
+    if (*id.cast(DType::int64).data<Index>() != *default_id) {
+      fail("variable '{}': default_id {} is not an int32", variable.name(), *default_id);
+    }
+    storage_ids(*variable.table(), id);  // throws outside a fixed variable, even if no bag is empty
+  });
   const std::vector<Index> ids = variable.table()->checked_ids(bags.ids).to_vector<Index>();
   const bool weighted = options.weights.defined();
   const std::vector<double> weights =

@@ -24,12 +24,18 @@ struct Sums {
   }
 };
 
+bool is_valid(Task task, float label, float weight) {
+  return std::isfinite(weight) && weight >= 0 &&
+         (task == Task::binary ? label >= 0 && label <= 1 : std::isfinite(label));
+}
+
 }  // namespace
 
 struct Metrics::State {
   Task task;
   Index examples = 0;
   Index not_finite = 0;
+  std::string first_bad_row;  // reported by `finish`, on every rank
   detail::ExactSum loss;
   std::array<Sums, kBins> bins;
   std::vector<detail::Scored> rows;
@@ -49,6 +55,10 @@ void Metrics::add(const Tensor& outputs, const Tensor& labels, const Tensor& wei
   }
   const Tensor output_values = outputs.cast(DType::float32), label_values = labels.cast(DType::float32);
   const Tensor weight_values = weights.defined() ? weights.cast(DType::float32) : Tensor::full({count}, 1);
+  if (groups.defined() && is_floating(groups.dtype())) {
+    fail("metrics: groups must be integers, not {}", to_string(groups.dtype()));
+  }
+  const Tensor group_values = groups.defined() ? groups.cast(DType::int64) : groups;
   State& state = *state_;
   state.examples += count;
   for (Index i = 0; i < count; ++i) {
@@ -56,6 +66,9 @@ void Metrics::add(const Tensor& outputs, const Tensor& labels, const Tensor& wei
                 weight = weight_values.data<float>()[i];
     if (!std::isfinite(output)) {
       ++state.not_finite;
+    } else if (!is_valid(state.task, label, weight)) {
+      if (state.first_bad_row.empty())
+        state.first_bad_row = fmt::format("label {} and weight {}", label, weight);
     } else if (state.task == Task::regression) {
       state.loss.add(weight * std::pow(double{output} - label, 2));
       state.bins[0].add(weight, output, label);
@@ -65,7 +78,7 @@ void Metrics::add(const Tensor& outputs, const Tensor& labels, const Tensor& wei
       state.bins[static_cast<int>(std::clamp(2 * (output + 10), 0.0F, kBins - 1.0F))].add(weight, row.score,
                                                                                           label);
       state.rows.push_back(row);
-      if (groups.defined()) state.grouped.push_back({groups.data<Index>()[i], row});
+      if (groups.defined()) state.grouped.push_back({group_values.data<Index>()[i], row});
     }
   }
 }
@@ -75,6 +88,11 @@ Scores Metrics::finish(const Communicator& communicator) {
   *this = Metrics(state->task);
   if (const Index bad = communicator.sum(state->not_finite); bad > 0)
     fail("the model's output is not finite for {} rows", bad);
+  communicator.together([&] {
+    if (state->first_bad_row.empty()) return;
+    fail("metrics: a row has {}; a label must be {}, and a weight finite and not negative",
+         state->first_bad_row, state->task == Task::binary ? "from 0 to 1" : "finite");
+  });
 
   Scores scores{.examples = communicator.sum(state->examples)};
   Sums total;

@@ -7,7 +7,7 @@
 namespace shardgrad {
 namespace {
 
-Index ceil_divide(Index a, Index b) { return (a + b - 1) / b; }
+Index ceil_divide(Index a, Index b) { return a / b + (a % b > 0 ? 1 : 0); }
 
 void require_positive(std::string_view partitioner, std::string_view argument, Index value) {
   if (value < 1) fail("{}: {} must be at least 1, not {}", partitioner, argument, value);

@@ -23,7 +23,46 @@ bool hides_in(const std::string& inner, const std::string& outer) {
       [&](std::string_view part) { return (inner + "/").starts_with(fmt::format("{}/{}/", outer, part)); });
 }
 
-std::string claim_name(const Store& store, const std::string& path, std::string_view name) {
+// Such as "NAME/part_3" for NAME, whether or not it is split, so that names do not depend on partitioning.
+bool names_a_shard(const std::string& inner, const std::string& outer) {
+  const std::string prefix = outer + "/part_";
+  return inner.size() > prefix.size() && inner.starts_with(prefix) &&
+         inner.find_first_not_of("0123456789", prefix.size()) == std::string::npos;
+}
+
+// A collective, since ranks that disagree about a variable would read and write beyond each other's rows.
+void require_agreement(const Store& store, const std::string& name, const std::string& description) {
+  const Communicator& communicator = store.context->communicator;
+  const std::string mine = fmt::format("'{}' {}", name, description), first = communicator.broadcast(mine);
+  communicator.together([&] {
+    if (mine != first)
+      fail("ranks make different variables: {} on rank 0, but {} on rank {}", first, mine,
+           communicator.rank());
+  });
+}
+
+std::string describe(const FixedTable& table) {
+  std::string text = fmt::format("({} {} {}", table.about.trainable ? "trainable" : "frozen",
+                                 to_string(table.about.dtype), to_string(table.about.shape));
+  if (table.is_replicated()) return text + ", replicated)";
+  text += ", rows@rank";
+  for (const FixedTable::Shard& shard : table.shards())
+    text += fmt::format(" {}@{}", shard.rows, shard.owner);
+  return text + ")";
+}
+
+std::string describe(Index dim, const DynamicOptions& options) {
+  const GrowthLimits& limits = options.limits;
+  return fmt::format("({} {} [?, {}], {} keys, owner {}, min_count {}, ttl_steps {}, max_keys {} by {})",
+                     options.trainable ? "trainable" : "frozen", to_string(options.dtype), dim,
+                     to_string(options.key_type), options.owner ? std::to_string(*options.owner) : "none",
+                     limits.min_count, limits.ttl_steps, limits.max_keys,
+                     limits.eviction == Eviction::least_recent ? "age" : "count");
+}
+
+// `parts` are about to become its shards, and give up their names.
+std::string free_name(const Store& store, const std::string& path, std::string_view name,
+                      const std::vector<Variable>& parts) {
   const auto taken = [&](const std::string& candidate) {
     return std::ranges::any_of(store.tables,
                                [&](const auto& table) { return table->about.name == candidate; });
@@ -39,7 +78,19 @@ std::string claim_name(const Store& store, const std::string& path, std::string_
     if (hides_in(full, table->about.name) || hides_in(table->about.name, full)) {
       fail("variables '{}' and '{}' would collide in a checkpoint", full, table->about.name);
     }
+    if (std::ranges::count(parts, table, &Variable::table) > 0) continue;
+    if (names_a_shard(full, table->about.name) || names_a_shard(table->about.name, full)) {
+      fail("variables '{}' and '{}' collide: one has the name of a shard of the other", full,
+           table->about.name);
+    }
   }
+  return full;
+}
+
+std::string claim_name(const Store& store, const std::string& path, std::string_view name,
+                       const std::vector<Variable>& parts = {}) {
+  std::string full;
+  store.context->communicator.together([&] { full = free_name(store, path, name, parts); });
   return full;
 }
 
@@ -76,8 +127,10 @@ int take_owner(const Store& store, int& next_owner) {
 Shards place(const Store& store, const Shape& shape, const VariableOptions& options, int& next_owner) {
   const Index rows = shape.rank() == 0 ? 1 : shape[0];
   if (options.colocate_with) {
-    return {
-        {0, rows, static_cast<const FixedTable&>(*options.colocate_with->table()).shards().front().owner}};
+    const auto& other = static_cast<const FixedTable&>(*options.colocate_with->table());
+    if (other.about.context != store.context)
+      fail("colocate_with '{}' is in another store", other.about.name);
+    return {{0, rows, other.shards().front().owner}};
   }
   const Partitioner& partitioner = options.partitioner ? options.partitioner : store.default_partitioner;
   if (!partitioner) return {{0, rows, FixedTable::kEveryRank}};
@@ -100,6 +153,8 @@ void check_shards(const Store& store, const std::vector<Variable>& shards) {
     if (table.about.context != store.context) fail("shard '{}' is in another store", shard.name());
     if (std::ranges::count(shards, shard.table(), &Variable::table) > 1)
       fail("shard '{}' is given twice", shard.name());
+    if (!table.slots().empty())
+      fail("shard '{}' has optimizer state; join shards before making an optimizer", shard.name());
     if (shard.shape().rank() == 0) fail("shard '{}' is a scalar", shard.name());
     if (shard.dtype() != first.dtype())
       fail("its shards mix {} and {}", to_string(first.dtype()), to_string(shard.dtype()));
@@ -137,6 +192,7 @@ Variable Scope::variable(std::string_view name, const Shape& shape, const Variab
                                    options.trainable && is_floating(options.dtype), options.constraint},
         shards, shards.size() > 1);
   });
+  require_agreement(*store_, full, describe(*table));
   if (!restored(*store_, *table))
     make_together(*store_, full, [&] { table->initialize(options.initializer); });
   store_->next_owner = next_owner;
@@ -144,7 +200,7 @@ Variable Scope::variable(std::string_view name, const Shape& shape, const Variab
 }
 
 Variable Scope::variable_from_shards(std::string_view name, const std::vector<Variable>& shards) const {
-  const std::string full = claim_name(*store_, path_, name);
+  const std::string full = claim_name(*store_, path_, name, shards);
   int next_owner = store_->next_owner;
   std::shared_ptr<FixedTable> whole;
   make_together(*store_, full, [&] {
@@ -161,6 +217,7 @@ Variable Scope::variable_from_shards(std::string_view name, const std::vector<Va
     about.shape = about.shape.with(0, rows);
     whole = std::make_shared<FixedTable>(std::move(about), placed, true);
   });
+  require_agreement(*store_, full, describe(*whole));
   const bool has_values = restored(*store_, *whole);
   for (std::size_t i = 0; i < shards.size(); ++i) {
     auto& part = static_cast<FixedTable&>(*shards[i].table());
@@ -182,6 +239,8 @@ DynamicVariable Scope::dynamic_variable(std::string_view name, Index dim,
   std::shared_ptr<detail::DynamicTable> table;
   make_together(*store_, full, [&] {
     if (dim < 1) fail("dim must be at least 1, not {}", dim);
+    if (options.initial_capacity < 0)
+      fail("initial_capacity must not be negative, but is {}", options.initial_capacity);
     table = std::make_shared<detail::DynamicTable>(detail::Table::Description{store_->context,
                                                                               full,
                                                                               {Shape::kUnknown, dim},
@@ -193,6 +252,7 @@ DynamicVariable Scope::dynamic_variable(std::string_view name, Index dim,
     Tensor no_rows = Tensor::empty({0, dim}, options.dtype);
     options.initializer({table->about.shape, {}, Random()}, no_rows);
   });
+  require_agreement(*store_, full, describe(dim, options));
   restored(*store_, *table);
   return DynamicVariable(AnyVariable(store_->tables.emplace_back(table)));
 }

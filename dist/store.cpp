@@ -57,6 +57,9 @@ AnyVariable VariableStore::get(std::string_view name) const {
   for (const auto& table : state()->tables) {
     if (table->about.name == name) return AnyVariable(table);
   }
+  for (const Variable& shard : shards()) {
+    if (shard.name() == name) return shard;
+  }
   fail("the store has no variable '{}'", name);
 }
 

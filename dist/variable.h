@@ -75,13 +75,13 @@ class Variable : public AnyVariable {
   const Variable& assign_add(const Tensor& value) const;
   const Variable& assign_sub(const Tensor& value) const;
 
-  /// With indices [d0, ..., dk, n], sets `variable[i0, ..., ik, indices[i0, ..., ik, j]] = values[i0, ...,
-  /// ik, j]`. With indices [n] it is `scatter_update`.
+  /// Sets `variable[batch..., indices[batch..., j]] = values[batch..., j]`.
+  /// With indices of one axis it is `scatter_update`.
   void batch_scatter_update(const IndexedSlices& slices) const;
 
   /// A copy of the whole, on every rank. A collective unless the variable is replicated.
   Tensor to_tensor() const;
-  /// The whole as an operand, watched by the current tape. A collective unless the variable is replicated.
+  /// The whole as an operand on the current tape: a view if the variable is replicated, else `to_tensor`.
   operator Var() const;
 };
 

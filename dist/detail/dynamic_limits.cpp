@@ -1,7 +1,5 @@
 // Admission and eviction. Every decision is a function of keys, counts and steps, never of who owns what.
 
-#include <limits>
-
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/detail/dynamic_table.h"

@@ -1,5 +1,6 @@
 #include "shardgrad/dist/detail/scatter.h"
 
+#include "shardgrad/autograd/detail/divide.h"
 #include "shardgrad/autograd/detail/gather.h"
 #include "shardgrad/core/detail/deduplicator.h"
 #include "shardgrad/dist/detail/fixed_table.h"
@@ -18,7 +19,7 @@ T combined(ScatterOp op, T old, T given) {
     case ScatterOp::mul:
       return old * given;
     case ScatterOp::div:
-      return old / given;
+      return divide(old, given);
     case ScatterOp::min:
       return std::min(old, given);
     case ScatterOp::max:

@@ -50,8 +50,8 @@ struct Request {
 /// Some of a rank's rows, copied out or to be copied in.
 struct Piece {
   Tensor ids;  ///< int64 keys, or consecutive row numbers
-  std::vector<Tensor>
-      columns;   ///< the weights and then the slots, each [rows, width]; undefined ones are skipped
+  /// The weights and then the slots, each [rows, width]. Undefined ones are skipped.
+  std::vector<Tensor> columns;
   Tensor usage;  ///< int32, of a table that evicts
 };
 

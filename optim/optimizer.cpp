@@ -2,7 +2,10 @@
 
 #include <fnmatch.h>
 
+#include <cmath>
+
 #include "shardgrad/autograd/detail/tape_access.h"
+#include "shardgrad/core/detail/kernels/elementwise.h"
 #include "shardgrad/dist/detail/fixed_table.h"
 #include "shardgrad/dist/detail/scatter.h"
 #include "shardgrad/optim/detail/updater.h"
@@ -14,7 +17,8 @@ using detail::SourceGradient;
 using detail::Table;
 
 // Outside the trainer, a rank's gradients are one block.
-double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient>& gradients) {
+double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient>& gradients,
+                      bool may_create) {
   const VariableStore& store = updater.store();
   const std::vector<Table*> tables = detail::distributed_tables(store);
   Index bytes = 0;
@@ -30,7 +34,7 @@ double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient
   for_each_table_gradient(
       [&](std::size_t t, const SourceGradient& gradient) { set->declare(0, *tables[t], gradient.indices); });
   set->route(0);
-  set->pull(store.mode() == Mode::training ? detail::Access::gradient : detail::Access::read,
+  set->pull(may_create && store.mode() == Mode::training ? detail::Access::gradient : detail::Access::read,
             detail::WorkingSet::kNoColumn);
   set->zero_gradients(0);
   for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
@@ -43,6 +47,27 @@ void require_finished(const Tape& tape) {
   if (!detail::TapeAccess::finished(tape)) fail("the tape has no gradients yet: call backward first");
 }
 
+bool is_finite(const SourceGradient& gradient) {
+  const Tensor& values = gradient.values;
+  return with_floating("gradient", values.dtype(),
+                       [&]<class T>() { return detail::all_finite(values.data<T>(), values.size()); });
+}
+
+OptimizerOptions with_checks(OptimizerOptions options) {
+  for (const VariableGroup& group : options.groups) {
+    if (!group.members) fail("a group of variables needs a filter for its members");
+  }
+  if (!options.schedule) return options;
+  options.schedule = [schedule = options.schedule](Index steps_done) {
+    const double factor = schedule(steps_done);
+    if (!std::isfinite(factor) || factor < 0) {
+      fail("the schedule gives a factor of {} in step {}; nothing was updated", factor, steps_done + 1);
+    }
+    return factor;
+  };
+  return options;
+}
+
 }  // namespace
 
 VariableFilter named(std::string pattern) {
@@ -52,7 +77,7 @@ VariableFilter named(std::string pattern) {
 }
 
 Optimizer::Optimizer(const VariableStore& store, const Rule& rule, const OptimizerOptions& options)
-    : updater_(std::make_shared<detail::Updater>(store, rule, options)) {}
+    : updater_(std::make_shared<detail::Updater>(store, rule, with_checks(options))) {}
 
 double Optimizer::minimize(Tape& tape, const Var& loss) {
   updater_->store().communicator().together([&] { tape.backward(loss); });
@@ -61,7 +86,7 @@ double Optimizer::minimize(Tape& tape, const Var& loss) {
 
 double Optimizer::apply(const Tape& tape) {
   updater_->store().communicator().together([&] { require_finished(tape); });
-  return apply_as_block(*updater_, detail::TapeAccess::source_gradients(tape));
+  return apply_as_block(*updater_, detail::TapeAccess::source_gradients(tape), true);
 }
 
 double Optimizer::apply(const std::vector<SparseGradient>& gradients) {
@@ -76,7 +101,9 @@ double Optimizer::apply(const std::vector<SparseGradient>& gradients) {
       checked.push_back({storage_of(*variable.table()).table, entries.ids, entries.values});
     }
   });
-  return apply_as_block(*updater_, checked);
+  // The updater will refuse these gradients, and must find no new rows left behind by them.
+  const bool finite = store.communicator().min(std::ranges::all_of(checked, is_finite) ? 1 : 0) == 1;
+  return apply_as_block(*updater_, checked, finite);
 }
 
 IndexedSlices gradient_of(const Tape& tape, const AnyVariable& variable) {

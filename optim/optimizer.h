@@ -41,8 +41,8 @@ class Updater;
 }
 
 /// Updates a store's trainable variables. Each update is a collective that adds the gradients of all ranks
-/// and lookups, changes each touched row once, on its owner, and advances the store's step. Other rows do not
-/// move.
+/// and lookups, changes each touched row once, on its owner, and advances the store's step.
+/// Other rows do not move.
 class Optimizer {
  public:
   Optimizer(const VariableStore& store, const Rule& rule, const OptimizerOptions& options = {});

@@ -60,7 +60,7 @@ void update_each_row(const R& rule, const UpdateStep& step, const RowBatch& batc
 ///     std::vector<Slot> slots() const;
 ///     template <class T> void update(const UpdateStep&, const RowUpdate<T>&) const;  // float and double
 ///
-/// Threads call `update` at the same time, on different rows.
+/// Threads call `update` at the same time, on different rows. An optional `void check() const` may throw.
 class Rule {
  public:
   template <class R>
@@ -75,7 +75,9 @@ class Rule {
             with_floating("update", batch.gradients.dtype,
                           [&]<class T>() { detail::update_each_row<T>(rule, step, batch); });
           }
-        }) {}
+        }) {
+    if constexpr (requires { rule.check(); }) rule.check();
+  }
 
   double rate() const { return rate_; }
   const std::vector<Slot>& slots() const { return slots_; }

@@ -21,6 +21,7 @@ struct Momentum {
   bool nesterov = false;
 
   static std::vector<Slot> slots() { return {{"momentum"}}; }
+  void check() const;
   void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
 };
 
@@ -31,6 +32,7 @@ struct Adagrad {
   double epsilon = 1e-10;
 
   std::vector<Slot> slots() const { return {{"accumulator", initial_accumulator}}; }
+  void check() const;
   void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
 };
 
@@ -41,11 +43,12 @@ struct RowwiseAdagrad {
   double epsilon = 1e-10;
 
   std::vector<Slot> slots() const { return {{"row_accumulator", initial_accumulator, true}}; }
+  void check() const;
   void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
 };
 
-/// m = β₁m + (1-β₁)g;  v = β₂v + (1-β₂)g²;  w -= rate √(1-β₂ᵗ) / (1-β₁ᵗ) m / (√v + ε), with t the store's
-/// step
+/// m = β₁m + (1-β₁)g;  v = β₂v + (1-β₂)g²;
+/// w -= rate √(1-β₂ᵗ) / (1-β₁ᵗ) m / (√v + ε), where t is the store's step
 struct Adam {
   double rate = 0.001;
   double beta1 = 0.9;
@@ -53,6 +56,7 @@ struct Adam {
   double epsilon = 1e-7;
 
   static std::vector<Slot> slots() { return {{"m"}, {"v"}}; }
+  void check() const;
   void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
 };
 
@@ -65,6 +69,7 @@ struct AdamW {
   double epsilon = 1e-7;
 
   static std::vector<Slot> slots() { return Adam::slots(); }
+  void check() const;
   void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
 };
 
@@ -77,6 +82,7 @@ struct Ftrl {
   double beta = 0;
 
   std::vector<Slot> slots() const { return {{"accumulator", initial_accumulator}, {"linear"}}; }
+  void check() const;
   void update_batch(const UpdateStep& step, const detail::RowBatch& batch) const;
 };
 

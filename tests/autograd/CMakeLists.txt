@@ -1,0 +1,1 @@
+shardgrad_gtest(autograd SOURCES *_test.cpp)

@@ -1,0 +1,1 @@
+shardgrad_gtest(core SOURCES *_test.cpp)

@@ -50,7 +50,7 @@ class Examples(ProgramTest):
             history, item = draw.sample(range(12), draw.randrange(8)), draw.randrange(12)
             rows.append([int(item in history), f"i{item}", "|".join(f"i{n}" for n in history)])
         flags = ["--train", self.write("log.csv", ["label", "item", "history"], rows), "--multi", "history=|",
-                 "--holdout", 0.1, "--epochs", 3, "--batch-size", 128, "--lr", 0.01]
+                 "--holdout", 0.1, "--epochs", 3, "--batch-size", 128, "--optimizer", "adam", "--lr", 0.01]
         summary = train(*flags, program="examples/attention")
         self.assertGreater(summary["eval"]["auc"], 0.98)
         self.assertEqual(train(*flags, program="examples/attention", ranks=2)["model_digest"],

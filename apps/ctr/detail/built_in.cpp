@@ -14,6 +14,7 @@ ModelType built_in_models() {
   };
   const auto choice = std::make_shared<Choice>();
   ModelType type{.built_in = true};
+  type.is_shallow = [choice] { return choice->name == "lr" || choice->name == "fm"; };
   type.add_flags = [choice](Flags& flags) {
     flags.add("model", choice->name, "the network", {"lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm"});
     flags.add("cross-layers", choice->cross_layers, "cross layers of dcn_v2");

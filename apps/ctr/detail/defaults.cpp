@@ -14,7 +14,7 @@ constexpr Index kMostEpochs = 200;
 
 double usual_rate(const std::string& rule) {
   if (rule == "adam" || rule == "adamw") return 0.001;
-  return rule == "sgd" ? 0.1 : rule == "momentum" || rule == "nesterov" ? 0.01 : 0.02;
+  return rule == "sgd" ? 0.1 : rule == "momentum" || rule == "nesterov" ? 0.01 : 0.05;
 }
 
 Rule make_rule(const TrainFlags& flags, const std::string& name, double rate) {
@@ -25,6 +25,24 @@ Rule make_rule(const TrainFlags& flags, const std::string& name, double rate) {
   if (name == "adamw") return AdamW{rate, flags.weight_decay};
   if (name == "ftrl") return Ftrl{rate, flags.initial_accumulator, flags.l1};
   return Adam{rate};
+}
+
+// Adam moves a row as far for one sighting as for a thousand, and a tower then learns rare ids by heart.
+// Adagrad from an accumulator of a few examples' worth moves a row by its evidence, in a third less memory.
+void derive_optimizer(TrainFlags& flags, bool is_shallow) {
+  // Gradients are means over the batch. Without a tower to amplify them, rows have to move further.
+  const double examples_worth = (is_shallow ? 1 : 4) / static_cast<double>(flags.batch_size);
+  flags.derive("initial-accumulator", flags.initial_accumulator, examples_worth * examples_worth);
+
+  const bool mixes_rules = !flags.has("optimizer") && !flags.has("dense-optimizer");
+  flags.derive("optimizer", flags.optimizer, "adagrad");
+  flags.derive("lr", flags.lr, usual_rate(flags.optimizer));
+  if (mixes_rules) {
+    flags.derive("dense-optimizer", flags.dense_optimizer, "adam");
+    flags.derive("dense-lr", flags.dense_lr, flags.lr / (is_shallow ? 5 : 50));
+  } else if (flags.has("dense-optimizer") && flags.dense_optimizer != flags.optimizer) {
+    flags.derive("dense-lr", flags.dense_lr, usual_rate(flags.dense_optimizer));
+  }
 }
 
 }  // namespace
@@ -52,7 +70,7 @@ Index total_steps(const TrainFlags& flags, const Batching& batching) {
                                : flags.steps;
 }
 
-void derive_defaults(TrainFlags& flags, Index records, const DataSchema& schema) {
+void derive_defaults(TrainFlags& flags, Index records, const DataSchema& schema, bool is_shallow) {
   if (flags.stops_early() && flags.eval.empty())
     flags.derive("holdout", flags.holdout,
                  std::min(kHoldoutShare, kMostHeldOut / static_cast<double>(records)));
@@ -63,9 +81,7 @@ void derive_defaults(TrainFlags& flags, Index records, const DataSchema& schema)
   // Each block costs a pass over the dense weights, and holds a gradient of them.
   flags.derive("block-size", flags.block_size,
                std::max(std::clamp<Index>(flags.batch_size / 16, 64, 256), flags.batch_size / 64));
-  flags.derive("lr", flags.lr, usual_rate(flags.optimizer));
-  if (flags.has("dense-optimizer") && flags.dense_optimizer != flags.optimizer)
-    flags.derive("dense-lr", flags.dense_lr, usual_rate(flags.dense_optimizer));
+  derive_optimizer(flags, is_shallow);
 
   const Batching batching = batching_of(flags, records);
   const Index epoch = batching.steps();

@@ -7,7 +7,7 @@
 namespace shardgrad::ctr::detail {
 
 /// Settles the flags that were left open. They may depend on the data, and never on ranks or threads.
-void derive_defaults(TrainFlags& flags, Index records, const DataSchema& schema);
+void derive_defaults(TrainFlags& flags, Index records, const DataSchema& schema, bool is_shallow);
 
 Holdout holdout_of(const TrainFlags& flags, Index records);
 Batching batching_of(const TrainFlags& flags, Index records);

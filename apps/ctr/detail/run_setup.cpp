@@ -136,7 +136,7 @@ class Setup {
   }
 
   void build() {
-    derive_defaults(*flags_, run.train->size(), run.card.schema);
+    derive_defaults(*flags_, run.train->size(), run.card.schema, type_->is_shallow());
     run.network.reset();  // a damaged checkpoint may have half filled one
     run.network = std::make_unique<Network>(*type_, *flags_, run.card.schema, run.card.widths, world_);
   }

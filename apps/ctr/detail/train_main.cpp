@@ -13,14 +13,22 @@ namespace {
 
 constexpr int kStatusStopped = 75;  // EX_TEMPFAIL: try again later
 
+std::string rules_in_words(const TrainFlags& flags) {
+  std::string text = fmt::format("{} at rate {}", flags.optimizer, flags.lr);
+  if (!flags.has("dense-optimizer") && !flags.has("dense-lr")) return text;
+  return fmt::format("tables by {}, other weights by {} at rate {}", text,
+                     flags.has("dense-optimizer") ? flags.dense_optimizer : flags.optimizer,
+                     flags.has("dense-lr") ? flags.dense_lr : flags.lr);
+}
+
 void introduce(const TrainFlags& flags, const Run& run, const Communicator& world) {
   const Index cores = world.sum(thread_count()), idle = world.sum(survey_cores(world).unreachable);
   if (world.rank() != 0) return;
   const Index blocks = batching_of(flags, run.train->size()).blocks();
   fmt::print(stderr, "{} rows in {} file(s):\n{}", run.train->size(), run.train->files().size(),
              describe(run.card.schema));
-  fmt::print(stderr, "{} rank(s) of {} thread(s); batches of {} in {} block(s); {} at rate {}\n",
-             world.size(), thread_count(), flags.batch_size, blocks, flags.optimizer, flags.lr);
+  fmt::print(stderr, "{} rank(s) of {} thread(s); batches of {} in {} block(s); {}\n", world.size(),
+             thread_count(), flags.batch_size, blocks, rules_in_words(flags));
   if (run.resumed) fmt::print(stderr, "resuming from step {}\n", run.network->store().step());
   if (blocks < cores) {
     warn(

@@ -133,20 +133,24 @@ Role ColumnSurvey::infer_role(const std::string& name) {
   return dips_below_zero(values_) ? Role::numeric : Role::whole;
 }
 
-void ColumnSurvey::require_clear_marks(const std::string& name, Habits others) const {
-  if (three_decimals_.count() == 0) return;
+ColumnSurvey::Habits ColumnSurvey::habits_of(std::span<const ColumnSurvey> columns) {
+  return {std::ranges::any_of(columns, &ColumnSurvey::clear_points_),
+          std::ranges::any_of(columns, &ColumnSurvey::clear_commas_)};
+}
+
+std::string ColumnSurvey::doubt(const std::string& name, Habits others) const {
+  if (three_decimals_.count() == 0) return "";
   const Habits clear = clear_points_ + clear_commas_ > 0
-                           ? habits()
+                           ? habits_of({this, 1})
                            : Habits{others.decimal_points && !others.decimal_commas,
                                     others.decimal_commas && !others.decimal_points};
   const bool other_mark =
       three_decimals_.example.find('.') == std::string::npos ? clear.decimal_points : clear.decimal_commas;
   // True fractions come with 0.123 or 1.25 as well, or else with no whole numbers.
   const bool only_thousands = ungrouped_ == 0 && three_decimals_.count() > 1 && below_thousand_ > 1;
-  if (!other_mark && !only_thousands) return;
-  fail<InputError>(
-      "column {}: {} could be a fraction or thousands, since {}; "
-      "write numbers without thousands separators, or pass --numeric for that column if it is a fraction",
+  if (!other_mark && !only_thousands) return "";
+  return fmt::format(
+      "column {}: {} could be a fraction or thousands, since {}; write numbers without thousands separators",
       quote(name), quote(three_decimals_.example),
       other_mark ? "other numbers use the other decimal mark"
                  : "all numbers without three decimals are whole and below 1000");

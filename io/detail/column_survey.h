@@ -17,11 +17,11 @@ class ColumnSurvey {
   struct Habits {
     bool decimal_points = false, decimal_commas = false;
   };
-  Habits habits() const { return {clear_points_ > 0, clear_commas_ > 0}; }
+  static Habits habits_of(std::span<const ColumnSurvey> columns);
   /// Numeric, whole or categorical. Throws for numbers with units or thousands separators.
   Role infer_role(const std::string& name);
-  /// Throws if an amount's 1.234 may stand for 1234. `others` are the habits of all columns.
-  void require_clear_marks(const std::string& name, Habits others) const;
+  /// Why an amount's 1.234 may stand for 1234, or nothing. `others` are the habits of all columns.
+  std::string doubt(const std::string& name, Habits others) const;
 
   /// Sets the buckets and the standardisation of an amount, for data of `rows` rows.
   void fit(Column& column, Index rows);

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 using namespace std::string_view_literals;
 using Sink = std::function<void(std::string_view)>;
 
-constexpr Index kPieceBytes = Index{1} << 20;
+constexpr Index kPieceBytes = Index{128} << 10;
 constexpr Index kHeadBytes = Index{64} << 10;
 
 bool is_gzip(std::string_view head) { return head.starts_with("\x1F\x8B"); }

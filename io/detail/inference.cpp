@@ -155,10 +155,10 @@ class CellReader {
  public:
   using Visitor = std::function<void(int column, std::string_view cell, bool decimal_comma)>;
 
-  CellReader(const Dataset& data, const DataSchema& schema)
+  CellReader(const Dataset& data, const DataSchema& schema, bool targets_optional = false)
       : data_(&data), schema_(&schema), sparse_(schema) {
     for (const SourceFile& source : data.files())
-      bindings_.push_back(bind_cells(schema, source.layout, source.path, false));
+      bindings_.push_back(bind_cells(schema, source.layout, source.path, targets_optional));
   }
 
   void read(const Record& record, const Visitor& visit) {
@@ -214,17 +214,14 @@ std::string find_both_classes(const Dataset& data, const DataSchema& schema, Cel
 
 void settle_columns(const Dataset& data, const ColumnOptions& options, const std::vector<bool>& open,
                     std::vector<ColumnSurvey>& surveys, DataSchema& schema) {
-  ColumnSurvey::Habits habits;
-  for (const ColumnSurvey& survey : surveys) {
-    habits = {habits.decimal_points || survey.habits().decimal_points,
-              habits.decimal_commas || survey.habits().decimal_commas};
-  }
+  const ColumnSurvey::Habits habits = ColumnSurvey::habits_of(surveys);
   for (std::size_t c = 0; c < surveys.size(); ++c) {
     Column& column = schema.columns[c];
     if (open[c]) column.role = surveys[c].infer_role(column.name);
     const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
-    if (column.is_amount() && std::ranges::none_of(options.numeric, names_it))
-      surveys[c].require_clear_marks(column.name, habits);
+    if (const std::string doubt = surveys[c].doubt(column.name, habits);
+        !doubt.empty() && column.is_amount() && std::ranges::none_of(options.numeric, names_it))
+      fail<InputError>("{}, or pass --numeric for that column if it is a fraction", doubt);
     if (open[c] && column.role != Role::numeric && surveys[c].nearly_unique(data.size())) {
       warn(
           fmt::format("column {} has another value in nearly every row, so a model can only memorise it; "
@@ -294,6 +291,21 @@ void warn_of_one_class(const Dataset& data, const DataSchema& schema) {
     TargetSurvey survey;
     if (const std::string problem = find_both_classes(data, schema, reader, target, survey); !problem.empty())
       warn(problem);
+  }
+}
+
+void warn_of_doubtful_numbers(const Dataset& data, const DataSchema& schema) {
+  CellReader reader(data, schema, true);
+  std::vector<ColumnSurvey> surveys(schema.columns.size());
+  const CellReader::Visitor survey = [&](int c, std::string_view cell, bool decimal_comma) {
+    if (schema.columns[c].is_amount()) surveys[c].add(cell, decimal_comma);
+  };
+  for_each_sampled(data, std::ssize(schema.columns),
+                   [&](const Record& record) { reader.read(record, survey); });
+  const ColumnSurvey::Habits habits = ColumnSurvey::habits_of(surveys);
+  for (std::size_t c = 0; c < surveys.size(); ++c) {
+    if (const std::string doubt = surveys[c].doubt(schema.columns[c].name, habits); !doubt.empty())
+      warn(fmt::format("{}, {}", data.files().front().path, doubt));
   }
 }
 

@@ -253,8 +253,10 @@ class Parser::Writer {
     if (!number && is_missing(cell)) return Amount{0, {}};
     if (!number) {
       reject(plan, cell,
-             fmt::format("is not a finite number; if the column holds ids, pass --categorical {}",
-                         plan.column->name));
+             parser_->options_.targets_optional
+                 ? "is not a finite number, though the model was trained on numbers there"
+                 : fmt::format("is not a finite number; if the column holds ids, pass --categorical {}",
+                               plan.column->name));
       return std::nullopt;
     }
     const auto value = static_cast<float>(*number);

@@ -91,8 +91,10 @@ std::optional<std::string_view> RecordCursor::next() {
       misquoted_ = misquoted;
       return std::string_view(begin, end);
     }
-    const Index wanted = std::max(kReadBytes, 2 * (filled_ - at_));
+    const Index step = std::max(kReadBytes, 2 * (filled_ - at_));
     buffer_offset_ += std::exchange(at_, 0);
+    // One byte more than is left shows the end.
+    const Index wanted = std::clamp<Index>(file_->size() - buffer_offset_ + 1, 1, step);
     if (std::ssize(buffer_) < wanted + kScanPadding) buffer_.resize(wanted + kScanPadding);
     filled_ = file_->read_some(buffer_offset_, buffer_.data(), wanted);
     at_end_ = filled_ < wanted;

@@ -104,5 +104,7 @@ DataSchema infer_schema(const Dataset& data, const ColumnOptions& options);
 
 /// For evaluation data: one class there mostly means that it spells its labels in another way.
 void warn_of_one_class(const Dataset& data, const DataSchema& schema);
+/// For data that the schema was not inferred from: amounts such as 1.234 that may stand for 1234.
+void warn_of_doubtful_numbers(const Dataset& data, const DataSchema& schema);
 
 }  // namespace shardgrad::detail

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "readers/data_file.h"
+#include "shardgrad/core/log.h"
 #include "shardgrad/io/feature_key.h"
 
 namespace shardgrad::test {
@@ -132,6 +133,18 @@ TEST(Parser, ReadsCriteoByPosition) {
     const std::string field = fmt::format("c{}", c);
     EXPECT_THAT(parsed.keys(field), ElementsAre(key(field, fmt::format("3e8141{:02}", c)), key(field, "")));
   }
+}
+
+TEST(Parser, WarnsOfThousandsSeparatorsInLaterData) {
+  const Parsed parsed("label,count\n0,12\n1,1234\n");
+  std::vector<std::string> warnings;
+  const WarningHandler before =
+      set_warning_handler([&](std::string_view text) { warnings.emplace_back(text); });
+  for (const char* text :
+       {"count,x\n12,a\n7,a\n1.234,a\n2.500,a\n", "count,x\n12,a\n7,a\n1.234,a\n2.5,a\n3.125,a\n"})
+    warn_of_doubtful_numbers(dataset_of({text}), parsed.schema);
+  set_warning_handler(before);
+  EXPECT_THAT(warnings, ElementsAre(testing::HasSubstr("'1.234' could be a fraction or thousands")));
 }
 
 TEST(Parser, BucketsAndStandardisesAmounts) {

@@ -1,0 +1,44 @@
+// CSV, Criteo, libsvm and libffm, from detection and inference to parsed rows. The first byte chooses flags.
+
+#include <cmath>
+
+#include "fuzzing.h"
+#include "shardgrad/io/detail/parser.h"
+
+namespace shardgrad::detail {
+
+void fuzz(std::string_view bytes) {
+  if (bytes.empty()) return;
+  const auto chosen = [flags = bytes[0]](int bit) { return (flags >> bit & 1) != 0; };
+  ColumnOptions options{.targets = {{}}, .encoding = chosen(0) ? Encoding::log : Encoding::both};
+  if (chosen(1)) options.targets[0] = {"c1", Task::binary, {"1", "a"}};
+  if (chosen(2)) options.lists = {{"c2", '|'}};
+  if (chosen(3)) options.weight = "c3";
+  if (chosen(4)) options.targets[0].task = Task::regression;
+  LayoutHints hints{.names = options.names(), .keeps_empty_rows = chosen(5)};
+  if (chosen(6)) hints.header = chosen(7);
+
+  const Dataset data({}, {as_file(bytes.substr(1))}, hints);
+  RecordBuffer all, one;
+  const RecordRange everything{0, data.size()}, last{data.size() - 1, data.size()};
+  try {
+    data.read({&everything, 1}, all);
+    data.read({&last, 1}, one);
+  } catch (const InputError& error) {
+    require(false, error.what());
+  }
+  require(one.records.at(0).view() == all.records.back().view(),
+          "a record is the same however it is reached");
+
+  const DataSchema schema = infer_schema(data, options);
+  ParseOptions parsing{.targets_optional = chosen(5)};
+  if (chosen(5)) parsing.copy = {schema.targets[0].column};
+  const Examples examples = Parser(schema, data, parsing).parse(all.records);
+  require(examples.size + std::ssize(examples.bad) == data.size(), "each record is an example or a bad row");
+  require(examples.lists.bags() == examples.size * std::ssize(Inputs(schema).lists), "each list has its bag");
+  for (const Tensor& values : {examples.dense, examples.list_weights, examples.targets[0]})
+    require(std::ranges::all_of(values.span<float>(), [](float x) { return std::isfinite(x); }),
+            "values are finite");
+}
+
+}  // namespace shardgrad::detail

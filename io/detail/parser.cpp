@@ -2,7 +2,6 @@
 
 #include "shardgrad/io/detail/parser.h"
 
-#include <bit>
 #include <cmath>
 
 #include "shardgrad/core/detail/hash.h"
@@ -21,7 +20,7 @@ Parser::Parser(const DataSchema& schema, ParseOptions options)
         Plan{column.role, inputs_.slots[c], hash_text(key_field), &column, feature_key(key_field, "")});
     if (plan.slots.bucket < 0) continue;
     plan.boundaries = column.boundaries;
-    plan.boundaries.resize(std::bit_ceil(column.boundaries.size() + 1), INFINITY);
+    plan.boundaries.resize((column.boundaries.size() + 15) / 16 * 16, INFINITY);
     const std::string& field = inputs_.fields[plan.slots.bucket];
     for (std::size_t bucket = 0; bucket <= column.boundaries.size(); ++bucket)
       plan.bucket_keys.push_back(feature_key(field, std::to_string(bucket)));

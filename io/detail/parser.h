@@ -53,7 +53,7 @@ class Parser {
     std::uint64_t seed = 0;  // of its ids
     const Column* column = nullptr;
     Index missing_key = 0;
-    std::vector<float> boundaries;   // filled up with infinity to a power of two
+    std::vector<float> boundaries;   // filled up with infinity to a multiple of 16
     std::vector<Index> bucket_keys;  // the last for a missing value
     std::vector<int> targets;
   };

@@ -49,12 +49,19 @@ inline std::uint32_t small_number(std::string_view cell) {
   return static_cast<Index>(detail::hash_text(token, seed));
 }
 
-// How many boundaries lie below the value: a binary search without branches, over a power of two.
+// How many boundaries lie below the value. Counting them all, sixteen at a time, is faster than a search.
 inline std::size_t bucket_of(float value, std::span<const float> boundaries) {
-  std::size_t below = 0;
-  for (std::size_t half = boundaries.size() / 2; half > 0; half /= 2)
-    below += half & -static_cast<std::size_t>(value > boundaries[below + half - 1]);
-  return below;
+  using Four = float __attribute__((vector_size(16)));
+  const auto test = [&](std::size_t first) {
+    Four four;
+    std::memcpy(&four, &boundaries[first], sizeof four);
+    return four < value;  // -1 where true
+  };
+  decltype(test(0)) below{};
+  for (std::size_t i = 0; i < boundaries.size(); i += 16) {
+    below -= (test(i) + test(i + 4)) + (test(i + 8) + test(i + 12));
+  }
+  return below[0] + below[1] + below[2] + below[3];
 }
 
 // Keeps a cell's bytes, in quotes if a comma-separated file needs them.

@@ -1,6 +1,7 @@
 #include "shardgrad/core/detail/key_index.h"
 
 #include <algorithm>
+#include <array>
 
 namespace shardgrad::detail {
 namespace {
@@ -32,11 +33,15 @@ void KeyIndex::rehash(Index number, Index pages) {
   grown.pages.reserve(pages);
   while (std::ssize(grown.pages) < pages) add_page(grown);
   Index next_free = 0;
-  for_each(number, [&](const Entry& entry) {
-    next_free = std::max(next_free, home(grown, entry.hash));
-    slot(grown, next_free++) = entry;
-    if (next_free == std::ssize(grown.pages) * kPageSlots) add_page(grown);
-  });
+  for (const std::uint32_t page : old.pages) {
+    // An empty entry is written too, and then overwritten, which is cheaper than a branch.
+    for (const Entry entry : std::span(pool_.as<Entry>() + page * kPageSlots, kPageSlots)) {
+      next_free = std::max(next_free, home(grown, entry.hash));
+      slot(grown, next_free) = entry;
+      next_free += entry.row != 0 ? 1 : 0;
+      if (next_free == std::ssize(grown.pages) * kPageSlots) add_page(grown);
+    }
+  }
   free_pages_.insert(free_pages_.end(), old.pages.begin(), old.pages.end());
   old = std::move(grown);
 }
@@ -44,6 +49,33 @@ void KeyIndex::rehash(Index number, Index pages) {
 void KeyIndex::reserve(Index bucket, Index keys) {
   if (keys <= most_keys(buckets_[bucket - first_bucket_].home_slots)) return;
   rehash(bucket, (keys * 4 / 3 + kOverflowSlots) / kPageSlots + 1);
+}
+
+void KeyIndex::find_all(std::span<const std::uint64_t> hashes, std::uint32_t* rows, Entry** entries) const {
+  static std::array<Entry, kWindow + 1> nothing{};
+  constexpr std::size_t kAhead = 24;
+  const std::size_t count = hashes.size();
+  for (std::size_t i = 0; i < count; ++i) {
+    const Bucket& bucket = buckets_[bucket_of(hashes[i]) - first_bucket_];
+    entries[i] = bucket.pages.empty() ? nothing.data() : &slot(bucket, home(bucket, hashes[i]));
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    const Entry* ahead = entries[std::min(i + kAhead, count - 1)];
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + kWindow);
+    const std::uint64_t hash = hashes[i];
+    // Pages are aligned to their size, so an entry's address tells how much of its page is left.
+    const auto left = kPageSlots - static_cast<Index>(reinterpret_cast<std::uintptr_t>(entries[i]) /
+                                                      sizeof(Entry) % kPageSlots);
+    Entry* entry = entries[i];
+    if (left > kWindow) entry += count_below(entry, hash);
+    if (static_cast<int>(entry->hash < hash) & static_cast<int>(entry->row != 0)) [[unlikely]] {
+      const Bucket& bucket = buckets_[bucket_of(hash) - first_bucket_];
+      entry = &slot(bucket, lower_bound(bucket, hash));
+    }
+    entries[i] = entry;
+    rows[i] = entry->row & (0U - static_cast<std::uint32_t>(entry->hash == hash));
+  }
 }
 
 void KeyIndex::insert(Entry entry) {
@@ -54,7 +86,12 @@ void KeyIndex::insert(Entry entry) {
     rehash(number, pages < kSmallPages ? std::max<Index>(1, 2 * pages) : pages + pages / 5);
   }
   if (slot(bucket, bucket.pages.size() * kPageSlots - 2).row != 0) add_page(bucket);
-  for (Index at = lower_bound(bucket, entry.hash); entry.row != 0; ++at) std::swap(entry, slot(bucket, at));
+  for (Index at = lower_bound(bucket, entry.hash); entry.row != 0; at += kPageSlots - at % kPageSlots) {
+    Entry* next = &slot(bucket, at);
+    for (const Entry* end = next + (kPageSlots - at % kPageSlots); next < end && entry.row != 0; ++next) {
+      std::swap(entry, *next);
+    }
+  }
   ++bucket.size;
   ++size_;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "shardgrad/core/detail/hash.h"
@@ -51,6 +53,10 @@ class KeyIndex {
     return entry.hash == hash && entry.row != 0 ? &entry : nullptr;
   }
 
+  /// `find` for many hashes, with their cache misses overlapped. It writes row numbers, 0 for an absent hash,
+  /// and the entries, which for an absent hash are of no use.
+  void find_all(std::span<const std::uint64_t> hashes, std::uint32_t* rows, Entry** entries) const;
+
   /// The hash must be absent.
   void insert(Entry entry);
   /// The hash must be present.
@@ -94,6 +100,7 @@ class KeyIndex {
 
  private:
   static constexpr Index kPageSlots = 256;
+  static constexpr Index kWindow = 4;
 
   // Probes never wrap: pages reach past the home slots, and the last slot is always empty.
   struct Bucket {
@@ -108,8 +115,16 @@ class KeyIndex {
   static Index home(const Bucket& bucket, std::uint64_t hash) {
     return static_cast<Index>(scale_to(hash << kBucketBits, bucket.home_slots));
   }
+  // Of the next few entries, without the branches that no CPU could predict. It may miss the hash 0.
+  static Index count_below(const Entry* entries, std::uint64_t hash) {
+    const std::uint64_t last = hash == 0 ? 0 : hash - 1;
+    Index count = 0;
+    for (Index i = 0; i < kWindow; ++i) count += entries[i].hash - 1 < last ? 1 : 0;
+    return count;
+  }
   Index lower_bound(const Bucket& bucket, std::uint64_t hash) const {
     Index at = home(bucket, hash);
+    if (at % kPageSlots < kPageSlots - kWindow) at += count_below(&slot(bucket, at), hash);
     while (slot(bucket, at).hash < hash && slot(bucket, at).row != 0) ++at;
     return at;
   }

@@ -132,18 +132,19 @@ void DynamicTable::find(int lane_number, Request& request, Access access) {
   lane.hashes.resize(count);
   std::ranges::transform(request.ids, lane.hashes.begin(), scramble);
   request.rows.resize(count);
-  request.to_create.clear();
-  lane.on_disk.clear();
-  for (std::size_t i = 0; i < count; ++i) {
-    if (i + kPrefetchAhead < count) index.prefetch(lane.hashes[i + kPrefetchAhead]);
-    KeyIndex::Entry* entry = index.find(lane.hashes[i]);
-    request.rows[i] = entry == nullptr ? 0 : entry->row;
-    if (entry == nullptr) {
-      request.to_create.push_back(i);
-    } else if (lane.counts_as_use) {
-      note_use(lane, request, i, entry->usage);
-    }
+  lane.entries.resize(count);
+  index.find_all(lane.hashes, request.rows.data(), lane.entries.data());
+  request.to_create.resize(count);
+  std::size_t missing = 0;
+  for (std::uint32_t i = 0; i < count; ++i) {
+    request.to_create[missing] = i;
+    missing += request.rows[i] == 0 ? 1 : 0;
   }
+  request.to_create.resize(missing);
+  for (std::size_t i = 0; lane.counts_as_use && i < count; ++i) {
+    if (request.rows[i] != 0) note_use(lane, request, i, lane.entries[i]->usage);
+  }
+  lane.on_disk.clear();
   if (tiered) {
     lane.rows.start_round();
     for (std::size_t i = 0; i < count; ++i) {

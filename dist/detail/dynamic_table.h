@@ -66,6 +66,7 @@ class DynamicTable final : public Table {
     Index step = -1;                            // of the last access that was not a read
     std::vector<std::uint64_t> used_this_step;  // when usage is a count, and so does not tell
     std::vector<std::uint64_t> hashes;          // of the request in hand
+    std::vector<KeyIndex::Entry*> entries;      // of these
     std::vector<std::uint32_t> on_disk;         // positions in it
     bool counts_as_use = false;
   };

@@ -11,32 +11,37 @@ constexpr double kMostHeldOut = 200'000;
 constexpr Index kValidationsPerEpoch = 4;
 // Early stopping on tiny data still ends.
 constexpr Index kMostEpochs = 200;
+constexpr double kDenseAccumulator = 0.01;
 
 double usual_rate(const std::string& rule) {
   if (rule == "adam" || rule == "adamw") return 0.001;
-  return rule == "sgd" ? 0.1 : rule == "momentum" || rule == "nesterov" ? 0.01 : 0.05;
+  return rule == "sgd" ? 0.1 : rule == "momentum" || rule == "nesterov" ? 0.01 : 0.03;
 }
 
-Rule make_rule(const TrainFlags& flags, const std::string& name, double rate) {
+Rule make_rule(const TrainFlags& flags, const std::string& name, double rate, double accumulator) {
   if (name == "sgd") return Sgd{rate};
   if (name == "momentum" || name == "nesterov") return Momentum{rate, flags.momentum, name == "nesterov"};
-  if (name == "adagrad") return Adagrad{rate, flags.initial_accumulator};
-  if (name == "rowwise_adagrad") return RowwiseAdagrad{rate, flags.initial_accumulator};
+  if (name == "adagrad") return Adagrad{rate, accumulator};
+  if (name == "rowwise_adagrad") return RowwiseAdagrad{rate, accumulator};
   if (name == "adamw") return AdamW{rate, flags.weight_decay};
-  if (name == "ftrl") return Ftrl{rate, flags.initial_accumulator, flags.l1};
+  if (name == "ftrl") return Ftrl{rate, accumulator, flags.l1};
   return Adam{rate};
 }
 
 // Adam moves a row as far for one sighting as for a thousand, and a tower then learns rare ids by heart.
 // Adagrad from an accumulator of a few examples' worth moves a row by its evidence, in a third less memory.
 void derive_optimizer(TrainFlags& flags, bool is_shallow) {
+  // Every example adds to a dense weight's gradient. From next to nothing, the first steps would move all of
+  // a tower's weights by the whole rate at once, and silence most of its units for good.
+  if (!flags.has("initial-accumulator"))
+    flags.derive("dense-initial-accumulator", flags.dense_initial_accumulator, kDenseAccumulator);
   // Gradients are means over the batch. Without a tower to amplify them, rows have to move further.
   const double examples_worth = (is_shallow ? 1 : 4) / static_cast<double>(flags.batch_size);
   flags.derive("initial-accumulator", flags.initial_accumulator, examples_worth * examples_worth);
 
   const bool mixes_rules = !flags.has("optimizer") && !flags.has("dense-optimizer");
   flags.derive("optimizer", flags.optimizer, "adagrad");
-  flags.derive("lr", flags.lr, usual_rate(flags.optimizer));
+  flags.derive("lr", flags.lr, usual_rate(flags.optimizer) * (is_shallow ? 2 : 1));
   if (mixes_rules) {
     flags.derive("dense-optimizer", flags.dense_optimizer, "adam");
     flags.derive("dense-lr", flags.dense_lr, flags.lr / (is_shallow ? 5 : 50));
@@ -108,9 +113,11 @@ Optimizer make_optimizer(const TrainFlags& flags, const VariableStore& store) {
   const Schedule decay = flags.schedule == "cosine" ? cosine_decay(flags.schedule_steps)
                          : flags.schedule == "step" ? step_decay(flags.schedule_steps, 0.5)
                                                     : Schedule();
-  const Rule dense = make_rule(flags, flags.has("dense-optimizer") ? flags.dense_optimizer : flags.optimizer,
-                               flags.has("dense-lr") ? flags.dense_lr : flags.lr);
-  return Optimizer(store, make_rule(flags, flags.optimizer, flags.lr),
+  const Rule dense = make_rule(
+      flags, flags.has("dense-optimizer") ? flags.dense_optimizer : flags.optimizer,
+      flags.has("dense-lr") ? flags.dense_lr : flags.lr,
+      flags.has("dense-initial-accumulator") ? flags.dense_initial_accumulator : flags.initial_accumulator);
+  return Optimizer(store, make_rule(flags, flags.optimizer, flags.lr, flags.initial_accumulator),
                    {.schedule = warm_up(flags.warmup_steps, decay),
                     .clip_norm = flags.clip_norm,
                     .l2 = flags.l2,

@@ -86,7 +86,10 @@ void TrainFlags::add_training_flags() {
       .no_default();
   set_.add("seed", &seed, "for initial values, shuffling and dropout");
   set_.add("no-shuffle", &no_shuffle, "take the rows in file order");
-  set_.add("optimizer", &optimizer, "the update rule").one_of(rule_names());
+  set_.add("optimizer", &optimizer,
+           "the update rule; by default adagrad for tables and adam for other weights")
+      .one_of(rule_names())
+      .no_default();
   set_.add("lr", &lr, "learning rate; by default one that suits the rule").range(0).no_default();
   set_.add("dense-optimizer", &dense_optimizer, "another rule for the weights outside the tables")
       .one_of(rule_names())
@@ -97,7 +100,14 @@ void TrainFlags::add_training_flags() {
   set_.add("l1", &l1, "L1 weight of ftrl").range(0);
   set_.add("momentum", &momentum, "of momentum and nesterov").range(0, 1);
   set_.add("weight-decay", &weight_decay, "of adamw").range(0);
-  set_.add("initial-accumulator", &initial_accumulator, "of adagrad, rowwise_adagrad and ftrl").range(0);
+  set_.add("initial-accumulator", &initial_accumulator,
+           "of adagrad, rowwise_adagrad and ftrl; by default from the batch size")
+      .range(0)
+      .no_default();
+  set_.add("dense-initial-accumulator", &dense_initial_accumulator,
+           "another for the weights outside the tables")
+      .range(0)
+      .no_default();
   set_.add("clip-norm", &clip_norm, "limit on the gradient's norm; 0 for none").range(0);
   set_.add("warmup-steps", &warmup_steps, "steps over which the rate rises to its full value").range(0);
   set_.add("schedule", &schedule, "of the rate after that; step halves it every --schedule-steps")

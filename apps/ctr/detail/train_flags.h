@@ -70,7 +70,7 @@ class TrainFlags {
 
   std::string optimizer = "adam", dense_optimizer, schedule = "constant";
   double lr = 0, dense_lr = 0, l2 = 0, dense_l2 = 0, l1 = 0, momentum = 0.9, weight_decay = 0.01,
-         initial_accumulator = 1e-6, clip_norm = 0;
+         initial_accumulator = 0, dense_initial_accumulator = 0, clip_norm = 0;
   Index warmup_steps = 0, schedule_steps = 0;
   Index batch_size = 0, block_size = 0, epochs = 0, steps = 0, seed = 0;
   bool no_shuffle = false;

@@ -4,7 +4,7 @@
 
 namespace shardgrad::detail {
 
-/// A matrix whose element (i, j) is `data[i * row_stride + j * column_stride]`.
+/// A matrix whose element (i, j) is `data[i * row_stride + j * column_stride]`. One stride is 1.
 template <class T>
 struct Strided {
   const T* data;
@@ -12,6 +12,9 @@ struct Strided {
   Index column_stride;
 
   Strided transposed() const { return {data, column_stride, row_stride}; }
+  Strided from(Index i, Index j) const {
+    return {data + i * row_stride + j * column_stride, row_stride, column_stride};
+  }
 };
 
 /// out[rows, columns] = a[rows, depth] · b[depth, columns] + bias, then ReLU if asked.
@@ -25,8 +28,11 @@ struct Product {
 };
 
 /// Each sum starts from the bias and runs over the depth in order, so the bits of a row depend neither on the
-/// other rows nor on the vector width.
+/// other rows nor on the vector width. In float32 a zero times an infinity may count as zero.
 void multiply(const Product<float>& product);
 void multiply(const Product<double>& product);
+
+/// The same bits by skipping zeros, if an operand has enough of them for that to be faster.
+bool multiply_if_sparse(const Product<float>& product);
 
 }  // namespace shardgrad::detail

@@ -1,0 +1,166 @@
+// Matrix products that skip the zeros of one operand, as ReLU leaves them in activations and gradients.
+
+#include <algorithm>
+#include <bit>
+
+#include "shardgrad/core/detail/kernels/gemm.h"
+#include "shardgrad/core/detail/mapped_buffer.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "shardgrad/core/detail/kernels/gemm_sparse.cpp"
+#include <hwy/foreach_target.h>
+
+#include "shardgrad/core/detail/kernels/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace shardgrad::detail::HWY_NAMESPACE {
+namespace {
+
+// A panel of b, 64 rows of at most 96 columns, stays in the first-level cache while all rows of a pass over
+// it.
+constexpr Index kPanelRows = 64;
+constexpr int kMostVectors = std::min<Index>(12, 96 / kLanes);
+
+// 64 columns of a, with a bit for each that is not zero.
+struct Strip {
+  const float* values;  // [rows, 64]
+  const std::uint64_t* nonzero;
+  Index rows;
+};
+
+std::uint64_t nonzero_bits(const float* values) {
+  const Floats d;
+  std::uint64_t zeros = 0;
+#pragma GCC unroll 8
+  for (Index i = 0; i < kPanelRows; i += kLanes) {
+    std::uint64_t some = 0;
+    hn::StoreMaskBits(d, hn::Load(d, values + i) == hn::Zero(d), reinterpret_cast<std::uint8_t*>(&some));
+    zeros |= some << i;
+  }
+  return ~zeros;
+}
+
+// Adds the strip times the panel to `sums`. Each row starts from `start`, which may be one row for all.
+template <int kVectors>
+HWY_NOINLINE void accumulate(Strip a, const float* panel, Index width, const float* start, Index start_stride,
+                             float* sums) {
+  if constexpr (kVectors > 1) {
+    if (width < kVectors * kLanes)
+      return accumulate<kVectors - 1>(a, panel, width, start, start_stride, sums);
+  }
+  constexpr Index kWidth = kVectors * kLanes;
+  const Floats d;
+  for (Index row = 0; row < a.rows; ++row, a.values += kPanelRows, start += start_stride, sums += kWidth) {
+    std::uint64_t left = a.nonzero[row];
+    if (left == 0 && start == sums) continue;
+    hn::Vec<Floats> sum[kVectors];
+#pragma GCC unroll 12
+    for (int v = 0; v < kVectors; ++v) sum[v] = hn::Load(d, start + v * kLanes);
+    for (; left != 0; left &= left - 1) {
+      const std::size_t k = hwy::Num0BitsBelowLS1Bit_Nonzero64(left);
+      const auto factor = hn::Set(d, a.values[k]);
+      const float* b = panel + k * kWidth;
+#pragma GCC unroll 12
+      for (int v = 0; v < kVectors; ++v) sum[v] = hn::MulAdd(factor, hn::Load(d, b + v * kLanes), sum[v]);
+    }
+#pragma GCC unroll 12
+    for (int v = 0; v < kVectors; ++v) hn::Store(sum[v], d, sums + v * kLanes);
+  }
+}
+
+void cut_into_strips(const Product<float>& p, float* values, std::uint64_t* nonzero) {
+  for (Index first = 0; first < p.depth; first += kPanelRows, values += p.rows * kPanelRows) {
+    const Index count = std::min(kPanelRows, p.depth - first);
+    const float* from = p.a.data + first * p.a.column_stride;
+    if (count < kPanelRows) std::fill_n(values, p.rows * kPanelRows, 0.0F);
+    if (p.a.column_stride != 1) transpose(from, p.a.column_stride, count, p.rows, values, kPanelRows);
+    for (Index row = 0; row < p.rows; ++row) {
+      if (p.a.column_stride == 1) copy_floats(from + row * p.a.row_stride, count, values + row * kPanelRows);
+      *nonzero++ = nonzero_bits(values + row * kPanelRows);
+    }
+  }
+}
+
+void store(const Product<float>& p, float* sums, Index first, Index columns, bool transposed) {
+  const Index width = whole_vectors(columns);
+  const bool relu = p.relu;
+  for (Index row = 0; row < p.rows; ++row) {
+    const float* from = sums + row * width;
+    float* to = transposed ? sums + row * width : p.out + row * p.columns + first;
+    for_lanes<float>(columns, [=](auto d, Index j) HWY_ATTR {
+      hn::StoreU(activated(d, hn::LoadU(d, from + j), relu), d, to + j);
+    });
+  }
+  if (transposed) transpose(sums, width, p.rows, columns, p.out + first * p.rows, p.rows);
+}
+
+}  // namespace
+
+void multiply_sparse_float(const Product<float>& p, bool transposed, MappedBuffer& scratch) {
+  constexpr Index kMostColumns = kMostVectors * kLanes;
+  const Index strips = (p.depth + kPanelRows - 1) / kPanelRows;
+  scratch.reserve((strips * p.rows * (kPanelRows + 2) + (1 + kPanelRows + p.rows) * kMostColumns + 2) *
+                  sizeof(float));
+  auto* values = scratch.as<float>();
+  float* bias = values + strips * p.rows * kPanelRows;
+  float* panel = bias + kMostColumns;
+  float* sums = panel + kPanelRows * kMostColumns;
+  auto* nonzero = reinterpret_cast<std::uint64_t*>(sums + p.rows * kMostColumns);
+  cut_into_strips(p, values, nonzero);
+
+  // Panels of about equal width, since a narrow one has too few sums to hide the latency of each.
+  for (Index first = 0, panels = (p.columns + kMostColumns - 1) / kMostColumns; panels > 0; --panels) {
+    const Index width = whole_vectors((p.columns - first + panels - 1) / panels);
+    const Index columns = std::min(width, p.columns - first);
+    std::fill_n(bias, width, 0.0F);
+    if (p.bias != nullptr) std::copy_n(p.bias + first, columns, bias);
+    for (Index s = 0; s < strips; ++s) {
+      pack(p.b.from(s * kPanelRows, first), std::min(kPanelRows, p.depth - s * kPanelRows), columns, panel);
+      accumulate<kMostVectors>({values + s * p.rows * kPanelRows, nonzero + s * p.rows, p.rows}, panel, width,
+                               s == 0 ? bias : sums, s == 0 ? 0 : width, sums);
+    }
+    store(p, sums, first, columns, transposed);
+    first += columns;
+  }
+}
+
+}  // namespace shardgrad::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shardgrad::detail {
+namespace {
+
+HWY_EXPORT(multiply_sparse_float);
+
+// Above this share of nonzeros, or on small matrices, the dense tiles are faster.
+constexpr double kMostDensity = 0.7;
+constexpr Index kLeastExtent = 32;
+
+// The share of nonzeros among 256 scattered elements.
+double density(Strided<float> matrix, Index rows, Index columns) {
+  constexpr int kSamples = 256;
+  std::uint32_t row = 0, column = 0, nonzeros = 0;
+  for (int i = 0; i < kSamples; ++i, row += 0xC13FA9A9, column += 0x91E10DA5) {
+    nonzeros += *matrix.from(row * rows >> 32, column * columns >> 32).data != 0 ? 1 : 0;
+  }
+  return static_cast<double>(nonzeros) / kSamples;
+}
+
+}  // namespace
+
+bool multiply_if_sparse(const Product<float>& p) {
+  thread_local MappedBuffer scratch;
+  if (std::min({p.rows, p.depth, p.columns}) < kLeastExtent) return false;
+  const double of_a = density(p.a, p.rows, p.depth);
+  // Skipping the zeros of b means computing the transposed product, and turning that around.
+  const double of_b = p.bias == nullptr ? density(p.b, p.depth, p.columns) + 0.05 : 1;
+  if (std::min(of_a, of_b) > kMostDensity) return false;
+  const Product<float> turned{p.columns,        p.depth, p.rows,  p.b.transposed(),
+                              p.a.transposed(), p.out,   nullptr, p.relu};
+  HWY_DYNAMIC_DISPATCH(multiply_sparse_float)(of_b < of_a ? turned : p, of_b < of_a, scratch);
+  return true;
+}
+
+}  // namespace shardgrad::detail
+#endif

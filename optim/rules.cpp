@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace shardgrad::detail::HWY_NAMESPACE {
 namespace {
 
-constexpr Index kPrefetchAhead = 8;
+constexpr Index kPrefetchAhead = 24;
 
 // Calls body(columns, gradient, width) for each row, where columns[0] points at its weights.
 template <std::size_t kColumns, class Body>

@@ -6,3 +6,6 @@ foreach(source IN LISTS sources)
   shardgrad_program(${name} ${source})
   target_link_libraries(${name} PRIVATE benchmark::benchmark)
 endforeach()
+
+target_link_libraries(peak PRIVATE hwy::hwy)
+target_include_directories(peak PRIVATE .)

@@ -81,6 +81,7 @@ int predict(const ModelType& type, const std::vector<std::string>& arguments, co
   const Dataset data(world, flags.input, hints);
   const RowScan rows(data, model.card.schema,
                      {.targets_optional = true, .group = flags.group_by, .copy = flags.copy});
+  world.together([&] { warn_of_doubtful_numbers(data, model.card.schema); });
 
   std::optional<OutputFile> output;
   const auto on_output = [&](const std::function<void(OutputFile&)>& work) {

@@ -132,7 +132,10 @@ class Setup {
     if (run.eval || flags_->eval.empty()) return;
     run.eval = std::make_unique<Dataset>(
         world_, flags_->eval, flags_->layout.applied_to(run.card.schema.hints()), !flags_->out.empty());
-    world_.together([&] { warn_of_one_class(*run.eval, run.card.schema); });
+    world_.together([&] {
+      warn_of_one_class(*run.eval, run.card.schema);
+      warn_of_doubtful_numbers(*run.eval, run.card.schema);
+    });
   }
 
   void build() {

@@ -40,31 +40,39 @@ std::uint64_t nonzero_bits(const float* values) {
   return ~zeros;
 }
 
-// Adds the strip times the panel to `sums`. Each row starts from `start`, which may be one row for all.
+// Where a strip's sums start from, which may be one row for all, and where they go.
+struct Sums {
+  const float* from;
+  Index from_stride;
+  float* to;
+  Index to_stride;
+  bool finished;
+  bool relu;
+};
+
 template <int kVectors>
-HWY_NOINLINE void accumulate(Strip a, const float* panel, Index width, const float* start, Index start_stride,
-                             float* sums) {
+HWY_NOINLINE void accumulate(Strip a, const float* panel, Index width, Sums sums) {
   if constexpr (kVectors > 1) {
-    if (width < kVectors * kLanes)
-      return accumulate<kVectors - 1>(a, panel, width, start, start_stride, sums);
+    if (width < kVectors * kLanes) return accumulate<kVectors - 1>(a, panel, width, sums);
   }
-  constexpr Index kWidth = kVectors * kLanes;
   const Floats d;
-  for (Index row = 0; row < a.rows; ++row, a.values += kPanelRows, start += start_stride, sums += kWidth) {
-    std::uint64_t left = a.nonzero[row];
-    if (left == 0 && start == sums) continue;
+  for (Index row = 0; row < a.rows; ++row, a.values += kPanelRows) {
+    const float* from = sums.from + row * sums.from_stride;
+    float* to = sums.to + row * sums.to_stride;
     hn::Vec<Floats> sum[kVectors];
 #pragma GCC unroll 12
-    for (int v = 0; v < kVectors; ++v) sum[v] = hn::Load(d, start + v * kLanes);
-    for (; left != 0; left &= left - 1) {
+    for (int v = 0; v < kVectors; ++v) sum[v] = hn::Load(d, from + v * kLanes);
+    for (std::uint64_t left = a.nonzero[row]; left != 0; left &= left - 1) {
       const std::size_t k = hwy::Num0BitsBelowLS1Bit_Nonzero64(left);
       const auto factor = hn::Set(d, a.values[k]);
-      const float* b = panel + k * kWidth;
+      const float* b = panel + k * kVectors * kLanes;
 #pragma GCC unroll 12
       for (int v = 0; v < kVectors; ++v) sum[v] = hn::MulAdd(factor, hn::Load(d, b + v * kLanes), sum[v]);
     }
 #pragma GCC unroll 12
-    for (int v = 0; v < kVectors; ++v) hn::Store(sum[v], d, sums + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      hn::StoreU(sums.finished ? activated(d, sum[v], sums.relu) : sum[v], d, to + v * kLanes);
+    }
   }
 }
 
@@ -79,19 +87,6 @@ void cut_into_strips(const Product<float>& p, float* values, std::uint64_t* nonz
       *nonzero++ = nonzero_bits(values + row * kPanelRows);
     }
   }
-}
-
-void store(const Product<float>& p, float* sums, Index first, Index columns, bool transposed) {
-  const Index width = whole_vectors(columns);
-  const bool relu = p.relu;
-  for (Index row = 0; row < p.rows; ++row) {
-    const float* from = sums + row * width;
-    float* to = transposed ? sums + row * width : p.out + row * p.columns + first;
-    for_lanes<float>(columns, [=](auto d, Index j) HWY_ATTR {
-      hn::StoreU(activated(d, hn::LoadU(d, from + j), relu), d, to + j);
-    });
-  }
-  if (transposed) transpose(sums, width, p.rows, columns, p.out + first * p.rows, p.rows);
 }
 
 }  // namespace
@@ -114,12 +109,18 @@ void multiply_sparse_float(const Product<float>& p, bool transposed, MappedBuffe
     const Index columns = std::min(width, p.columns - first);
     std::fill_n(bias, width, 0.0F);
     if (p.bias != nullptr) std::copy_n(p.bias + first, columns, bias);
+    const bool stores_directly = !transposed && columns == width;
     for (Index s = 0; s < strips; ++s) {
       pack(p.b.from(s * kPanelRows, first), std::min(kPanelRows, p.depth - s * kPanelRows), columns, panel);
+      Sums places{s == 0 ? bias : sums, s == 0 ? 0 : width, sums, width, s + 1 == strips, p.relu};
+      if (places.finished && stores_directly) places.to = p.out + first, places.to_stride = p.columns;
       accumulate<kMostVectors>({values + s * p.rows * kPanelRows, nonzero + s * p.rows, p.rows}, panel, width,
-                               s == 0 ? bias : sums, s == 0 ? 0 : width, sums);
+                               places);
     }
-    store(p, sums, first, columns, transposed);
+    if (transposed) transpose(sums, width, p.rows, columns, p.out + first * p.rows, p.rows);
+    for (Index row = 0; row < p.rows && !transposed && !stores_directly; ++row) {
+      copy_floats(sums + row * width, columns, p.out + row * p.columns + first);
+    }
     first += columns;
   }
 }

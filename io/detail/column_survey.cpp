@@ -1,6 +1,7 @@
 #include "shardgrad/io/detail/column_survey.h"
 
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "shardgrad/core/detail/hash.h"
@@ -181,9 +182,24 @@ bool ColumnSurvey::nearly_unique(Index rows) {
   return rows_ >= kCellsPerSlip && 50 * repeats * rows <= rows_ * rows_;
 }
 
+void TargetSurvey::fit(Column& column) const {
+  if (amounts_.empty()) return;
+  const auto count = static_cast<double>(amounts_.size());
+  const double mean = std::accumulate(amounts_.begin(), amounts_.end(), 0.0) / count;
+  double squares = 0;
+  for (const float amount : amounts_) squares += (amount - mean) * (amount - mean);
+  const double deviation = squares / count > 1e-30 ? std::sqrt(squares / count) : 1;
+  if (std::abs(mean) < 5 && deviation > 0.2 && deviation < 5) return;
+  column.centre = static_cast<float>(mean);
+  column.scale = static_cast<float>(1 / deviation);
+}
+
 void TargetSurvey::add(const TargetSpec& target, std::string_view cell, bool decimal_comma) {
   constexpr std::size_t kMostKept = 1000, kMostBytes = 100;
   ++cells_;
+  if (target.task == Task::regression) {
+    if (const std::optional<float> amount = target.parse(cell, decimal_comma)) amounts_.push_back(*amount);
+  }
   if (values_.size() < kMostKept) ++values_[std::string(cell.substr(0, kMostBytes))];
   const std::optional<float> label = target.parse(cell, decimal_comma);
   if (!label) {

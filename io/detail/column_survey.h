@@ -53,6 +53,8 @@ class TargetSurvey {
   void add(const TargetSpec& target, std::string_view cell, bool decimal_comma);
   /// Throws, and shows the values, unless nearly all are labels.
   void check(const TargetSpec& target) const;
+  /// Sets the standardisation of a regression target that is far from the size of a network's first outputs.
+  void fit(Column& column) const;
   /// The one class that was seen, if there was only one.
   std::optional<float> only_class() const {
     return classes_.size() == 1 ? std::optional(classes_.begin()->first) : std::nullopt;
@@ -64,6 +66,7 @@ class TargetSurvey {
   std::map<std::string, Index> values_;
   std::map<float, Index> classes_;
   Index cells_ = 0, unreadable_ = 0, zeros_ = 0, minus_ones_ = 0;
+  std::vector<float> amounts_;  // of a regression target
 };
 
 float signed_log(float value);

@@ -275,6 +275,7 @@ DataSchema infer_schema(const Dataset& data, const ColumnOptions& options) {
       if (!problem.empty()) throw InputError(problem);
       targets[t].check(schema.targets[t]);
     }
+    targets[t].fit(schema.columns[schema.find(schema.targets[t].column)]);
     if (!schema.targets[t].positive.empty())
       schema.targets[t].negative = targets[t].values_seen(&schema.targets[t]);
   }

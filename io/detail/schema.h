@@ -28,7 +28,7 @@ struct Column {
   Role role = Role::ignored;
   char list_separator = 0;
   std::vector<float> boundaries;  ///< between buckets
-  float centre = 0, scale = 1;    ///< of the logarithm
+  float centre = 0, scale = 1;    ///< of an amount's logarithm, or of a regression target
 
   bool is_amount() const { return role == Role::numeric || role == Role::whole; }
 };

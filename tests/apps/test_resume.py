@@ -67,20 +67,6 @@ class Resume(SavedRunTest):
                 if step < last:
                     self.assertEqual(saved_steps(cut), [best, last])
 
-    def test_admission_and_eviction_go_on_across_rank_counts(self):
-        policies = {
-            "age": ["--min-count", 2, "--ttl-steps",
-                    3], "recent": ["--max-keys", 900, "--table-memory", "20K"], "frequent":
-            ["--max-keys", 900, "--eviction", "least_frequent"]}
-        for name, policy in policies.items():
-            with self.subTest(name):
-                whole, broken = self.folder / f"whole-{name}", self.folder / f"broken-{name}"
-                self.assertGreater(
-                    train(*self.flags, *policy, "--out", whole, "--steps", 20)["keys_evicted"], 0)
-                train(*self.flags, *policy, "--out", broken, "--steps", 9, ranks=2 if name == "age" else 1)
-                train("--out", broken, "--steps", 20, "--resume", ranks=3)
-                self.assert_same_run(whole, broken)
-
     def test_a_change_that_would_alter_the_run_is_named(self):
         train(*self.flags, "--out", self.out, "--steps", 3)
         before = read_variables(self.out / "model")

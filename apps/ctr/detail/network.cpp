@@ -24,6 +24,16 @@ Examples blank_example(const Features& features) {
   return blank;
 }
 
+// The model learns a standardised target, and gets the gradient of that loss, so that one rate suits prices
+// and ratings alike.
+Var in_units_of(const Column& target, const Var& standardised) {
+  if (target.centre == 0 && target.scale == 1) return standardised;
+  return record("to_target_units", (stop_gradient(standardised) / target.scale + target.centre).value(),
+                {standardised}, [scale = target.scale](const Tensor& upstream, const InputGradients& inputs) {
+                  inputs.add(0, (Var(upstream) * scale).value());
+                });
+}
+
 void require_one_each(std::string_view what, const Var& values, Index examples) {
   if (values.defined() && values.value().size() == examples) return;
   fail("{} has shape {}, but must hold one value for each of the block's {} examples", what,
@@ -137,7 +147,13 @@ Outputs Network::forward(const Block& block) const {
   Outputs outputs = model_.forward(block);
   if (outputs.size() != outputs_.size())
     fail("the model gave {} outputs, and {} before", outputs.size(), outputs_.size());
-  for (const Output& output : outputs) require_one_each("an output", output.value, block.size());
+  const DataSchema& schema = features_->data;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    require_one_each("an output", outputs[i].value, block.size());
+    if (model_.loss || outputs_[i].target < 0 || outputs_[i].task != Task::regression) continue;
+    outputs[i].value =
+        in_units_of(schema.columns[schema.find(schema.targets[outputs_[i].target].column)], outputs[i].value);
+  }
   return outputs;
 }
 

@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 
 // A validation must beat the best by this share to restart the count towards --patience.
 constexpr double kLeastImprovement = 1e-4;
+// On separable data a log loss falls by any share for ever.
 constexpr double kLeastLossChange = 1e-6;
 
 std::atomic<bool> asked_to_stop = false;
@@ -134,14 +135,17 @@ bool Trainer::step() {
 
 void Trainer::after_step() {
   const auto every = [&](Index steps) { return steps > 0 && steps_done() % steps == 0; };
-  const bool validates = validation_ && every(flags_->eval_every);
+  // The last line of the log carries the final evaluation.
+  const bool logs_last = every(flags_->log_every) && steps_done() == total_steps_ && !flags_->stops_early();
+  const bool validates = validation_ && (every(flags_->eval_every) || logs_last);
   bool is_best = false;
   if (validates) {
     last_evaluation_ = evaluate_on(*validation_, skipped_in_validation_);
     evaluated_step_ = store().step();
     double loss = 0;
     for (const Scoreboard::Entry& entry : last_evaluation_) loss += entry.scores.loss;
-    const bool improved = loss < state_->best_loss * (1 - kLeastImprovement) - kLeastLossChange;
+    const double least_change = flags_->task == "binary" ? kLeastLossChange : 0;
+    const bool improved = loss < state_->best_loss * (1 - kLeastImprovement) - least_change;
     state_->stale_validations = improved ? 0 : state_->stale_validations + 1;
     is_best = flags_->stops_early() && loss < state_->best_loss;
     if (is_best) state_->best_loss = loss, state_->best_step = store().step();

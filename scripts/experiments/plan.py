@@ -1,0 +1,125 @@
+"""Turns a sweep's TOML file into its trials."""
+
+import difflib
+import hashlib
+import itertools
+import json
+import math
+import random
+import re
+import shutil
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import UsageError
+
+Flags = dict[str, Any]
+KEYS = ["program", "launcher", "ranks", "seeds", "trials", "search_seed", "flags", "grid", "random"]
+SET_BY_THE_SWEEP = {"seed": "list them in seeds", "out": "give the sweep --out", "resume": "it always does",
+                    "config": "put its keys in [flags]"}
+DEFAULT_PROGRAM = Path(__file__).resolve().parents[2] / "build/apps/train_ctr"
+
+
+@dataclass(frozen=True)
+class Trial:
+    program: str
+    ranks: int
+    flags: Flags   # all of them, with the seed
+    varied: Flags  # those that tell it from the other trials, without the seed
+
+    @property
+    def name(self) -> str:
+        """Readable, and the same for as long as the trial's settings are."""
+        words = "_".join(f"{key}-{value}" for key, value in self.varied.items())
+        identity = json.dumps([Path(self.program).name, self.ranks, self.flags], sort_keys=True)
+        readable = re.sub(r"[^A-Za-z0-9._-]+", "-", words)[:80]
+        return f"{readable}_seed-{self.flags['seed']}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+    def config(self) -> str:
+        """As TOML, whose texts, numbers and lists JSON writes too."""
+        return "".join(f"{json.dumps(key)} = {json.dumps(value, ensure_ascii=False)}\n"
+                       for key, value in self.flags.items())
+
+
+@dataclass(frozen=True)
+class Plan:
+    launcher: list[str]
+    trials: list[Trial]
+
+
+def whole_numbers(key: str, value: Any, least: int) -> list[int]:
+    values = value if isinstance(value, list) else [value]
+    if not values or any(type(each) is not int or each < least for each in values):
+        raise UsageError(f"{key} takes whole numbers of at least {least}, not {value!r}")
+    return values
+
+
+def section(file: Flags, name: str) -> Flags:
+    if not isinstance(file.get(name, {}), dict):
+        raise UsageError(f"{name} must be a table, as in [{name}]")
+    flags = {key.replace("_", "-"): value for key, value in file.get(name, {}).items()}
+    for key in flags.keys() & SET_BY_THE_SWEEP.keys():
+        raise UsageError(f"[{name}] cannot set {key}: {SET_BY_THE_SWEEP[key]}")
+    return flags
+
+
+def draw(key: str, spec: Any, seed: str) -> Any:
+    """Each flag of each trial has its own stream, so that more trials leave the earlier ones as they were."""
+    source = random.Random(f"{seed}/{key}")
+    match spec:
+        case [_, *_]:
+            return source.choice(spec)
+        case {"integer": [int(low), int(high)]} if low <= high:
+            return source.randint(low, high)
+        case {"uniform": [int() | float() as start, int() | float() as end]}:
+            return float(f"{source.uniform(start, end):.4g}")
+        case {"log_uniform": [int() | float() as start, int() | float() as end]} if min(start, end) > 0:
+            return float(f"{math.exp(source.uniform(math.log(start), math.log(end))):.4g}")
+    raise UsageError(f"[random] {key} must be a list of choices, or {{ KIND = [low, high] }} with the kind "
+                     f"uniform, log_uniform (above 0) or integer, not {spec!r}")
+
+
+def settings_of(file: Flags) -> list[Flags]:
+    grid, spaces = section(file, "grid"), section(file, "random")
+    names = [*section(file, "flags"), *grid, *spaces]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UsageError(f"{twice[0]} is set in two tables")
+    for key, values in grid.items():
+        if not isinstance(values, list) or not values:
+            raise UsageError(f"[grid] {key} must be a list of values, not {values!r}")
+    if bool(spaces) != ("trials" in file):
+        raise UsageError("a random search needs both a [random] table and trials, the number of draws")
+    draws = [{key: draw(key, spec, f"{file.get('search_seed', 0)}/{number}") for key, spec in spaces.items()}
+             for number in range(whole_numbers("trials", file.get("trials", 1), 1)[0])]
+    return [dict(zip(grid, point)) | drawn for drawn in draws for point in itertools.product(*grid.values())]
+
+
+def plan_of(file: Flags) -> Plan:
+    for key in file.keys() - KEYS:
+        nearest = difflib.get_close_matches(key, KEYS, 1)
+        raise UsageError(f"unknown key '{key}'; " + (f"did you mean '{nearest[0]}'?" if nearest else
+                                                     "the trainer's flags go in [flags], [grid] or [random]"))
+    default = DEFAULT_PROGRAM if DEFAULT_PROGRAM.exists() else "train_ctr"
+    program = shutil.which(str(file.get("program", default)))
+    if program is None:
+        raise UsageError(f"cannot run {file.get('program', default)}; build it, or set program")
+    launcher = file.get("launcher", ["mpirun", "--bind-to", "none", "--oversubscribe"])
+    if not (isinstance(launcher, list) and launcher and shutil.which(str(launcher[0]))):
+        raise UsageError(f"launcher must be a program and its arguments, as a list, not {launcher!r}")
+    rank_counts = whole_numbers("ranks", file.get("ranks", 1), 1)
+    trials = [Trial(program, ranks, section(file, "flags") | setting | {"seed": seed},
+                    setting | ({"ranks": ranks} if len(rank_counts) > 1 else {}))
+              for setting in settings_of(file) for ranks in rank_counts
+              for seed in whole_numbers("seeds", file.get("seeds", 0), 0)]
+    return Plan(list(map(str, launcher)), list({trial.name: trial for trial in trials}.values()))
+
+
+def read_plan(path: Path) -> Plan:
+    try:
+        return plan_of(tomllib.loads(path.read_text("utf-8-sig")))
+    except (UsageError, tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise UsageError(f"{path}: {error}") from error
+    except TypeError as error:
+        raise UsageError(f"{path}: put dates and times in quotes ({error})") from error

@@ -1,0 +1,86 @@
+"""--config, the defaults, and what the summary reports."""
+
+import random
+import tomllib
+import unittest
+
+from programs import ProgramTest, make_clicks, run, train
+
+
+class Config(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.data = make_clicks(self.folder / 'odd "name" é.csv', 3000)
+
+    def config(self, text):
+        (self.folder / "my.toml").write_text(text)
+        return self.folder / "my.toml"
+
+    def test_a_runs_config_reruns_it_from_anywhere_on_other_ranks(self):
+        cases = {"train_ctr": ["--model", "wide_deep", "--cross", "site:device", "--hidden", "9,5", "--lr", 1 / 30,
+                               "--dropout", 0.1, "--tables", "sharded", "--ignore", "price", "--patience", 1],
+                 "examples/custom_model": ["--tower-width", 7, "--steps", 9, "--no-shuffle", "--min-count", 2]}
+        for number, (program, flags) in enumerate(cases.items()):
+            first = train("--train", self.data.name, *flags, "--out", number, program=program, cwd=self.folder)
+            again = train("--config", self.folder / f"{number}/config.toml", program=program, ranks=2)
+            self.assertEqual(first["model_digest"], again["model_digest"])
+
+    def test_the_command_line_wins(self):
+        config = self.config('model = "fm"\nbatch_size = 50\nepochs = 3\n')
+        summary = train("--config", config, "--train", self.data, "--batch-size", 20, "--steps", 4)
+        self.assertEqual(summary["examples"], 80)
+
+    def test_mistakes_are_named(self):
+        for text, words in {'\nbach-size = 5': ["line 2", "bach-size", "batch-size"], 'lr = "fast"': ["lr", "fast"],
+                            'dim = ': ["my.toml", "line 1"], '[model]\nname = "fm"': ["model"]}.items():
+            self.assert_refused("train_ctr", "--config", self.config(text), "--train", self.data, words=words,
+                                ranks=2)
+
+
+class Defaults(ProgramTest):
+    def test_they_come_near_the_best_auc_and_keep_the_best_model(self):
+        data, out = self.folder / "clicks.csv", self.folder / "run"
+        done = run("shardgrad", "make-clicks", data, "--rows", 30000, "--id-scale", 0.02)
+        best = float((done.stdout + done.stderr).split()[-1])
+        summary = train("--train", data, "--out", out, ranks=2)
+        self.assertGreater(summary["eval"]["auc"], best - 0.05)
+        self.assertLess(summary["best_step"], summary["steps"])
+        cut_short = train("--train", data, "--holdout", 0.1, "--steps", summary["best_step"])
+        self.assertEqual(cut_short["model_digest"], summary["model_digest"])
+
+    def test_a_rule_that_is_named_serves_all_weights(self):
+        data = make_clicks(self.folder / "clicks.csv", 500)
+
+        def settings(*flags):
+            out = self.folder / "".join(["run", *map(str, flags)])
+            train("--train", data, "--steps", 1, "--out", out, *flags)
+            config = tomllib.loads((out / "config.toml").read_text())
+            return [config.get(key) for key in ("optimizer", "lr", "dense-optimizer", "dense-lr")]
+
+        self.assertEqual(settings("--lr", 0.5), ["adagrad", 0.5, "adam", 0.01])
+        self.assertEqual(settings("--optimizer", "adam"), ["adam", 0.001, None, None])
+
+    def test_regression_reaches_the_noise_in_any_units(self):
+        draw, data = random.Random(1), self.folder / "prices.csv"
+        rows = [(draw.randrange(8), draw.random(), draw.gauss(0, 0.2)) for _ in range(3000)]
+        for offset, unit in [(0, 1), (3e5, 1e5), (0, 1e-4)]:
+            out = self.folder / f"run{unit}"
+            data.write_text("target,shop,size\n" + "".join(
+                f"{offset + unit * (shop % 3 + 2 * size + noise):.8f},s{shop},{size:.4f}\n"
+                for shop, size, noise in rows))
+            summary = train("--train", data, "--task", "regression", "--hidden", 32, "--out", out)
+            self.assertLess(summary["eval"]["rmse"], 0.26 * unit)
+            score = run("predict_ctr", "--model", out, "--input", data).stdout.split()[0]
+            self.assertAlmostEqual((float(score) - offset) / unit, rows[0][0] % 3 + 2 * rows[0][1], delta=0.4)
+
+    def test_the_profile_counts_traffic_between_ranks_only(self):
+        flags = ["--train", make_clicks(self.folder / "clicks.csv", 2000), "--steps", 3, "--batch-size", 512,
+                 "--model", "fm", "--profile"]
+        alone, pair = (train(*flags, ranks=ranks)["profile"] for ranks in (1, 2))
+        self.assertEqual((alone["bytes_per_step"], alone["messages_per_step"]), (0, 0))
+        self.assertGreater(pair["bytes_per_step"], 100 * 17 * 4)
+        self.assertGreater(pair["milliseconds_per_step"]["compute"], 0)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,114 @@
+"""scripts/sweep and scripts/report, with real trainers."""
+
+import csv
+import html.parser
+import json
+import signal
+import statistics
+import subprocess
+import time
+import unittest
+
+from programs import BUILD, ROOT, ProgramTest, command, make_clicks, run, train
+
+SWEEP, REPORT = ROOT / "scripts/sweep", ROOT / "scripts/report"
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts, self.links = [], [], []
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+class Experiments(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.data, self.out = make_clicks(self.folder / "clicks.csv", 2000), self.folder / "out"
+
+    def sweep(self, top, tables, program="train_ctr", steps=20):
+        path = self.folder / "sweep.toml"
+        path.write_text(f'program = "{BUILD}/apps/{program}"\n{top}\n[flags]\ntrain = "{self.data}"\n'
+                        f"holdout = 0.2\nsteps = {steps}\nthreads = 1\n{tables}")
+        return [path, "--out", self.out]
+
+    def ranking(self):
+        with (self.out / "report.csv").open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    def finished(self):
+        return {path: path.stat().st_mtime_ns for path in self.out.glob("*/summary.json")}
+
+    def test_a_grid_is_ranked_by_the_mean_over_seeds(self):
+        run(SWEEP, *self.sweep("ranks = 2\nseeds = [1, 2]", '[grid]\nmodel = ["fm"]\nlr = [1e-4, 0.05]'))
+        best, worst = self.ranking()
+        aucs = [train("--train", self.data, "--holdout", 0.2, "--steps", 20, "--model", "fm", "--lr", 0.05,
+                      "--seed", seed)["eval"]["auc"] for seed in (1, 2)]
+        self.assertEqual((best["lr"], float(best["auc_mean"]), float(best["auc_std"])),
+                         ("0.05", statistics.mean(aucs), statistics.stdev(aucs)))
+        self.assertLess(float(worst["auc_mean"]), float(best["auc_mean"]))
+        page = Page(self.out / "report.html")
+        self.assertEqual(page.tags.count("svg"), 4)
+        self.assertTrue(all(link.startswith("#") for link in page.links))
+
+    def test_an_interrupted_sweep_repeats_no_finished_trial(self):
+        arguments = self.sweep("seeds = [1, 2, 3]", 'model = "fm"', steps=3000)
+        with subprocess.Popen(command(SWEEP, *arguments), stderr=subprocess.DEVNULL) as sweep:
+            while len(list(self.out.glob("*/metrics.jsonl"))) < 2 and sweep.poll() is None:
+                time.sleep(0.005)
+            sweep.send_signal(signal.SIGINT)
+        self.assertEqual(sweep.returncode, 75)
+        before = self.finished()
+        run(SWEEP, *arguments)
+        self.assertTrue(0 < len(before) < len(self.finished()) == 3)
+        self.assertLess(before.items(), self.finished().items())
+
+    def test_a_failed_trial_stops_no_other_and_its_text_stays_text(self):
+        hostile = '=1+1<script>alert("x")</script>'
+        done = run(SWEEP, *self.sweep("", f"[grid]\ntower_width = [4]\nignore = ['{hostile}', 'price']",
+                                      program="examples/custom_model"), status=1)
+        self.assertIn("failed with status 2", done.stderr)
+        good, bad = self.ranking()
+        self.assertEqual((good["finished"], bad["finished"], bad["ignore"]), ("1", "0", "'" + hostile))
+        self.assertIn("no column", bad["problem"])
+        page = Page(self.out / "report.html")
+        self.assertIn(hostile, page.texts)
+        self.assertNotIn("script", page.tags)
+
+    def test_a_random_search_is_seeded_and_can_grow(self):
+        def draws(count):
+            tables = "[random]\nlr = { log_uniform = [1e-4, 1] }\ndim = { integer = [2, 4] }"
+            listing = run(SWEEP, *self.sweep(f"trials = {count}", tables), "--dry-run").stdout
+            return [[json.loads(word.split("=")[1]) for word in line.split()] for line in listing.splitlines()]
+
+        many = draws(200)
+        self.assertEqual(many[:5], draws(5))
+        self.assertEqual({dim for _, dim, _ in many}, {2, 3, 4})
+        self.assertTrue(70 < sum(1e-4 <= rate < 1e-2 for rate, _, _ in many) < 130)
+
+    def test_mistakes_in_a_sweep_are_named(self):
+        for top, tables, words in [("seed = [1]", "", ["seed", "seeds"]), ("ranks = 0", "", ["ranks"]),
+                                   ("", "[grid]\nlr = 0.1", ["lr", "list"]), ("", "[grid]\nsteps = [1]", ["steps"]),
+                                   ("trials = 2", "[random]\nlr = { normal = [0, 1] }", ["log_uniform"]),
+                                   ("", "[grid\n", ["line 8"])]:
+            self.assert_refused(SWEEP, *self.sweep(top, tables), words=words)
+
+    def test_plain_runs_are_grouped_by_what_differs(self):
+        folders = [self.folder / name for name in "abc"]
+        for folder, dim, seed in zip(folders, (2, 2, 3), (1, 2, 1)):
+            train("--train", self.data, "--steps", 5, "--dim", dim, "--seed", seed, "--out", folder)
+        run(REPORT, *folders, "--out", self.out)
+        self.assertEqual({row["dim"]: row["runs"] for row in self.ranking()}, {"2": "2", "3": "1"})
+        self.assertIn("deepfm", run(REPORT, folders[0]).stdout)
+        self.assert_refused(REPORT, self.folder, words=["config.toml"])
+
+
+if __name__ == "__main__":
+    unittest.main()

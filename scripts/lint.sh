@@ -5,13 +5,13 @@ cd "$(dirname "$0")/.."
 
 scripts/install-packages.sh lint
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
-starting_with() { files | xargs -d '\n' awk -v line="$1" '$0 == line { print FILENAME } { nextfile }'; }
+starting_with() { files | xargs -d '\n' grep -lxF "$1"; }
 python_files() { { files '*.py'; starting_with '#!/usr/bin/python3'; } | sort -u; }
 
 files '*.cpp' '*.h' | xargs -d '\n' clang-format-19 --dry-run --Werror
 starting_with '#!/bin/bash' | xargs -d '\n' shellcheck
 python_files | xargs -d '\n' /usr/bin/python3 -m flake8
-python_files | grep -vE '^tests/(.*/test_[^/]*|support/.*)\.py$' | xargs -d '\n' /usr/bin/python3 -m mypy
+python_files | grep -v '^tests/' | xargs -d '\n' /usr/bin/python3 -m mypy
 
 # Kernel files repeat for each instruction set; checking one is enough.
 files '*.cpp' | xargs -d '\n' -P "$(nproc)" -n 4 \

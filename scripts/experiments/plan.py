@@ -68,15 +68,17 @@ def section(file: Flags, name: str) -> Flags:
 def draw(key: str, spec: Any, seed: str) -> Any:
     """Each flag of each trial has its own stream, so that more trials leave the earlier ones as they were."""
     source = random.Random(f"{seed}/{key}")
-    match spec:
-        case [_, *_]:
-            return source.choice(spec)
-        case {"integer": [int(low), int(high)]} if low <= high:
+    if isinstance(spec, list) and spec:
+        return source.choice(spec)
+    kind, ends = next(iter(spec.items())) if isinstance(spec, dict) and len(spec) == 1 else (None, None)
+    if isinstance(ends, list) and len(ends) == 2 and all(isinstance(end, (int, float)) for end in ends):
+        low, high = sorted(ends)
+        if kind == "integer" and isinstance(low + high, int):
             return source.randint(low, high)
-        case {"uniform": [int() | float() as start, int() | float() as end]}:
-            return float(f"{source.uniform(start, end):.4g}")
-        case {"log_uniform": [int() | float() as start, int() | float() as end]} if min(start, end) > 0:
-            return float(f"{math.exp(source.uniform(math.log(start), math.log(end))):.4g}")
+        if kind == "uniform":
+            return float(f"{source.uniform(low, high):.4g}")
+        if kind == "log_uniform" and low > 0:
+            return float(f"{math.exp(source.uniform(math.log(low), math.log(high))):.4g}")
     raise UsageError(f"[random] {key} must be a list of choices, or {{ KIND = [low, high] }} with the kind "
                      f"uniform, log_uniform (above 0) or integer, not {spec!r}")
 

@@ -4,6 +4,7 @@ import json
 import math
 import statistics
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ from typing import Any
 from . import UsageError
 
 # Each with the key under which the better of two values sorts first.
-METRICS = {"auc": lambda x: -x, "group_auc": lambda x: -x, "logloss": float, "rmse": float,
-           "calibration": lambda x: abs(x - 1), "train_loss": float, "train_seconds": float}
+METRICS: dict[str, Callable[[float], float]] = {
+    "auc": lambda x: -x, "group_auc": lambda x: -x, "logloss": float, "rmse": float,
+    "calibration": lambda x: abs(x - 1), "train_loss": float, "train_seconds": float}
 
 
 def as_text(value: Any) -> str:

@@ -105,7 +105,7 @@ TEST(Products, BatchedAndWithoutBias) {
     const std::vector<Numbers> expected = naive_layers(batches, m, k, n, inputs, upstream, false);
     compare([](In x) { return batched_matmul(x[0], x[1]); }, inputs, upstream, expected);
     if (batches == 1)
-      compare([=, k = k, n = n](In x) { return matmul(x[0], reshape(x[1], {k, n})); }, inputs, upstream,
+      compare([shape = Shape{k, n}](In x) { return matmul(x[0], reshape(x[1], shape)); }, inputs, upstream,
               expected);
   }
 }

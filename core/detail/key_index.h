@@ -61,6 +61,8 @@ class KeyIndex {
   void insert(Entry entry);
   /// The hash must be present.
   void erase(std::uint64_t hash);
+  void touch_ahead() { pool_.touch_ahead(std::size_t{pages_made_} * kPageSlots * sizeof(Entry)); }
+
   /// Makes room for `keys` in a bucket.
   void reserve(Index bucket, Index keys);
 

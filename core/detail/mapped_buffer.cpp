@@ -17,6 +17,19 @@ MappedBuffer::~MappedBuffer() {
   if (data_ != nullptr) munmap(data_, capacity_);
 }
 
+void MappedBuffer::touch_ahead(std::size_t used) {
+  constexpr std::size_t kMostAhead = 8 * kHugePage;
+  const std::size_t before = std::exchange(used_before_, used);
+  if (before == 0 || used <= before || capacity_ < kHugePage) return;
+  const std::size_t start = used / kHugePage * kHugePage, end = used + std::min(used - before, kMostAhead);
+  try {
+    reserve(end);
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+  madvise(data_ + start, end - start, MADV_POPULATE_WRITE);
+}
+
 void MappedBuffer::grow(std::size_t bytes) {
   // Untouched pages cost nothing, so only address space pays for growing ahead of need.
   const bool huge = bytes > kHugePage / 4;

@@ -14,6 +14,7 @@ class MappedBuffer {
   MappedBuffer& operator=(MappedBuffer&& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(capacity_, other.capacity_);
+    std::swap(used_before_, other.used_before_);
     return *this;
   }
   ~MappedBuffer();
@@ -29,11 +30,16 @@ class MappedBuffer {
     if (bytes > capacity_) grow(bytes);
   }
 
+  /// Has the kernel provide the pages that follow the `used` bytes: as many as came into use since the last
+  /// call. It may move `data()`, and does nothing if there is no memory.
+  void touch_ahead(std::size_t used);
+
  private:
   void grow(std::size_t bytes);
 
   std::byte* data_ = nullptr;
   std::size_t capacity_ = 0;
+  std::size_t used_before_ = 0;
 };
 
 }  // namespace shardgrad::detail

@@ -50,6 +50,12 @@ class RowStore {
 
   /// Frees the row of an entry that is being erased from the index.
   void release(const KeyIndex::Entry& entry);
+  /// Takes now the page faults of as much growth as there has been since the last call.
+  void touch_ahead() {
+    index_.touch_ahead();
+    if (!tier_) memory_.touch_ahead(rows_made_ * row_bytes_);
+  }
+
   /// Appends `tail` to every row.
   void widen(std::span<const std::byte> tail);
 

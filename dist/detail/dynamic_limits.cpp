@@ -10,6 +10,7 @@ namespace {
 using Entry = KeyIndex::Entry;
 
 constexpr std::size_t kPrefetchAhead = 16;
+constexpr Index kStepsBetweenFaults = 24;
 // Set in a count of uses while eviction runs, on the rows of the current step.
 constexpr std::uint32_t kInUse = 1U << 31;
 constexpr int kDigitBits = 16;
@@ -117,6 +118,8 @@ void DynamicTable::start_step(Lane& lane) const {
   const Index step = about.context->step, ttl = options_.limits.ttl_steps;
   if (std::exchange(lane.step, step) == step) return;
   if (evicts() && step >= kInUse) fail("variable '{}': eviction is limited to 2^31 steps", about.name);
+  // All wait for a lane that meets a new huge page, so lanes had better meet theirs in the same step.
+  if (step % kStepsBetweenFaults == 0) lane.rows.touch_ahead();
   lane.used_this_step.clear();
   if (lane.sketch) lane.sketch->age();
   if (ttl > 0 && step % std::max<Index>(1, ttl / 4) == 0) {

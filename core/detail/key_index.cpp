@@ -85,13 +85,12 @@ void KeyIndex::insert(Entry entry) {
     const Index pages = std::ssize(bucket.pages);
     rehash(number, pages < kSmallPages ? std::max<Index>(1, 2 * pages) : pages + pages / 5);
   }
-  if (slot(bucket, bucket.pages.size() * kPageSlots - 2).row != 0) add_page(bucket);
-  for (Index at = lower_bound(bucket, entry.hash); entry.row != 0; at += kPageSlots - at % kPageSlots) {
-    Entry* next = &slot(bucket, at);
-    for (const Entry* end = next + (kPageSlots - at % kPageSlots); next < end && entry.row != 0; ++next) {
-      std::swap(entry, *next);
-    }
-  }
+  const Index at = lower_bound(bucket, entry.hash);
+  Index gap = at;
+  while (slot(bucket, gap).row != 0) ++gap;
+  if (gap + 1 == std::ssize(bucket.pages) * kPageSlots) add_page(bucket);
+  for (; gap > at; --gap) slot(bucket, gap) = slot(bucket, gap - 1);
+  slot(bucket, at) = entry;
   ++bucket.size;
   ++size_;
 }

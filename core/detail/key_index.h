@@ -37,12 +37,13 @@ class KeyIndex {
   Index size() const { return size_; }
   Index bucket_size(Index bucket) const { return buckets_[bucket - first_bucket_].size; }
 
-  void prefetch(std::uint64_t hash) const {
+  /// Always inlined, since GCC drops a call whose only effect is a prefetch.
+  [[gnu::always_inline]] void prefetch(std::uint64_t hash) const {
     const Bucket& bucket = buckets_[bucket_of(hash) - first_bucket_];
     if (bucket.pages.empty()) return;
     const Entry* entry = &slot(bucket, home(bucket, hash));
     __builtin_prefetch(entry);
-    __builtin_prefetch(entry + 4);
+    __builtin_prefetch(entry + kWindow);
   }
 
   /// Null if absent. Valid until the next insertion or erasure.

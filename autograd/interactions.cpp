@@ -55,7 +55,8 @@ Var fm_interaction(const Var& x) {
     Tensor total = Tensor::empty({shape.examples, 1}, x.dtype());
     detail::fm_forward(shape, x.value().data<T>(), sums.data<T>(), total.data<T>());
     return record(kOp, total, {x}, [x, sums, shape](const Tensor& upstream, const InputGradients& inputs) {
-      Tensor gradient = Tensor::empty(x.shape(), x.dtype());
+      // Memory that nobody will read again is already in cache.
+      Tensor gradient = x.value().unique() ? x.value() : Tensor::empty(x.shape(), x.dtype());
       detail::fm_backward(shape, x.value().data<T>(), sums.data<T>(), upstream.data<T>(), gradient.data<T>());
       inputs.add(0, std::move(gradient));
     });

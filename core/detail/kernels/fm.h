@@ -12,7 +12,7 @@ struct FmShape {
 template <class T>
 void fm_forward(FmShape shape, const T* x, T* sums, T* out);
 
-/// gradient[e, f, :] = upstream[e] * (sums[e, :] - x[e, f, :])
+/// gradient[e, f, :] = upstream[e] * (sums[e, :] - x[e, f, :]), which may be written over x.
 template <class T>
 void fm_backward(FmShape shape, const T* x, const T* sums, const T* upstream, T* gradient);
 

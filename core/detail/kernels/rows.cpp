@@ -10,7 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace shardgrad::detail::HWY_NAMESPACE {
 namespace {
 
-constexpr Index kPrefetchAhead = 16;
+constexpr Index kPrefetchAhead = 24;
 
 // Calls body(first element, width). Integers are only ever copied, so they travel as floats of their size.
 template <class Body>
@@ -37,6 +37,7 @@ void gather(const RowView& table, RowNumbers rows, std::byte* out) {
         const T* ahead = base + numbers[i + kPrefetchAhead] * stride;
         __builtin_prefetch(ahead);
         __builtin_prefetch(ahead + width - 1);
+        __builtin_prefetch(to + kPrefetchAhead * width, 1);
       }
       const T* from = base + numbers[i] * stride;
       for_lanes<T>(width, [&](auto d, Index j) HWY_ATTR { hn::StoreU(hn::LoadU(d, from + j), d, to + j); });

@@ -5,7 +5,11 @@ cd "$(dirname "$0")/.."
 
 scripts/install-packages.sh lint
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
-starting_with() { files | xargs -d '\n' grep -lxF "$1"; }
+starting_with() {
+  files | while read -r file; do
+    if [[ -f $file ]] && read -r line <"$file" && [[ $line == "$1" ]]; then echo "$file"; fi
+  done
+}
 python_files() { { files '*.py'; starting_with '#!/usr/bin/python3'; } | sort -u; }
 
 files '*.cpp' '*.h' | xargs -d '\n' clang-format-19 --dry-run --Werror

@@ -51,3 +51,5 @@ foreach(script IN LISTS scripts)
   string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${script})
   shardgrad_add_test(${name} ${SHARDGRAD_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script})
 endforeach()
+# It compiles on all cores, and would starve the ranks of other tests.
+set_tests_properties(packaging.packages PROPERTIES RUN_SERIAL ON TIMEOUT 900)

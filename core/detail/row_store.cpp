@@ -1,6 +1,7 @@
 #include "shardgrad/core/detail/row_store.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "shardgrad/core/error.h"
@@ -23,7 +24,7 @@ void RowStore::read(std::uint32_t number, std::byte* out) const {
   if ((number & kOnDisk) == 0) {
     std::memcpy(out, row(number), row_bytes_);
   } else {
-    log_.read((number ^ kOnDisk) * record_bytes() + Index{sizeof(std::uint64_t)}, out, row_bytes_);
+    log_.read((number ^ kOnDisk) * row_bytes_, out, row_bytes_);
   }
 }
 
@@ -75,7 +76,9 @@ void RowStore::make_space(Index count) {
   const Index held = rows_made_ - 1 - std::ssize(free_rows_);
   const Index wanted = std::min(held, held + count - budget);
   if (wanted <= 0) return;
-  if (dead_records_ > log_records_ / 2 && dead_records_ * record_bytes() > kBufferBytes) rewrite_log({});
+  // Compacting also scans the index, which a small log would not be worth.
+  if (dead_records_ > std::max({log_records_ / 2, index_.size() / 8, kBufferBytes / row_bytes_}))
+    adopt(copy_live_records({}));
 
   std::vector<std::uint32_t> victims;
   for (Index looked = 0; looked < 2 * Index{rows_made_} && std::ssize(victims) < wanted; ++looked) {
@@ -86,7 +89,7 @@ void RowStore::make_space(Index count) {
     resident.round = round_;  // not chosen twice
     victims.push_back(clock_hand_);
   }
-  const std::size_t batch = kBufferBytes / record_bytes() + 1;
+  const std::size_t batch = kBufferBytes / row_bytes_ + 1;
   for (std::size_t at = 0; at < victims.size(); at += batch) {
     append_to_log(std::span(victims).subspan(at, std::min(batch, victims.size() - at)));
   }
@@ -95,14 +98,10 @@ void RowStore::make_space(Index count) {
 void RowStore::append_to_log(std::span<const std::uint32_t> victims) {
   const Index count = std::ssize(victims);
   if (log_records_ + count >= kOnDisk) fail("one thread's share of a table is limited to 2^31 rows on disk");
-  buffer_.resize(count * record_bytes());
-  for (Index i = 0; i < count; ++i) {
-    std::byte* record = buffer_.data() + i * record_bytes();
-    std::memcpy(record, &residents_[victims[i]].hash, sizeof(std::uint64_t));
-    std::memcpy(record + sizeof(std::uint64_t), row(victims[i]), row_bytes_);
-  }
+  buffer_.resize(count * row_bytes_);
+  for (Index i = 0; i < count; ++i) std::memcpy(buffer_.data() + i * row_bytes_, row(victims[i]), row_bytes_);
   // The index changes only once the write has succeeded.
-  log_.write(log_records_ * record_bytes(), buffer_.data(), std::ssize(buffer_));
+  log_.write(log_records_ * row_bytes_, buffer_.data(), std::ssize(buffer_));
   for (Index i = 0; i < count; ++i) {
     if (i + kPrefetchAhead < count) index_.prefetch(residents_[victims[i + kPrefetchAhead]].hash);
     KeyIndex::Entry& entry = *index_.find(residents_[victims[i]].hash);
@@ -111,44 +110,57 @@ void RowStore::append_to_log(std::span<const std::uint32_t> victims) {
   }
 }
 
-// Copies the live records, each followed by `tail`: within the log, or to a new one if they grow.
-void RowStore::rewrite_log(std::span<const std::byte> tail) {
-  File wider = tail.empty() ? File() : File::scratch(tier_->folder);
-  const File& target = tail.empty() ? log_ : wider;
-  const Index batch = kBufferBytes / record_bytes() + 1, new_bytes = record_bytes() + std::ssize(tail);
-  std::vector<std::byte> live;
-  Index kept = 0;
-  for (Index first = 0; first < log_records_; first += batch) {
-    const Index count = std::min(batch, log_records_ - first), kept_before = kept;
-    buffer_.resize(count * record_bytes());
-    log_.read(first * record_bytes(), buffer_.data(), std::ssize(buffer_));
-    const auto hash_at = [&](Index i) {
-      std::uint64_t hash = 0;
-      std::memcpy(&hash, buffer_.data() + i * record_bytes(), sizeof hash);
-      return hash;
-    };
+RowStore::NewLog RowStore::copy_live_records(std::span<const std::byte> tail) const {
+  if (log_records_ == 0) return {};
+  NewLog copy{File::scratch(tier_->folder), std::vector<NewLog::Group>(log_records_ / 64 + 1)};
+  index_.for_each([&](const KeyIndex::Entry& entry) {
+    const std::uint32_t record = entry.row ^ kOnDisk;
+    if (record < kOnDisk) copy.groups[record / 64].live |= std::uint64_t{1} << record % 64;
+  });
+  for (NewLog::Group& group : copy.groups) {
+    group.live_before = static_cast<std::uint32_t>(copy.records);
+    copy.records += std::popcount(group.live);
+  }
+
+  const Index batch = kBufferBytes / row_bytes_ + 1;
+  std::vector<std::byte> all, live;
+  for (Index first = 0, written = 0; first < log_records_; first += batch, written += std::ssize(live)) {
+    all.resize(std::min(batch, log_records_ - first) * row_bytes_);
+    log_.read(first * row_bytes_, all.data(), std::ssize(all));
     live.clear();
-    for (Index i = 0; i < count; ++i) {
-      if (i + kPrefetchAhead < count) index_.prefetch(hash_at(i + kPrefetchAhead));
-      KeyIndex::Entry* entry = index_.find(hash_at(i));
-      if (entry == nullptr || entry->row != (kOnDisk | (first + i))) continue;
-      entry->row = kOnDisk | static_cast<std::uint32_t>(kept++);
-      live.insert(live.end(), buffer_.begin() + i * record_bytes(),
-                  buffer_.begin() + (i + 1) * record_bytes());
+    Index record = first;
+    for (auto bytes = all.begin(); bytes != all.end(); bytes += row_bytes_, ++record) {
+      if ((copy.groups[record / 64].live >> record % 64 & 1) == 0) continue;
+      live.insert(live.end(), bytes, bytes + row_bytes_);
       live.insert(live.end(), tail.begin(), tail.end());
     }
-    target.write(kept_before * new_bytes, live.data(), std::ssize(live));
+    copy.file.write(written, live.data(), std::ssize(live));
   }
-  if (!tail.empty()) log_ = std::move(wider);
-  log_.truncate(kept * new_bytes);
-  log_records_ = kept;
+  return copy;
+}
+
+void RowStore::adopt(NewLog log) {
+  if (log.groups.empty()) return;
+  index_.for_each([&](KeyIndex::Entry& entry) {
+    const std::uint32_t record = entry.row ^ kOnDisk;
+    if (record >= kOnDisk) return;
+    const NewLog::Group& group = log.groups[record / 64];
+    const std::uint64_t earlier = group.live & ((std::uint64_t{1} << record % 64) - 1);
+    entry.row = kOnDisk | (group.live_before + std::popcount(earlier));
+  });
+  log_ = std::move(log.file);
+  log_records_ = log.records;
   dead_records_ = 0;
 }
 
-void RowStore::widen(std::span<const std::byte> tail) {
-  if (log_records_ > 0) rewrite_log(tail);
+RowStore::NewLog RowStore::prepare_to_widen(std::span<const std::byte> tail) {
+  memory_.reserve(rows_made_ * (row_bytes_ + std::ssize(tail)));
+  return copy_live_records(tail);
+}
+
+void RowStore::widen(std::span<const std::byte> tail, NewLog prepared) {
+  adopt(std::move(prepared));
   const Index wider = row_bytes_ + std::ssize(tail);
-  memory_.reserve(rows_made_ * wider);
   // From the last row back, so that no row lands on one that has yet to move.
   for (Index number = rows_made_ - Index{1}; number >= 0; --number) {
     std::byte* to = memory_.data() + number * wider;

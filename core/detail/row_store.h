@@ -24,6 +24,17 @@ class RowStore {
     std::filesystem::path folder;
   };
 
+  /// The live records of the log in a new file, so that a write that fails leaves the store as it was.
+  struct NewLog {
+    struct Group {
+      std::uint64_t live = 0;  ///< a bit for each of 64 records of the old log
+      std::uint32_t live_before = 0;
+    };
+    File file;
+    std::vector<Group> groups;
+    Index records = 0;
+  };
+
   RowStore(Index first_bucket, Index end_bucket, Index row_bytes, std::optional<DiskTier> tier);
 
   KeyIndex& index() { return index_; }
@@ -56,8 +67,10 @@ class RowStore {
     if (!tier_) memory_.touch_ahead(rows_made_ * row_bytes_);
   }
 
+  /// The part of `widen` that can fail. No row may change between the two.
+  NewLog prepare_to_widen(std::span<const std::byte> tail);
   /// Appends `tail` to every row.
-  void widen(std::span<const std::byte> tail);
+  void widen(std::span<const std::byte> tail, NewLog prepared);
 
  private:
   struct Resident {
@@ -67,9 +80,9 @@ class RowStore {
   };
 
   std::uint32_t allocate(std::uint64_t hash);
-  Index record_bytes() const { return Index{sizeof(std::uint64_t)} + row_bytes_; }
   void append_to_log(std::span<const std::uint32_t> victims);
-  void rewrite_log(std::span<const std::byte> tail);
+  NewLog copy_live_records(std::span<const std::byte> tail) const;
+  void adopt(NewLog log);
 
   KeyIndex index_;
   Index row_bytes_;
@@ -82,7 +95,7 @@ class RowStore {
   Resident* residents_ = nullptr;
   std::uint32_t round_ = 1;
   std::uint32_t clock_hand_ = 0;
-  File log_;  // records of a hash and a row
+  File log_;  // each record is a row
   Index log_records_ = 0;
   Index dead_records_ = 0;
   std::vector<std::byte> buffer_;

@@ -103,7 +103,12 @@ RowView DynamicTable::column(int lane, std::size_t column) const {
 
 void DynamicTable::add_column() {
   const Tensor tail = Tensor::full({slots_.back().width}, slots_.back().initial, about.dtype);
-  for (Lane& lane : lanes_) lane.rows.widen({tail.bytes(), static_cast<std::size_t>(tail.byte_size())});
+  const std::span<const std::byte> bytes(tail.bytes(), tail.byte_size());
+  std::vector<RowStore::NewLog> logs;
+  as_growth([&] {
+    for (Lane& lane : lanes_) logs.push_back(lane.rows.prepare_to_widen(bytes));
+  });
+  for (std::size_t i = 0; i < lanes_.size(); ++i) lanes_[i].rows.widen(bytes, std::move(logs[i]));
 }
 
 Tensor DynamicTable::checked_ids(const Tensor& ids) const {
@@ -163,14 +168,10 @@ void DynamicTable::find(int lane_number, Request& request, Access access) {
 
 void DynamicTable::create(int lane_number, Request& request) {
   Lane& lane = lanes_[lane_number];
-  try {
+  as_growth([&] {
     lane.rows.make_space(std::ssize(lane.on_disk) + std::ssize(request.to_create));
     for (const std::uint32_t i : lane.on_disk) request.rows[i] = lane.rows.fetch(lane.hashes[i]);
-  } catch (const std::bad_alloc&) {
-    cannot_grow("out of memory");
-  } catch (const Error& error) {
-    cannot_grow(error.what());
-  }
+  });
   lane.counts.disk_reads += std::ssize(lane.on_disk);
   if (!request.to_create.empty()) fill_new_rows(lane, request);
 }
@@ -204,11 +205,20 @@ void DynamicTable::fill_new_rows(Lane& lane, Request& request) const {
   lane.counts.admitted += std::ssize(keys);
 }
 
+void DynamicTable::as_growth(const std::function<void()>& work) const {
+  try {
+    work();
+  } catch (const std::bad_alloc&) {
+    cannot_grow("out of memory");
+  } catch (const Error& error) {
+    cannot_grow(error.what());
+  }
+}
+
 void DynamicTable::cannot_grow(std::string_view cause) const {
   fail(
       "variable '{}' cannot grow: {}. Bound it with --min-count, --ttl-steps or --max-keys, or keep cold "
-      "rows on a disk "
-      "with room through --table-memory (in C++: DynamicOptions::limits and ::storage)",
+      "rows on a disk with room through --table-memory (in C++: DynamicOptions::limits and ::storage)",
       about.name, cause);
 }
 

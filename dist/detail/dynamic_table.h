@@ -82,6 +82,8 @@ class DynamicTable final : public Table {
   void admit(Lane& lane, Request& request) const;
   void fill_new_rows(Lane& lane, Request& request) const;
   void evict(Index needed, bool in_step);
+  /// Reports a lack of memory or disk in `work` through `cannot_grow`.
+  void as_growth(const std::function<void()>& work) const;
   [[noreturn]] void cannot_grow(std::string_view cause) const;
 
   DynamicOptions options_;

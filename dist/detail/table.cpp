@@ -22,7 +22,12 @@ std::size_t Table::ensure_slot(const SlotColumn& slot) {
     fail("variable '{}': '{}' cannot name a slot", about.name, slot.name);
   }
   slots_.push_back(slot);
-  add_column();
+  try {
+    add_column();
+  } catch (...) {
+    slots_.pop_back();
+    throw;
+  }
   return slots_.size();
 }
 

@@ -115,7 +115,8 @@ class RowsBesideMap {
   }
 
   void widen(std::string_view tail) {
-    store_.widen(std::as_bytes(std::span(tail)));
+    const auto bytes = std::as_bytes(std::span(tail));
+    store_.widen(bytes, store_.prepare_to_widen(bytes));
     row_bytes_ += tail.size();
     for (auto& [hash, row] : expected_) row += tail;
   }
@@ -165,6 +166,26 @@ TEST(RowStore, EqualsAMapOnDiskAndKeepsToItsBudget) {
   EXPECT_LE(rows_in_memory_after_churn(RowStore::DiskTier{100 * RowsBesideMap::kRowBytes, scratch / ""}),
             100);
   EXPECT_TRUE(std::filesystem::is_empty(scratch / ""));
+}
+
+TEST(RowStore, AFullDiskDuringCompactionOrWideningLosesNoRow) {
+  const Scratch scratch;
+  RowsBesideMap rows(RowStore::DiskTier{10 * RowsBesideMap::kRowBytes, scratch / ""});
+  for (Index key = 0; key < 4000; ++key) rows.rewrite({{detail::scramble(key), key % 1000}}, 'a');
+  for (Index key = 0; key < 3900; ++key) {
+    if (key % 3 != 0) rows.erase(detail::scramble(key));
+  }
+  const Rows another{{detail::scramble(-1), 0}};
+  {
+    const FileSizeLimit full(1'200'000);  // less than the live rows, and more than one batch of them
+    EXPECT_THROW(rows.rewrite(another, 'b'), Error);
+    rows.check();
+    EXPECT_THROW(rows.widen("tail"), Error);
+    rows.check();
+  }
+  rows.rewrite(another, 'b');
+  rows.widen("tail");
+  rows.check();
 }
 
 TEST(CountSketch, NeverUndercountsAndSeldomOvercounts) {

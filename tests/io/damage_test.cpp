@@ -1,7 +1,5 @@
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstring>
 
 #include "io/saving.h"
@@ -97,11 +95,8 @@ TEST(Damage, AWriteThatFailsInsideHdf5IsAnErrorOnEveryRank) {
   on_ranks(3, [&](const Communicator& ranks) {
     const VariableStore older = store_of(ranks, 1);
     save_checkpoint(older, scratch / "saved");
-    std::signal(SIGXFSZ, SIG_IGN);
-    rlimit usual{};
-    getrlimit(RLIMIT_FSIZE, &usual);
-    const rlimit tight{20'000, usual.rlim_max};
-    if (ranks.rank() != 1) setrlimit(RLIMIT_FSIZE, &tight);
+    std::optional<FileSizeLimit> full;
+    if (ranks.rank() != 1) full.emplace(20'000);
     EXPECT_THAT([&] { save_checkpoint(store_of(ranks, 2, 9000), scratch / "saved"); },
                 FailsWith("part-00000", "File too large"));
     EXPECT_THAT(
@@ -110,7 +105,7 @@ TEST(Damage, AWriteThatFailsInsideHdf5IsAnErrorOnEveryRank) {
                           {.metadata = {{"", std::string(50'000, 'x')}}});
         },
         FailsWith("manifest.h5", "File too large"));
-    setrlimit(RLIMIT_FSIZE, &usual);
+    full.reset();
     EXPECT_EQ(saved_digest(scratch / "saved", ranks), older.digest());
     save_checkpoint(store_of(ranks, 3), scratch / "saved");
     EXPECT_EQ(saved_digest(scratch / "saved", ranks), store_of(ranks, 3).digest());

@@ -1,8 +1,5 @@
 // Admission, eviction and the disk tier, as training sees them.
 
-#include <sys/resource.h>
-
-#include <csignal>
 #include <set>
 
 #include "dist/scenarios.h"
@@ -302,15 +299,11 @@ TEST(Hybrid, AFullDiskIsAnErrorOnEveryRankThatLosesNoRow) {
   Training training(world(), 64, {.owner = world().size() - 1, .storage = {"hybrid", 1000}}, Sgd{0.1});
   training.step(crowded_keys(0));
   const Contents before = contents_of(training.table);
-  rlimit original{};
-  getrlimit(RLIMIT_FSIZE, &original);
-  const rlimit small{10'000, original.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  expect_error({"'table' cannot grow", "--max-keys", "--table-memory"},
-               [&] { training.step(crowded_keys(1)); });
-  setrlimit(RLIMIT_FSIZE, &original);
-  std::signal(SIGXFSZ, handler);
+  {
+    const FileSizeLimit full(10'000);
+    expect_error({"'table' cannot grow", "--max-keys", "--table-memory"},
+                 [&] { training.step(crowded_keys(1)); });
+  }
   EXPECT_TRUE(contents_of(training.table) == before);
 }
 

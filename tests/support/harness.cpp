@@ -1,5 +1,6 @@
 #include "support/harness.h"
 
+#include <csignal>
 #include <cstdlib>
 
 namespace shardgrad::test {
@@ -25,6 +26,13 @@ Scratch::~Scratch() {
   world().barrier();
   std::error_code ignored;
   if (world().rank() == 0) std::filesystem::remove_all(path_, ignored);
+}
+
+FileSizeLimit::FileSizeLimit(rlim_t bytes) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  getrlimit(RLIMIT_FSIZE, &usual_);
+  const rlimit tight{bytes, usual_.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &tight);
 }
 
 }  // namespace shardgrad::test

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
 #include <filesystem>
 #include <string>
@@ -28,6 +29,18 @@ class Scratch {
 
  private:
   std::filesystem::path path_;
+};
+
+/// Stands in for a full disk: while it lives, this process cannot write past `bytes` of any file.
+class FileSizeLimit {
+ public:
+  explicit FileSizeLimit(rlim_t bytes);
+  FileSizeLimit(const FileSizeLimit&) = delete;
+  FileSizeLimit& operator=(const FileSizeLimit&) = delete;
+  ~FileSizeLimit() { setrlimit(RLIMIT_FSIZE, &usual_); }
+
+ private:
+  rlimit usual_{};
 };
 
 /// Matches a callable that throws an `E` whose message holds all the words.

@@ -15,8 +15,7 @@ struct LineScan {
   bool plain;  ///< no quote, and no space or control character other than the separator
 };
 
-/// Writes the offset of each `separator` in `line` to `offsets`, which has room for `line.size() +
-/// kScanPadding`.
+/// Writes the offset of each `separator` in `line`. `offsets` has room for `line.size() + kScanPadding`.
 LineScan find_separators(std::string_view line, char separator, std::uint32_t* offsets);
 
 /// The first line feed or double quote in [begin, end), or `end`.

@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+import tomllib
 import unittest
 
 import h5py
@@ -15,9 +16,10 @@ class Continue(SavedRunTest):
     def test_two_days_in_turn_equal_one_run_over_both(self):
         tuesday = make_clicks(self.folder / "tuesday.csv", 1000, "--seed", 2)
         policies = {
-            "plain": [], "sharded": ["--tables", "sharded", "--rows",
-                                     700], "age": ["--min-count", 2, "--ttl-steps", 4], "frequent":
-            ["--max-keys", 900, "--eviction", "least_frequent"]}
+            "plain": [],
+            "sharded": ["--tables", "sharded", "--rows", 700],
+            "age": ["--min-count", 2, "--ttl-steps", 4],
+            "frequent": ["--max-keys", 900, "--eviction", "least_frequent"]}
         for name, policy in policies.items():
             with self.subTest(name):
                 # With this encoding, the schema holds nothing that depends on the rows.
@@ -48,6 +50,18 @@ class Continue(SavedRunTest):
         self.assert_refused("train_ctr", "--train", tuesday, "--continue-from", self.out / "model",
                             words=["--warm-start"])
         self.assert_refused("train_ctr", "--continue-from", self.out, words=["--train"])
+
+    def test_defaults_follow_the_flags_that_are_given_anew(self):
+        def settings(name, *flags):
+            train("--train", self.clicks, "--steps", 1, "--out", self.folder / name, *flags)
+            config = tomllib.loads((self.folder / name / "config.toml").read_text())
+            return [config.get(key) for key in ("optimizer", "lr", "dense-optimizer", "dense-lr", "block-size")]
+
+        settings("first")
+        for flags in (["--optimizer", "adam"], ["--lr", 0.5], ["--dense-optimizer", "sgd"], ["--batch-size", 4096]):
+            with self.subTest(flags):
+                self.assertEqual(settings(f"next{flags[0]}", "--continue-from", self.folder / "first", *flags),
+                                 settings(f"new{flags[0]}", *flags))
 
     def test_a_new_age_limit_counts_from_the_day_it_is_given(self):
         keys = train(*self.flags, "--out", self.out, "--epochs", 2)["keys"]

@@ -163,7 +163,16 @@ bool TrainFlags::inherits(const Flag& flag, Inheritance kind, const std::set<std
   const bool of_the_data =
       is_one_of(flag.name, {"train", "eval"}) ||
       (derived.contains(flag.name) && is_one_of(flag.name, {"holdout", "eval-every", "log-every"}));
-  return flag.lifetime != Lifetime::start && !of_the_data;
+  // A rate that was chosen for one rule can ruin another, so these are derived anew with what they follow.
+  const auto follows = [&](std::initializer_list<std::string_view> followers,
+                           std::initializer_list<const char*> leaders) {
+    return derived.contains(flag.name) && is_one_of(flag.name, followers) &&
+           std::ranges::any_of(leaders, [&](const char* name) { return given_.contains(name); });
+  };
+  const bool outdated =
+      follows({"optimizer", "lr", "dense-optimizer", "dense-lr"}, {"optimizer", "lr", "dense-optimizer"}) ||
+      follows({"block-size"}, {"batch-size"}) || follows({"schedule-steps"}, {"schedule"});
+  return flag.lifetime != Lifetime::start && !of_the_data && !outdated;
 }
 
 void TrainFlags::inherit(const Metadata& saved, Inheritance kind) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -105,6 +106,19 @@ void sweep_leftovers(const fs::path& parent, std::string_view prefix) {
     const std::string name = entry.path().filename();
     if (name.starts_with(fmt::format(".{}", prefix)) && name.find(kUnfinished) != std::string::npos)
       fs::remove_all(entry.path(), ignored);
+  }
+}
+
+void sweep_abandoned(const fs::path& parent, std::string_view prefix) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(parent, ignored)) {
+    if (!entry.path().filename().string().starts_with(prefix)) continue;
+    // A folder with nothing beside its lock file may be one that is about to be locked.
+    if (std::distance(fs::directory_iterator(entry.path(), ignored), fs::directory_iterator()) < 2) continue;
+    const int lock = open((entry.path() / ".lock").c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (lock < 0) continue;
+    if (flock(lock, LOCK_EX | LOCK_NB) == 0) fs::remove_all(entry.path(), ignored);
+    close(lock);
   }
 }
 

@@ -33,6 +33,9 @@ std::filesystem::path committed_folder(const std::filesystem::path& target);
 void discard_folder(const std::filesystem::path& folder);
 /// Deletes what unfinished calls of the above left in `parent` for names that start with `prefix`.
 void sweep_leftovers(const std::filesystem::path& parent, std::string_view prefix);
+/// Deletes the folders in `parent` whose names start with `prefix`, and whose `FolderLock` died with its
+/// process.
+void sweep_abandoned(const std::filesystem::path& parent, std::string_view prefix);
 
 /// The steps of the folders called step-N, in order; none if `folder` does not exist.
 std::vector<Index> numbered_steps(const std::filesystem::path& folder);

@@ -1,12 +1,15 @@
 """Damage gives a clear error or the fallback, and never wrong weights."""
 
+import os
 import resource
 import shutil
+import signal
+import subprocess
 import unittest
 
 import h5py
 
-from programs import run, train
+from programs import command, run, train
 from saved_runs import SavedRunTest, flip_byte, last_part, logged, saved_steps
 
 
@@ -89,6 +92,22 @@ class Damage(SavedRunTest):
         train(*self.flags, "--out", self.out, "--resume", "--steps", 2)
         self.assertEqual(saved_steps(self.out), [2])
         self.assertEqual([line["step"] for line in logged(self.out)], [2])
+
+    def test_the_best_model_of_a_killed_run_without_a_folder_is_swept_and_a_live_one_is_not(self):
+        scratch = self.folder / "scratch"
+        scratch.mkdir()
+        environment = os.environ | {"TMPDIR": str(scratch)}
+        endless = command("train_ctr", *self.flags, "--patience", 10**9, "--eval-every", 1)
+        with subprocess.Popen(endless, env=environment, stderr=subprocess.PIPE, text=True) as first:
+            try:
+                next(line for line in first.stderr if line.startswith("step 2 "))
+                first.send_signal(signal.SIGSTOP)
+                train(*self.flags, "--patience", 1, env=environment)
+                self.assertTrue(list(scratch.glob(".shardgrad-*/step-*")))
+            finally:
+                first.kill()
+        train(*self.flags, "--patience", 1, env=environment)
+        self.assertEqual(list(scratch.iterdir()), [])
 
 
 if __name__ == "__main__":

@@ -1,13 +1,25 @@
 #include "shardgrad/apps/ctr/detail/run_folder.h"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstring>
 
 #include "shardgrad/io/detail/folders.h"
 
 namespace shardgrad::ctr::detail {
+namespace {
 
 namespace fs = std::filesystem;
+
+// With the host's name, since some shared file systems keep a lock only on the host that took it.
+std::string scratch_prefix() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  return fmt::format(".shardgrad-{}@{}=", getuid(), host.data());
+}
+
+}  // namespace
 
 RunFolder::RunFolder(const TrainFlags& flags, const Communicator& communicator)
     : communicator_(communicator), path_(flags.out) {
@@ -51,11 +63,13 @@ void RunFolder::on_first_rank(const std::function<void()>& work) const {
 const CheckpointSeries& RunFolder::checkpoints() {
   if (checkpoints_) return *checkpoints_;
   // Several nodes need a folder that they share, which the working one usually is.
-  std::string name =
-      (communicator_.node().size() == communicator_.size() ? scratch_folder() : fs::current_path()) /
-      ".shardgrad-XXXXXX";
+  const fs::path parent =
+      communicator_.node().size() == communicator_.size() ? scratch_folder() : fs::current_path();
+  std::string name = parent / (scratch_prefix() + "XXXXXX");
   communicator_.together([&] {
-    if (communicator_.rank() == 0 && mkdtemp(name.data()) == nullptr)
+    if (communicator_.rank() != 0) return;
+    sweep_abandoned(parent, scratch_prefix());
+    if (mkdtemp(name.data()) == nullptr)
       fail<InputError>("cannot make {} for the best model: {}; give --out", name, std::strerror(errno));
   });
   scratch_ = communicator_.broadcast(name);

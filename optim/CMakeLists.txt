@@ -1,1 +1,2 @@
 shardgrad_library(optim SOURCES *.cpp PUBLIC shardgrad::dist PRIVATE hwy::hwy)
+shardgrad_kernel_sources(rules.cpp)

@@ -123,13 +123,13 @@ int make_clicks(const Call& call) {
 
   call.world.together([&] {
     if (!call.speaks()) return;
-    constexpr Index kPieceRows = 4096, kMostScored = 10'000'000;
+    constexpr Index kWrittenRows = 4096, kMostScored = 10'000'000;
     Generator generator(format == "csv" ? csv_plan() : criteo_plan(), seed, skew, scale);
     OutputFile file(path);
     file.write(generator.header());
     Metrics best(Task::binary);
-    for (Index first = 0; first < rows; first += kPieceRows) {
-      const Index count = std::min(kPieceRows, rows - first);
+    for (Index first = 0; first < rows; first += kWrittenRows) {
+      const Index count = std::min(kWrittenRows, rows - first);
       std::string text;
       Tensor logits = Tensor::empty({count}), labels = Tensor::empty({count});
       for (Index i = 0; i < count; ++i)

@@ -9,7 +9,6 @@ namespace {
 
 using Entry = KeyIndex::Entry;
 
-constexpr std::size_t kPrefetchAhead = 16;
 constexpr Index kStepsBetweenFaults = 24;
 // Set in a count of uses while eviction runs, on the rows of the current step.
 constexpr std::uint32_t kInUse = 1U << 31;

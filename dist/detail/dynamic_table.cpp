@@ -7,8 +7,6 @@
 namespace shardgrad::detail {
 namespace {
 
-constexpr std::size_t kPrefetchAhead = 16;
-
 void check(const Table& table, const DynamicOptions& options) {
   if (!is_floating(options.dtype))
     fail("values must be float32 or float64, not {}", to_string(options.dtype));

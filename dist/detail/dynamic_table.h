@@ -59,6 +59,8 @@ class DynamicTable final : public Table {
   void reset() override;
 
  private:
+  static constexpr std::size_t kPrefetchAhead = 16;
+
   struct alignas(64) Lane {
     RowStore rows;
     std::optional<CountSketch> sketch;

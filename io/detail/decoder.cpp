@@ -22,7 +22,7 @@ using namespace std::string_view_literals;
 using Sink = std::function<void(std::string_view)>;
 
 constexpr Index kPieceBytes = Index{128} << 10;
-constexpr Index kHeadBytes = Index{64} << 10;
+constexpr Index kSniffedBytes = Index{64} << 10;
 
 bool is_gzip(std::string_view head) { return head.starts_with("\x1F\x8B"); }
 // The second is a skippable frame, with which parallel compressors start.
@@ -108,7 +108,7 @@ class TextWriter {
 
   void add(std::string_view piece) {
     waiting_ += piece;
-    if (std::ssize(waiting_) >= kHeadBytes) flush();
+    if (std::ssize(waiting_) >= kSniffedBytes) flush();
   }
 
   void finish() {
@@ -165,7 +165,7 @@ void decode(const File& file, const std::string& path, Content content, const Fi
 }
 
 bool needs_decoding(const File& file, Content content) {
-  const std::string head = file.read_text(0, kHeadBytes);
+  const std::string head = file.read_text(0, kSniffedBytes);
   return is_gzip(head) || is_zstd(head) ||
          (content == Content::text && (wide_encoding(head) != nullptr || has_bare_returns(head)));
 }

@@ -7,5 +7,6 @@ foreach(source IN LISTS sources)
   target_link_libraries(${name} PRIVATE benchmark::benchmark)
 endforeach()
 
+shardgrad_kernel_sources(peak.cpp)
 target_link_libraries(peak PRIVATE hwy::hwy)
 target_include_directories(peak PRIVATE .)

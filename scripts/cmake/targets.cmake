@@ -22,6 +22,12 @@ function(shardgrad_private_settings target)
   target_include_directories(${target} SYSTEM PRIVATE ${SHARDGRAD_XXHASH_INCLUDE} ${SHARDGRAD_RANDOM123_INCLUDE})
 endfunction()
 
+# Highway includes such a source once for each instruction set, so a unity build cannot join it to others.
+function(shardgrad_kernel_sources)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 # One library for the current folder: shardgrad::NAME, made of the sources that match the patterns.
 function(shardgrad_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE;HEADER_ONLY")

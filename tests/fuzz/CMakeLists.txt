@@ -7,6 +7,7 @@ if(NOT SHARDGRAD_FUZZ)
   shardgrad_private_settings(fuzz_targets)
   target_link_libraries(fuzz_targets PRIVATE shardgrad::io)
   target_compile_options(fuzz_targets PRIVATE -O0)
+  set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
   return()
 endif()
 

@@ -48,9 +48,9 @@ class Packages(ProgramTest):
         call("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "Copy",
              cwd=repository)
         hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("GTest", "rapidcheck", "benchmark")]
-        # A build type without flags compiles fastest.
+        # A unity build of a type without flags compiles fastest.
         self.assert_trains(self.build_project(f"-DSHARDGRAD_URL=file://{repository}", *hidden,
-                                              "-DCMAKE_BUILD_TYPE=None"))
+                                              "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_UNITY_BUILD=ON"))
 
     def test_debian_package(self):
         call("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", self.folder)

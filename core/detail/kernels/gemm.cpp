@@ -67,12 +67,16 @@ HWY_NOINLINE void tile(const Product<float>& p, const Panel& panel, Index first_
 }
 
 template <int kVectors>
-void multiply_panel(const Product<float>& p, const Panel& panel) {
+void multiply_panel(const Product<float>& p, const Panel& panel, Lookahead next) {
   if constexpr (kVectors > 1) {
-    if (panel.columns <= (kVectors - 1) * kLanes) return multiply_panel<kVectors - 1>(p, panel);
+    if (panel.columns <= (kVectors - 1) * kLanes) return multiply_panel<kVectors - 1>(p, panel, next);
   }
+  const Index runs_per_tile = p.depth * kTileRows / std::max<Index>(p.rows, 1) + 1;
   Index row = 0;
-  for (; row + kTileRows <= p.rows; row += kTileRows) tile<kTileRows, kVectors>(p, panel, row);
+  for (; row + kTileRows <= p.rows; row += kTileRows) {
+    for (Index i = runs_per_tile; i > 0; --i) next.fetch_run();
+    tile<kTileRows, kVectors>(p, panel, row);
+  }
   for (; row + 2 <= p.rows; row += 2) tile<2, kVectors>(p, panel, row);
   if (row < p.rows) tile<1, kVectors>(p, panel, row);
 }
@@ -88,7 +92,9 @@ void multiply_float(const Product<float>& p, MappedBuffer& scratch) {
     std::fill_n(packed, width, 0.0F);
     if (p.bias != nullptr) std::copy_n(p.bias + first, columns, packed);
     pack(p.b.from(0, first), p.depth, columns, packed + width);
-    multiply_panel<kTileVectors>(p, {packed, first, columns});
+    const Index end = first + columns;
+    multiply_panel<kTileVectors>(p, {packed, first, columns},
+                                 Lookahead(p.b, 0, p.depth, end, std::min(kPanelColumns, p.columns - end)));
   }
 }
 

@@ -51,14 +51,15 @@ struct Sums {
 };
 
 template <int kVectors>
-HWY_NOINLINE void accumulate(Strip a, const float* panel, Index width, Sums sums) {
+HWY_NOINLINE void accumulate(Strip a, const float* panel, Index width, Sums sums, Lookahead next) {
   if constexpr (kVectors > 1) {
-    if (width < kVectors * kLanes) return accumulate<kVectors - 1>(a, panel, width, sums);
+    if (width < kVectors * kLanes) return accumulate<kVectors - 1>(a, panel, width, sums, next);
   }
   const Floats d;
   for (Index row = 0; row < a.rows; ++row, a.values += kPanelRows) {
     const float* from = sums.from + row * sums.from_stride;
     float* to = sums.to + row * sums.to_stride;
+    next.fetch_run();
     hn::Vec<Floats> sum[kVectors];
 #pragma GCC unroll 12
     for (int v = 0; v < kVectors; ++v) sum[v] = hn::Load(d, from + v * kLanes);
@@ -114,8 +115,13 @@ void multiply_sparse_float(const Product<float>& p, bool transposed, MappedBuffe
       pack(p.b.from(s * kPanelRows, first), std::min(kPanelRows, p.depth - s * kPanelRows), columns, panel);
       Sums places{s == 0 ? bias : sums, s == 0 ? 0 : width, sums, width, s + 1 == strips, p.relu};
       if (places.finished && stores_directly) places.to = p.out + first, places.to_stride = p.columns;
+      const Index next_row = places.finished ? 0 : (s + 1) * kPanelRows;
+      const Index next_column = places.finished ? first + columns : first;
+      const Lookahead next(p.b, next_row, std::min(kPanelRows, p.depth - next_row), next_column,
+                           std::min(width, p.columns - next_column));
+
       accumulate<kMostVectors>({values + s * p.rows * kPanelRows, nonzero + s * p.rows, p.rows}, panel, width,
-                               places);
+                               places, next);
     }
     if (transposed) transpose(sums, width, p.rows, columns, p.out + first * p.rows, p.rows);
     for (Index row = 0; row < p.rows && !transposed && !stores_directly; ++row) {

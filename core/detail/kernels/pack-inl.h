@@ -68,6 +68,31 @@ inline void pack(Strided<float> b, Index depth, Index columns, float* panel) {
   for (Index k = 0; k < depth; ++k) copy_floats(b.data + k * b.row_stride, columns, panel + k * width);
 }
 
+/// Prefetches the piece of a matrix that will be packed next, a little at a time while a kernel computes.
+class Lookahead {
+ public:
+  Lookahead(Strided<float> b, Index first_row, Index rows, Index first_column, Index columns) {
+    if (rows <= 0 || columns <= 0) return;
+    const bool by_rows = b.column_stride == 1;
+    run_ = b.from(first_row, first_column).data;
+    runs_ = by_rows ? rows : columns;
+    length_ = by_rows ? columns : rows;
+    stride_ = by_rows ? b.row_stride : b.column_stride;
+  }
+
+  HWY_INLINE void fetch_run() {
+    if (runs_ == 0) return;
+    --runs_;
+    const float* run = run_ + runs_ * stride_;
+    for (Index i = 0; i < length_; i += 16) __builtin_prefetch(run + i, 0, 2);
+    __builtin_prefetch(run + length_ - 1, 0, 2);
+  }
+
+ private:
+  const float* run_ = nullptr;
+  Index runs_ = 0, length_ = 0, stride_ = 0;
+};
+
 /// A finished sum as it is stored.
 template <class D>
 HWY_INLINE hn::Vec<D> activated(D d, hn::Vec<D> sum, bool relu) {

@@ -125,7 +125,7 @@ std::shared_ptr<const Restoration> Checkpoint::restore(const VariableStore& stor
     if (const VariableEntry* saved = matcher->match(*table)) pairs.emplace_back(table.get(), saved);
   }
   matcher->require_complete();
-  // First, since rows that were saved without an age count as used at this step.
+  // First, since rows that were saved without an age count as used just before this step.
   if (options.training_state && options.only.empty()) store.state()->context->step = step();
   for (const auto& [table, saved] : pairs) matcher->fill(*table, *saved);
 

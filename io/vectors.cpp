@@ -210,7 +210,7 @@ Index load_vectors(const AnyVariable& variable, const std::string& path, const V
   if (!options.tokens.empty()) files.push_back(open_vectors(table.communicator(), options.tokens));
   Index taken = 0;
   table.communicator().together([&] { taken = Loader(table, files, path, options).load(); });
-  if (table.is_dynamic()) static_cast<DynamicTable&>(table).enforce_capacity();
+  if (table.is_dynamic()) static_cast<DynamicTable&>(table).enforce_capacity(false);
   return taken;
 }
 

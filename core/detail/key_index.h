@@ -26,7 +26,7 @@ class KeyIndex {
   struct Entry {
     std::uint64_t hash;
     std::uint32_t row;    ///< 0 marks an empty slot
-    std::uint32_t usage;  ///< for eviction: the step of the last use, or a count of uses
+    std::uint32_t usage;  ///< for eviction: the time of the last use, or a count of uses
   };
 
   KeyIndex(Index first_bucket, Index end_bucket)

@@ -1,6 +1,7 @@
 // Admission and eviction. Every decision is a function of keys, counts and steps, never of who owns what.
 
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/detail/dynamic_table.h"
 
@@ -116,21 +117,21 @@ Index erase_rows(RowStore& rows, Doomed doomed) {
 void DynamicTable::start_step(Lane& lane) const {
   const Index step = about.context->step, ttl = options_.limits.ttl_steps;
   if (std::exchange(lane.step, step) == step) return;
-  if (evicts() && step >= kInUse) fail("variable '{}': eviction is limited to 2^31 steps", about.name);
+  if (evicts() && step + 1 >= kInUse) fail("variable '{}': eviction is limited to 2^31 steps", about.name);
   // All wait for a lane that meets a new huge page, so lanes had better meet theirs in the same step.
   if (step % kStepsBetweenFaults == 0) lane.rows.touch_ahead();
   lane.used_this_step.clear();
   if (lane.sketch) lane.sketch->age();
   if (ttl > 0 && step % std::max<Index>(1, ttl / 4) == 0) {
     lane.counts.evicted +=
-        erase_rows(lane.rows, [&](const Entry& entry) { return step - entry.usage > ttl; });
+        erase_rows(lane.rows, [&](const Entry& entry) { return step + 1 - entry.usage > ttl; });
   }
 }
 
 void DynamicTable::note_use(Lane& lane, const Request& request, std::size_t position,
                             std::uint32_t& usage) const {
   if (!ranks_by_frequency()) {
-    usage = static_cast<std::uint32_t>(lane.step);
+    usage = static_cast<std::uint32_t>(lane.step + 1);
     return;
   }
   const Index uses = request.occurrences.empty() ? 1 : request.occurrences[position];
@@ -158,9 +159,15 @@ void DynamicTable::make_room(std::span<Request> requests) {
   if (excess > 0) evict(excess, true);
 }
 
-void DynamicTable::enforce_capacity() {
+void DynamicTable::enforce_capacity(bool usage_is_known) {
   const Index excess = is_bounded() ? communicator().sum(local_size()) - options_.limits.max_keys : 0;
-  if (excess > 0) evict(excess, false);
+  if (excess <= 0) return;
+  evict(excess, false);
+  if (usage_is_known) return;
+  warn(fmt::format(
+      "variable '{}' may hold only {} keys, so {} of the loaded rows were dropped, chosen blindly since "
+      "nothing tells how they are used; raise --max-keys (in C++: max_keys) to keep them",
+      about.name, options_.limits.max_keys, excess));
 }
 
 void DynamicTable::evict(Index needed, bool in_step) {
@@ -179,7 +186,7 @@ void DynamicTable::evict(Index needed, bool in_step) {
   mark_rows_in_use(kInUse);
   Threshold threshold(communicator(), indexes);
   const Index candidates = threshold.count_candidates(
-      ranks_by_frequency() || !in_step ? kInUse : static_cast<std::uint32_t>(about.context->step));
+      ranks_by_frequency() || !in_step ? kInUse : static_cast<std::uint32_t>(about.context->step + 1));
   if (candidates >= needed) {
     // Freeing more than is needed spreads the cost of the scans over many steps.
     const auto last = threshold.select(in_step ? std::min(candidates, needed + capacity / 8) : needed);

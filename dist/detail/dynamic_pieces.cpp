@@ -28,8 +28,8 @@ void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns,
     const Index count = std::ssize(entries);
     Piece piece{.ids = Tensor::empty({count}, DType::int64), .usage = Tensor::empty({count}, DType::int32)};
     std::ranges::transform(entries, piece.ids.data<Index>(), unscramble, &KeyIndex::Entry::hash);
-    std::ranges::transform(entries, piece.usage.data<std::int32_t>(), [](const KeyIndex::Entry& entry) {
-      return static_cast<std::int32_t>(entry.usage);
+    std::ranges::transform(entries, piece.usage.data<std::int32_t>(), [&](const KeyIndex::Entry& entry) {
+      return static_cast<std::int32_t>(entry.usage) - usage_offset();
     });
     rows.resize(count);
     std::ranges::transform(entries, rows.begin(), &KeyIndex::Entry::row);
@@ -60,6 +60,7 @@ void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns,
 void DynamicTable::load(const Piece& piece) {
   const std::span<const Index> keys = piece.ids.span<Index>();
   const std::int32_t* saved_usage = piece.usage.defined() ? piece.usage.data<std::int32_t>() : nullptr;
+  // As if used in the step before, since rows of the current step cannot be evicted.
   const auto fresh_usage = static_cast<std::uint32_t>(ranks_by_frequency() ? 1 : about.context->step);
   const Index bytes = row_bytes(), element = size_of(about.dtype);
 
@@ -73,7 +74,8 @@ void DynamicTable::load(const Piece& piece) {
     for (Index i = 0; i < std::ssize(keys); ++i) {
       const std::uint64_t hash = scramble(keys[i]);
       RowStore& store = lanes_[local_lane(bucket_of(hash))].rows;
-      const std::uint32_t number = store.insert(hash, saved_usage == nullptr ? fresh_usage : saved_usage[i]);
+      const std::uint32_t number =
+          store.insert(hash, saved_usage == nullptr ? fresh_usage : saved_usage[i] + usage_offset());
       std::byte* to = store.row(number);
       std::memcpy(to, store.row(0), bytes);
       for (std::size_t c = 0; c < piece.columns.size(); ++c) {

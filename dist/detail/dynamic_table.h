@@ -23,7 +23,8 @@ class DynamicTable final : public Table {
 
   const DynamicOptions& options() const { return options_; }
   bool evicts() const { return options_.limits.max_keys > 0 || options_.limits.ttl_steps > 0; }
-  /// Whether `Entry::usage` counts uses; otherwise it is the step of the last one.
+  /// Whether `Entry::usage` counts uses; otherwise it is one more than the step of the last one, so that a
+  /// row can be older than step 0.
   bool ranks_by_frequency() const {
     return options_.limits.max_keys > 0 && options_.limits.eviction == Eviction::least_frequent;
   }
@@ -42,7 +43,7 @@ class DynamicTable final : public Table {
   /// Forgets rows and counts, and keeps the slots.
   void clear();
   /// A collective that evicts down to `max_keys`, for rows that came in through `load`.
-  void enforce_capacity();
+  void enforce_capacity(bool usage_is_known);
 
   RowView column(int lane, std::size_t column) const override;
   Tensor checked_ids(const Tensor& ids) const override;
@@ -74,6 +75,8 @@ class DynamicTable final : public Table {
   };
 
   void add_column() override;
+  // What `Entry::usage` holds beyond the usage of a `Piece`.
+  std::int32_t usage_offset() const { return ranks_by_frequency() ? 0 : 1; }
   Index lane_over_ranks(Index bucket) const { return first_lane_ + (bucket * lane_count_ >> kBucketBits); }
   std::size_t local_lane(Index bucket) const { return lane_over_ranks(bucket) % about.context->lanes; }
   Index column_offset(std::size_t column) const;

@@ -152,7 +152,7 @@ void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_st
       }
     }
   });
-  if (saved.dynamic()) static_cast<DynamicTable&>(table).enforce_capacity();
+  if (saved.dynamic()) static_cast<DynamicTable&>(table).enforce_capacity(with_usage);
 }
 
 void SavedParts::verify() const {

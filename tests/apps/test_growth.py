@@ -38,6 +38,19 @@ class Growth(ProgramTest):
         self.assertTrue(1200 < max(line["keys"] for line in lines) <= 1500)
         self.assertGreater(lines[-1]["keys_evicted"], 0)
 
+    def test_a_model_without_ages_trains_on_under_a_limit_that_it_fills(self):
+        first, data = self.folder / "first", make_clicks(self.folder / "next.csv", 3000, "--seed", 2)
+        keys = train(*self.flags, "--steps", 30, "--out", first)["keys"]
+        for start in ("--continue-from", "--warm-start"):
+            for limit in (keys, keys // 2):
+                runs = [run("train_ctr", "--train", data, *self.flags[2:], start, first, "--steps", 10, "--json",
+                            "--max-keys", limit, ranks=ranks) for ranks in (1, 3)]
+                one, three = (json.loads(done.stdout) for done in runs)
+                self.assertEqual(one["model_digest"], three["model_digest"])
+                self.assertTrue(limit * 0.8 < one["keys"] <= limit)
+                self.assertEqual(runs[1].stderr.count(f"{keys - limit} of the loaded rows were dropped"),
+                                 int(limit < keys))
+
     def test_a_hybrid_table_gives_the_bits_of_one_in_memory(self):
         done = run("train_ctr", *self.flags, "--steps", 40, "--table-memory", "40K", "--json", ranks=2)
         hybrid = json.loads(done.stdout)

@@ -60,6 +60,8 @@ def section(file: Flags, name: str) -> Flags:
     if not isinstance(file.get(name, {}), dict):
         raise UsageError(f"{name} must be a table, as in [{name}]")
     flags = {key.replace("_", "-"): value for key, value in file.get(name, {}).items()}
+    if len(flags) < len(file.get(name, {})):
+        raise UsageError(f"[{name}] sets a flag twice, once with - and once with _")
     for key in flags.keys() & SET_BY_THE_SWEEP.keys():
         raise UsageError(f"[{name}] cannot set {key}: {SET_BY_THE_SWEEP[key]}")
     return flags
@@ -118,9 +120,15 @@ def plan_of(file: Flags) -> Plan:
     return Plan(list(map(str, launcher)), list({trial.name: trial for trial in trials}.values()))
 
 
+def finite_number(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise UsageError(f"{text} is not a finite number")
+    return float(text)
+
+
 def read_plan(path: Path) -> Plan:
     try:
-        return plan_of(tomllib.loads(path.read_text("utf-8-sig")))
+        return plan_of(tomllib.loads(path.read_text("utf-8-sig"), parse_float=finite_number))
     except (UsageError, tomllib.TOMLDecodeError, UnicodeError) as error:
         raise UsageError(f"{path}: {error}") from error
     except TypeError as error:

@@ -51,8 +51,11 @@ class Run:
 
     def progress(self) -> list[dict[str, Any]]:
         path = self.folder / "metrics.jsonl"
-        # What follows the last line break is still being written.
-        return [json.loads(line) for line in path.read_text("utf-8").split("\n")[:-1]] if path.exists() else []
+        try:
+            # What follows the last line break is still being written.
+            return [json.loads(line) for line in path.read_text("utf-8").split("\n")[:-1]] if path.exists() else []
+        except ValueError as error:
+            raise UsageError(f"{path} is damaged: {error}") from error
 
 
 @dataclass
@@ -82,7 +85,7 @@ def settings_by_folder(paths: list[Path]) -> dict[Path, dict[str, Any]]:
     if len(paths) == 1 and (paths[0] / "sweep.json").exists():
         return {paths[0] / name: varied for name, varied in read_json(paths[0] / "sweep.json").items()}
     configs = {}
-    for path in paths:
+    for path in {path.resolve(): path for path in paths}.values():
         if not (path / "config.toml").exists():
             raise UsageError(f"{path} is not a run folder: it has no config.toml. Give runs, or one sweep")
         try:

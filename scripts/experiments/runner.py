@@ -25,14 +25,29 @@ def end_with_parent() -> None:
 class Runner:
     def __init__(self, plan: Plan, folder: Path) -> None:
         self.plan, self.folder = plan, folder
-        self.process: subprocess.Popen[bytes] | None = None
-        self.interrupted = False
+        self.interruptions = 0
+
+    @property
+    def interrupted(self) -> bool:
+        return self.interruptions > 0
 
     def interrupt(self, number: int, frame: FrameType | None) -> None:
-        """The first signal has the trial save and stop; another ends it at once."""
-        if self.process is not None:
-            self.process.send_signal(signal.SIGTERM if self.interrupted else signal.SIGUSR1)
-        self.interrupted = True
+        self.interruptions += 1
+
+    def wait_for(self, process: subprocess.Popen[bytes]) -> int:
+        """The first interruption has the trial save and stop; another ends it at once."""
+        ended = False
+        while True:
+            if self.interruptions > 1 and not ended:
+                process.terminate()
+                ended = True
+            elif self.interruptions == 1:
+                # Again and again, since mpirun drops a signal that comes before its ranks exist.
+                process.send_signal(signal.SIGUSR1)
+            try:
+                return process.wait(0.5 if self.interrupted else 0.05)
+            except subprocess.TimeoutExpired:
+                continue
 
     def run_trial(self, trial: Trial) -> int:
         out = self.folder / trial.name
@@ -43,9 +58,9 @@ class Runner:
         environment = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", **os.environ}
         with (out / "log.txt").open("w") as log:
             # In a session of its own, so that Ctrl-C reaches it only as the request to save.
-            self.process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                                            env=environment, start_new_session=True, preexec_fn=end_with_parent)
-            return self.process.wait()
+            return self.wait_for(subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+                                                  env=environment, start_new_session=True,
+                                                  preexec_fn=end_with_parent))
 
     def run_pending(self) -> int:
         trials = self.plan.trials

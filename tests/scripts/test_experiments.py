@@ -70,6 +70,28 @@ class Experiments(ProgramTest):
         self.assertTrue(0 < len(before) < len(self.finished()) == 3)
         self.assertLess(before.items(), self.finished().items())
 
+    def test_an_interruption_is_not_lost_while_a_trial_starts(self):
+        deaf = self.folder / "deaf"
+        deaf.write_text(f'#!/bin/sh\ntrap "" USR1\ntouch {deaf}.started\nsleep 0.3\nexec mpirun "$@"\n')
+        deaf.chmod(0o755)
+        arguments = self.sweep(f'launcher = ["{deaf}"]', 'model = "fm"', steps=10**9)
+        sweep = subprocess.Popen(command(SWEEP, *arguments), stderr=subprocess.DEVNULL)
+        self.addCleanup(sweep.kill)
+        while not deaf.with_suffix(".started").exists() and sweep.poll() is None:
+            time.sleep(0.005)
+        sweep.send_signal(signal.SIGINT)
+        self.assertEqual(sweep.wait(120), 75)
+
+    def test_values_that_would_be_lost_are_refused(self):
+        for tables, words in {"lr = nan": "finite", "batch_size = 8\nbatch-size = 9": "twice"}.items():
+            self.assertIn(words, run(SWEEP, *self.sweep("", tables), status=2).stderr)
+
+    def test_a_run_counts_once_and_its_damaged_log_is_named(self):
+        train("--train", self.data, "--steps", 2, "--out", self.out)
+        self.assertIn(" 1/1 ", run(REPORT, self.out, "out", cwd=self.folder).stdout)
+        (self.out / "metrics.jsonl").write_text("xx\n")
+        self.assertIn("metrics.jsonl is damaged", run(REPORT, self.out, status=2).stderr)
+
     def test_a_failed_trial_stops_no_other_and_its_text_stays_text(self):
         hostile = '=1+1<script>alert("x")</script>'
         done = run(SWEEP, *self.sweep("", f"[grid]\ntower_width = [4]\nignore = ['{hostile}', 'price']",

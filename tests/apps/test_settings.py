@@ -1,10 +1,13 @@
 """--config, the defaults, and what the summary reports."""
 
+import os
 import random
+import subprocess
+import time
 import tomllib
 import unittest
 
-from programs import ProgramTest, make_clicks, run, train
+from programs import ProgramTest, command, make_clicks, run, train
 
 
 class Config(ProgramTest):
@@ -24,6 +27,41 @@ class Config(ProgramTest):
             first = train("--train", self.data.name, *flags, "--out", number, program=program, cwd=self.folder)
             again = train("--config", self.folder / f"{number}/config.toml", program=program, ranks=2)
             self.assertEqual(first["model_digest"], again["model_digest"])
+
+    def test_any_bytes_in_paths_and_names_survive_the_config(self):
+        for number, name in enumerate([os.fsdecode(b"caf\xe9 \x93[1]"), "\uf7e9é*"]):
+            home = self.folder / name
+            home.mkdir()
+            (home / "a.csv").write_bytes(self.data.read_bytes().replace(b"user", os.fsencode(name), 1))
+            first = train("--train", "*.csv", "--ignore", name, "--steps", 3, "--out", f"../{number}", cwd=home)
+            again = train("--config", self.folder / f"{number}/config.toml")
+            self.assertEqual(first["model_digest"], again["model_digest"])
+
+    def test_a_list_names_a_column_with_a_comma(self):
+        expected = train("--train", self.data, "--ignore", "user", "--steps", 3)
+        self.data.write_text(self.data.read_text().replace("user", '"us,er"', 1))
+        summary = train("--train", self.data, "--config", self.config('ignore = ["us,er"]'), "--steps", 3)
+        self.assertEqual(summary["model_digest"], expected["model_digest"])
+
+    def test_the_folder_stays_true_when_a_resumed_run_changes_its_total(self):
+        out = self.folder / "run"
+        first = train("--train", self.data, "--model", "fm", "--schedule", "cosine", "--epochs", 2, "--out", out)
+        self.assertIn("already trained", run("train_ctr", "--out", out, "--resume", "--epochs", 1).stderr)
+        self.assertEqual(train("--config", out / "config.toml")["model_digest"], first["model_digest"])
+
+        logged = (out / "metrics.jsonl").stat().st_size
+        with subprocess.Popen(command("train_ctr", "--out", out, "--resume", "--epochs", 100000),
+                              stderr=subprocess.PIPE, text=True) as longer:
+            while (out / "metrics.jsonl").stat().st_size <= logged and longer.poll() is None:
+                time.sleep(0.005)
+            longer.terminate()
+            self.assertIn("later steps learn nothing", longer.communicate()[1])
+        self.assertEqual(longer.returncode, 75)
+        self.assertFalse((out / "summary.json").exists())
+
+    def test_a_pipe_is_refused(self):
+        os.mkfifo(self.folder / "pipe")
+        self.assert_refused("train_ctr", "--config", self.folder / "pipe", words=["not a regular file"], ranks=2)
 
     def test_the_command_line_wins(self):
         config = self.config('model = "fm"\nbatch_size = 50\nepochs = 3\n')

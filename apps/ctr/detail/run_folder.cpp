@@ -92,6 +92,12 @@ void RunFolder::start(const TrainFlags& flags, const Network& network, Index met
   });
 }
 
+void RunFolder::mark_unfinished() const {
+  on_first_rank([&] {
+    if (fs::remove(path_ / "summary.json")) File::open(path_).sync();
+  });
+}
+
 void RunFolder::log(const Progress& progress, bool plots) {
   on_first_rank([&] {
     const std::string line = to_json(progress) + "\n";

@@ -21,6 +21,8 @@ class RunFolder {
 
   /// Writes config.toml, and cuts the logs back to a checkpoint's step and `metrics_bytes`.
   void start(const TrainFlags& flags, const Network& network, Index metrics_bytes);
+  /// Removes the summary of a run that is being made longer, since its presence means finished.
+  void mark_unfinished() const;
   /// `plots` is false for a line that TensorBoard already has.
   void log(const Progress& progress, bool plots);
   void log_weights(const VariableStore& store);

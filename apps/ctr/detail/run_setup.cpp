@@ -85,6 +85,11 @@ class Setup {
           "unbroken one's bits");
     restore(checkpoint);
     run.resumed = true;
+    const Index done = checkpoint.step() - run.state.first_step;
+    if (done <= total_steps(*flags_, batching_of(*flags_, run.train->size()))) return;
+    warn(fmt::format("the run has already trained {} steps, more than are asked for now; it ends there",
+                     done));
+    flags_->set_total_steps(done);
   }
 
   void continue_from(const Checkpoint& checkpoint) {

@@ -6,6 +6,9 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
+namespace fs = std::filesystem;
+
+constexpr std::string_view kWildcards = "*?[";
 // In a checkpoint's metadata, a flag's texts are each followed by this, which no argument can hold.
 constexpr char kEndOfText = '\0';
 constexpr std::string_view kFlagPrefix = "flag/";
@@ -37,15 +40,29 @@ bool is_one_of(std::string_view name, std::initializer_list<std::string_view> na
   return std::ranges::count(names, name) > 0;
 }
 
+// The shell pattern that matches this path alone.
+fs::path as_pattern(const fs::path& path) {
+  std::string pattern;
+  for (const char c : path.string()) {
+    if (c == '\\' || kWildcards.find(c) != std::string_view::npos) pattern += '\\';
+    pattern += c;
+  }
+  return pattern;
+}
+
 // So that config.toml and --resume work from any folder.
 void make_absolute(const std::string& name, std::vector<std::string>& texts) {
   const bool paired = is_one_of(name, {"init-embedding", "embedding-tokens"});
   if (!paired && !is_one_of(name, {"train", "eval", "continue-from", "warm-start"})) return;
   for (std::string& text : texts) {
     const std::size_t start = paired ? text.find('=') + 1 : 0;
-    if (start < text.size() && (start > 0 || !paired))
-      text =
-          text.substr(0, start) + (std::filesystem::absolute(text.substr(start)) / "").parent_path().string();
+    if (start == text.size() || (paired && start == 0)) continue;
+    const fs::path path = text.substr(start);
+    std::error_code ignored;
+    const bool is_pattern = is_one_of(name, {"train", "eval"}) && !fs::exists(path, ignored) &&
+                            text.find_first_of(kWildcards) != std::string::npos;
+    const fs::path whole = is_pattern ? as_pattern(fs::current_path()) / path : fs::absolute(path);
+    text = text.substr(0, start) + (whole / "").parent_path().string();
   }
 }
 
@@ -132,6 +149,12 @@ void TrainFlags::check() const {
   refuse(!warm_start_only.empty() && warm_start.empty(), "--warm-start-only needs --warm-start");
   refuse(stops_early() && eval.empty() && has("holdout") && holdout == 0,
          "with --holdout 0 there is nothing to validate on; give --eval, --epochs or --steps");
+}
+
+void TrainFlags::set_total_steps(Index total) {
+  known_.erase("epochs");
+  known_.insert("steps");
+  steps = total;
 }
 
 FlagValues TrainFlags::values() const {

@@ -33,6 +33,8 @@ class TrainFlags {
   bool read(const std::vector<std::string>& arguments, bool speaks);
   /// Throws for flags that make no sense together.
   void check() const;
+  /// Replaces --epochs or --steps.
+  void set_total_steps(Index total);
 
   /// Whether a flag was given, inherited or derived.
   bool has(const std::string& name) const { return known_.contains(name); }

@@ -30,6 +30,11 @@ void introduce(const TrainFlags& flags, const Run& run, const Communicator& worl
   fmt::print(stderr, "{} rank(s) of {} thread(s); batches of {} in {} block(s); {}\n", world.size(),
              thread_count(), flags.batch_size, blocks, rules_in_words(flags));
   if (run.resumed) fmt::print(stderr, "resuming from step {}\n", run.network->store().step());
+  const Index decayed_at = flags.warmup_steps + flags.schedule_steps;
+  if (flags.schedule == "cosine" && !flags.stops_early() &&
+      run.state.first_step + total_steps(flags, batching_of(flags, run.train->size())) > decayed_at)
+    warn(fmt::format("the cosine schedule takes the rate to zero at step {}; later steps learn nothing",
+                     decayed_at));
   if (blocks < cores) {
     warn(
         fmt::format("a batch has {} block(s), so only as many of the {} cores compute; raise --batch-size or "

@@ -84,6 +84,7 @@ bool Trainer::is_finished() const {
 
 std::optional<Summary> Trainer::train() {
   folder_->start(*flags_, *run_->network, state_->metrics_bytes);
+  if (!is_finished()) folder_->mark_unfinished();
   while (!is_finished()) {
     std::swap(profile, profile_);
     profile.since = Clock::now();

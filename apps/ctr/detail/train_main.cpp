@@ -24,7 +24,8 @@ std::string rules_in_words(const TrainFlags& flags) {
 void introduce(const TrainFlags& flags, const Run& run, const Communicator& world) {
   const Index cores = world.sum(thread_count()), idle = world.sum(survey_cores(world).unreachable);
   if (world.rank() != 0) return;
-  const Index blocks = batching_of(flags, run.train->size()).blocks();
+  const Batching batching = batching_of(flags, run.train->size());
+  const Index blocks = batching.blocks();
   fmt::print(stderr, "{} rows in {} file(s):\n{}", run.train->size(), run.train->files().size(),
              describe(run.card.schema));
   fmt::print(stderr, "{} rank(s) of {} thread(s); batches of {} in {} block(s); {}\n", world.size(),
@@ -32,7 +33,7 @@ void introduce(const TrainFlags& flags, const Run& run, const Communicator& worl
   if (run.resumed) fmt::print(stderr, "resuming from step {}\n", run.network->store().step());
   const Index decayed_at = flags.warmup_steps + flags.schedule_steps;
   if (flags.schedule == "cosine" && !flags.stops_early() &&
-      run.state.first_step + total_steps(flags, batching_of(flags, run.train->size())) > decayed_at)
+      run.state.first_step + total_steps(flags, batching) > decayed_at)
     warn(fmt::format("the cosine schedule takes the rate to zero at step {}; later steps learn nothing",
                      decayed_at));
   if (blocks < cores) {

@@ -66,7 +66,7 @@ void DynamicTable::load(const Piece& piece) {
 
   std::vector<Index> arriving(lanes_.size());
   for (const Index key : keys) ++arriving[local_lane(bucket_of(scramble(key)))];
-  try {
+  as_growth([&] {
     for (std::size_t i = 0; i < lanes_.size(); ++i) {
       lanes_[i].rows.start_round();
       lanes_[i].rows.make_space(arriving[i]);
@@ -84,9 +84,7 @@ void DynamicTable::load(const Piece& piece) {
         to += size;
       }
     }
-  } catch (const std::bad_alloc&) {
-    cannot_grow("out of memory");
-  }
+  });
 }
 
 }  // namespace shardgrad::detail

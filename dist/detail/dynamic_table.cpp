@@ -185,7 +185,7 @@ void DynamicTable::fill_new_rows(Lane& lane, Request& request) const {
   }
 
   const Index weight_bytes = width() * size_of(about.dtype), slot_bytes = row_bytes() - weight_bytes;
-  try {
+  as_growth([&] {
     for (std::size_t n = 0; n < count; ++n) {
       if (n + kPrefetchAhead < count)
         lane.rows.index().prefetch(lane.hashes[request.to_create[n + kPrefetchAhead]]);
@@ -197,9 +197,7 @@ void DynamicTable::fill_new_rows(Lane& lane, Request& request) const {
       std::memcpy(row, values.bytes() + n * weight_bytes, weight_bytes);
       std::memcpy(row + weight_bytes, lane.rows.row(0) + weight_bytes, slot_bytes);
     }
-  } catch (const std::bad_alloc&) {
-    cannot_grow("out of memory");
-  }
+  });
   lane.counts.admitted += std::ssize(keys);
 }
 

@@ -72,6 +72,15 @@ class Growth(ProgramTest):
                     self.assertIn(word, done.stderr)
                 run("shardgrad", "verify", out / "checkpoints/step-1")
 
+    def test_a_disk_that_fills_during_a_restore_names_the_flags(self):
+        out = self.folder / "run"
+        train(*self.flags, "--dim", 512, "--steps", 30, "--out", out)
+        done = run("train_ctr", "--out", out, "--resume", "--threads", 1, "--table-memory", "100K", status=1,
+                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)))
+        for word in ("cannot grow", "--table-memory"):
+            self.assertIn(word, done.stderr)
+        self.assertNotIn("resuming from", done.stderr)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -1,4 +1,4 @@
-#include "shardgrad/apps/ctr/detail/programs.h"
+#include "shardgrad/apps/ctr/programs/programs.h"
 
 int main(int argc, char** argv) {
   using namespace shardgrad::ctr::detail;

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "shardgrad/autograd/detail/tape_access.h"
-#include "shardgrad/core/detail/kernels/elementwise.h"
+#include "shardgrad/autograd/ops/tape_access.h"
+#include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

@@ -1,5 +1,5 @@
 shardgrad_library(core SOURCES *.cpp PUBLIC fmt::fmt Eigen3::Eigen PRIVATE TBB::tbb hwy::hwy)
-shardgrad_kernel_sources(detail/kernels/*.cpp)
+shardgrad_kernel_sources(kernels/*.cpp)
 target_include_directories(shardgrad_core PUBLIC $<BUILD_INTERFACE:${SHARDGRAD_INCLUDE_DIR}>
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(shardgrad_core PUBLIC cxx_std_20)

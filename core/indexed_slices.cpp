@@ -1,6 +1,6 @@
 #include "shardgrad/core/indexed_slices.h"
 
-#include "shardgrad/core/detail/deduplicator.h"
+#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

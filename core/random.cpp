@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "shardgrad/core/detail/hash.h"
+#include "shardgrad/core/base/hash.h"
 
 namespace shardgrad {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <limits>
 
-#include "shardgrad/core/detail/pool.h"
+#include "shardgrad/core/base/pool.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

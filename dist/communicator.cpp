@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <climits>
 
-#include "shardgrad/core/detail/profile.h"
+#include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/dist/detail/block_scope.h"
-#include "shardgrad/dist/detail/group.h"
+#include "shardgrad/dist/comm/block_scope.h"
+#include "shardgrad/dist/comm/group.h"
 
 namespace shardgrad {
 namespace {

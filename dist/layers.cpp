@@ -1,6 +1,6 @@
 #include "shardgrad/dist/layers.h"
 
-#include "shardgrad/core/detail/exact_sum.h"
+#include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

@@ -1,11 +1,11 @@
 #include "shardgrad/dist/lookup.h"
 
-#include "shardgrad/autograd/detail/bags.h"
-#include "shardgrad/autograd/detail/gather.h"
-#include "shardgrad/autograd/detail/tape_access.h"
-#include "shardgrad/dist/detail/block_scope.h"
-#include "shardgrad/dist/detail/fixed_table.h"
-#include "shardgrad/dist/detail/working_set.h"
+#include "shardgrad/autograd/ops/bags.h"
+#include "shardgrad/autograd/ops/gather.h"
+#include "shardgrad/autograd/ops/tape_access.h"
+#include "shardgrad/dist/comm/block_scope.h"
+#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/exchange/working_set.h"
 
 namespace shardgrad {
 namespace {

@@ -3,10 +3,10 @@
 #include <array>
 #include <cmath>
 
-#include "shardgrad/autograd/detail/logistic.h"
-#include "shardgrad/core/detail/exact_sum.h"
+#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/dist/detail/auc.h"
+#include "shardgrad/dist/exchange/auc.h"
 
 namespace shardgrad {
 namespace {

@@ -4,12 +4,12 @@
 #include <cstdlib>
 #include <thread>
 
-#include "shardgrad/core/detail/kernels/target.h"
+#include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
-#include "shardgrad/dist/detail/cores.h"
-#include "shardgrad/dist/detail/group.h"
+#include "shardgrad/dist/comm/cores.h"
+#include "shardgrad/dist/comm/group.h"
 
 namespace shardgrad {
 namespace {

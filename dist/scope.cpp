@@ -1,8 +1,8 @@
 // Making variables: their names, their shards and where those go.
 
 #include "shardgrad/core/error.h"
-#include "shardgrad/dist/detail/dynamic_table.h"
-#include "shardgrad/dist/detail/fixed_table.h"
+#include "shardgrad/dist/table/dynamic_table.h"
+#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/store.h"
 
 namespace shardgrad {

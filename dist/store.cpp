@@ -1,9 +1,9 @@
 #include "shardgrad/dist/store.h"
 
-#include "shardgrad/core/detail/hash.h"
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
-#include "shardgrad/dist/detail/table.h"
+#include "shardgrad/dist/table/table.h"
 
 namespace shardgrad {
 namespace {

@@ -1,10 +1,10 @@
 #include "shardgrad/dist/variable.h"
 
-#include "shardgrad/autograd/detail/tape_access.h"
-#include "shardgrad/core/detail/hash.h"
+#include "shardgrad/autograd/ops/tape_access.h"
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/dist/detail/fixed_table.h"
-#include "shardgrad/dist/detail/scatter.h"
+#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/exchange/scatter.h"
 
 namespace shardgrad {
 namespace {

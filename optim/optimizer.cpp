@@ -4,11 +4,11 @@
 
 #include <cmath>
 
-#include "shardgrad/autograd/detail/tape_access.h"
-#include "shardgrad/core/detail/kernels/elementwise.h"
-#include "shardgrad/dist/detail/fixed_table.h"
-#include "shardgrad/dist/detail/scatter.h"
-#include "shardgrad/optim/detail/updater.h"
+#include "shardgrad/autograd/ops/tape_access.h"
+#include "shardgrad/core/kernels/elementwise.h"
+#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/exchange/scatter.h"
+#include "shardgrad/optim/step/updater.h"
 
 namespace shardgrad {
 namespace {

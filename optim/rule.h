@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "shardgrad/core/detail/kernels/rows.h"
+#include "shardgrad/core/kernels/rows.h"
 
 namespace shardgrad {
 

@@ -3,13 +3,13 @@
 #include <array>
 #include <cmath>
 
-#include "shardgrad/optim/detail/adjust.h"
+#include "shardgrad/optim/step/adjust.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardgrad/optim/rules.cpp"
 #include <hwy/foreach_target.h>
 
-#include "shardgrad/core/detail/kernels/lanes-inl.h"
+#include "shardgrad/core/kernels/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardgrad::detail::HWY_NAMESPACE {

@@ -27,7 +27,7 @@ target_compile_options(test_support PUBLIC -O0)
 # One GoogleTest program, run under mpirun on each of RANKS, or without MPI if there are none.
 function(shardgrad_gtest name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;RANKS;LINK")
-  file(GLOB sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_SOURCES})
   add_executable(${name}_test ${sources})
   shardgrad_private_settings(${name}_test)
   target_link_libraries(${name}_test PRIVATE test_support ${arg_LINK})
@@ -46,9 +46,10 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 # Whole programs are tested from outside, with Python's unittest: tests/apps/test_resume.py is apps.resume.
-file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${script})
+  string(REPLACE / . name ${name})
   shardgrad_add_test(${name} ${SHARDGRAD_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script})
 endforeach()
 # It compiles on all cores, and would starve the ranks of other tests.

@@ -1,6 +1,6 @@
 #include "shardgrad/apps/ctr/embedding.h"
 
-#include "shardgrad/apps/ctr/detail/features.h"
+#include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad::ctr {

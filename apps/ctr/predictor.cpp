@@ -1,8 +1,8 @@
 #include "shardgrad/apps/ctr/predictor.h"
 
-#include "shardgrad/apps/ctr/detail/programs.h"
-#include "shardgrad/apps/ctr/detail/saved_model.h"
-#include "shardgrad/io/detail/order.h"
+#include "shardgrad/apps/ctr/programs/programs.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
+#include "shardgrad/io/data/order.h"
 
 namespace shardgrad::ctr {
 

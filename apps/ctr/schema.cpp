@@ -1,8 +1,8 @@
 #include "shardgrad/apps/ctr/schema.h"
 
-#include "shardgrad/apps/ctr/detail/features.h"
+#include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/detail/text.h"
+#include "shardgrad/io/data/cell_values.h"
 
 namespace shardgrad::ctr {
 

@@ -1,8 +1,8 @@
-#include "shardgrad/apps/ctr/detail/run_folder.h"
-#include "shardgrad/apps/ctr/detail/run_state.h"
+#include "shardgrad/apps/ctr/train/run_folder.h"
+#include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/apps/tool/commands.h"
-#include "shardgrad/io/detail/folders.h"
-#include "shardgrad/io/detail/saved_parts.h"
+#include "shardgrad/io/files/folders.h"
+#include "shardgrad/io/checkpoint/saved_parts.h"
 
 namespace shardgrad::tool {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/detail/flag_set.h"
+#include "shardgrad/apps/cli/setting_table.h"
 #include "shardgrad/dist/communicator.h"
 
 namespace shardgrad::tool {

@@ -1,10 +1,10 @@
 #include <bit>
 #include <cstring>
 
-#include "shardgrad/apps/ctr/detail/run_folder.h"
+#include "shardgrad/apps/ctr/train/run_folder.h"
 #include "shardgrad/apps/tool/commands.h"
-#include "shardgrad/dist/detail/dynamic_table.h"
-#include "shardgrad/dist/detail/fixed_table.h"
+#include "shardgrad/dist/table/dynamic_table.h"
+#include "shardgrad/dist/table/fixed_table.h"
 
 namespace shardgrad::tool {
 namespace {

@@ -1,13 +1,13 @@
 #include <unordered_set>
 
-#include "shardgrad/apps/ctr/detail/output_file.h"
-#include "shardgrad/apps/ctr/detail/run_folder.h"
-#include "shardgrad/apps/ctr/detail/run_state.h"
+#include "shardgrad/apps/cli/output_file.h"
+#include "shardgrad/apps/ctr/train/run_folder.h"
+#include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/apps/tool/commands.h"
-#include "shardgrad/core/detail/hash.h"
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/detail/text.h"
-#include "shardgrad/io/detail/vector_reader.h"
+#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/vectors/vector_reader.h"
 #include "shardgrad/io/feature_key.h"
 
 namespace shardgrad::tool {

@@ -3,7 +3,7 @@
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/run.h"
-#include "shardgrad/io/detail/text.h"
+#include "shardgrad/io/data/cell_values.h"
 
 namespace shardgrad::tool {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <array>
 
-#include "shardgrad/apps/ctr/detail/output_file.h"
+#include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/tool/commands.h"
-#include "shardgrad/autograd/detail/logistic.h"
+#include "shardgrad/core/base/logistic.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/random.h"
 #include "shardgrad/dist/metrics.h"

@@ -5,11 +5,11 @@
 #include <cstdlib>
 
 #include "shardgrad/autograd/ops.h"
-#include "shardgrad/core/detail/deduplicator.h"
-#include "shardgrad/core/detail/kernels/gemm.h"
-#include "shardgrad/core/detail/kernels/rows.h"
-#include "shardgrad/core/detail/kernels/target.h"
-#include "shardgrad/core/detail/key_index.h"
+#include "shardgrad/core/rows/deduplicator.h"
+#include "shardgrad/core/kernels/gemm.h"
+#include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/core/kernels/target.h"
+#include "shardgrad/core/rows/key_index.h"
 
 namespace {
 

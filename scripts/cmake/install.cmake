@@ -9,7 +9,7 @@ install(EXPORT shardgrad NAMESPACE shardgrad:: FILE shardgrad-targets.cmake DEST
 
 # The public headers, and the one internal header that they include.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/ctr/*.h apps/ctr/models/*.h core/detail/kernels/rows.h)
+     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/ctr/*.h apps/ctr/models/*.h core/kernels/rows.h)
 foreach(header IN LISTS headers)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shardgrad/${folder})

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "shardgrad/core/detail/kernels/target.h"
+#include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/random.h"
 #include "shardgrad/core/tensor.h"
 #include "support/harness.h"

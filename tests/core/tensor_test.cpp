@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/checks.h"
-#include "shardgrad/core/detail/exact_sum.h"
+#include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/indexed_slices.h"
 #include "shardgrad/core/initializer.h"
 #include "shardgrad/core/log.h"

@@ -12,12 +12,10 @@ if(NOT SHARDGRAD_FUZZ)
 endif()
 
 # Only what the parsers need, since compiling with sanitizers is slow.
-set(parsers binding column_survey dataset dataset_index decoder foreign_formats hdf5 inference layout matrix_file
-            parser parser_rows records schema text token_vectors)
-list(TRANSFORM parsers PREPEND io/detail/)
-set(sources ${parsers} io/feature_key dist/communicator core/dtype core/log core/parallel core/shape core/tensor
-            core/detail/file core/detail/hash core/detail/kernels/scan core/detail/mapped_buffer core/detail/pool)
-list(TRANSFORM sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
+set(patterns io/files/* io/data/* io/text/* io/vectors/matrix_file io/vectors/token_vectors io/feature_key
+             dist/communicator core/dtype core/log core/parallel core/shape core/tensor core/base/* core/kernels/scan)
+list(TRANSFORM patterns REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(fuzzed STATIC ${sources})
 target_include_directories(fuzzed PUBLIC ${SHARDGRAD_INCLUDE_DIR})
 target_compile_features(fuzzed PUBLIC cxx_std_20)

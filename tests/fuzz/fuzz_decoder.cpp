@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "fuzzing.h"
-#include "shardgrad/io/detail/decoder.h"
+#include "shardgrad/io/files/decode.h"
 
 namespace shardgrad::detail {
 namespace {

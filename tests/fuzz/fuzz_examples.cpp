@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "fuzzing.h"
-#include "shardgrad/io/detail/parser.h"
+#include "shardgrad/io/data/encoder.h"
 
 namespace shardgrad::detail {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "fuzzing.h"
-#include "shardgrad/io/detail/text.h"
+#include "shardgrad/io/data/cell_values.h"
 
 namespace shardgrad::detail {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "fuzzing.h"
-#include "shardgrad/io/detail/vector_reader.h"
+#include "shardgrad/io/vectors/vector_reader.h"
 
 namespace shardgrad::detail {
 

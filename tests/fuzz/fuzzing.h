@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "shardgrad/core/detail/file.h"
+#include "shardgrad/core/base/file.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
 

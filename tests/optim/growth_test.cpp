@@ -5,8 +5,8 @@
 #include "dist/scenarios.h"
 #include "dist/tables.h"
 #include "optim/rules.h"
-#include "shardgrad/core/detail/hash.h"
-#include "shardgrad/dist/detail/dynamic_table.h"
+#include "shardgrad/core/base/hash.h"
+#include "shardgrad/dist/table/dynamic_table.h"
 #include "shardgrad/optim/optimizer.h"
 
 namespace shardgrad::test {

@@ -1,0 +1,109 @@
+#include <toml++/toml.h>
+
+#include <sstream>
+
+#include "shardgrad/apps/cli/setting_table.h"
+#include "shardgrad/core/base/file.h"
+#include "shardgrad/core/error.h"
+#include "shardgrad/io/data/cell_values.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+// TOML holds only UTF-8, but paths and column names are any bytes. Where they are not UTF-8, each byte from
+// 0x80 travels as the private-use code point U+F700 plus that byte.
+std::string with_bytes_hidden(std::string_view bytes) {
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    if (byte >= 0x80) text += byte < 0xC0 ? "\xEF\x9E" : "\xEF\x9F";
+    text += static_cast<char>(byte < 0x80 ? byte : byte & 0xBF);
+  }
+  return text;
+}
+
+std::string with_bytes_restored(std::string_view text) {
+  std::string bytes;
+  while (!text.empty()) {
+    const bool high = text.starts_with("\xEF\x9F");
+    const bool hidden = text.size() >= 3 && (high || text.starts_with("\xEF\x9E"));
+    bytes += hidden ? static_cast<char>(text[2] | (high ? 0x40 : 0)) : text[0];
+    text.remove_prefix(hidden ? 3 : 1);
+  }
+  return bytes;
+}
+
+std::string quoted_for_toml(const std::string& text) {
+  std::ostringstream out;
+  out << toml::toml_formatter(toml::value<std::string>(text), toml::format_flags::allow_unicode_strings);
+  return out.str();
+}
+
+std::string text_of(const toml::node& node, const std::string& place) {
+  if (const auto* text = node.as_string()) return with_bytes_restored(text->get());
+  if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
+  if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
+  if (const auto* truth = node.as_boolean()) return truth->get() ? "true" : "false";
+  fail<InputError>("{} must be a text, a number, true or false, or a list of these", place);
+}
+
+std::string literal(const Flag& flag, const std::string& text) {
+  if (!flag.is_text()) return text;
+  try {
+    std::string plain = quoted_for_toml(text);
+    if (text_of(toml::parse("x = " + plain).at("x"), flag.name) == text) return plain;
+  } catch (const toml::parse_error&) {
+    // Not UTF-8.
+  }
+  return quoted_for_toml(with_bytes_hidden(text));
+}
+
+}  // namespace
+
+FlagValues FlagSet::read_toml(const std::string& path) const {
+  std::error_code ignored;
+  const auto status = std::filesystem::status(path, ignored);
+  if (is_directory(status)) fail<InputError>("--config: {} is a folder; name the TOML file in it", path);
+  if (is_other(status))
+    fail<InputError>("--config: {} is not a regular file; each rank reads it, so write the settings to one",
+                     path);
+  const auto file = shardgrad::detail::File::open(path);
+  toml::table table;
+  try {
+    table = toml::parse(file.read_text(0, std::min(file.size(), Index{1} << 24)));
+  } catch (const toml::parse_error& error) {
+    fail<InputError>("{}, line {}: {}", path, error.source().begin.line, error.description());
+  }
+  FlagValues values;
+  for (const auto& [key, node] : table) {
+    std::string name(key.str());
+    std::ranges::replace(name, '_', '-');
+    const std::string line = fmt::format("{}, line {}:", path, key.source().begin.line),
+                      place = fmt::format("{} {}", line, key.str());
+    const Flag* flag = find(name);
+    if (flag == nullptr) fail_unknown(line + " unknown key", "", key.str());
+    if (values.contains(name)) fail<InputError>("{} is given twice", place);
+    std::vector<std::string>& texts = values[name];
+    if (const toml::array* list = node.as_array()) {
+      for (const toml::node& item : *list) texts.push_back(text_of(item, place));
+    } else {
+      texts = flag->is_list() && !flag->words ? shardgrad::detail::split(text_of(node, place), ',')
+                                              : std::vector{text_of(node, place)};
+    }
+  }
+  return values;
+}
+
+std::string FlagSet::to_toml(const FlagValues& values) const {
+  std::string text;
+  for (const Flag& flag : flags_) {
+    const auto found = values.find(flag.name);
+    if (found == values.end()) continue;
+    std::vector<std::string> items;
+    for (const std::string& item : found->second) items.push_back(literal(flag, item));
+    text +=
+        fmt::format("{} = {}\n", flag.name, flag.is_list() ? "[" + joined(items, ", ") + "]" : items.front());
+  }
+  return text;
+}
+
+}  // namespace shardgrad::ctr::detail

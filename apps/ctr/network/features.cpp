@@ -1,0 +1,90 @@
+#include "shardgrad/apps/ctr/network/features.h"
+
+#include "shardgrad/apps/cli/setting_table.h"
+#include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/error.h"
+#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/feature_key.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+Tensor select_singles(const Examples& examples, const std::vector<Field>& fields) {
+  const Index all = examples.keys.shape()[1];
+  bool is_everything = std::ssize(fields) == all;
+  for (int f = 0; is_everything && f < all; ++f)
+    is_everything = fields[f].sources.size() == 1 && fields[f].sources[0] == f;
+  if (is_everything) return examples.keys;
+
+  Tensor keys = Tensor::empty({examples.size, std::ssize(fields)}, DType::int64);
+  auto* next = keys.data<Index>();
+  for (Index e = 0; e < examples.size; ++e) {
+    const Index* row = examples.keys.data<Index>() + e * all;
+    for (const Field& field : fields) {
+      Index key = row[field.sources[0]];
+      for (std::size_t i = 1; i < field.sources.size(); ++i) key = cross_key(key, row[field.sources[i]]);
+      *next++ = key;
+    }
+  }
+  return keys;
+}
+
+Tensor hashed_into(const Tensor& keys, Index rows) {
+  Tensor ids = Tensor::empty(keys.shape(), DType::int64);
+  std::ranges::transform(keys.span<Index>(), ids.data<Index>(),
+                         [=](Index key) { return static_cast<Index>(scale_to(key, rows)); });
+  return ids;
+}
+
+}  // namespace
+
+TableIds select_bags(const Examples& examples, const std::vector<int>& lists) {
+  const Index all = examples.lists.bags() / examples.size;
+  if (std::ssize(lists) == all && std::ranges::adjacent_find(lists, std::greater_equal()) == lists.end())
+    return {{}, examples.lists, examples.list_weights};
+  TableIds chosen;
+  std::vector<Index> keys;
+  std::vector<float> weights;
+  for (Index e = 0; e < examples.size; ++e) {
+    for (const int list : lists) {
+      const Index begin = examples.lists.splits[e * all + list],
+                  end = examples.lists.splits[e * all + list + 1];
+      keys.insert(keys.end(), examples.lists.ids.data<Index>() + begin,
+                  examples.lists.ids.data<Index>() + end);
+      weights.insert(weights.end(), examples.list_weights.data<float>() + begin,
+                     examples.list_weights.data<float>() + end);
+      chosen.bags.splits.push_back(std::ssize(keys));
+    }
+  }
+  chosen.bags.ids = Tensor::of(keys);
+  chosen.weights = Tensor::of(weights);
+  return chosen;
+}
+
+TableIds FieldGroup::ids_of(const Examples& examples) const {
+  std::vector<int> numbers;
+  numbers.reserve(lists.size());
+  for (const Field& field : lists) numbers.push_back(field.list);
+  TableIds ids = select_bags(examples, numbers);
+  ids.singles = select_singles(examples, singles);
+  if (table.is_dynamic()) return ids;
+  ids.singles = hashed_into(ids.singles, table.shape()[0]);
+  ids.bags.ids = hashed_into(ids.bags.ids, table.shape()[0]);
+  return ids;
+}
+
+Field Features::field(std::string_view name, std::string_view flag) const {
+  // An amount's own name stands for its buckets, unless it is an id too.
+  for (const std::string& spelling : {lower(name), lower(name) + "#bucket"}) {
+    if (const auto at = std::ranges::find(inputs.fields, spelling); at != inputs.fields.end())
+      return {spelling, {static_cast<int>(at - inputs.fields.begin())}};
+    if (const auto at = std::ranges::find(inputs.lists, spelling); at != inputs.lists.end())
+      return {spelling, {}, static_cast<int>(at - inputs.lists.begin())};
+  }
+  std::vector<std::string> names = inputs.fields;
+  names.insert(names.end(), inputs.lists.begin(), inputs.lists.end());
+  fail<InputError>("{}: there is no categorical field {}.{} The fields are: {}", flag, quote(name),
+                   suggestion(name, names), joined(names, ", "));
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+
+#include "shardgrad/apps/ctr/block.h"
+#include "shardgrad/apps/ctr/schema.h"
+#include "shardgrad/dist/lookup.h"
+#include "shardgrad/dist/store.h"
+#include "shardgrad/io/data/encoder.h"
+
+namespace shardgrad::ctr::detail {
+
+using namespace shardgrad::detail;
+
+/// The ids that one table is asked for in a block.
+struct TableIds {
+  Tensor singles;  ///< [examples, fields]
+  Ragged bags;     ///< one for each example and list
+  Tensor weights;  ///< of the bags' entries
+};
+
+/// Some fields that share a table. Their ids are worked out and declared before a block runs.
+struct FieldGroup {
+  AnyVariable table;
+  std::vector<Field> singles, lists;
+
+  Index size() const { return std::ssize(singles) + std::ssize(lists); }
+  TableIds ids_of(const Examples& examples) const;
+};
+
+struct Pretrained {
+  Index width = 0;
+  bool frozen = false;
+  std::optional<DynamicVariable> table;  ///< once a layer uses it
+};
+
+/// What a model's schema and embedding layers share: the data's meaning, and how tables are to be made.
+struct Features {
+  Features(DataSchema schema, const VariableStore& variables)
+      : data(std::move(schema)), inputs(data), store(variables) {}
+
+  /// Throws an error that names `flag` and the fields.
+  Field field(std::string_view name, std::string_view flag) const;
+
+  DataSchema data;
+  Inputs inputs;
+  VariableStore store;
+  Index dim = 16;
+  Index rows = 0;  ///< of each table, if they are sharded and not dynamic
+  Index partitions = 1;
+  std::vector<std::string> crosses;
+  bool crosses_used = false;
+  std::map<std::string, Pretrained> pretrained;
+  std::vector<FieldGroup> groups;
+};
+
+/// What a `Block` shows.
+struct BlockData {
+  const Features* features = nullptr;
+  Examples examples;
+  Random random;
+  std::vector<TableIds> ids;  ///< for each of the features' groups
+};
+
+/// Some of each example's bags, given as list numbers.
+TableIds select_bags(const Examples& examples, const std::vector<int>& lists);
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,137 @@
+#include "shardgrad/apps/ctr/train/run_folder.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "shardgrad/io/files/folders.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+// With the host's name, since some shared file systems keep a lock only on the host that took it.
+std::string scratch_prefix() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  return fmt::format(".shardgrad-{}@{}=", getuid(), host.data());
+}
+
+}  // namespace
+
+RunFolder::RunFolder(const TrainFlags& flags, const Communicator& communicator)
+    : communicator_(communicator), path_(flags.out) {
+  if (!is_kept()) return;
+  const auto holds_a_run = [&] {
+    return fs::exists(path_ / "summary.json") || fs::exists(path_ / "model") ||
+           !numbered_steps(path_ / "checkpoints").empty();
+  };
+  on_first_rank([&] {
+    if (!flags.resume && holds_a_run())
+      fail<InputError>("{} already holds a run; pass --resume to go on with it, or choose another --out",
+                       path_.string());
+    if (holds_a_run() && numbered_steps(path_ / "checkpoints").empty()) {
+      fail<InputError>(
+          "{} holds a finished run without its checkpoints, which cannot be resumed; choose another --out, "
+          "and use --warm-start",
+          path_.string());
+    }
+    was_finished_ = fs::exists(path_ / "summary.json");
+  });
+  was_finished_ = communicator.max(was_finished_ ? 1 : 0) == 1;
+  checkpoints_.emplace(path_ / "checkpoints", communicator);
+  // Again under the lock, for which a run that has just ended may have kept us waiting.
+  on_first_rank([&] {
+    if (!flags.resume && holds_a_run())
+      fail<InputError>("{} has just been used by another run; choose another --out", path_.string());
+  });
+}
+
+RunFolder::~RunFolder() {
+  std::error_code ignored;
+  if (!scratch_.empty() && communicator_.rank() == 0) fs::remove_all(scratch_, ignored);
+}
+
+void RunFolder::on_first_rank(const std::function<void()>& work) const {
+  communicator_.together([&] {
+    if (communicator_.rank() == 0 && is_kept()) work();
+  });
+}
+
+const CheckpointSeries& RunFolder::checkpoints() {
+  if (checkpoints_) return *checkpoints_;
+  // Several nodes need a folder that they share, which the working one usually is.
+  const fs::path parent =
+      communicator_.node().size() == communicator_.size() ? scratch_folder() : fs::current_path();
+  std::string name = parent / (scratch_prefix() + "XXXXXX");
+  communicator_.together([&] {
+    if (communicator_.rank() != 0) return;
+    sweep_abandoned(parent, scratch_prefix());
+    if (mkdtemp(name.data()) == nullptr)
+      fail<InputError>("cannot make {} for the best model: {}; give --out", name, std::strerror(errno));
+  });
+  scratch_ = communicator_.broadcast(name);
+  return checkpoints_.emplace(scratch_, communicator_, 1);
+}
+
+void RunFolder::start(const TrainFlags& flags, const Network& network, Index metrics_bytes) {
+  if (!checkpoints_ || !is_kept()) return;
+  checkpoints_->set_keep(flags.keep);  // which may have been inherited since
+  on_first_rank([&] {
+    write_atomically(path_ / "config.toml", flags.to_toml());
+    metrics_ = File::open_writable(path_ / "metrics.jsonl");
+    metrics_bytes_ = std::min(metrics_bytes, metrics_.size());
+    metrics_.truncate(metrics_bytes_);
+  });
+  const bool fresh = checkpoints().steps().empty();
+  board_.emplace(path_ / "tensorboard", communicator_, fresh ? -1 : network.store().step());
+  on_first_rank([&] {
+    if (fresh) board_->graph(network.graph());
+  });
+}
+
+void RunFolder::mark_unfinished() const {
+  on_first_rank([&] {
+    if (fs::remove(path_ / "summary.json")) File::open(path_).sync();
+  });
+}
+
+void RunFolder::log(const Progress& progress, bool plots) {
+  on_first_rank([&] {
+    const std::string line = to_json(progress) + "\n";
+    metrics_.write(metrics_bytes_, line);
+    metrics_bytes_ += std::ssize(line);
+    for (const auto& [tag, value] : scalars_of(progress)) {
+      if (plots && board_) board_->scalar(tag, progress.step, value);
+    }
+  });
+}
+
+void RunFolder::log_weights(const VariableStore& store) {
+  for (const AnyVariable& variable : store.trainable_variables()) {
+    if (board_) board_->histogram(variable, store.step());
+  }
+}
+
+Index RunFolder::sync_logs() {
+  on_first_rank([&] {
+    metrics_.sync();
+    if (board_) board_->sync();
+  });
+  return communicator_.max(metrics_bytes_);
+}
+
+void RunFolder::finish(const VariableStore& store, const Metadata& model, const Summary& summary) const {
+  if (is_kept()) save_checkpoint(store, path_ / "model", {.training_state = false, .metadata = model});
+  on_first_rank([&] { write_atomically(path_ / "summary.json", to_json(summary) + "\n"); });
+}
+
+fs::path model_in(const fs::path& path) {
+  if (fs::exists(committed_folder(path / "model"))) return path / "model";
+  const std::vector<Index> steps = numbered_steps(path / "checkpoints");
+  return steps.empty() ? path : path / "checkpoints" / fmt::format("step-{}", steps.back());
+}
+
+}  // namespace shardgrad::ctr::detail

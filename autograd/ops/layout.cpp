@@ -1,0 +1,160 @@
+#include <numeric>
+
+#include "shardgrad/autograd/ops/gather.h"
+#include "shardgrad/autograd/ops/strided.h"
+#include "shardgrad/autograd/ops.h"
+#include "shardgrad/core/error.h"
+
+namespace shardgrad {
+namespace {
+
+// Copies `count` positions of an axis between tensors that agree on all other axes.
+void copy_along(int axis, Index count, const Tensor& from, Index from_start, Tensor& to, Index to_start) {
+  const Index unit = from.shape().from(axis + 1).size() * size_of(from.dtype());
+  const Index from_run = from.shape()[axis] * unit, to_run = to.shape()[axis] * unit;
+  const Index outer = from.shape().before(axis).size();
+  for (Index i = 0; i < outer; ++i) {
+    std::copy_n(from.bytes() + i * from_run + from_start * unit, count * unit,
+                to.bytes() + i * to_run + to_start * unit);
+  }
+}
+
+Tensor sliced(const Tensor& x, int axis, Index begin, Index end) {
+  Tensor result = Tensor::empty(x.shape().with(axis, end - begin), x.dtype());
+  copy_along(axis, end - begin, x, begin, result, 0);
+  return result;
+}
+
+Tensor permuted(const Tensor& x, const std::vector<int>& order) {
+  Shape shape = x.shape();
+  detail::Strides strides{};
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    shape = shape.with(axis, x.shape()[order[axis]]);
+    strides[axis] = x.shape().from(order[axis] + 1).size();
+  }
+  return detail::copy_strided(x, shape, strides);
+}
+
+int axis_of(std::string_view op, const Shape& shape, int axis) {
+  if (axis < -shape.rank() || axis >= shape.rank())
+    fail("{}: shape {} has no axis {}", op, to_string(shape), axis);
+  return shape.resolve(axis);
+}
+
+}  // namespace
+
+Var reshape(const Var& x, const Shape& shape) {
+  return record("reshape", x.value().reshaped(shape), {x},
+                [original = x.shape()](const Tensor& upstream, const InputGradients& inputs) {
+                  inputs.add(0, upstream.reshaped(original));
+                });
+}
+
+Var flatten(const Var& x) {
+  return reshape(x, {x.shape()[axis_of("flatten", x.shape(), 0)], x.shape().from(1).size()});
+}
+
+Var transpose(const Var& x, const std::vector<int>& order) {
+  const int rank = x.shape().rank();
+  std::vector<int> identity(rank);
+  std::iota(identity.begin(), identity.end(), 0);
+  std::vector<int> forward = order.empty() ? identity : order;
+  if (order.empty() && rank >= 2) std::swap(forward[rank - 1], forward[rank - 2]);
+  for (int& axis : forward) axis = axis_of("transpose", x.shape(), axis);
+  if (!std::ranges::is_permutation(forward, identity)) {
+    fail("transpose: the order must name each axis of {} once", to_string(x.shape()));
+  }
+  std::vector<int> back(rank);
+  for (int axis = 0; axis < rank; ++axis) back[forward[axis]] = axis;
+  return record("transpose", permuted(x.value(), forward), {x},
+                [back](const Tensor& upstream, const InputGradients& inputs) {
+                  inputs.add(0, permuted(upstream, back));
+                });
+}
+
+Var concat(const std::vector<Var>& parts, int axis) {
+  if (parts.empty()) fail("concat: needs at least one part");
+  const Var& first = parts.front();
+  axis = axis_of("concat", first.shape(), axis);
+  if (parts.size() == 1) return first;
+  std::vector<Index> starts{0};
+  for (const Var& part : parts) {
+    detail::require_same_type("concat", first.value(), part.value());
+    if (part.shape().rank() != first.shape().rank() ||
+        part.shape().with(axis, 0) != first.shape().with(axis, 0)) {
+      fail("concat: shapes {} and {} differ off axis {}", to_string(first.shape()), to_string(part.shape()),
+           axis);
+    }
+    starts.push_back(starts.back() + part.shape()[axis]);
+  }
+  Tensor joined = Tensor::empty(first.shape().with(axis, starts.back()), first.dtype());
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    copy_along(axis, starts[i + 1] - starts[i], parts[i].value(), 0, joined, starts[i]);
+  }
+  return record("concat", joined, parts,
+                [axis, starts](const Tensor& upstream, const InputGradients& inputs) {
+                  for (std::size_t i = 0; i + 1 < starts.size(); ++i) {
+                    if (inputs.wants(i)) inputs.add(i, sliced(upstream, axis, starts[i], starts[i + 1]));
+                  }
+                });
+}
+
+Var stack(const std::vector<Var>& parts, int axis) {
+  if (parts.empty()) fail("stack: needs at least one part");
+  const Shape& shape = parts.front().shape();
+  axis = axis_of("stack", shape + Shape{1}, axis);
+  std::vector<Var> widened;
+  for (const Var& part : parts) {
+    if (part.shape() != shape)
+      fail("stack: shapes {} and {} differ", to_string(shape), to_string(part.shape()));
+    widened.push_back(reshape(part, shape.before(axis) + Shape{1} + shape.from(axis)));
+  }
+  return concat(widened, axis);
+}
+
+Var slice(const Var& x, int axis, Index begin, Index end) {
+  axis = axis_of("slice", x.shape(), axis);
+  if (begin < 0 || begin > end || end > x.shape()[axis]) {
+    fail("slice: [{}, {}) is outside axis {} of {}", begin, end, axis, to_string(x.shape()));
+  }
+  if (end - begin == x.shape()[axis]) return x;
+  return record("slice", sliced(x.value(), axis, begin, end), {x},
+                [=, shape = x.shape()](const Tensor& upstream, const InputGradients& inputs) {
+                  Tensor gradient = Tensor::zeros(shape, upstream.dtype());
+                  copy_along(axis, end - begin, upstream, 0, gradient, begin);
+                  inputs.add(0, std::move(gradient));
+                });
+}
+
+Var gather(const Var& x, const Tensor& indices) {
+  if (is_floating(indices.dtype()))
+    fail("gather: indices must be integers, not {}", to_string(indices.dtype()));
+  const Index limit = std::min<Index>(x.shape()[axis_of("gather", x.shape(), 0)], UINT32_MAX);
+  const Tensor wide = indices.cast(DType::int64);
+  std::vector<std::uint32_t> rows;
+  for (const Index row : wide.span<Index>()) {
+    if (row < 0 || row >= limit) fail("gather: index {} is outside {} rows", row, limit);
+    rows.push_back(static_cast<std::uint32_t>(row));
+  }
+  return detail::gather_checked("gather", x, std::move(rows), indices.shape());
+}
+
+detail::RowView detail::rows_of(const Tensor& tensor) {
+  const Index width = tensor.shape().rank() == 0 ? 1 : tensor.shape().from(1).size();
+  return {Tensor(tensor).bytes(), width, width, tensor.dtype()};
+}
+
+Var detail::gather_checked(std::string_view op, const Var& x, std::vector<std::uint32_t> rows,
+                           const Shape& outer) {
+  Tensor result = Tensor::empty(outer + x.shape().from(1), x.dtype());
+  gather_rows(rows_of(x.value()), rows, result.bytes());
+  return record(
+      op, result, {x},
+      [rows = std::move(rows), shape = x.shape()](const Tensor& upstream, const InputGradients& inputs) {
+        Tensor gradient = Tensor::zeros(shape, upstream.dtype());
+        scatter_add_rows(rows_of(gradient), rows, upstream.bytes());
+        inputs.add(0, std::move(gradient));
+      });
+}
+
+}  // namespace shardgrad

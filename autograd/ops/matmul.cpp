@@ -1,0 +1,103 @@
+#include "shardgrad/autograd/ops/strided.h"
+#include "shardgrad/autograd/ops.h"
+#include "shardgrad/core/kernels/elementwise.h"
+#include "shardgrad/core/kernels/gemm.h"
+#include "shardgrad/core/error.h"
+
+namespace shardgrad {
+namespace {
+
+using detail::multiply;
+using detail::Product;
+using detail::Strided;
+
+// `batches` products of [m, k] and [k, n].
+struct Sizes {
+  Index batches, m, k, n;
+};
+
+template <class T>
+Strided<T> matrix(const Tensor& tensor, Index batch, Index rows, Index columns) {
+  return {tensor.data<T>() + batch * rows * columns, columns, 1};
+}
+
+template <class T>
+void add_operand_gradients(Sizes s, const Var& a, const Var& b, const Tensor& upstream,
+                           const InputGradients& inputs) {
+  if (inputs.wants(1)) {
+    Tensor gradient = Tensor::empty(b.shape(), b.dtype());
+    for (Index i = 0; i < s.batches; ++i) {
+      multiply(Product<T>{s.k, s.m, s.n, matrix<T>(a.value(), i, s.m, s.k).transposed(),
+                          matrix<T>(upstream, i, s.m, s.n), gradient.data<T>() + i * s.k * s.n});
+    }
+    inputs.add(1, std::move(gradient));
+  }
+  if (inputs.wants(0)) {
+    Tensor gradient = Tensor::empty(a.shape(), a.dtype());
+    for (Index i = 0; i < s.batches; ++i) {
+      multiply(Product<T>{s.m, s.n, s.k, matrix<T>(upstream, i, s.m, s.n),
+                          matrix<T>(b.value(), i, s.k, s.n).transposed(),
+                          gradient.data<T>() + i * s.m * s.k});
+    }
+    inputs.add(0, std::move(gradient));
+  }
+}
+
+template <class T>
+Var product(std::string_view op, Sizes s, const Var& a, const Var& b, const Var& bias, bool relu) {
+  Tensor out = Tensor::empty(a.shape().with(-1, s.n), a.dtype());
+  for (Index i = 0; i < s.batches; ++i) {
+    multiply(Product<T>{s.m, s.k, s.n, matrix<T>(a.value(), i, s.m, s.k), matrix<T>(b.value(), i, s.k, s.n),
+                        out.data<T>() + i * s.m * s.n, bias.defined() ? bias.value().data<T>() : nullptr,
+                        relu});
+  }
+  return record(
+      op, out, {a, b, bias},
+      [s, a, b, activation = relu ? out : Tensor()](const Tensor& upstream, const InputGradients& inputs) {
+        Tensor inner = upstream;
+        if (activation.defined()) {
+          inner = Tensor::empty(upstream.shape(), upstream.dtype());
+          detail::relu_gradient(upstream.data<T>(), activation.data<T>(), inner.size(), inner.data<T>());
+        }
+        if (inputs.wants(2)) {
+          Tensor gradient = Tensor::empty({s.n}, inner.dtype());
+          detail::sum_rows(inner.data<T>(), s.m, s.n, gradient.data<T>());
+          inputs.add(2, std::move(gradient));
+        }
+        add_operand_gradients<T>(s, a, b, inner, inputs);
+      });
+}
+
+Var affine(std::string_view op, const Var& x, const Var& weights, const Var& bias, bool relu) {
+  detail::require_same_type(op, x.value(), weights.value());
+  if (x.shape().rank() < 1 || weights.shape().rank() != 2 || x.shape()[-1] != weights.shape()[0]) {
+    fail("{}: cannot multiply {} by {}", op, to_string(x.shape()), to_string(weights.shape()));
+  }
+  const Sizes sizes{1, x.shape().before(-1).size(), weights.shape()[0], weights.shape()[1]};
+  if (bias.defined() && bias.shape() != Shape{sizes.n}) {
+    fail("{}: the bias has shape {}, not [{}]", op, to_string(bias.shape()), sizes.n);
+  }
+  return with_floating(op, x.dtype(),
+                       [&]<class T>() { return product<T>(op, sizes, x, weights, bias, relu); });
+}
+
+}  // namespace
+
+Var matmul(const Var& a, const Var& b) { return affine("matmul", a, b, {}, false); }
+
+Var linear(const Var& x, const Var& weights, const Var& bias, Activation activation) {
+  return affine("linear", x, weights, bias, activation == Activation::relu);
+}
+
+Var batched_matmul(const Var& a, const Var& b) {
+  constexpr std::string_view kOp = "batched_matmul";
+  detail::require_same_type(kOp, a.value(), b.value());
+  const Shape &left = a.shape(), &right = b.shape();
+  if (left.rank() < 2 || right.rank() < 2 || left.before(-2) != right.before(-2) || left[-1] != right[-2]) {
+    fail("{}: cannot multiply {} by {}", kOp, to_string(left), to_string(right));
+  }
+  const Sizes sizes{left.before(-2).size(), left[-2], left[-1], right[-1]};
+  return with_floating(kOp, a.dtype(), [&]<class T>() { return product<T>(kOp, sizes, a, b, {}, false); });
+}
+
+}  // namespace shardgrad

@@ -1,0 +1,113 @@
+#include "shardgrad/core/base/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "shardgrad/core/error.h"
+
+namespace shardgrad::detail {
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+File File::open(const std::filesystem::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) fail<InputError>("cannot read {}: {}", path.string(), std::strerror(errno));
+  return {descriptor, path.string()};
+}
+
+File File::open_writable(const std::filesystem::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail<InputError>("cannot write {}: {}", path.string(), std::strerror(errno));
+  return {descriptor, path.string()};
+}
+
+File File::scratch(const std::filesystem::path& folder) {
+  std::string name = folder / "shardgrad-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0)
+    fail<InputError>("cannot make a scratch file in {}: {}", folder.string(), std::strerror(errno));
+  unlink(name.c_str());
+  return {descriptor, "a scratch file in " + folder.string()};
+}
+
+void File::failed(std::string_view action) const {
+  fail("cannot {} {}: {}", action, name_, std::strerror(errno));
+}
+
+Index File::size() const {
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0) failed("examine");
+  return status.st_size;
+}
+
+Index File::read_some(Index offset, void* out, Index bytes) const {
+  Index done = 0;
+  while (done < bytes) {
+    const ssize_t count = pread(descriptor_, static_cast<char*>(out) + done, bytes - done, offset + done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) failed("read");
+    if (count > 0) done += count;
+  }
+  return done;
+}
+
+void File::read(Index offset, void* out, Index bytes) const {
+  if (read_some(offset, out, bytes) < bytes) {
+    fail<InputError>("{} ends at byte {}, but {} bytes were expected", name_, size(), offset + bytes);
+  }
+}
+
+std::string File::read_text(Index offset, Index most_bytes) const {
+  std::string text(most_bytes, '\0');
+  text.resize(read_some(offset, text.data(), most_bytes));
+  return text;
+}
+
+void File::write(Index offset, const void* data, Index bytes) const {
+  for (Index done = 0; done < bytes;) {
+    const ssize_t count =
+        pwrite(descriptor_, static_cast<const char*>(data) + done, bytes - done, offset + done);
+    if (count < 0 && errno != EINTR) failed("write");
+    if (count > 0) done += count;
+  }
+}
+
+void File::truncate(Index bytes) const {
+  if (ftruncate(descriptor_, bytes) != 0) failed("resize");
+}
+
+void File::sync() const {
+  // Some file systems cannot sync a folder, and say so with EINVAL.
+  if (fsync(descriptor_) != 0 && errno != EINVAL) failed("sync");
+}
+
+void File::will_read(Index offset, Index bytes) const {
+  posix_fadvise(descriptor_, offset, bytes, POSIX_FADV_WILLNEED);
+}
+
+void File::start_writeback() const { sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }
+
+std::filesystem::path scratch_folder() {
+  const char* chosen = std::getenv("TMPDIR");
+  if (chosen != nullptr && *chosen != '\0') return chosen;
+  return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+void write_atomically(const std::filesystem::path& path, std::string_view text) {
+  const std::filesystem::path unfinished = path.string() + ".tmp";
+  const File file = File::open_writable(unfinished);
+  file.truncate(0);
+  file.write(0, text);
+  file.sync();
+  std::filesystem::rename(unfinished, path);
+  File::open(std::filesystem::absolute(path).parent_path()).sync();
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,64 @@
+#include "shardgrad/core/base/mapped_buffer.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <new>
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr std::size_t kSmallStep = std::size_t{64} << 10;
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
+}  // namespace
+
+MappedBuffer::~MappedBuffer() {
+  if (data_ != nullptr) munmap(data_, capacity_);
+}
+
+void MappedBuffer::touch_ahead(std::size_t used) {
+  constexpr std::size_t kMostAhead = 8 * kHugePage;
+  const std::size_t before = std::exchange(used_before_, used);
+  if (before == 0 || used <= before || capacity_ < kHugePage) return;
+  const std::size_t start = used / kHugePage * kHugePage, end = used + std::min(used - before, kMostAhead);
+  try {
+    reserve(end);
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+  madvise(data_ + start, end - start, MADV_POPULATE_WRITE);
+}
+
+void MappedBuffer::grow(std::size_t bytes) {
+  // Untouched pages cost nothing, so only address space pays for growing ahead of need.
+  const bool huge = bytes > kHugePage / 4;
+  const std::size_t step = huge ? kHugePage : kSmallStep;
+  const std::size_t capacity = (std::max(bytes, capacity_ + capacity_ / 4) + step - 1) / step * step;
+
+  // Huge pages survive a move only between addresses that are aligned to them.
+  const std::size_t slack = huge ? kHugePage : 0;
+  void* region = mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (region == MAP_FAILED) throw std::bad_alloc();
+  const std::size_t lead =
+      huge ? (kHugePage - reinterpret_cast<std::size_t>(region) % kHugePage) % kHugePage : 0;
+  std::byte* start = static_cast<std::byte*>(region) + lead;
+  if (lead > 0) munmap(region, lead);
+  if (slack > lead) munmap(start + capacity, slack - lead);
+
+  if (capacity_ >= kHugePage) {
+    if (mremap(data_, capacity_, capacity, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED) {
+      munmap(start, capacity);
+      throw std::bad_alloc();
+    }
+  } else {
+    // A small buffer is copied instead, which puts its contents on a huge page too.
+    if (huge) madvise(start, capacity, MADV_HUGEPAGE);
+    std::copy_n(data_, capacity_, start);
+    if (data_ != nullptr) munmap(data_, capacity_);
+  }
+  data_ = start;
+  capacity_ = capacity;
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,64 @@
+#include "shardgrad/core/kernels/elementwise.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "shardgrad/core/kernels/elementwise.cpp"
+#include <hwy/foreach_target.h>
+
+#include "shardgrad/core/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace shardgrad::detail::HWY_NAMESPACE {
+
+template <class T>
+void add(const T* a, const T* b, Index count, T* out) {
+  for_lanes<T>(count, [=](auto d, Index i)
+                          HWY_ATTR { hn::StoreU(hn::LoadU(d, a + i) + hn::LoadU(d, b + i), d, out + i); });
+}
+
+template <class T>
+bool all_finite(const T* values, Index count) {
+  bool finite = true;
+  for_lanes<T>(count, [&](auto d, Index i) HWY_ATTR {
+    // x - x is zero for a finite x, and NaN otherwise.
+    const auto x = hn::LoadU(d, values + i);
+    if (!hn::AllTrue(d, hn::Sub(x, x) == hn::Zero(d))) finite = false;
+  });
+  return finite;
+}
+
+template <class T>
+void relu_gradient(const T* upstream, const T* activation, Index count, T* out) {
+  for_lanes<T>(count, [=](auto d, Index i) HWY_ATTR {
+    hn::StoreU(hn::IfThenElseZero(hn::LoadU(d, activation + i) > hn::Zero(d), hn::LoadU(d, upstream + i)), d,
+               out + i);
+  });
+}
+
+template <class T>
+void sum_rows(const T* matrix, Index rows, Index columns, T* out) {
+  std::fill_n(out, columns, T{0});
+  for (Index i = 0; i < rows; ++i) add(out, matrix + i * columns, columns, out);
+}
+
+SHARDGRAD_KERNEL_TYPES(add)
+SHARDGRAD_KERNEL_TYPES(all_finite)
+SHARDGRAD_KERNEL_TYPES(relu_gradient)
+SHARDGRAD_KERNEL_TYPES(sum_rows)
+
+}  // namespace shardgrad::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shardgrad::detail {
+
+SHARDGRAD_EXPORT_KERNEL(add, (const T* a, const T* b, Index count, T* out), (a, b, count, out), void)
+SHARDGRAD_EXPORT_KERNEL(all_finite, (const T* values, Index count), (values, count), bool)
+SHARDGRAD_EXPORT_KERNEL(relu_gradient, (const T* upstream, const T* activation, Index count, T* out),
+                        (upstream, activation, count, out), void)
+SHARDGRAD_EXPORT_KERNEL(sum_rows, (const T* matrix, Index rows, Index columns, T* out),
+                        (matrix, rows, columns, out), void)
+
+}  // namespace shardgrad::detail
+#endif

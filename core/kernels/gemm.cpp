@@ -1,0 +1,115 @@
+#include "shardgrad/core/kernels/gemm.h"
+
+#include <algorithm>
+
+#include "shardgrad/core/base/mapped_buffer.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "shardgrad/core/kernels/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "shardgrad/core/kernels/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace shardgrad::detail::HWY_NAMESPACE {
+namespace {
+
+// A tile's sums stay in registers: 24 of AVX-512's 32, or 12 of AVX2's 16.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
+constexpr Index kPanelColumns = kTileVectors * kLanes;
+
+struct Panel {
+  const float* bias;  // then the packed rows of b
+  Index first_column;
+  Index columns;
+};
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void tile(const Product<float>& p, const Panel& panel, Index first_row) {
+  const Floats d;
+  hn::Vec<Floats> sums[kRows][kVectors];
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    sums[i / kVectors][i % kVectors] = hn::Load(d, panel.bias + i % kVectors * kLanes);
+  }
+  const Index row_stride = p.a.row_stride, depth_stride = p.a.column_stride;
+  const float* a = p.a.data + first_row * row_stride;
+  const float* b = panel.bias + kVectors * kLanes;
+#pragma GCC unroll 2
+  for (Index k = p.depth; k > 0; --k, a += depth_stride, b += kVectors * kLanes) {
+    hn::Vec<Floats> right[kVectors];
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) right[v] = hn::Load(d, b + v * kLanes);
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      const auto left = hn::Set(d, a[r * row_stride]);
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+    }
+  }
+  const Index out_stride = p.columns;
+  const Index last_lanes = panel.columns - (kVectors - 1) * kLanes;
+  const bool relu = p.relu;
+  float* out = p.out + first_row * out_stride + panel.first_column;
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const auto sum = activated(d, sums[i / kVectors][i % kVectors], relu);
+    float* to = out + i / kVectors * out_stride + i % kVectors * kLanes;
+    if (i % kVectors + 1 < kVectors || last_lanes == kLanes) {
+      hn::StoreU(sum, d, to);
+    } else {
+      HWY_ALIGN float partial[kLanes];
+      hn::Store(sum, d, partial);
+      copy_floats(partial, last_lanes, to);
+    }
+  }
+}
+
+template <int kVectors>
+void multiply_panel(const Product<float>& p, const Panel& panel, Lookahead next) {
+  if constexpr (kVectors > 1) {
+    if (panel.columns <= (kVectors - 1) * kLanes) return multiply_panel<kVectors - 1>(p, panel, next);
+  }
+  const Index runs_per_tile = p.depth * kTileRows / std::max<Index>(p.rows, 1) + 1;
+  Index row = 0;
+  for (; row + kTileRows <= p.rows; row += kTileRows) {
+    for (Index i = runs_per_tile; i > 0; --i) next.fetch_run();
+    tile<kTileRows, kVectors>(p, panel, row);
+  }
+  for (; row + 2 <= p.rows; row += 2) tile<2, kVectors>(p, panel, row);
+  if (row < p.rows) tile<1, kVectors>(p, panel, row);
+}
+
+}  // namespace
+
+void multiply_float(const Product<float>& p, MappedBuffer& scratch) {
+  scratch.reserve((p.depth + 1) * kPanelColumns * sizeof(float));
+  auto* packed = scratch.as<float>();
+  for (Index first = 0; first < p.columns; first += kPanelColumns) {
+    const Index columns = std::min(kPanelColumns, p.columns - first);
+    const Index width = whole_vectors(columns);
+    std::fill_n(packed, width, 0.0F);
+    if (p.bias != nullptr) std::copy_n(p.bias + first, columns, packed);
+    pack(p.b.from(0, first), p.depth, columns, packed + width);
+    const Index end = first + columns;
+    multiply_panel<kTileVectors>(p, {packed, first, columns},
+                                 Lookahead(p.b, 0, p.depth, end, std::min(kPanelColumns, p.columns - end)));
+  }
+}
+
+}  // namespace shardgrad::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shardgrad::detail {
+
+HWY_EXPORT(multiply_float);
+
+void multiply(const Product<float>& product) {
+  thread_local MappedBuffer scratch;
+  if (!multiply_if_sparse(product)) HWY_DYNAMIC_DISPATCH(multiply_float)(product, scratch);
+}
+
+}  // namespace shardgrad::detail
+#endif

@@ -1,0 +1,108 @@
+#include "shardgrad/core/kernels/rows.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "shardgrad/core/kernels/rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "shardgrad/core/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace shardgrad::detail::HWY_NAMESPACE {
+namespace {
+
+constexpr Index kPrefetchAhead = 24;
+
+// Calls body(first element, width). Integers are only ever copied, so they travel as floats of their size.
+template <class Body>
+HWY_INLINE void with_rows(const RowView& table, const Body& body) {
+  if (size_of(table.dtype) == 8) return body(table.row_as<double>(0), table.width);
+  with_width(table.width, [&](auto width) HWY_ATTR { body(table.row_as<float>(0), width); });
+}
+
+template <class T, class Width>
+HWY_INLINE void add_row(T* to, const T* from, Width width) {
+  for_lanes<T>(width, [&](auto d, Index j)
+                          HWY_ATTR { hn::StoreU(hn::LoadU(d, to + j) + hn::LoadU(d, from + j), d, to + j); });
+}
+
+}  // namespace
+
+void gather(const RowView& table, RowNumbers rows, std::byte* out) {
+  with_rows(table, [&]<class T>(const T* base, auto width) HWY_ATTR {
+    const Index stride = table.stride, count = std::ssize(rows);
+    const std::uint32_t* numbers = rows.data();
+    T* to = reinterpret_cast<T*>(out);
+    for (Index i = 0; i < count; ++i, to += width) {
+      if (i + kPrefetchAhead < count) {
+        const T* ahead = base + numbers[i + kPrefetchAhead] * stride;
+        __builtin_prefetch(ahead);
+        __builtin_prefetch(ahead + width - 1);
+        __builtin_prefetch(to + kPrefetchAhead * width, 1);
+      }
+      const T* from = base + numbers[i] * stride;
+      for_lanes<T>(width, [&](auto d, Index j) HWY_ATTR { hn::StoreU(hn::LoadU(d, from + j), d, to + j); });
+    }
+  });
+}
+
+void scatter_add(const RowView& table, RowNumbers rows, Index group, const std::byte* values) {
+  with_rows(table, [&]<class T>(T* base, auto width) HWY_ATTR {
+    const Index stride = table.stride, members = group;
+    const T* from = reinterpret_cast<const T*>(values);
+    const std::uint32_t* end = rows.data() + rows.size();
+    for (const std::uint32_t* row = rows.data(); row < end; row += members, from += width) {
+      for (Index j = 0; j < members; ++j) add_row(base + row[j] * stride, from, width);
+    }
+  });
+}
+
+void fold(const RowView& table, RowNumbers to, RowNumbers from) {
+  with_rows(table, [&]<class T>(T* base, auto width) HWY_ATTR {
+    const Index stride = table.stride, count = std::ssize(to);
+    for (Index i = 0; i < count; ++i) add_row(base + to[i] * stride, base + from[i] * stride, width);
+  });
+}
+
+void sum_groups(const RowView& table, RowNumbers rows, Index group, std::byte* out) {
+  with_rows(table, [&]<class T>(const T* base, auto width) HWY_ATTR {
+    const Index stride = table.stride;
+    T* to = reinterpret_cast<T*>(out);
+    for (Index first = 0; first < std::ssize(rows); first += group, to += width) {
+      for_lanes<T>(width, [&](auto d, Index j) HWY_ATTR {
+        auto sum = hn::Zero(d);
+        for (Index i = first; i < first + group; ++i) sum = sum + hn::LoadU(d, base + rows[i] * stride + j);
+        hn::StoreU(sum, d, to + j);
+      });
+    }
+  });
+}
+
+}  // namespace shardgrad::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shardgrad::detail {
+
+HWY_EXPORT(gather);
+HWY_EXPORT(scatter_add);
+HWY_EXPORT(fold);
+HWY_EXPORT(sum_groups);
+
+void gather_rows(const RowView& table, RowNumbers rows, std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(gather)(table, rows, out);
+}
+void scatter_add_rows(const RowView& table, RowNumbers rows, const std::byte* values) {
+  HWY_DYNAMIC_DISPATCH(scatter_add)(table, rows, 1, values);
+}
+void fold_rows(const RowView& table, RowNumbers to, RowNumbers from) {
+  HWY_DYNAMIC_DISPATCH(fold)(table, to, from);
+}
+void gather_sums(const RowView& table, RowNumbers rows, Index group, std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(sum_groups)(table, rows, group, out);
+}
+void scatter_add_sums(const RowView& table, RowNumbers rows, Index group, const std::byte* values) {
+  HWY_DYNAMIC_DISPATCH(scatter_add)(table, rows, group, values);
+}
+
+}  // namespace shardgrad::detail
+#endif

@@ -1,0 +1,109 @@
+#include "shardgrad/core/rows/key_index.h"
+
+#include <algorithm>
+#include <array>
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr Index kOverflowSlots = 32;
+// Small buckets double, for speed. Large ones grow by a fifth, which keeps them under 24 bytes a key.
+constexpr Index kSmallPages = 16;
+
+Index most_keys(Index home_slots) { return home_slots * 13 / 16; }
+
+}  // namespace
+
+void KeyIndex::add_page(Bucket& bucket) {
+  if (free_pages_.empty()) {
+    pool_.reserve((pages_made_ + std::size_t{1}) * kPageSlots * sizeof(Entry));
+    bucket.pages.push_back(pages_made_++);
+    return;
+  }
+  std::fill_n(pool_.as<Entry>() + Index{free_pages_.back()} * kPageSlots, kPageSlots, Entry{});
+  bucket.pages.push_back(free_pages_.back());
+  free_pages_.pop_back();
+}
+
+void KeyIndex::rehash(Index number, Index pages) {
+  Bucket& old = buckets_[number - first_bucket_];
+  Bucket grown{.pages = {}, .home_slots = pages * kPageSlots - kOverflowSlots, .size = old.size};
+  // Room for the worst overflow, so that the pool stays put while it is walked.
+  pool_.reserve((pages_made_ + pages + old.pages.size()) * kPageSlots * sizeof(Entry));
+  grown.pages.reserve(pages);
+  while (std::ssize(grown.pages) < pages) add_page(grown);
+  Index next_free = 0;
+  for (const std::uint32_t page : old.pages) {
+    // An empty entry is written too, and then overwritten, which is cheaper than a branch.
+    for (const Entry entry : std::span(pool_.as<Entry>() + page * kPageSlots, kPageSlots)) {
+      next_free = std::max(next_free, home(grown, entry.hash));
+      slot(grown, next_free) = entry;
+      next_free += entry.row != 0 ? 1 : 0;
+      if (next_free == std::ssize(grown.pages) * kPageSlots) add_page(grown);
+    }
+  }
+  free_pages_.insert(free_pages_.end(), old.pages.begin(), old.pages.end());
+  old = std::move(grown);
+}
+
+void KeyIndex::reserve(Index bucket, Index keys) {
+  if (keys <= most_keys(buckets_[bucket - first_bucket_].home_slots)) return;
+  rehash(bucket, (keys * 4 / 3 + kOverflowSlots) / kPageSlots + 1);
+}
+
+void KeyIndex::find_all(std::span<const std::uint64_t> hashes, std::uint32_t* rows, Entry** entries) const {
+  static std::array<Entry, kWindow + 1> nothing{};
+  constexpr std::size_t kAhead = 24;
+  const std::size_t count = hashes.size();
+  for (std::size_t i = 0; i < count; ++i) {
+    const Bucket& bucket = buckets_[bucket_of(hashes[i]) - first_bucket_];
+    entries[i] = bucket.pages.empty() ? nothing.data() : &slot(bucket, home(bucket, hashes[i]));
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    const Entry* ahead = entries[std::min(i + kAhead, count - 1)];
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + kWindow);
+    const std::uint64_t hash = hashes[i];
+    // Pages are aligned to their size, so an entry's address tells how much of its page is left.
+    const auto left = kPageSlots - static_cast<Index>(reinterpret_cast<std::uintptr_t>(entries[i]) /
+                                                      sizeof(Entry) % kPageSlots);
+    Entry* entry = entries[i];
+    if (left > kWindow) entry += count_below(entry, hash);
+    if (static_cast<int>(entry->hash < hash) & static_cast<int>(entry->row != 0)) [[unlikely]] {
+      const Bucket& bucket = buckets_[bucket_of(hash) - first_bucket_];
+      entry = &slot(bucket, lower_bound(bucket, hash));
+    }
+    entries[i] = entry;
+    rows[i] = entry->row & (0U - static_cast<std::uint32_t>(entry->hash == hash));
+  }
+}
+
+void KeyIndex::insert(Entry entry) {
+  const Index number = bucket_of(entry.hash);
+  Bucket& bucket = buckets_[number - first_bucket_];
+  if (bucket.size >= most_keys(bucket.home_slots)) {
+    const Index pages = std::ssize(bucket.pages);
+    rehash(number, pages < kSmallPages ? std::max<Index>(1, 2 * pages) : pages + pages / 5);
+  }
+  const Index at = lower_bound(bucket, entry.hash);
+  Index gap = at;
+  while (slot(bucket, gap).row != 0) ++gap;
+  if (gap + 1 == std::ssize(bucket.pages) * kPageSlots) add_page(bucket);
+  for (; gap > at; --gap) slot(bucket, gap) = slot(bucket, gap - 1);
+  slot(bucket, at) = entry;
+  ++bucket.size;
+  ++size_;
+}
+
+void KeyIndex::erase(std::uint64_t hash) {
+  Bucket& bucket = buckets_[bucket_of(hash) - first_bucket_];
+  Index at = lower_bound(bucket, hash);
+  for (; slot(bucket, at + 1).row != 0 && home(bucket, slot(bucket, at + 1).hash) <= at; ++at) {
+    slot(bucket, at) = slot(bucket, at + 1);
+  }
+  slot(bucket, at) = {};
+  --bucket.size;
+  --size_;
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,143 @@
+#include "shardgrad/dist/exchange/scatter.h"
+
+#include "shardgrad/autograd/ops/divide.h"
+#include "shardgrad/autograd/ops/gather.h"
+#include "shardgrad/core/rows/deduplicator.h"
+#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/comm/wire.h"
+
+namespace shardgrad::detail {
+namespace {
+
+template <class T>
+T combined(ScatterOp op, T old, T given) {
+  switch (op) {
+    case ScatterOp::add:
+      return old + given;
+    case ScatterOp::sub:
+      return old - given;
+    case ScatterOp::mul:
+      return old * given;
+    case ScatterOp::div:
+      return divide(old, given);
+    case ScatterOp::min:
+      return std::min(old, given);
+    case ScatterOp::max:
+      return std::max(old, given);
+    case ScatterOp::update:
+      break;
+  }
+  return given;
+}
+
+std::vector<std::uint32_t> lanes_of(const Table& table, const Tensor& ids) {
+  std::vector<std::uint32_t> lanes(ids.size());
+  table.route(ids.span<Index>(), lanes.data());
+  return lanes;
+}
+
+void append_entries(Bytes& message, const Entries& entries, RowNumbers chosen) {
+  for (const Tensor& part : {entries.ids, entries.offsets, entries.values}) {
+    Tensor rows = Tensor::empty(part.shape().with(0, std::ssize(chosen)), part.dtype());
+    gather_rows(rows_of(part), chosen, rows.bytes());
+    append_tensor(message, rows);
+  }
+}
+
+// The entries that fall to one lane.
+struct LaneWork {
+  struct Item {
+    const Entries* entries;
+    Index number;
+  };
+  std::vector<Item> items;
+  Deduplicator distinct;
+};
+
+}  // namespace
+
+void combine_values(ScatterOp op, DType dtype, std::byte* to, const std::byte* from, Index count,
+                    Index step) {
+  with_type(dtype, [&]<class T>() {
+    T* target = reinterpret_cast<T*>(to);
+    const T* source = reinterpret_cast<const T*>(from);
+    for (Index i = 0; i < count; ++i) target[i] = combined(op, target[i], source[i * step]);
+  });
+}
+
+Entries entries_of(const Table& table, const IndexedSlices& slices) {
+  const Tensor ids = storage_ids(table, slices.indices);
+  const Index count = ids.size();
+  Entries entries{ids.reshaped({count}), Tensor::zeros({count}, DType::int64),
+                  Tensor::empty({0, table.width()}, table.about.dtype)};
+  if (count == 0 && slices.values.size() == 0) return entries;
+  const Shape expected = ids.shape() + table.row_shape();
+  if (!slices.values.defined() || slices.values.shape() != expected ||
+      slices.values.dtype() != table.about.dtype) {
+    fail("variable '{}': ids of shape {} need values of {} {}, not {} {}", table.about.name,
+         to_string(ids.shape()), to_string(table.about.dtype), to_string(expected),
+         to_string(slices.values.dtype()), to_string(slices.values.shape()));
+  }
+  entries.values = slices.values.reshaped({count, table.width()});
+  return entries;
+}
+
+std::vector<Entries> deliver(const Table& table, const Entries& entries) {
+  const Communicator& communicator = table.communicator();
+  std::vector<std::vector<std::uint32_t>> by_owner(communicator.size());
+  std::uint32_t number = 0;
+  for (const std::uint32_t lane : lanes_of(table, entries.ids))
+    by_owner[lane / table.about.context->lanes].push_back(number++);
+  std::vector<Bytes> outgoing(communicator.size()), incoming;
+  for (int owner = 0; owner < communicator.size(); ++owner) {
+    append_entries(outgoing[owner], entries, by_owner[table.is_replicated() ? communicator.rank() : owner]);
+  }
+  communicator.all_to_all(outgoing, incoming);
+  const std::vector<Tensor> tensors = read_tensors(incoming);
+  std::vector<Entries> delivered;
+  for (std::size_t i = 0; i < tensors.size(); i += 3)
+    delivered.push_back({tensors[i], tensors[i + 1], tensors[i + 2]});
+  return delivered;
+}
+
+void scatter(Table& variable, ScatterOp op, const std::function<Entries()>& make_entries) {
+  Entries mine;
+  variable.communicator().together([&] {
+    mine = make_entries();
+    if (op == ScatterOp::div && !is_floating(variable.about.dtype)) {
+      const Tensor divisors = mine.values.cast(DType::int64);
+      if (std::ranges::count(divisors.span<Index>(), 0) > 0)
+        fail("variable '{}': scatter_div by zero", variable.about.name);
+    }
+  });
+  Table* table = storage_of(variable).table;
+  const std::vector<Entries> delivered = deliver(*table, mine);
+
+  const int lanes = table->about.context->lanes;
+  std::vector<LaneWork> work(lanes);
+  for (const Entries& entries : delivered) {
+    Index number = 0;
+    for (const std::uint32_t lane : lanes_of(*table, entries.ids))
+      work[lane % lanes].items.push_back({&entries, number++});
+  }
+  const auto id_of = [](const LaneWork::Item& item) { return item.entries->ids.data<Index>()[item.number]; };
+  std::vector<Request> requests(lanes);
+  const auto ask = [&](Index lane) {
+    work[lane].distinct.reset(std::ssize(work[lane].items));
+    for (const LaneWork::Item& item : work[lane].items) work[lane].distinct.add(id_of(item));
+    requests[lane].ids = work[lane].distinct.keys();
+  };
+  const auto apply = [&](Index lane) {
+    const RowView weights = table->column(static_cast<int>(lane), 0);
+    for (const LaneWork::Item& item : work[lane].items) {
+      const RowView given = rows_of(item.entries->values);
+      std::byte* row = weights.row(requests[lane].rows[work[lane].distinct.find(id_of(item))]);
+      combine_values(op, given.dtype,
+                     row + item.entries->offsets.data<Index>()[item.number] * size_of(given.dtype),
+                     given.row(item.number), given.width);
+    }
+  };
+  locate_rows({&table, 1}, requests, Access::write, ask, apply);
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,90 @@
+// Copying a dynamic table's rows out and in, for checkpoints, exports and digests.
+
+#include <cstring>
+
+#include "shardgrad/core/error.h"
+#include "shardgrad/dist/table/dynamic_table.h"
+
+namespace shardgrad::detail {
+
+std::vector<Range> DynamicTable::local_ranges() const {
+  std::vector<Range> ranges;
+  for (const Lane& lane : lanes_) {
+    const KeyIndex& index = lane.rows.index();
+    for (Index bucket = index.first_bucket(); bucket < index.end_bucket(); ++bucket) {
+      ranges.push_back({bucket, index.bucket_size(bucket)});
+    }
+  }
+  return ranges;
+}
+
+void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns,
+                                  const std::function<void(const Piece&)>& visit) const {
+  std::vector<KeyIndex::Entry> entries;
+  std::vector<std::uint32_t> rows;
+  const auto flush = [&](int lane) {
+    if (entries.empty()) return;
+    const RowStore& store = lanes_[lane].rows;
+    const Index count = std::ssize(entries);
+    Piece piece{.ids = Tensor::empty({count}, DType::int64), .usage = Tensor::empty({count}, DType::int32)};
+    std::ranges::transform(entries, piece.ids.data<Index>(), unscramble, &KeyIndex::Entry::hash);
+    std::ranges::transform(entries, piece.usage.data<std::int32_t>(), [&](const KeyIndex::Entry& entry) {
+      return static_cast<std::int32_t>(entry.usage) - usage_offset();
+    });
+    rows.resize(count);
+    std::ranges::transform(entries, rows.begin(), &KeyIndex::Entry::row);
+    Tensor staged;
+    if (store.has_disk_tier()) {
+      staged = Tensor::empty({count, column(lane, 0).stride}, about.dtype);
+      for (Index i = 0; i < count; ++i)
+        store.read(std::exchange(rows[i], i), staged.bytes() + i * row_bytes());
+    }
+    for (std::size_t c = 0; c < columns; ++c) {
+      RowView view = column(lane, c);
+      if (staged.defined()) view.base = staged.bytes() + column_offset(c) * size_of(about.dtype);
+      gather_rows(view, rows,
+                  piece.columns.emplace_back(Tensor::empty({count, view.width}, about.dtype)).bytes());
+    }
+    entries.clear();
+    visit(piece);
+  };
+  for (int lane = 0; lane < std::ssize(lanes_); ++lane) {
+    lanes_[lane].rows.index().for_each([&](const KeyIndex::Entry& entry) {
+      entries.push_back(entry);
+      if (std::ssize(entries) == piece_rows) flush(lane);
+    });
+    flush(lane);
+  }
+}
+
+void DynamicTable::load(const Piece& piece) {
+  const std::span<const Index> keys = piece.ids.span<Index>();
+  const std::int32_t* saved_usage = piece.usage.defined() ? piece.usage.data<std::int32_t>() : nullptr;
+  // As if used in the step before, since rows of the current step cannot be evicted.
+  const auto fresh_usage = static_cast<std::uint32_t>(ranks_by_frequency() ? 1 : about.context->step);
+  const Index bytes = row_bytes(), element = size_of(about.dtype);
+
+  std::vector<Index> arriving(lanes_.size());
+  for (const Index key : keys) ++arriving[local_lane(bucket_of(scramble(key)))];
+  as_growth([&] {
+    for (std::size_t i = 0; i < lanes_.size(); ++i) {
+      lanes_[i].rows.start_round();
+      lanes_[i].rows.make_space(arriving[i]);
+    }
+    for (Index i = 0; i < std::ssize(keys); ++i) {
+      const std::uint64_t hash = scramble(keys[i]);
+      RowStore& store = lanes_[local_lane(bucket_of(hash))].rows;
+      const std::uint32_t number =
+          store.insert(hash, saved_usage == nullptr ? fresh_usage : saved_usage[i] + usage_offset());
+      std::byte* to = store.row(number);
+      std::memcpy(to, store.row(0), bytes);
+      for (std::size_t c = 0; c < piece.columns.size(); ++c) {
+        const Index size = (c == 0 ? about.shape[1] : slots_[c - 1].width) * element;
+        if (piece.columns[c].defined()) std::memcpy(to, piece.columns[c].bytes() + i * size, size);
+        to += size;
+      }
+    }
+  });
+}
+
+}  // namespace shardgrad::detail

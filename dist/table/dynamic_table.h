@@ -1,0 +1,101 @@
+#pragma once
+
+#include <optional>
+
+#include "shardgrad/core/rows/count_sketch.h"
+#include "shardgrad/core/rows/row_store.h"
+#include "shardgrad/dist/table/table.h"
+
+namespace shardgrad::detail {
+
+/// What a rank's part of a table has done since the process began.
+struct TableCounts {
+  Index admitted = 0;
+  Index evicted = 0;
+  Index memory_hits = 0;  ///< of a hybrid table
+  Index disk_reads = 0;
+};
+
+/// A dynamic variable. Each lane owns a range of buckets, and keeps a row's weights and slots together.
+class DynamicTable final : public Table {
+ public:
+  DynamicTable(Description description, DynamicOptions options);
+
+  const DynamicOptions& options() const { return options_; }
+  bool evicts() const { return options_.limits.max_keys > 0 || options_.limits.ttl_steps > 0; }
+  /// Whether `Entry::usage` counts uses; otherwise it is one more than the step of the last one, so that a
+  /// row can be older than step 0.
+  bool ranks_by_frequency() const {
+    return options_.limits.max_keys > 0 && options_.limits.eviction == Eviction::least_frequent;
+  }
+  bool has_admission() const { return options_.limits.min_count > 1; }
+
+  /// Also clears the table.
+  void set_growth(const GrowthLimits& limits, const StorageOptions& storage);
+
+  Index local_size() const;
+  TableCounts local_counts() const;
+  /// This rank must own the keys and buckets that these are given.
+  bool contains(Index key) const;
+  void erase(std::span<const Index> keys);
+  void reserve(Index bucket, Index keys);
+  std::span<std::byte> sketch_of(Index bucket) const;
+  /// Forgets rows and counts, and keeps the slots.
+  void clear();
+  /// A collective that evicts down to `max_keys`, for rows that came in through `load`.
+  void enforce_capacity(bool usage_is_known);
+
+  RowView column(int lane, std::size_t column) const override;
+  Tensor checked_ids(const Tensor& ids) const override;
+  void route(std::span<const Index> ids, std::uint32_t* lanes) const override;
+  void find(int lane, Request& request, Access access) override;
+  void make_room(std::span<Request> requests) override;
+  void create(int lane, Request& request) override;
+  bool counts_occurrences() const override { return has_admission() || ranks_by_frequency(); }
+  bool is_bounded() const override { return options_.limits.max_keys > 0; }
+  std::vector<Range> local_ranges() const override;
+  void for_each_piece(Index piece_rows, std::size_t columns,
+                      const std::function<void(const Piece&)>& visit) const override;
+  void load(const Piece& piece) override;
+  void reset() override;
+
+ private:
+  static constexpr std::size_t kPrefetchAhead = 16;
+
+  struct alignas(64) Lane {
+    RowStore rows;
+    std::optional<CountSketch> sketch;
+    TableCounts counts;
+    Index step = -1;                            // of the last access that was not a read
+    std::vector<std::uint64_t> used_this_step;  // when usage is a count, and so does not tell
+    std::vector<std::uint64_t> hashes;          // of the request in hand
+    std::vector<KeyIndex::Entry*> entries;      // of these
+    std::vector<std::uint32_t> on_disk;         // positions in it
+    bool counts_as_use = false;
+  };
+
+  void add_column() override;
+  // What `Entry::usage` holds beyond the usage of a `Piece`.
+  std::int32_t usage_offset() const { return ranks_by_frequency() ? 0 : 1; }
+  Index lane_over_ranks(Index bucket) const { return first_lane_ + (bucket * lane_count_ >> kBucketBits); }
+  std::size_t local_lane(Index bucket) const { return lane_over_ranks(bucket) % about.context->lanes; }
+  Index column_offset(std::size_t column) const;
+  Index row_bytes() const { return column_offset(slots_.size() + 1) * size_of(about.dtype); }
+  Tensor fresh_row() const;
+  void start_step(Lane& lane) const;
+  void note_use(Lane& lane, const Request& request, std::size_t position, std::uint32_t& usage) const;
+  void admit(Lane& lane, Request& request) const;
+  void fill_new_rows(Lane& lane, Request& request) const;
+  void evict(Index needed, bool in_step);
+  /// Reports a lack of memory or disk in `work` through `cannot_grow`.
+  void as_growth(const std::function<void()>& work) const;
+  [[noreturn]] void cannot_grow(std::string_view cause) const;
+
+  DynamicOptions options_;
+  Random random_;
+  Index first_lane_;
+  Index lane_count_;
+  std::vector<Lane> lanes_;
+};
+
+}  // namespace shardgrad::detail

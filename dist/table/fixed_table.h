@@ -1,0 +1,80 @@
+#pragma once
+
+#include "shardgrad/dist/table/table.h"
+
+namespace shardgrad::detail {
+
+/// A variable of fixed shape. A rank keeps its shards end to end, one tensor for each column.
+class FixedTable final : public Table {
+ public:
+  static constexpr int kEveryRank = -1;
+
+  struct Shard {
+    Index offset;
+    Index rows;
+    int owner;
+    Index local_offset = 0;  ///< on its owner
+  };
+
+  /// A shard holds no rows of its own.
+  struct Containment {
+    std::shared_ptr<FixedTable> container;
+    Index offset = 0;
+  };
+
+  /// Values are unset until `initialize` or `load`.
+  FixedTable(Description description, std::vector<Shard> shards, bool split);
+  FixedTable(Description description, Containment containment, int owner);
+
+  void initialize(const Initializer& initializer);
+  /// Drops this table's rows, and stands for some of another's from now on.
+  void become_shard(std::string name, Containment containment, int owner);
+
+  Index rows() const { return about.shape.rank() == 0 ? 1 : about.shape[0]; }
+  const std::vector<Shard>& shards() const { return shards_; }
+  /// Whether its shards are variables of their own, even if there is only one.
+  bool is_split() const { return split_; }
+  const Containment& containment() const { return containment_; }
+  bool holds(const Shard& shard) const {
+    return shard.owner == kEveryRank || shard.owner == communicator().rank();
+  }
+  /// This rank's weights, [local rows, width].
+  const Tensor& weights() const { return columns_.front(); }
+
+  bool is_replicated() const override { return shards_.front().owner == kEveryRank; }
+  RowView column(int lane, std::size_t column) const override;
+  Tensor checked_ids(const Tensor& ids) const override;
+  void check_range(std::span<const Index> ids) const;
+  void route(std::span<const Index> ids, std::uint32_t* lanes) const override;
+  void find(int lane, Request& request, Access access) override;
+  std::vector<Range> local_ranges() const override;
+  void for_each_piece(Index piece_rows, std::size_t columns,
+                      const std::function<void(const Piece&)>& visit) const override;
+  void load(const Piece& piece) override;
+  void reset() override;
+
+ private:
+  void add_column() override;
+  const Shard& shard_of(Index row) const;
+  Index local_row(Index row) const;
+
+  std::vector<Shard> shards_;
+  bool split_ = false;
+  Containment containment_;
+  std::vector<Tensor> columns_;
+};
+
+/// The table that stores a variable's rows, and the number there of the variable's row 0.
+struct Storage {
+  Table* table;
+  Index offset;
+};
+Storage storage_of(Table& table);
+
+/// `ids` of `table` as checked int64 ids of its storage.
+Tensor storage_ids(const Table& table, const Tensor& ids);
+
+/// [first, first + count) as int64.
+Tensor consecutive_ids(Index first, Index count);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/dist/store.h"
+
+namespace shardgrad::detail {
+
+class WorkingSet;
+
+/// What a store's variables share, and keep alive after it.
+struct Context {
+  Communicator communicator;
+  Random random;
+  /// Each rank's rows are divided into this many lanes, on which its threads work without locks.
+  int lanes = 1;
+  Index step = 0;
+  Mode mode = Mode::training;
+  /// Buffers that lookups outside a block reuse.
+  std::shared_ptr<WorkingSet> scratch;
+};
+
+/// Optimizer state: `width` values beside each row.
+struct SlotColumn {
+  std::string name;
+  Index width;
+  double initial;
+};
+
+enum class Access : std::uint8_t {
+  read,      ///< changes nothing
+  train,     ///< counts as a use, and creates the rows that are admitted
+  gradient,  ///< creates rows unless the table has growth limits
+  write,     ///< creates rows
+};
+
+/// The distinct ids that a lane is asked for, and where their rows are.
+struct Request {
+  std::span<const Index> ids;
+  std::vector<std::uint32_t> occurrences;  ///< of each id in the step, if the table counts them
+  std::vector<std::uint32_t> rows;
+  std::vector<std::uint32_t> to_create;  ///< positions in `ids`
+};
+
+/// Some of a rank's rows, copied out or to be copied in.
+struct Piece {
+  Tensor ids;  ///< int64 keys, or consecutive row numbers
+  /// The weights and then the slots, each [rows, width]. Undefined ones are skipped.
+  std::vector<Tensor> columns;
+  Tensor usage;  ///< int32, of a table that evicts
+};
+
+/// A run of a rank's rows: `count` rows from row `first` of a fixed table, or those of bucket `first`.
+struct Range {
+  Index first;
+  Index count;
+};
+
+/// The state behind a variable's handles: rows with their slots, spread over lanes and ranks.
+class Table {
+ public:
+  struct Description {
+    std::shared_ptr<Context> context;
+    std::string name;
+    Shape shape;
+    DType dtype = DType::float32;
+    bool trainable = true;
+    Constraint constraint;
+  };
+
+  explicit Table(Description description) : about(std::move(description)) {}
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
+  virtual ~Table() = default;
+
+  const Communicator& communicator() const { return about.context->communicator; }
+  Shape row_shape() const { return about.shape.rank() == 0 ? Shape{} : about.shape.from(1); }
+  Index width() const { return row_shape().size(); }
+  bool is_dynamic() const { return about.shape.rank() > 0 && about.shape[0] == Shape::kUnknown; }
+  virtual bool is_replicated() const { return false; }
+
+  // Column 0 holds the weights, and column i + 1 slot i.
+  const std::vector<SlotColumn>& slots() const { return slots_; }
+  Index column_width(std::size_t column) const { return column == 0 ? width() : slots_[column - 1].width; }
+  /// The column of a slot, or 0 if there is none of that name.
+  std::size_t find_slot(std::string_view name) const;
+  /// The column of a slot, which is added, for every row, if new.
+  std::size_t ensure_slot(const SlotColumn& slot);
+  /// Valid until rows or slots are added.
+  virtual RowView column(int lane, std::size_t column) const = 0;
+
+  /// As int64. Throws if the type is wrong; an undefined tensor stands for no ids.
+  virtual Tensor checked_ids(const Tensor& ids) const = 0;
+  /// The lane of each id, counted over all ranks. Throws for an id outside a fixed table.
+  virtual void route(std::span<const Index> ids, std::uint32_t* lanes) const = 0;
+
+  // Locating rows: `find` on each lane, then `make_room` as a collective, then `create` on each lane.
+  // In a dynamic table, row 0 is the default row and stands for a missing key.
+  virtual void find(int lane, Request& request, Access access) = 0;
+  virtual void make_room(std::span<Request> /*requests*/) {}
+  virtual void create(int /*lane*/, Request& /*request*/) {}
+  virtual bool counts_occurrences() const { return false; }
+  virtual bool is_bounded() const { return false; }
+
+  /// What this rank stores, in the order of `for_each_piece`. A replicated table is all on every rank.
+  virtual std::vector<Range> local_ranges() const = 0;
+  virtual void for_each_piece(Index piece_rows, std::size_t columns,
+                              const std::function<void(const Piece&)>& visit) const = 0;
+  /// Overwrites rows of a fixed table, or adds absent keys to a dynamic one. This rank must own them.
+  virtual void load(const Piece& piece) = 0;
+  /// Forgets all slots, and a dynamic table's rows too.
+  virtual void reset() = 0;
+
+  Description about;
+
+ protected:
+  /// Makes storage for the last of `slots_`.
+  virtual void add_column() = 0;
+
+  std::vector<SlotColumn> slots_;
+};
+
+/// The state behind a `VariableStore`.
+struct Store {
+  std::shared_ptr<Context> context;
+  Partitioner default_partitioner;
+  std::vector<std::shared_ptr<Table>> tables;
+  int next_owner = 0;
+  /// A collective that is offered each new table, and returns whether it gave it values.
+  std::function<bool(Table&)> value_source;
+};
+
+/// Runs the three steps of locating rows for requests by table and lane, as a collective. `before` and
+/// `after` run on each lane's thread, to fill in its request and to use it while it is in cache.
+void locate_rows(std::span<Table* const> tables, std::span<Request> requests, Access access,
+                 const std::function<void(Index)>& before, const std::function<void(Index)>& after);
+
+/// About a megabyte of a table's rows.
+inline Index piece_rows_of(const Table& table) {
+  return std::max<Index>(1,
+                         (Index{1} << 20) / std::max<Index>(8, table.width() * size_of(table.about.dtype)));
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+// What manifest.h5 says about a checkpoint. docs/checkpoints.md describes the format.
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "shardgrad/dist/table/table.h"
+#include "shardgrad/io/checkpoint.h"
+
+namespace shardgrad::detail {
+
+constexpr int kFormatVersion = 1;
+constexpr std::string_view kManifestName = "manifest.h5";
+/// Each data set has a checksum for every so many bytes.
+constexpr Index kChunkBytes = Index{1} << 20;
+
+struct DatasetEntry {
+  std::string path;
+  DType dtype;
+  Shape row_shape;
+};
+
+struct VariableEntry {
+  std::string name;
+  std::string kind;  ///< replicated, sharded or dynamic
+  Shape shape;       ///< with the number of keys
+  DType dtype = DType::float32;
+  DType key_type = DType::int64;
+  bool trainable = true;
+  std::vector<double> default_row;
+  std::vector<SlotColumn> slots;
+  std::string usage;  ///< what eviction keeps for each row: step, count, or nothing
+  bool sketch = false;
+
+  bool dynamic() const { return kind == "dynamic"; }
+  std::string path(std::string_view part) const { return fmt::format("/variables/{}/{}", name, part); }
+  /// Those with an entry for each row: the values, each slot, and then keys and usage if there are any.
+  std::vector<DatasetEntry> row_datasets() const;
+  /// For `rows` of its rows.
+  Shape dataset_shape(const DatasetEntry& dataset, Index rows) const {
+    return shape.rank() == 0 ? Shape{} : Shape{rows} + dataset.row_shape;
+  }
+};
+
+/// Where a data set's bytes lie in its part.
+struct Extent {
+  Index offset = 0;
+  Index bytes = 0;
+  Index checksums = 0;  ///< the offset of its first checksum
+};
+
+struct PartEntry {
+  std::string file;
+  Index size = 0;
+  /// Of all bytes outside `extents`, which include the checksums and the identity.
+  std::uint64_t frame_checksum = 0;
+  std::map<std::string, Extent> extents;
+  std::map<std::string, std::vector<Range>> ranges;  ///< of each variable, in the order stored
+
+  std::string to_json() const;
+  static PartEntry from_json(const std::string& text);
+};
+
+struct Manifest {
+  int version = kFormatVersion;
+  Index step = 0;
+  std::string identity;
+  std::vector<VariableEntry> variables;
+  std::vector<PartEntry> parts;
+  Metadata metadata;
+
+  std::string to_json() const;
+  static Manifest from_json(const std::string& text);
+};
+
+/// Writes and syncs manifest.h5.
+void write_manifest(const std::filesystem::path& folder, const Manifest& manifest);
+/// The JSON inside manifest.h5. Throws `DamagedCheckpoint`, or `InputError` for a newer format.
+std::string read_manifest(const std::filesystem::path& folder);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,165 @@
+#include "shardgrad/io/checkpoint/saved_parts.h"
+
+#include <fnmatch.h>
+
+#include "shardgrad/dist/table/dynamic_table.h"
+#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/io/files/folders.h"
+#include "shardgrad/io/checkpoint/part_file.h"
+
+namespace shardgrad::detail {
+namespace {
+
+// Part readers report damage, and nothing else, as InputError.
+void read_together(const Communicator& communicator, const std::function<void()>& work) {
+  try {
+    communicator.together(work);
+  } catch (const InputError& error) {
+    throw DamagedCheckpoint(error.what());
+  }
+}
+
+// Copies one variable's rows from one part into a table.
+class RowLoader {
+ public:
+  RowLoader(const std::filesystem::path& folder, const PartEntry& part, const VariableEntry& saved,
+            Table& table, bool training_state, bool with_usage)
+      : folder_(&folder),
+        part_(&part),
+        saved_(&saved),
+        table_(&table),
+        datasets_(saved.row_datasets()),
+        columns_(1 + (training_state ? saved.slots.size() : 0)),
+        training_state_(training_state),
+        with_usage_(with_usage) {}
+
+  void load_fixed(const std::vector<Range>& stored) {
+    const std::vector<Range> wanted = table_->local_ranges();
+    Index start = 0;
+    for (const Range& have : stored) {
+      auto want = std::ranges::upper_bound(wanted, have.first, {},
+                                           [](const Range& range) { return range.first + range.count; });
+      for (; want != wanted.end() && want->first < have.first + have.count; ++want) {
+        const Index first = std::max(have.first, want->first),
+                    end = std::min(have.first + have.count, want->first + want->count);
+        load_rows(start + first - have.first, end - first, first);
+      }
+      start += have.count;
+    }
+  }
+
+  void load_dynamic(const std::vector<Range>& stored) {
+    auto& table = static_cast<DynamicTable&>(*table_);
+    const std::vector<Range> wanted = table.local_ranges();
+    Index start = 0, first_row = -1, rows = 0;
+    for (Index i = 0; i < std::ssize(stored); start += stored[i++].count) {
+      const auto [bucket, count] = stored[i];
+      if (wanted.empty() || bucket < wanted.front().first || bucket > wanted.back().first) continue;
+      if (first_row < 0) first_row = start;
+      rows += count;
+      table.reserve(bucket, count);
+      if (training_state_ && saved_->sketch && table.has_admission()) {
+        reader().read(saved_->path("state/sketch"), i * CountSketch::kBucketBytes, table.sketch_of(bucket));
+      }
+    }
+    load_rows(first_row, rows, 0);
+  }
+
+ private:
+  PartReader& reader() { return reader_ ? *reader_ : reader_.emplace(*folder_, *part_); }
+
+  Tensor read(const DatasetEntry& dataset, Index first, Index count) {
+    Tensor rows = Tensor::empty({count, dataset.row_shape.size()}, dataset.dtype);
+    reader().read(dataset.path, first * dataset.row_shape.size() * size_of(dataset.dtype),
+                  {rows.bytes(), static_cast<std::size_t>(rows.byte_size())});
+    return rows;
+  }
+
+  void load_rows(Index first, Index count, Index first_id) {
+    for (Index done = 0, step = piece_rows_of(*table_); done < count; done += step) {
+      const Index rows = std::min(step, count - done);
+      Piece piece{.ids = saved_->dynamic() ? read(datasets_[1 + saved_->slots.size()], first + done, rows)
+                                           : consecutive_ids(first_id + done, rows)};
+      for (std::size_t c = 0; c < columns_; ++c)
+        piece.columns.push_back(read(datasets_[c], first + done, rows));
+      if (with_usage_) piece.usage = read(datasets_.back(), first + done, rows);
+      table_->load(piece);
+    }
+  }
+
+  const std::filesystem::path* folder_;
+  const PartEntry* part_;
+  const VariableEntry* saved_;
+  Table* table_;
+  std::vector<DatasetEntry> datasets_;
+  std::size_t columns_;
+  bool training_state_, with_usage_;
+  std::optional<PartReader> reader_;
+};
+
+}  // namespace
+
+std::string usage_kind(const DynamicTable& table) {
+  return !table.evicts() ? "" : table.ranks_by_frequency() ? "count" : "step";
+}
+
+bool is_selected(const std::vector<std::string>& patterns, const std::string& name) {
+  return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
+           return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+         });
+}
+
+SavedParts::SavedParts(const std::filesystem::path& folder, Communicator communicator)
+    : communicator_(std::move(communicator)) {
+  std::string text, place;
+  Index damaged = 0;
+  communicator_.together([&] {
+    if (communicator_.rank() != 0) return;
+    place = committed_folder(folder);
+    try {
+      text = read_manifest(place);
+    } catch (const DamagedCheckpoint& error) {
+      damaged = 1;
+      text = error.what();
+    }
+  });
+  folder_ = communicator_.broadcast(place);
+  text = communicator_.broadcast(text);
+  if (communicator_.sum(damaged) > 0) throw DamagedCheckpoint(text);
+  manifest_ = Manifest::from_json(text);
+  read_together(communicator_, [&] {
+    for (std::size_t p = communicator_.rank(); p < manifest_.parts.size(); p += communicator_.size())
+      PartReader(folder_, manifest_.parts[p]).check_frame();
+  });
+}
+
+void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_state) const {
+  // The step of a row's last use means nothing in a store that is at another step.
+  const bool with_usage = training_state && !saved.usage.empty() &&
+                          saved.usage == usage_kind(static_cast<DynamicTable&>(table)) &&
+                          (saved.usage != "step" || table.about.context->step == manifest_.step);
+  read_together(table.communicator(), [&] {
+    table.reset();
+    for (std::size_t s = 0; training_state && s < saved.slots.size(); ++s) table.ensure_slot(saved.slots[s]);
+    for (const PartEntry& part : manifest_.parts) {
+      const auto ranges = part.ranges.find(saved.name);
+      if (ranges == part.ranges.end()) continue;
+      RowLoader loader(folder_, part, saved, table, training_state, with_usage);
+      if (saved.dynamic()) {
+        loader.load_dynamic(ranges->second);
+      } else {
+        loader.load_fixed(ranges->second);
+      }
+    }
+  });
+  if (saved.dynamic()) static_cast<DynamicTable&>(table).enforce_capacity(with_usage);
+}
+
+void SavedParts::verify() const {
+  read_together(communicator_, [&] {
+    for (std::size_t p = communicator_.rank(); p < manifest_.parts.size(); p += communicator_.size())
+      PartReader(folder_, manifest_.parts[p]).check_values();
+  });
+}
+
+}  // namespace shardgrad::detail

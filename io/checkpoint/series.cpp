@@ -1,0 +1,66 @@
+#include "shardgrad/io/checkpoint_series.h"
+
+#include "shardgrad/core/log.h"
+#include "shardgrad/io/files/folders.h"
+
+namespace shardgrad {
+
+CheckpointSeries::CheckpointSeries(const std::filesystem::path& folder, const Communicator& communicator,
+                                   Index keep)
+    : folder_(folder), communicator_(communicator) {
+  set_keep(keep);
+  communicator.together([&] {
+    if (communicator.rank() != 0) return;
+    lock_ = std::make_shared<detail::FolderLock>(folder);
+    detail::sweep_leftovers(folder, "step-");
+  });
+}
+
+void CheckpointSeries::set_keep(Index keep) {
+  if (keep < 1) fail("a series must keep at least 1 checkpoint, not {}", keep);
+  keep_ = keep;
+}
+
+std::vector<Index> CheckpointSeries::steps() const {
+  return communicator_.all_gather(communicator_.rank() == 0 ? detail::numbered_steps(folder_)
+                                                            : std::vector<Index>())[0];
+}
+
+std::filesystem::path CheckpointSeries::path_of(Index step) const {
+  return folder_ / fmt::format("step-{}", step);
+}
+
+void CheckpointSeries::save(const VariableStore& store, const SaveOptions& options,
+                            std::optional<Index> spared) const {
+  save_checkpoint(store, path_of(store.step()), options);
+  damaged_.erase(store.step());
+  communicator_.together([&] {
+    if (communicator_.rank() != 0) return;
+    // Damaged steps must not push out sound ones, and go only once the run has passed them.
+    const std::vector<Index> all = detail::numbered_steps(folder_);
+    Index sound = 0;
+    for (auto step = all.rbegin(); step != all.rend(); ++step) {
+      const bool stays = *step > store.step() || (!damaged_.contains(*step) && ++sound <= keep_);
+      if (!stays && *step != spared) detail::discard_folder(path_of(*step));
+    }
+  });
+}
+
+bool CheckpointSeries::use_newest(const std::function<void(const Checkpoint&)>& use) const {
+  const std::vector<Index> all = steps();
+  for (auto step = all.rbegin(); step != all.rend(); ++step) {
+    try {
+      use(Checkpoint(path_of(*step), communicator_));
+      return true;
+    } catch (const DamagedCheckpoint& damage) {
+      if (step + 1 == all.rend())
+        fail<DamagedCheckpoint>("{}. No checkpoint in {} is sound; none was deleted", damage.what(),
+                                folder_.string());
+      damaged_.insert(*step);
+      warn(fmt::format("{}; falling back to step {}", damage.what(), step[1]));
+    }
+  }
+  return false;
+}
+
+}  // namespace shardgrad

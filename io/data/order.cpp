@@ -1,0 +1,100 @@
+#include "shardgrad/io/data/order.h"
+
+#include <bit>
+
+#include "shardgrad/core/base/hash.h"
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr Index kWindowRows = Index{1} << 16;
+// The kernel's own read-ahead gives up when several ranks take turns through a file.
+constexpr Index kReadAheadRows = Index{1} << 16;
+
+Index share(Index total, Index part, Index parts) { return static_cast<Index>(Wide(total) * part / parts); }
+
+// A Feistel network, walked until it lands in range: a permutation that needs no table.
+Index permute(Index value, Index count, const Random& random) {
+  const int half = (static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))) + 1) / 2;
+  const std::uint64_t mask = (1ULL << half) - 1;
+  do {
+    std::uint64_t left = static_cast<std::uint64_t>(value) >> half, right = value & mask;
+    for (int round = 0; round < 6; ++round)
+      left = std::exchange(right, left ^ (random.bits(right, round) & mask));
+    value = static_cast<Index>(left << half | right);
+  } while (value >= count);
+  return value;
+}
+
+}  // namespace
+
+Index Holdout::record(Index i) const {
+  if (tail) return records - count + i;
+  const Index first = share(records, i, count);
+  return first + static_cast<Index>(scale_to(scramble(~i), share(records, i + 1, count) - first));
+}
+
+bool Holdout::holds(Index number) const {
+  if (count == 0 || tail) return number >= records - count;
+  return record(static_cast<Index>((Wide(number + 1) * count - 1) / records)) == number;
+}
+
+RecordRange Batching::block_rows(Index step, Index block) const {
+  const Index start = step * batch_size, end = std::min(start + batch_size, rows);
+  return {std::min(start + block * block_size, end), std::min(start + (block + 1) * block_size, end)};
+}
+
+// Of the rows of a block number, those in earlier steps.
+Index BlockStream::rows_before(Index step, Index block) const {
+  if (step == 0) return 0;
+  const RecordRange full = batching_.block_rows(0, block), last = batching_.block_rows(step - 1, block);
+  return (step - 1) * (full.end - full.begin) + last.end - last.begin;
+}
+
+std::vector<RecordRange> BlockStream::window_ranges(Index epoch, Index first_step, Index end_step) const {
+  Index stretch = 0;
+  for (Index block = 0; block < block_; ++block) stretch += rows_before(batching_.steps(), block);
+  const Index stride = data_->stride(), whole_runs = batching_.rows / stride,
+              end = stretch + rows_before(end_step, block_);
+  const Random random = shuffle_->fork(epoch);
+  std::vector<RecordRange> ranges;
+  for (Index at = stretch + rows_before(first_step, block_); at < end;) {
+    const Index run = at / stride, count = std::min(end, (run + 1) * stride) - at;
+    const Index begin = (run < whole_runs ? permute(run, whole_runs, random) : run) * stride + at % stride;
+    ranges.push_back({begin, begin + count});
+    at += count;
+  }
+  return ranges;
+}
+
+std::span<const Record> BlockStream::read(Index epoch, Index step) {
+  const RecordRange rows = batching_.block_rows(step, block_);
+  if (!shuffle_) {
+    thread_local RecordBuffer buffer;
+    if (const Index every = kReadAheadRows / batching_.batch_size + 1; step % every == 0 && block_ == 0) {
+      data_->read_ahead(
+          {rows.begin + every * batching_.batch_size, rows.begin + 2 * every * batching_.batch_size});
+    }
+    data_->read({&rows, 1}, buffer);
+    return buffer.records;
+  }
+  const Index steps = batching_.steps(), most_steps = std::max<Index>(1, kWindowRows / batching_.batch_size);
+  const Index windows = (steps + most_steps - 1) / most_steps, window = ((step + 1) * windows - 1) / steps;
+  const auto ranges_of = [&](Index number) {
+    return window_ranges(epoch, share(steps, number, windows), share(steps, number + 1, windows));
+  };
+  std::vector<Record>& records = window_.records;
+  if (loaded_ != std::pair(epoch, window)) {
+    data_->read(ranges_of(window), window_);
+    loaded_ = {epoch, window};
+    const Random random = shuffle_->fork(epoch).fork(block_).fork(window);
+    for (std::size_t i = records.size(); i > 1; --i) std::swap(records[i - 1], records[random.below(i, i)]);
+    if (window + 1 < windows) {
+      for (const RecordRange& range : ranges_of(window + 1)) data_->read_ahead(range);
+    }
+  }
+  return std::span(records).subspan(
+      rows_before(step, block_) - rows_before(share(steps, window, windows), block_), rows.end - rows.begin);
+}
+
+}  // namespace shardgrad::detail

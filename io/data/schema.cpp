@@ -1,0 +1,127 @@
+#include "shardgrad/io/data/schema.h"
+
+#include <array>
+#include <numeric>
+
+#include "shardgrad/core/error.h"
+#include "shardgrad/io/data/cell_values.h"
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr std::size_t kMostNamesShown = 50;
+
+std::string listed(const std::vector<std::string>& names) {
+  std::string text;
+  for (std::size_t i = 0; i < std::min(names.size(), kMostNamesShown); ++i)
+    text += (i == 0 ? "" : ", ") + names[i];
+  return names.size() > kMostNamesShown ? fmt::format("{} and {} more", text, names.size() - kMostNamesShown)
+                                        : text;
+}
+
+std::string describe(const TargetSpec& target) {
+  if (target.task == Task::regression) return target.column + " (a number)";
+  if (target.threshold) return fmt::format("{} (positive from {})", target.column, *target.threshold);
+  if (target.positive.empty()) return target.column;
+  std::vector<std::string> values;
+  std::ranges::transform(target.positive, std::back_inserter(values), quote);
+  return fmt::format("{} (positive: {}{}{})", target.column, listed(values),
+                     target.negative.empty() ? "" : "; negative: ", target.negative);
+}
+
+}  // namespace
+
+std::optional<float> TargetSpec::parse(std::string_view cell, bool decimal_comma) const {
+  if (task == Task::regression || threshold) {
+    const std::optional<double> number = parse_number(cell, decimal_comma);
+    if (!number) return std::nullopt;
+    return static_cast<float>(threshold ? static_cast<double>(*number >= *threshold) : *number);
+  }
+  if (positive.empty()) return parse_boolean(cell, decimal_comma);
+  const std::string_view token = whole_number(cell, decimal_comma).value_or(cell);
+  if (std::ranges::any_of(positive, [&](const std::string& value) {
+        return same_name(whole_number(value, false).value_or(value), token);
+      }))
+    return 1.0F;
+  // Neither a missing label nor a header that stands again amid the rows is a negative example.
+  const bool missing = is_missing(cell) && cell != "-" && !same_name(cell, "none");
+  return missing || same_name(cell, column) ? std::nullopt : std::optional(0.0F);
+}
+
+int DataSchema::find(std::string_view name) const {
+  const auto found =
+      std::ranges::find_if(columns, [&](const Column& column) { return same_name(column.name, name); });
+  return found == columns.end() || name.empty() ? -1 : static_cast<int>(found - columns.begin());
+}
+
+int DataSchema::require(std::string_view name, std::string_view flag) const {
+  if (const int column = find(name); column >= 0) return column;
+  const std::vector<std::string> names = hints().names;
+  fail<InputError>("{}: there is no column {}.{} The columns are: {}{}", flag, quote(name),
+                   suggestion(name, names), listed(names),
+                   has_header || format != Format::csv
+                       ? ""
+                       : " (no header was found; pass --header yes if the first line is one)");
+}
+
+std::string DataSchema::key_field(std::string_view field) const {
+  return lower(is_sparse(format) && sparse_mode == SparseMode::positions ? kAllEntries : field);
+}
+
+LayoutHints DataSchema::hints() const {
+  LayoutHints hints{.width = std::ssize(columns)};
+  if (is_sparse(format)) hints.format = format;
+  for (const Column& column : columns) {
+    if (!column.name.empty()) hints.names.push_back(column.name);
+  }
+  return hints;
+}
+
+Inputs::Inputs(const DataSchema& schema) : slots(schema.columns.size()) {
+  std::vector<std::size_t> order(schema.columns.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, natural_less,
+                    [&](std::size_t c) -> std::string_view { return schema.columns[c].name; });
+  const auto append = [](std::vector<std::string>& names, std::string name) {
+    names.push_back(std::move(name));
+    return static_cast<int>(names.size()) - 1;
+  };
+  for (const std::size_t c : order) {
+    const Column& column = schema.columns[c];
+    const std::string name = lower(column.name);
+    if (column.role == Role::categorical || column.role == Role::whole) slots[c].id = append(fields, name);
+    if (column.role == Role::list) slots[c].list = append(lists, name);
+    if (!column.is_amount()) continue;
+    if (schema.encoding != Encoding::buckets) slots[c].dense = append(dense, name);
+    if (schema.encoding != Encoding::log) slots[c].bucket = append(fields, name + "#bucket");
+  }
+}
+
+std::string describe(const DataSchema& schema) {
+  constexpr std::array kSparseModes = {", as one weighted bag", ", with a field for each position",
+                                       ", with a column for each index", ""};
+  std::string text =
+      fmt::format("  {:<18}{}{}\n", "format", to_string(schema.format),
+                  is_sparse(schema.format) ? kSparseModes.at(static_cast<std::size_t>(schema.sparse_mode))
+                  : schema.has_header      ? ", with a header"
+                                           : ", without a header");
+  for (const TargetSpec& target : schema.targets)
+    text +=
+        fmt::format("  {:<18}{}\n", &target == schema.targets.data() ? "label" : "target", describe(target));
+  constexpr std::array<std::pair<Role, std::string_view>, 6> kTitles = {{{Role::weight, "weight"},
+                                                                         {Role::numeric, "numeric"},
+                                                                         {Role::whole, "numeric and id"},
+                                                                         {Role::categorical, "categorical"},
+                                                                         {Role::list, "list"},
+                                                                         {Role::ignored, "ignored"}}};
+  for (const auto& [role, title] : kTitles) {
+    std::vector<std::string> names;
+    for (const Column& column : schema.columns) {
+      if (column.role == role) names.push_back(column.name.empty() ? "(unnamed)" : column.name);
+    }
+    if (!names.empty()) text += fmt::format("  {:<18}{}\n", title, listed(names));
+  }
+  return text;
+}
+
+}  // namespace shardgrad::detail

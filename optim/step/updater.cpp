@@ -1,0 +1,247 @@
+#include "shardgrad/optim/step/updater.h"
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "shardgrad/autograd/ops/gather.h"
+#include "shardgrad/core/base/exact_sum.h"
+#include "shardgrad/core/kernels/elementwise.h"
+#include "shardgrad/core/base/profile.h"
+#include "shardgrad/core/parallel.h"
+#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/comm/wire.h"
+#include "shardgrad/optim/step/adjust.h"
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr Index kDenseValuesPerTask = 32768;
+
+bool finite(const RowView& view, Index rows) {
+  return with_floating("gradient", view.dtype,
+                       [&]<class T>() { return all_finite(view.row_as<T>(0), rows * view.width); });
+}
+
+// A collective: the sum of the gradients that lookups left on a replicated table, in block order.
+IndexedSlices gather_slices(const Table& table, const std::vector<Updater::BlockGradients>& blocks) {
+  Bytes mine;
+  for (const Updater::BlockGradients& block : blocks) {
+    for (const SourceGradient& gradient : block) {
+      if (gradient.source != &table || !gradient.indices.defined()) continue;
+      append_tensor(mine, gradient.indices);
+      append_tensor(mine, gradient.values.reshaped({gradient.indices.size(), table.width()}));
+    }
+  }
+  const std::vector<Tensor> tensors = read_tensors(table.communicator().all_gather(std::move(mine)));
+  std::vector<IndexedSlices> parts;
+  for (std::size_t i = 0; i < tensors.size(); i += 2) parts.push_back({tensors[i], tensors[i + 1]});
+  return sum_duplicates(parts);
+}
+
+void constrain(const Table& table, const RowView& weights, RowNumbers rows) {
+  Tensor values = Tensor::empty({std::ssize(rows), weights.width}, weights.dtype);
+  gather_rows(weights, rows, values.bytes());
+  table.about.constraint(values);
+  if (values.dtype() != weights.dtype || values.size() != std::ssize(rows) * weights.width) {
+    fail("variable '{}': its constraint changed the shape or type of the rows", table.about.name);
+  }
+  for (Index i = 0; i < std::ssize(rows); ++i)
+    std::memcpy(weights.row(rows[i]), values.bytes() + i * weights.row_bytes(), weights.row_bytes());
+}
+
+}  // namespace
+
+std::vector<Table*> distributed_tables(const VariableStore& store) {
+  std::vector<Table*> tables;
+  for (const auto& table : store.state()->tables) {
+    if (!table->is_replicated()) tables.push_back(table.get());
+  }
+  return tables;
+}
+
+Updater::Updater(VariableStore store, Rule rule, OptimizerOptions options)
+    : store_(std::move(store)), options_(std::move(options)) {
+  options_.groups.push_back({[](const AnyVariable&) { return true; }, std::move(rule), options_.l2});
+  if (!(options_.clip_norm >= 0)) fail("clip_norm must not be negative, but is {}", options_.clip_norm);
+  for (const VariableGroup& group : options_.groups) {
+    if (!(group.rule.rate() >= 0 && std::isfinite(group.rule.rate()) && group.l2 >= 0)) {
+      fail("a rate and an L2 weight must be finite and not negative, but are {} and {}", group.rule.rate(),
+           group.l2);
+    }
+  }
+  store_.communicator().together([&] { prepare(); });
+}
+
+// Before every update, since variables may have been added or restored in between.
+void Updater::prepare() {
+  plans_.clear();
+  for (const auto& table : store_.state()->tables) {
+    if (!table->about.trainable) continue;
+    Plan& plan = plans_.emplace_back(Plan{table.get(), 0, {0}});
+    while (!options_.groups[plan.group].members(AnyVariable(table))) ++plan.group;
+    for (const Slot& slot : options_.groups[plan.group].rule.slots()) {
+      plan.columns.push_back(
+          table->ensure_slot({slot.name, slot.per_row ? 1 : table->width(), slot.initial}));
+    }
+    const Index rows = table->is_replicated() ? static_cast<const FixedTable&>(*table).rows() : 0;
+    while (std::ssize(counting_) < rows) counting_.push_back(counting_.size());
+  }
+}
+
+const Updater::Plan& Updater::plan_of(const Table& table) const {
+  return *std::ranges::find(plans_, &table, &Plan::table);
+}
+
+void Updater::add_dense_work(Table& table, std::byte* gradient) {
+  const Index rows = static_cast<FixedTable&>(table).rows(), width = table.width();
+  const RowView all{gradient, width, width, table.about.dtype};
+  const Index step = kDenseValuesPerTask / std::max<Index>(width, 1) + 1;
+  for (Index first = 0; first < rows; first += step) {
+    const Index count = std::min(step, rows - first);
+    work_.push_back({&table,
+                     0,
+                     RowNumbers(counting_).subspan(first, count),
+                     {all.row(first), width, width, all.dtype},
+                     RowNumbers(counting_).first(count)});
+  }
+}
+
+void Updater::add_sparse_work(Table& table, const IndexedSlices& gradient) {
+  held_.push_back(gradient.values);
+  const Tensor& rows = held_.emplace_back(gradient.indices.cast(DType::int32));
+  const auto count = static_cast<std::size_t>(rows.size());
+  work_.push_back({&table,
+                   0,
+                   {reinterpret_cast<const std::uint32_t*>(rows.bytes()), count},
+                   rows_of(gradient.values),
+                   RowNumbers(counting_).first(count)});
+}
+
+void Updater::sum_replicated(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks) {
+  std::vector<Table*> tables;
+  std::vector<TreeSum::Term> terms;
+  std::vector<Index> uses;  // of each table, whole and through lookups
+  for (const auto& table : store_.state()->tables) {
+    if (!table->is_replicated() || !table->about.trainable) continue;
+    tables.push_back(table.get());
+    terms.push_back({table->about.shape.size(), table->about.dtype, std::vector<Tensor>(blocks.size())});
+    uses.resize(uses.size() + 2);
+    for (std::size_t b = 0; b < blocks.size(); ++b) {
+      for (const SourceGradient& gradient : blocks[b]) {
+        if (gradient.source != table.get()) continue;
+        ++uses[uses.size() - (gradient.indices.defined() ? 1 : 2)];
+        if (!gradient.indices.defined()) terms.back().blocks[b] = gradient.values;
+      }
+    }
+  }
+  const Communicator& communicator = store_.communicator();
+  communicator.sum(uses);
+  for (std::size_t t = 0; t < tables.size(); ++t) {
+    if (uses[2 * t] == 0) terms[t].size = 0;
+  }
+
+  WorkingSet::Messages sends, receives;
+  set.plan_push(sends, receives);
+  tree_.start(communicator, all_blocks, std::move(terms), sends, receives);
+  communicator.exchange(sends, receives);
+  tree_.finish();
+
+  for (std::size_t t = 0; t < tables.size(); ++t) {
+    Table& table = *tables[t];
+    const bool whole = uses[2 * t] > 0;
+    if (whole) add_dense_work(table, tree_.total(t));
+    if (uses[2 * t + 1] == 0) continue;
+    add_sparse_work(table, gather_slices(table, blocks));
+    if (!whole) continue;
+    scatter_add_rows({tree_.total(t), table.width(), table.width(), table.about.dtype}, work_.back().rows,
+                     work_.back().gradients.base);
+    work_.pop_back();
+  }
+}
+
+void Updater::require_finite() const {
+  Index first = std::ssize(plans_);
+  for (const Work& work : work_) {
+    if (!work.finite) first = std::min(first, &plan_of(*work.table) - plans_.data());
+  }
+  first = store_.communicator().min(first);
+  if (first == std::ssize(plans_)) return;
+  fail<NonFiniteError>("the gradient of variable '{}' is not finite in step {}; nothing was updated",
+                       plans_[first].table->about.name, store_.step() + 1);
+}
+
+// Row by row into an exact sum, since which rows lie together depends on ranks and threads.
+double Updater::norm() const {
+  std::vector<ExactSum> sums(work_.size());
+  parallel_for(std::ssize(work_), [&](Index i) {
+    const Work& work = work_[i];
+    if (work.table->is_replicated() && store_.communicator().rank() != 0) return;
+    with_floating("gradient", work.gradients.dtype, [&]<class T>() {
+      for (const std::uint32_t number : work.gradient_rows) {
+        const T* row = work.gradients.row_as<T>(number);
+        sums[i].add(std::accumulate(row, row + work.gradients.width, 0.0,
+                                    [](double sum, double x) { return sum + x * x; }));
+      }
+    });
+  });
+  ExactSum total;
+  for (const ExactSum& sum : sums) total.add(sum);
+  store_.communicator().sum(total.words());
+  return std::sqrt(total.value());
+}
+
+void Updater::update(const Work& work, double scale, double rate_factor) const {
+  if (work.rows.empty()) return;
+  const Plan& plan = plan_of(*work.table);
+  const VariableGroup& group = options_.groups[plan.group];
+  std::vector<RowView> columns;
+  columns.reserve(plan.columns.size());
+  for (const std::size_t column : plan.columns) columns.push_back(work.table->column(work.lane, column));
+  // In slices, so that rows are still in cache for the second and third pass.
+  constexpr std::size_t kSlice = 1024;
+  for (std::size_t first = 0; first < work.rows.size(); first += kSlice) {
+    const std::size_t count = std::min(kSlice, work.rows.size() - first);
+    const RowBatch batch{columns, work.rows.subspan(first, count), work.gradients,
+                         work.gradient_rows.subspan(first, count)};
+    if (scale != 1 || group.l2 != 0) adjust_gradients(batch, scale, group.l2);
+    group.rule.apply({group.rule.rate() * rate_factor, store_.step() + 1}, batch);
+    if (work.table->about.constraint) constrain(*work.table, columns[0], batch.rows);
+  }
+}
+
+double Updater::apply(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks,
+                      bool wants_norm) {
+  const PhaseTimer reducing(Phase::reduce);
+  prepare();
+  work_.clear();
+  held_.clear();
+  for (std::size_t t = 0; t < set.tables().size(); ++t) {
+    Table* table = set.tables()[t];
+    for (int lane = 0; table->about.trainable && lane < table->about.context->lanes; ++lane) {
+      work_.push_back({.table = table, .lane = lane, .gradients = set.gradients(t)});
+    }
+  }
+  sum_replicated(set, blocks, all_blocks);
+  parallel_for(std::ssize(work_), [&](Index i) {
+    Work& work = work_[i];
+    if (work.table->is_replicated()) {
+      work.finite = finite(work.gradients, std::ssize(work.rows));
+    } else {
+      const WorkingSet::Touched touched = set.sum_gradients(set.number_of(*work.table), work.lane);
+      work = {work.table, work.lane, touched.rows, work.gradients, touched.gradient_rows, touched.finite};
+    }
+  });
+  require_finite();
+  const double length = wants_norm || options_.clip_norm > 0 ? norm() : 0;
+  const double scale =
+      options_.clip_norm > 0 && length > options_.clip_norm ? options_.clip_norm / length : 1;
+
+  const PhaseTimer updating(Phase::update);
+  const double rate_factor = options_.schedule ? options_.schedule(store_.step()) : 1;
+  parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale, rate_factor); });
+  ++store_.state()->context->step;
+  return length;
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "shardgrad/autograd/tape.h"
+#include "shardgrad/dist/exchange/tree_sum.h"
+#include "shardgrad/dist/exchange/working_set.h"
+#include "shardgrad/optim/optimizer.h"
+
+namespace shardgrad::detail {
+
+/// The tables whose rows have one owner each, and so go through a working set.
+std::vector<Table*> distributed_tables(const VariableStore& store);
+
+/// The push half of a step: adds the blocks' gradients in their fixed order, agrees that all are finite, and
+/// updates.
+class Updater {
+ public:
+  using BlockGradients = std::vector<SourceGradient>;
+
+  /// Gives the store's variables their slots.
+  Updater(VariableStore store, Rule rule, OptimizerOptions options);
+
+  const VariableStore& store() const { return store_; }
+
+  /// A collective. `set` holds the gradients of distributed tables, and `blocks` those of replicated ones,
+  /// for this rank's share of `all_blocks`. Returns the gradient's norm, if it is wanted or clipped.
+  double apply(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks, bool wants_norm);
+
+ private:
+  // Rows of one table that one thread checks and updates.
+  struct Work {
+    Table* table;
+    int lane;
+    RowNumbers rows;
+    RowView gradients;
+    RowNumbers gradient_rows;
+    bool finite = true;
+  };
+  struct Plan {
+    const Table* table;
+    std::size_t group;
+    std::vector<std::size_t> columns;
+  };
+
+  void prepare();
+  const Plan& plan_of(const Table& table) const;
+  void add_dense_work(Table& table, std::byte* gradient);
+  void add_sparse_work(Table& table, const IndexedSlices& gradient);
+  void sum_replicated(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks);
+  void require_finite() const;
+  double norm() const;
+  void update(const Work& work, double scale, double rate_factor) const;
+
+  VariableStore store_;
+  OptimizerOptions options_;  // its last group takes every variable
+  std::vector<Plan> plans_;
+  TreeSum tree_;
+  std::vector<Work> work_;
+  std::vector<std::uint32_t> counting_;  // 0, 1, 2...
+  std::vector<Tensor> held_;             // what `work_` points into
+};
+
+}  // namespace shardgrad::detail

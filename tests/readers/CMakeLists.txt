@@ -1,1 +1,0 @@
-shardgrad_gtest(readers SOURCES *.cpp RANKS 1 3 LINK shardgrad::io)

@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "shardgrad/autograd/ops/tape_access.h"
-#include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/elementwise.h"
 
 namespace shardgrad {
 namespace {

@@ -1,7 +1,7 @@
 #include "shardgrad/core/indexed_slices.h"
 
-#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/rows/deduplicator.h"
 
 namespace shardgrad {
 namespace {

@@ -1,7 +1,7 @@
 #include "shardgrad/core/error.h"
-#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/exchange/scatter.h"
 #include "shardgrad/dist/exchange/working_set.h"
+#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/variable.h"
 
 namespace shardgrad {

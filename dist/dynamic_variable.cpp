@@ -1,6 +1,6 @@
 #include "shardgrad/core/error.h"
-#include "shardgrad/dist/table/dynamic_table.h"
 #include "shardgrad/dist/exchange/scatter.h"
+#include "shardgrad/dist/table/dynamic_table.h"
 #include "shardgrad/dist/variable.h"
 
 namespace shardgrad {

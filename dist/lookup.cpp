@@ -4,8 +4,8 @@
 #include "shardgrad/autograd/ops/gather.h"
 #include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/dist/comm/block_scope.h"
-#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/exchange/working_set.h"
+#include "shardgrad/dist/table/fixed_table.h"
 
 namespace shardgrad {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 #include <cmath>
 
-#include "shardgrad/core/base/logistic.h"
 #include "shardgrad/core/base/exact_sum.h"
+#include "shardgrad/core/base/logistic.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/exchange/auc.h"
 

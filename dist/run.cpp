@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <thread>
 
-#include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/cores.h"

@@ -1,9 +1,9 @@
 // Making variables: their names, their shards and where those go.
 
 #include "shardgrad/core/error.h"
+#include "shardgrad/dist/store.h"
 #include "shardgrad/dist/table/dynamic_table.h"
 #include "shardgrad/dist/table/fixed_table.h"
-#include "shardgrad/dist/store.h"
 
 namespace shardgrad {
 namespace {

@@ -35,7 +35,7 @@ VariableStore::VariableStore(const Communicator& communicator, const StoreOption
   state()->context = std::make_shared<detail::Context>(
       detail::Context{.communicator = communicator,
                       .random = Random(options.seed),
-                      .lanes = static_cast<int>(communicator.max(thread_count()))});
+                      .stripes = static_cast<int>(communicator.max(thread_count()))});
   state()->default_partitioner = options.partitioner;
 }
 

@@ -3,8 +3,8 @@
 #include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/exchange/scatter.h"
+#include "shardgrad/dist/table/fixed_table.h"
 
 namespace shardgrad {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/kernels/elementwise.h"
-#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/exchange/scatter.h"
+#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/optim/step/updater.h"
 
 namespace shardgrad {

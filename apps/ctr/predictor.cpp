@@ -1,7 +1,7 @@
 #include "shardgrad/apps/ctr/predictor.h"
 
-#include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
+#include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/io/data/order.h"
 
 namespace shardgrad::ctr {

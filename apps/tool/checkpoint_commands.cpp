@@ -1,8 +1,8 @@
 #include "shardgrad/apps/ctr/train/run_folder.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/apps/tool/commands.h"
-#include "shardgrad/io/files/folders.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
+#include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::tool {
 

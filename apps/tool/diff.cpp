@@ -78,7 +78,7 @@ std::vector<std::string> compare(const Checkpoint& a, const SavedVariable* in_a,
   const bool with_slots = !in_a->slots.empty() && !in_b->slots.empty();
   const auto load = [&](const Checkpoint& checkpoint) {
     const VariableStore store(world, {.partitioner = fixed_shards(world.size())});
-    store.state()->context->lanes = 1;
+    store.state()->context->stripes = 1;
     return checkpoint.load(store, in_a->name, with_slots);
   };
   const AnyVariable first = load(a), second = load(b);

@@ -7,8 +7,8 @@
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/data/cell_values.h"
-#include "shardgrad/io/vectors/vector_reader.h"
 #include "shardgrad/io/feature_key.h"
+#include "shardgrad/io/vectors/vector_reader.h"
 
 namespace shardgrad::tool {
 namespace {

@@ -1,8 +1,8 @@
 #include <functional>
 
+#include "shardgrad/autograd/ops.h"
 #include "shardgrad/autograd/ops/divide.h"
 #include "shardgrad/autograd/ops/strided.h"
-#include "shardgrad/autograd/ops.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

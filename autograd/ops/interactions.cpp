@@ -1,7 +1,7 @@
 #include "shardgrad/autograd/ops.h"
+#include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/fm.h"
 #include "shardgrad/core/kernels/gemm.h"
-#include "shardgrad/core/error.h"
 
 namespace shardgrad {
 namespace {

@@ -1,8 +1,8 @@
 #include <numeric>
 
+#include "shardgrad/autograd/ops.h"
 #include "shardgrad/autograd/ops/gather.h"
 #include "shardgrad/autograd/ops/strided.h"
-#include "shardgrad/autograd/ops.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

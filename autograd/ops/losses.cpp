@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "shardgrad/core/base/logistic.h"
 #include "shardgrad/autograd/ops.h"
+#include "shardgrad/core/base/logistic.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

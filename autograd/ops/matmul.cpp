@@ -1,8 +1,8 @@
-#include "shardgrad/autograd/ops/strided.h"
 #include "shardgrad/autograd/ops.h"
+#include "shardgrad/autograd/ops/strided.h"
+#include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/kernels/gemm.h"
-#include "shardgrad/core/error.h"
 
 namespace shardgrad {
 namespace {

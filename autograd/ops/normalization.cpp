@@ -2,8 +2,8 @@
 #include <limits>
 #include <numeric>
 
-#include "shardgrad/autograd/ops/strided.h"
 #include "shardgrad/autograd/ops.h"
+#include "shardgrad/autograd/ops/strided.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <limits>
 
-#include "shardgrad/autograd/ops/strided.h"
 #include "shardgrad/autograd/ops.h"
+#include "shardgrad/autograd/ops/strided.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

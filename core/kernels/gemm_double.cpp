@@ -1,5 +1,5 @@
-#include "shardgrad/core/kernels/gemm.h"
 #include "shardgrad/core/eigen.h"
+#include "shardgrad/core/kernels/gemm.h"
 
 namespace shardgrad::detail {
 

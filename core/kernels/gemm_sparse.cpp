@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "shardgrad/core/kernels/gemm.h"
 #include "shardgrad/core/base/mapped_buffer.h"
+#include "shardgrad/core/kernels/gemm.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardgrad/core/kernels/gemm_sparse.cpp"

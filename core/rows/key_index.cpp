@@ -7,27 +7,27 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr Index kOverflowSlots = 32;
-// Small buckets double, for speed. Large ones grow by a fifth, which keeps them under 24 bytes a key.
+// Small sectors double, for speed. Large ones grow by a fifth, which keeps them under 24 bytes a key.
 constexpr Index kSmallPages = 16;
 
 Index most_keys(Index home_slots) { return home_slots * 13 / 16; }
 
 }  // namespace
 
-void KeyIndex::add_page(Bucket& bucket) {
+void KeyIndex::add_page(Sector& sector) {
   if (free_pages_.empty()) {
     pool_.reserve((pages_made_ + std::size_t{1}) * kPageSlots * sizeof(Entry));
-    bucket.pages.push_back(pages_made_++);
+    sector.pages.push_back(pages_made_++);
     return;
   }
   std::fill_n(pool_.as<Entry>() + Index{free_pages_.back()} * kPageSlots, kPageSlots, Entry{});
-  bucket.pages.push_back(free_pages_.back());
+  sector.pages.push_back(free_pages_.back());
   free_pages_.pop_back();
 }
 
 void KeyIndex::rehash(Index number, Index pages) {
-  Bucket& old = buckets_[number - first_bucket_];
-  Bucket grown{.pages = {}, .home_slots = pages * kPageSlots - kOverflowSlots, .size = old.size};
+  Sector& old = sectors_[number - first_sector_];
+  Sector grown{.pages = {}, .home_slots = pages * kPageSlots - kOverflowSlots, .size = old.size};
   // Room for the worst overflow, so that the pool stays put while it is walked.
   pool_.reserve((pages_made_ + pages + old.pages.size()) * kPageSlots * sizeof(Entry));
   grown.pages.reserve(pages);
@@ -46,9 +46,9 @@ void KeyIndex::rehash(Index number, Index pages) {
   old = std::move(grown);
 }
 
-void KeyIndex::reserve(Index bucket, Index keys) {
-  if (keys <= most_keys(buckets_[bucket - first_bucket_].home_slots)) return;
-  rehash(bucket, (keys * 4 / 3 + kOverflowSlots) / kPageSlots + 1);
+void KeyIndex::reserve(Index sector, Index keys) {
+  if (keys <= most_keys(sectors_[sector - first_sector_].home_slots)) return;
+  rehash(sector, (keys * 4 / 3 + kOverflowSlots) / kPageSlots + 1);
 }
 
 void KeyIndex::find_all(std::span<const std::uint64_t> hashes, std::uint32_t* rows, Entry** entries) const {
@@ -56,8 +56,8 @@ void KeyIndex::find_all(std::span<const std::uint64_t> hashes, std::uint32_t* ro
   constexpr std::size_t kAhead = 24;
   const std::size_t count = hashes.size();
   for (std::size_t i = 0; i < count; ++i) {
-    const Bucket& bucket = buckets_[bucket_of(hashes[i]) - first_bucket_];
-    entries[i] = bucket.pages.empty() ? nothing.data() : &slot(bucket, home(bucket, hashes[i]));
+    const Sector& sector = sectors_[sector_of(hashes[i]) - first_sector_];
+    entries[i] = sector.pages.empty() ? nothing.data() : &slot(sector, home(sector, hashes[i]));
   }
   for (std::size_t i = 0; i < count; ++i) {
     const Entry* ahead = entries[std::min(i + kAhead, count - 1)];
@@ -70,8 +70,8 @@ void KeyIndex::find_all(std::span<const std::uint64_t> hashes, std::uint32_t* ro
     Entry* entry = entries[i];
     if (left > kWindow) entry += count_below(entry, hash);
     if (static_cast<int>(entry->hash < hash) & static_cast<int>(entry->row != 0)) [[unlikely]] {
-      const Bucket& bucket = buckets_[bucket_of(hash) - first_bucket_];
-      entry = &slot(bucket, lower_bound(bucket, hash));
+      const Sector& sector = sectors_[sector_of(hash) - first_sector_];
+      entry = &slot(sector, lower_bound(sector, hash));
     }
     entries[i] = entry;
     rows[i] = entry->row & (0U - static_cast<std::uint32_t>(entry->hash == hash));
@@ -79,30 +79,30 @@ void KeyIndex::find_all(std::span<const std::uint64_t> hashes, std::uint32_t* ro
 }
 
 void KeyIndex::insert(Entry entry) {
-  const Index number = bucket_of(entry.hash);
-  Bucket& bucket = buckets_[number - first_bucket_];
-  if (bucket.size >= most_keys(bucket.home_slots)) {
-    const Index pages = std::ssize(bucket.pages);
+  const Index number = sector_of(entry.hash);
+  Sector& sector = sectors_[number - first_sector_];
+  if (sector.size >= most_keys(sector.home_slots)) {
+    const Index pages = std::ssize(sector.pages);
     rehash(number, pages < kSmallPages ? std::max<Index>(1, 2 * pages) : pages + pages / 5);
   }
-  const Index at = lower_bound(bucket, entry.hash);
+  const Index at = lower_bound(sector, entry.hash);
   Index gap = at;
-  while (slot(bucket, gap).row != 0) ++gap;
-  if (gap + 1 == std::ssize(bucket.pages) * kPageSlots) add_page(bucket);
-  for (; gap > at; --gap) slot(bucket, gap) = slot(bucket, gap - 1);
-  slot(bucket, at) = entry;
-  ++bucket.size;
+  while (slot(sector, gap).row != 0) ++gap;
+  if (gap + 1 == std::ssize(sector.pages) * kPageSlots) add_page(sector);
+  for (; gap > at; --gap) slot(sector, gap) = slot(sector, gap - 1);
+  slot(sector, at) = entry;
+  ++sector.size;
   ++size_;
 }
 
 void KeyIndex::erase(std::uint64_t hash) {
-  Bucket& bucket = buckets_[bucket_of(hash) - first_bucket_];
-  Index at = lower_bound(bucket, hash);
-  for (; slot(bucket, at + 1).row != 0 && home(bucket, slot(bucket, at + 1).hash) <= at; ++at) {
-    slot(bucket, at) = slot(bucket, at + 1);
+  Sector& sector = sectors_[sector_of(hash) - first_sector_];
+  Index at = lower_bound(sector, hash);
+  for (; slot(sector, at + 1).row != 0 && home(sector, slot(sector, at + 1).hash) <= at; ++at) {
+    slot(sector, at) = slot(sector, at + 1);
   }
-  slot(bucket, at) = {};
-  --bucket.size;
+  slot(sector, at) = {};
+  --sector.size;
   --size_;
 }
 

@@ -14,8 +14,8 @@ constexpr Index kPrefetchAhead = 12;
 
 }  // namespace
 
-RowStore::RowStore(Index first_bucket, Index end_bucket, Index row_bytes, std::optional<DiskTier> tier)
-    : index_(first_bucket, end_bucket), row_bytes_(row_bytes), tier_(std::move(tier)) {
+RowStore::RowStore(Index first_sector, Index end_sector, Index row_bytes, std::optional<DiskTier> tier)
+    : index_(first_sector, end_sector), row_bytes_(row_bytes), tier_(std::move(tier)) {
   memory_.reserve(row_bytes_);
   if (tier_) log_ = File::scratch(tier_->folder);
 }

@@ -35,7 +35,7 @@ class RowStore {
     Index records = 0;
   };
 
-  RowStore(Index first_bucket, Index end_bucket, Index row_bytes, std::optional<DiskTier> tier);
+  RowStore(Index first_sector, Index end_sector, Index row_bytes, std::optional<DiskTier> tier);
 
   KeyIndex& index() { return index_; }
   const KeyIndex& index() const { return index_; }

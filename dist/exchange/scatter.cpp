@@ -3,8 +3,8 @@
 #include "shardgrad/autograd/ops/divide.h"
 #include "shardgrad/autograd/ops/gather.h"
 #include "shardgrad/core/rows/deduplicator.h"
-#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/comm/wire.h"
+#include "shardgrad/dist/table/fixed_table.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -30,10 +30,10 @@ T combined(ScatterOp op, T old, T given) {
   return given;
 }
 
-std::vector<std::uint32_t> lanes_of(const Table& table, const Tensor& ids) {
-  std::vector<std::uint32_t> lanes(ids.size());
-  table.route(ids.span<Index>(), lanes.data());
-  return lanes;
+std::vector<std::uint32_t> stripes_of(const Table& table, const Tensor& ids) {
+  std::vector<std::uint32_t> stripes(ids.size());
+  table.route(ids.span<Index>(), stripes.data());
+  return stripes;
 }
 
 void append_entries(Bytes& message, const Entries& entries, RowNumbers chosen) {
@@ -44,8 +44,8 @@ void append_entries(Bytes& message, const Entries& entries, RowNumbers chosen) {
   }
 }
 
-// The entries that fall to one lane.
-struct LaneWork {
+// The entries that fall to one stripe.
+struct StripeWork {
   struct Item {
     const Entries* entries;
     Index number;
@@ -86,8 +86,8 @@ std::vector<Entries> deliver(const Table& table, const Entries& entries) {
   const Communicator& communicator = table.communicator();
   std::vector<std::vector<std::uint32_t>> by_owner(communicator.size());
   std::uint32_t number = 0;
-  for (const std::uint32_t lane : lanes_of(table, entries.ids))
-    by_owner[lane / table.about.context->lanes].push_back(number++);
+  for (const std::uint32_t stripe : stripes_of(table, entries.ids))
+    by_owner[stripe / table.about.context->stripes].push_back(number++);
   std::vector<Bytes> outgoing(communicator.size()), incoming;
   for (int owner = 0; owner < communicator.size(); ++owner) {
     append_entries(outgoing[owner], entries, by_owner[table.is_replicated() ? communicator.rank() : owner]);
@@ -113,25 +113,27 @@ void scatter(Table& variable, ScatterOp op, const std::function<Entries()>& make
   Table* table = storage_of(variable).table;
   const std::vector<Entries> delivered = deliver(*table, mine);
 
-  const int lanes = table->about.context->lanes;
-  std::vector<LaneWork> work(lanes);
+  const int stripes = table->about.context->stripes;
+  std::vector<StripeWork> work(stripes);
   for (const Entries& entries : delivered) {
     Index number = 0;
-    for (const std::uint32_t lane : lanes_of(*table, entries.ids))
-      work[lane % lanes].items.push_back({&entries, number++});
+    for (const std::uint32_t stripe : stripes_of(*table, entries.ids))
+      work[stripe % stripes].items.push_back({&entries, number++});
   }
-  const auto id_of = [](const LaneWork::Item& item) { return item.entries->ids.data<Index>()[item.number]; };
-  std::vector<Request> requests(lanes);
-  const auto ask = [&](Index lane) {
-    work[lane].distinct.reset(std::ssize(work[lane].items));
-    for (const LaneWork::Item& item : work[lane].items) work[lane].distinct.add(id_of(item));
-    requests[lane].ids = work[lane].distinct.keys();
+  const auto id_of = [](const StripeWork::Item& item) {
+    return item.entries->ids.data<Index>()[item.number];
   };
-  const auto apply = [&](Index lane) {
-    const RowView weights = table->column(static_cast<int>(lane), 0);
-    for (const LaneWork::Item& item : work[lane].items) {
+  std::vector<Request> requests(stripes);
+  const auto ask = [&](Index stripe) {
+    work[stripe].distinct.reset(std::ssize(work[stripe].items));
+    for (const StripeWork::Item& item : work[stripe].items) work[stripe].distinct.add(id_of(item));
+    requests[stripe].ids = work[stripe].distinct.keys();
+  };
+  const auto apply = [&](Index stripe) {
+    const RowView weights = table->column(static_cast<int>(stripe), 0);
+    for (const StripeWork::Item& item : work[stripe].items) {
       const RowView given = rows_of(item.entries->values);
-      std::byte* row = weights.row(requests[lane].rows[work[lane].distinct.find(id_of(item))]);
+      std::byte* row = weights.row(requests[stripe].rows[work[stripe].distinct.find(id_of(item))]);
       combine_values(op, given.dtype,
                      row + item.entries->offsets.data<Index>()[item.number] * size_of(given.dtype),
                      given.row(item.number), given.width);

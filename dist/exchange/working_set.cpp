@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/base/profile.h"
+#include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/parallel.h"
 
 namespace shardgrad::detail {
@@ -15,7 +15,7 @@ void WorkingSet::begin(std::vector<Table*> tables, Index blocks) {
   const Context& context = *tables_.front()->about.context;
   ranks_ = context.communicator.size();
   rank_ = context.communicator.rank();
-  lanes_ = context.lanes;
+  stripes_ = context.stripes;
   wanted_.resize(blocks * tables_.size());
   for (Wanted& each : wanted_) {
     each.declared.clear();
@@ -23,7 +23,7 @@ void WorkingSet::begin(std::vector<Table*> tables, Index blocks) {
     each.found.clear();
   }
   buffers_.resize(tables_.size());
-  served_.resize(tables_.size() * lanes_);
+  served_.resize(tables_.size() * stripes_);
   requests_.resize(served_.size());
   outgoing_.resize(ranks_);
 }
@@ -52,18 +52,18 @@ void WorkingSet::route(Index block) {
     w.distinct.assign(distinct.keys().begin(), distinct.keys().end());
     w.places.resize(w.distinct.size());
     tables_[t]->route(w.distinct, w.places.data());
-    w.lane_counts.assign(static_cast<std::size_t>(ranks_) * lanes_, 0);
-    for (const std::uint32_t lane : w.places) ++w.lane_counts[lane];
+    w.stripe_counts.assign(static_cast<std::size_t>(ranks_) * stripes_, 0);
+    for (const std::uint32_t stripe : w.places) ++w.stripe_counts[stripe];
   }
 }
 
 void WorkingSet::lay_out_requests() {
-  const Index header = 1 + std::ssize(tables_) * blocks_ * lanes_;
+  const Index header = 1 + std::ssize(tables_) * blocks_ * stripes_;
   for (Buffers& buffers : buffers_) {
     buffers.asked_starts.assign(1, 0);
     buffers.message_starts.clear();
   }
-  for (Wanted& w : wanted_) w.lane_starts.resize(w.lane_counts.size());
+  for (Wanted& w : wanted_) w.stripe_starts.resize(w.stripe_counts.size());
   for (int owner = 0; owner < ranks_; ++owner) {
     std::vector<Index>& message = outgoing_[owner];
     if (std::ssize(message) < header) message.resize(header);
@@ -75,9 +75,9 @@ void WorkingSet::lay_out_requests() {
       Index position = start;
       for (Index block = 0; block < blocks_; ++block) {
         Wanted& w = wanted(block, t);
-        for (int lane = owner * lanes_; lane < (owner + 1) * lanes_; ++lane) {
-          w.lane_starts[lane] = static_cast<std::uint32_t>(position);
-          position += * counts++ = w.lane_counts[lane];
+        for (int stripe = owner * stripes_; stripe < (owner + 1) * stripes_; ++stripe) {
+          w.stripe_starts[stripe] = static_cast<std::uint32_t>(position);
+          position += * counts++ = w.stripe_counts[stripe];
         }
       }
       buffers_[t].asked_starts.push_back(position);
@@ -94,16 +94,16 @@ void WorkingSet::write_requests(Index block) {
     std::uint32_t position;
     Index occurrence_offset;
   };
-  std::vector<Cursor> cursors(static_cast<std::size_t>(ranks_) * lanes_);
+  std::vector<Cursor> cursors(static_cast<std::size_t>(ranks_) * stripes_);
   for (std::size_t t = 0; t < tables_.size(); ++t) {
     Wanted& w = wanted(block, t);
     const Buffers& buffers = buffers_[t];
-    for (std::size_t lane = 0; lane < cursors.size(); ++lane) {
-      const std::size_t owner = lane / lanes_;
+    for (std::size_t stripe = 0; stripe < cursors.size(); ++stripe) {
+      const std::size_t owner = stripe / stripes_;
       const Index start = buffers.asked_starts[owner];
-      cursors[lane] = {
-          outgoing_[owner].data() + buffers.message_starts[owner] + (w.lane_starts[lane] - start),
-          w.lane_starts[lane], buffers.asked_starts[owner + 1] - start};
+      cursors[stripe] = {
+          outgoing_[owner].data() + buffers.message_starts[owner] + (w.stripe_starts[stripe] - start),
+          w.stripe_starts[stripe], buffers.asked_starts[owner + 1] - start};
     }
     std::vector<std::uint32_t> occurrences;
     if (tables_[t]->counts_occurrences()) {
@@ -125,7 +125,7 @@ void WorkingSet::read_requests() {
   for (Buffers& buffers : buffers_) buffers.served_starts.assign(1, buffers.asked_starts.back());
   for (int peer = 0; peer < ranks_; ++peer) {
     const Index* counts = incoming_[peer].data();
-    const Index segments = *counts++ * lanes_;
+    const Index segments = *counts++ * stripes_;
     const Index* ids = counts + segments * std::ssize(tables_);
     for (std::size_t t = 0; t < tables_.size(); ++t, counts += segments) {
       Index total = 0;
@@ -137,9 +137,9 @@ void WorkingSet::read_requests() {
       if (starts.back() > UINT32_MAX)
         fail("variable '{}': a step is limited to 2^32 rows on a rank", tables_[t]->about.name);
       for (Index i = 0; i < segments; ++i) {
-        served_[t * lanes_ + i % lanes_].segments.push_back({ids, ids + occurrence_offset,
-                                                             static_cast<std::uint32_t>(counts[i]),
-                                                             static_cast<std::uint32_t>(position)});
+        served_[t * stripes_ + i % stripes_].segments.push_back({ids, ids + occurrence_offset,
+                                                                 static_cast<std::uint32_t>(counts[i]),
+                                                                 static_cast<std::uint32_t>(position)});
         ids += counts[i];
         position += counts[i];
       }
@@ -161,7 +161,7 @@ void WorkingSet::deduplicate(Index number) {
   }
   request.ids = served.distinct.keys();
   request.occurrences.clear();
-  if (!tables_[number / lanes_]->counts_occurrences()) return;
+  if (!tables_[number / stripes_]->counts_occurrences()) return;
   request.occurrences.resize(request.ids.size());
   next = served.numbers.data();
   for (const Segment& segment : served.segments) {
@@ -171,8 +171,9 @@ void WorkingSet::deduplicate(Index number) {
 
 void WorkingSet::send_rows(Index number, std::size_t column) {
   Served& served = served_[number];
-  const std::size_t table = number / lanes_;
-  const RowView from = tables_[table]->column(static_cast<int>(number % lanes_), column), to = values(table);
+  const std::size_t table = number / stripes_;
+  const RowView from = tables_[table]->column(static_cast<int>(number % stripes_), column),
+                to = values(table);
   served.rows.resize(served.numbers.size());
   std::ranges::transform(served.numbers, served.rows.begin(),
                          [rows = requests_[number].rows.data()](std::uint32_t n) { return rows[n]; });
@@ -262,9 +263,9 @@ void WorkingSet::zero_gradients(Index block) {
     if (!tables_[t]->about.trainable) continue;
     const Wanted& w = wanted(block, t);
     const RowView view = gradients(t);
-    for (std::size_t lane = 0; lane < w.lane_counts.size(); ++lane) {
-      if (w.lane_counts[lane] > 0)
-        std::memset(view.row(w.lane_starts[lane]), 0, w.lane_counts[lane] * view.row_bytes());
+    for (std::size_t stripe = 0; stripe < w.stripe_counts.size(); ++stripe) {
+      if (w.stripe_counts[stripe] > 0)
+        std::memset(view.row(w.stripe_starts[stripe]), 0, w.stripe_counts[stripe] * view.row_bytes());
     }
   }
 }
@@ -275,9 +276,9 @@ void WorkingSet::plan_push(Messages& sends, Messages& receives) const {
   }
 }
 
-WorkingSet::Touched WorkingSet::sum_gradients(std::size_t table, int lane) {
-  Served& served = served_[table * lanes_ + lane];
-  std::vector<std::uint32_t>& rows = requests_[table * lanes_ + lane].rows;
+WorkingSet::Touched WorkingSet::sum_gradients(std::size_t table, int stripe) {
+  Served& served = served_[table * stripes_ + stripe];
+  std::vector<std::uint32_t>& rows = requests_[table * stripes_ + stripe].rows;
   served.first_positions.resize(rows.size() + 1);
   served.repeat_to.resize(served.numbers.size() + 1);
   served.repeat_from.resize(served.numbers.size() + 1);

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/core/base/mapped_buffer.h"
+#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/dist/table/table.h"
 
 namespace shardgrad::detail {
@@ -13,7 +13,7 @@ namespace shardgrad::detail {
 ///
 /// Each block's distinct ids go straight to their owners, which add the blocks' gradients in block order;
 /// ranks hold consecutive blocks, so that order ignores the rank count. A table's rows lie in one buffer, as
-/// [owner][block][lane] followed by the rows served to other ranks, which makes every message one run of it
+/// [owner][block][stripe] followed by the rows served to other ranks, which makes every message one run of it
 /// and lets a rank serve itself in place.
 ///
 /// Functions that take a block may run for different blocks at once. `pull` is a collective.
@@ -21,7 +21,7 @@ class WorkingSet {
  public:
   using Messages = std::vector<Communicator::Message>;
 
-  /// A lane's distinct rows, and where the sum of each one's gradients is in `gradients()`.
+  /// A stripe's distinct rows, and where the sum of each one's gradients is in `gradients()`.
   struct Touched {
     RowNumbers rows;
     RowNumbers gradient_rows;
@@ -48,10 +48,10 @@ class WorkingSet {
   void zero_gradients(Index block);
 
   /// Adds the messages that take the gradients to their owners. After the exchange, `sum_gradients` for each
-  /// lane.
+  /// stripe.
   void plan_push(Messages& sends, Messages& receives) const;
   /// Leaves out keys that have no row.
-  Touched sum_gradients(std::size_t table, int lane);
+  Touched sum_gradients(std::size_t table, int stripe);
 
  private:
   // What one block wants of one table.
@@ -60,13 +60,13 @@ class WorkingSet {
     std::vector<std::uint32_t>
         numbers;  // of each declared id: its distinct number, and after `pull` its position
     std::vector<Index> distinct;
-    std::vector<std::uint32_t> places;  // of each distinct id: its lane, and after `pull` its position
-    std::vector<std::uint32_t> lane_counts;
-    std::vector<std::uint32_t> lane_starts;
+    std::vector<std::uint32_t> places;  // of each distinct id: its stripe, and after `pull` its position
+    std::vector<std::uint32_t> stripe_counts;
+    std::vector<std::uint32_t> stripe_starts;
     std::optional<Deduplicator> finder;  // for ids that are not a declared tensor
     std::vector<std::vector<std::uint32_t>> found;
   };
-  // Ids of one block for one lane, as their owner received them.
+  // Ids of one block for one stripe, as their owner received them.
   struct Segment {
     const Index* ids;
     const Index* occurrences;
@@ -96,12 +96,12 @@ class WorkingSet {
 
   std::vector<Table*> tables_;
   Index blocks_ = 0;
-  int ranks_ = 1, rank_ = 0, lanes_ = 1;
+  int ranks_ = 1, rank_ = 0, stripes_ = 1;
   std::vector<Wanted> wanted_;    // by block and table
   std::vector<Buffers> buffers_;  // by table
-  std::vector<Served> served_;    // by table and lane
+  std::vector<Served> served_;    // by table and stripe
   std::vector<Request> requests_;
-  // For each rank: the number of blocks, a count for each table, block and lane, and each table's ids and
+  // For each rank: the number of blocks, a count for each table, block and stripe, and each table's ids and
   // occurrences.
   std::vector<std::vector<Index>> outgoing_, incoming_;
 };

@@ -114,41 +114,41 @@ Index erase_rows(RowStore& rows, Doomed doomed) {
 
 }  // namespace
 
-void DynamicTable::start_step(Lane& lane) const {
+void DynamicTable::start_step(Stripe& stripe) const {
   const Index step = about.context->step, ttl = options_.limits.ttl_steps;
-  if (std::exchange(lane.step, step) == step) return;
+  if (std::exchange(stripe.step, step) == step) return;
   if (evicts() && step + 1 >= kInUse) fail("variable '{}': eviction is limited to 2^31 steps", about.name);
-  // All wait for a lane that meets a new huge page, so lanes had better meet theirs in the same step.
-  if (step % kStepsBetweenFaults == 0) lane.rows.touch_ahead();
-  lane.used_this_step.clear();
-  if (lane.sketch) lane.sketch->age();
+  // All wait for a stripe that meets a new huge page, so stripes had better meet theirs in the same step.
+  if (step % kStepsBetweenFaults == 0) stripe.rows.touch_ahead();
+  stripe.used_this_step.clear();
+  if (stripe.sketch) stripe.sketch->age();
   if (ttl > 0 && step % std::max<Index>(1, ttl / 4) == 0) {
-    lane.counts.evicted +=
-        erase_rows(lane.rows, [&](const Entry& entry) { return step + 1 - entry.usage > ttl; });
+    stripe.counts.evicted +=
+        erase_rows(stripe.rows, [&](const Entry& entry) { return step + 1 - entry.usage > ttl; });
   }
 }
 
-void DynamicTable::note_use(Lane& lane, const Request& request, std::size_t position,
+void DynamicTable::note_use(Stripe& stripe, const Request& request, std::size_t position,
                             std::uint32_t& usage) const {
   if (!ranks_by_frequency()) {
-    usage = static_cast<std::uint32_t>(lane.step + 1);
+    usage = static_cast<std::uint32_t>(stripe.step + 1);
     return;
   }
   const Index uses = request.occurrences.empty() ? 1 : request.occurrences[position];
   usage = static_cast<std::uint32_t>(std::min<Index>(usage + uses, kInUse - 1));
-  lane.used_this_step.push_back(lane.hashes[position]);
+  stripe.used_this_step.push_back(stripe.hashes[position]);
 }
 
-void DynamicTable::admit(Lane& lane, Request& request) const {
+void DynamicTable::admit(Stripe& stripe, Request& request) const {
   std::vector<std::uint32_t>& missing = request.to_create;
-  CountSketch& sketch = *lane.sketch;
+  CountSketch& sketch = *stripe.sketch;
   // All are added before any is judged, so that the order of keys does not matter.
   for (std::size_t n = 0; n < missing.size(); ++n) {
-    if (n + kPrefetchAhead < missing.size()) sketch.prefetch(lane.hashes[missing[n + kPrefetchAhead]]);
-    sketch.add(lane.hashes[missing[n]], request.occurrences[missing[n]]);
+    if (n + kPrefetchAhead < missing.size()) sketch.prefetch(stripe.hashes[missing[n + kPrefetchAhead]]);
+    sketch.add(stripe.hashes[missing[n]], request.occurrences[missing[n]]);
   }
   std::erase_if(missing,
-                [&](std::uint32_t i) { return sketch.count(lane.hashes[i]) < options_.limits.min_count; });
+                [&](std::uint32_t i) { return sketch.count(stripe.hashes[i]) < options_.limits.min_count; });
 }
 
 void DynamicTable::make_room(std::span<Request> requests) {
@@ -172,15 +172,15 @@ void DynamicTable::enforce_capacity(bool usage_is_known) {
 
 void DynamicTable::evict(Index needed, bool in_step) {
   const auto mark_rows_in_use = [&](std::uint32_t mark) {
-    for (Lane& lane : lanes_) {
-      for (const std::uint64_t hash : lane.used_this_step) {
-        if (Entry* entry = lane.rows.index().find(hash)) entry->usage = (entry->usage & ~kInUse) | mark;
+    for (Stripe& stripe : stripes_) {
+      for (const std::uint64_t hash : stripe.used_this_step) {
+        if (Entry* entry = stripe.rows.index().find(hash)) entry->usage = (entry->usage & ~kInUse) | mark;
       }
     }
   };
   std::vector<const KeyIndex*> indexes;
-  indexes.reserve(lanes_.size());
-  for (const Lane& lane : lanes_) indexes.push_back(&lane.rows.index());
+  indexes.reserve(stripes_.size());
+  for (const Stripe& stripe : stripes_) indexes.push_back(&stripe.rows.index());
 
   const Index capacity = options_.limits.max_keys;
   mark_rows_in_use(kInUse);
@@ -190,8 +190,8 @@ void DynamicTable::evict(Index needed, bool in_step) {
   if (candidates >= needed) {
     // Freeing more than is needed spreads the cost of the scans over many steps.
     const auto last = threshold.select(in_step ? std::min(candidates, needed + capacity / 8) : needed);
-    parallel_for(std::ssize(lanes_), [&](Index i) {
-      lanes_[i].counts.evicted += erase_rows(lanes_[i].rows, [&](const Entry& entry) {
+    parallel_for(std::ssize(stripes_), [&](Index i) {
+      stripes_[i].counts.evicted += erase_rows(stripes_[i].rows, [&](const Entry& entry) {
         return entry.usage < last.first ||
                (entry.usage == last.first && unscramble(entry.hash) <= last.second);
       });

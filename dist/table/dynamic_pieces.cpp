@@ -9,10 +9,10 @@ namespace shardgrad::detail {
 
 std::vector<Range> DynamicTable::local_ranges() const {
   std::vector<Range> ranges;
-  for (const Lane& lane : lanes_) {
-    const KeyIndex& index = lane.rows.index();
-    for (Index bucket = index.first_bucket(); bucket < index.end_bucket(); ++bucket) {
-      ranges.push_back({bucket, index.bucket_size(bucket)});
+  for (const Stripe& stripe : stripes_) {
+    const KeyIndex& index = stripe.rows.index();
+    for (Index sector = index.first_sector(); sector < index.end_sector(); ++sector) {
+      ranges.push_back({sector, index.sector_size(sector)});
     }
   }
   return ranges;
@@ -22,9 +22,9 @@ void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns,
                                   const std::function<void(const Piece&)>& visit) const {
   std::vector<KeyIndex::Entry> entries;
   std::vector<std::uint32_t> rows;
-  const auto flush = [&](int lane) {
+  const auto flush = [&](int stripe) {
     if (entries.empty()) return;
-    const RowStore& store = lanes_[lane].rows;
+    const RowStore& store = stripes_[stripe].rows;
     const Index count = std::ssize(entries);
     Piece piece{.ids = Tensor::empty({count}, DType::int64), .usage = Tensor::empty({count}, DType::int32)};
     std::ranges::transform(entries, piece.ids.data<Index>(), unscramble, &KeyIndex::Entry::hash);
@@ -35,12 +35,12 @@ void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns,
     std::ranges::transform(entries, rows.begin(), &KeyIndex::Entry::row);
     Tensor staged;
     if (store.has_disk_tier()) {
-      staged = Tensor::empty({count, column(lane, 0).stride}, about.dtype);
+      staged = Tensor::empty({count, column(stripe, 0).stride}, about.dtype);
       for (Index i = 0; i < count; ++i)
         store.read(std::exchange(rows[i], i), staged.bytes() + i * row_bytes());
     }
     for (std::size_t c = 0; c < columns; ++c) {
-      RowView view = column(lane, c);
+      RowView view = column(stripe, c);
       if (staged.defined()) view.base = staged.bytes() + column_offset(c) * size_of(about.dtype);
       gather_rows(view, rows,
                   piece.columns.emplace_back(Tensor::empty({count, view.width}, about.dtype)).bytes());
@@ -48,12 +48,12 @@ void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns,
     entries.clear();
     visit(piece);
   };
-  for (int lane = 0; lane < std::ssize(lanes_); ++lane) {
-    lanes_[lane].rows.index().for_each([&](const KeyIndex::Entry& entry) {
+  for (int stripe = 0; stripe < std::ssize(stripes_); ++stripe) {
+    stripes_[stripe].rows.index().for_each([&](const KeyIndex::Entry& entry) {
       entries.push_back(entry);
-      if (std::ssize(entries) == piece_rows) flush(lane);
+      if (std::ssize(entries) == piece_rows) flush(stripe);
     });
-    flush(lane);
+    flush(stripe);
   }
 }
 
@@ -64,16 +64,16 @@ void DynamicTable::load(const Piece& piece) {
   const auto fresh_usage = static_cast<std::uint32_t>(ranks_by_frequency() ? 1 : about.context->step);
   const Index bytes = row_bytes(), element = size_of(about.dtype);
 
-  std::vector<Index> arriving(lanes_.size());
-  for (const Index key : keys) ++arriving[local_lane(bucket_of(scramble(key)))];
+  std::vector<Index> arriving(stripes_.size());
+  for (const Index key : keys) ++arriving[local_stripe(sector_of(scramble(key)))];
   as_growth([&] {
-    for (std::size_t i = 0; i < lanes_.size(); ++i) {
-      lanes_[i].rows.start_round();
-      lanes_[i].rows.make_space(arriving[i]);
+    for (std::size_t i = 0; i < stripes_.size(); ++i) {
+      stripes_[i].rows.start_round();
+      stripes_[i].rows.make_space(arriving[i]);
     }
     for (Index i = 0; i < std::ssize(keys); ++i) {
       const std::uint64_t hash = scramble(keys[i]);
-      RowStore& store = lanes_[local_lane(bucket_of(hash))].rows;
+      RowStore& store = stripes_[local_stripe(sector_of(hash))].rows;
       const std::uint32_t number =
           store.insert(hash, saved_usage == nullptr ? fresh_usage : saved_usage[i] + usage_offset());
       std::byte* to = store.row(number);

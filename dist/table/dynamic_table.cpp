@@ -37,31 +37,31 @@ DynamicTable::DynamicTable(Description description, DynamicOptions options)
     : Table(std::move(description)),
       options_(std::move(options)),
       random_(about.context->random.fork(about.name)),
-      first_lane_(Index{options_.owner.value_or(0)} * about.context->lanes),
-      lane_count_(Index{options_.owner ? 1 : communicator().size()} * about.context->lanes) {
+      first_stripe_(Index{options_.owner.value_or(0)} * about.context->stripes),
+      stripe_count_(Index{options_.owner ? 1 : communicator().size()} * about.context->stripes) {
   check(*this, options_);
   clear();
-  for (const Range& bucket : local_ranges()) reserve(bucket.first, options_.initial_capacity / kBuckets);
+  for (const Range& sector : local_ranges()) reserve(sector.first, options_.initial_capacity / kSectors);
 }
 
 void DynamicTable::clear() {
-  const int lanes = about.context->lanes;
-  const auto first_bucket = [&](Index lane) {
+  const int stripes = about.context->stripes;
+  const auto first_sector = [&](Index stripe) {
     const Index among_owners =
-        std::clamp<Index>(Index{communicator().rank()} * lanes + lane - first_lane_, 0, lane_count_);
-    return (among_owners * kBuckets + lane_count_ - 1) / lane_count_;
+        std::clamp<Index>(Index{communicator().rank()} * stripes + stripe - first_stripe_, 0, stripe_count_);
+    return (among_owners * kSectors + stripe_count_ - 1) / stripe_count_;
   };
   std::optional<RowStore::DiskTier> tier;
   if (const StorageOptions& storage = options_.storage; storage.kind == "hybrid") {
-    tier = {storage.memory_bytes / lanes,
+    tier = {storage.memory_bytes / stripes,
             storage.folder.empty() ? scratch_folder().string() : storage.folder};
   }
-  lanes_.clear();
-  for (int i = 0; i < lanes; ++i) {
-    Lane& lane =
-        lanes_.emplace_back(Lane{.rows = RowStore(first_bucket(i), first_bucket(i + 1), row_bytes(), tier)});
-    if (has_admission()) lane.sketch.emplace(first_bucket(i), first_bucket(i + 1));
-    std::memcpy(lane.rows.row(0), fresh_row().bytes(), row_bytes());
+  stripes_.clear();
+  for (int i = 0; i < stripes; ++i) {
+    Stripe& stripe = stripes_.emplace_back(
+        Stripe{.rows = RowStore(first_sector(i), first_sector(i + 1), row_bytes(), tier)});
+    if (has_admission()) stripe.sketch.emplace(first_sector(i), first_sector(i + 1));
+    std::memcpy(stripe.rows.row(0), fresh_row().bytes(), row_bytes());
   }
 }
 
@@ -94,8 +94,8 @@ Index DynamicTable::column_offset(std::size_t column) const {
   return offset;
 }
 
-RowView DynamicTable::column(int lane, std::size_t column) const {
-  return {lanes_[lane].rows.row(0) + column_offset(column) * size_of(about.dtype),
+RowView DynamicTable::column(int stripe, std::size_t column) const {
+  return {stripes_[stripe].rows.row(0) + column_offset(column) * size_of(about.dtype),
           column_offset(slots_.size() + 1), column_width(column), about.dtype};
 }
 
@@ -104,9 +104,9 @@ void DynamicTable::add_column() {
   const std::span<const std::byte> bytes(tail.bytes(), tail.byte_size());
   std::vector<RowStore::NewLog> logs;
   as_growth([&] {
-    for (Lane& lane : lanes_) logs.push_back(lane.rows.prepare_to_widen(bytes));
+    for (Stripe& stripe : stripes_) logs.push_back(stripe.rows.prepare_to_widen(bytes));
   });
-  for (std::size_t i = 0; i < lanes_.size(); ++i) lanes_[i].rows.widen(bytes, std::move(logs[i]));
+  for (std::size_t i = 0; i < stripes_.size(); ++i) stripes_[i].rows.widen(bytes, std::move(logs[i]));
 }
 
 Tensor DynamicTable::checked_ids(const Tensor& ids) const {
@@ -118,25 +118,25 @@ Tensor DynamicTable::checked_ids(const Tensor& ids) const {
   return ids.cast(DType::int64);
 }
 
-void DynamicTable::route(std::span<const Index> ids, std::uint32_t* lanes) const {
+void DynamicTable::route(std::span<const Index> ids, std::uint32_t* stripes) const {
   for (const Index key : ids)
-    *lanes++ = static_cast<std::uint32_t>(lane_over_ranks(bucket_of(scramble(key))));
+    *stripes++ = static_cast<std::uint32_t>(stripe_over_ranks(sector_of(scramble(key))));
 }
 
-void DynamicTable::find(int lane_number, Request& request, Access access) {
-  Lane& lane = lanes_[lane_number];
+void DynamicTable::find(int stripe_number, Request& request, Access access) {
+  Stripe& stripe = stripes_[stripe_number];
   if (!options_.grows && access != Access::write) access = Access::read;
-  if (access != Access::read) start_step(lane);
-  lane.counts_as_use = evicts() && (access == Access::train || access == Access::write);
+  if (access != Access::read) start_step(stripe);
+  stripe.counts_as_use = evicts() && (access == Access::train || access == Access::write);
 
   const std::size_t count = request.ids.size();
-  const KeyIndex& index = lane.rows.index();
-  const bool tiered = lane.rows.has_disk_tier();
-  lane.hashes.resize(count);
-  std::ranges::transform(request.ids, lane.hashes.begin(), scramble);
+  const KeyIndex& index = stripe.rows.index();
+  const bool tiered = stripe.rows.has_disk_tier();
+  stripe.hashes.resize(count);
+  std::ranges::transform(request.ids, stripe.hashes.begin(), scramble);
   request.rows.resize(count);
-  lane.entries.resize(count);
-  index.find_all(lane.hashes, request.rows.data(), lane.entries.data());
+  stripe.entries.resize(count);
+  index.find_all(stripe.hashes, request.rows.data(), stripe.entries.data());
   request.to_create.resize(count);
   std::size_t missing = 0;
   for (std::uint32_t i = 0; i < count; ++i) {
@@ -144,37 +144,37 @@ void DynamicTable::find(int lane_number, Request& request, Access access) {
     missing += request.rows[i] == 0 ? 1 : 0;
   }
   request.to_create.resize(missing);
-  for (std::size_t i = 0; lane.counts_as_use && i < count; ++i) {
-    if (request.rows[i] != 0) note_use(lane, request, i, lane.entries[i]->usage);
+  for (std::size_t i = 0; stripe.counts_as_use && i < count; ++i) {
+    if (request.rows[i] != 0) note_use(stripe, request, i, stripe.entries[i]->usage);
   }
-  lane.on_disk.clear();
+  stripe.on_disk.clear();
   if (tiered) {
-    lane.rows.start_round();
+    stripe.rows.start_round();
     for (std::size_t i = 0; i < count; ++i) {
       if ((request.rows[i] & RowStore::kOnDisk) != 0) {
-        lane.on_disk.push_back(i);
+        stripe.on_disk.push_back(i);
       } else if (request.rows[i] != 0) {
-        lane.rows.pin(request.rows[i]);
-        ++lane.counts.memory_hits;
+        stripe.rows.pin(request.rows[i]);
+        ++stripe.counts.memory_hits;
       }
     }
   }
   const bool limited = has_admission() || evicts();
   if (access == Access::read || (access == Access::gradient && limited)) request.to_create.clear();
-  if (access == Access::train && has_admission()) admit(lane, request);
+  if (access == Access::train && has_admission()) admit(stripe, request);
 }
 
-void DynamicTable::create(int lane_number, Request& request) {
-  Lane& lane = lanes_[lane_number];
+void DynamicTable::create(int stripe_number, Request& request) {
+  Stripe& stripe = stripes_[stripe_number];
   as_growth([&] {
-    lane.rows.make_space(std::ssize(lane.on_disk) + std::ssize(request.to_create));
-    for (const std::uint32_t i : lane.on_disk) request.rows[i] = lane.rows.fetch(lane.hashes[i]);
+    stripe.rows.make_space(std::ssize(stripe.on_disk) + std::ssize(request.to_create));
+    for (const std::uint32_t i : stripe.on_disk) request.rows[i] = stripe.rows.fetch(stripe.hashes[i]);
   });
-  lane.counts.disk_reads += std::ssize(lane.on_disk);
-  if (!request.to_create.empty()) fill_new_rows(lane, request);
+  stripe.counts.disk_reads += std::ssize(stripe.on_disk);
+  if (!request.to_create.empty()) fill_new_rows(stripe, request);
 }
 
-void DynamicTable::fill_new_rows(Lane& lane, Request& request) const {
+void DynamicTable::fill_new_rows(Stripe& stripe, Request& request) const {
   const std::size_t count = request.to_create.size();
   std::vector<Index> keys(count);
   std::ranges::transform(request.to_create, keys.begin(), [&](std::uint32_t i) { return request.ids[i]; });
@@ -188,17 +188,17 @@ void DynamicTable::fill_new_rows(Lane& lane, Request& request) const {
   as_growth([&] {
     for (std::size_t n = 0; n < count; ++n) {
       if (n + kPrefetchAhead < count)
-        lane.rows.index().prefetch(lane.hashes[request.to_create[n + kPrefetchAhead]]);
+        stripe.rows.index().prefetch(stripe.hashes[request.to_create[n + kPrefetchAhead]]);
       const std::uint32_t i = request.to_create[n];
       std::uint32_t usage = 0;
-      if (evicts()) note_use(lane, request, i, usage);
-      request.rows[i] = lane.rows.insert(lane.hashes[i], usage);
-      std::byte* row = lane.rows.row(request.rows[i]);
+      if (evicts()) note_use(stripe, request, i, usage);
+      request.rows[i] = stripe.rows.insert(stripe.hashes[i], usage);
+      std::byte* row = stripe.rows.row(request.rows[i]);
       std::memcpy(row, values.bytes() + n * weight_bytes, weight_bytes);
-      std::memcpy(row + weight_bytes, lane.rows.row(0) + weight_bytes, slot_bytes);
+      std::memcpy(row + weight_bytes, stripe.rows.row(0) + weight_bytes, slot_bytes);
     }
   });
-  lane.counts.admitted += std::ssize(keys);
+  stripe.counts.admitted += std::ssize(keys);
 }
 
 void DynamicTable::as_growth(const std::function<void()>& work) const {
@@ -220,13 +220,13 @@ void DynamicTable::cannot_grow(std::string_view cause) const {
 
 bool DynamicTable::contains(Index key) const {
   const std::uint64_t hash = scramble(key);
-  return lanes_[local_lane(bucket_of(hash))].rows.index().find(hash) != nullptr;
+  return stripes_[local_stripe(sector_of(hash))].rows.index().find(hash) != nullptr;
 }
 
 void DynamicTable::erase(std::span<const Index> keys) {
   for (const Index key : keys) {
     const std::uint64_t hash = scramble(key);
-    RowStore& rows = lanes_[local_lane(bucket_of(hash))].rows;
+    RowStore& rows = stripes_[local_stripe(sector_of(hash))].rows;
     if (const KeyIndex::Entry* entry = rows.index().find(hash)) {
       rows.release(*entry);
       rows.index().erase(hash);
@@ -234,27 +234,27 @@ void DynamicTable::erase(std::span<const Index> keys) {
   }
 }
 
-void DynamicTable::reserve(Index bucket, Index keys) {
-  lanes_[local_lane(bucket)].rows.index().reserve(bucket, keys);
+void DynamicTable::reserve(Index sector, Index keys) {
+  stripes_[local_stripe(sector)].rows.index().reserve(sector, keys);
 }
 
-std::span<std::byte> DynamicTable::sketch_of(Index bucket) const {
-  return lanes_[local_lane(bucket)].sketch->bytes(bucket);
+std::span<std::byte> DynamicTable::sketch_of(Index sector) const {
+  return stripes_[local_stripe(sector)].sketch->bytes(sector);
 }
 
 Index DynamicTable::local_size() const {
   Index size = 0;
-  for (const Lane& lane : lanes_) size += lane.rows.index().size();
+  for (const Stripe& stripe : stripes_) size += stripe.rows.index().size();
   return size;
 }
 
 TableCounts DynamicTable::local_counts() const {
   TableCounts total;
-  for (const Lane& lane : lanes_) {
-    total.admitted += lane.counts.admitted;
-    total.evicted += lane.counts.evicted;
-    total.memory_hits += lane.counts.memory_hits;
-    total.disk_reads += lane.counts.disk_reads;
+  for (const Stripe& stripe : stripes_) {
+    total.admitted += stripe.counts.admitted;
+    total.evicted += stripe.counts.evicted;
+    total.memory_hits += stripe.counts.memory_hits;
+    total.disk_reads += stripe.counts.disk_reads;
   }
   return total;
 }

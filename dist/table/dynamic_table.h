@@ -16,7 +16,7 @@ struct TableCounts {
   Index disk_reads = 0;
 };
 
-/// A dynamic variable. Each lane owns a range of buckets, and keeps a row's weights and slots together.
+/// A dynamic variable. Each stripe owns a range of sectors, and keeps a row's weights and slots together.
 class DynamicTable final : public Table {
  public:
   DynamicTable(Description description, DynamicOptions options);
@@ -35,22 +35,22 @@ class DynamicTable final : public Table {
 
   Index local_size() const;
   TableCounts local_counts() const;
-  /// This rank must own the keys and buckets that these are given.
+  /// This rank must own the keys and sectors that these are given.
   bool contains(Index key) const;
   void erase(std::span<const Index> keys);
-  void reserve(Index bucket, Index keys);
-  std::span<std::byte> sketch_of(Index bucket) const;
+  void reserve(Index sector, Index keys);
+  std::span<std::byte> sketch_of(Index sector) const;
   /// Forgets rows and counts, and keeps the slots.
   void clear();
   /// A collective that evicts down to `max_keys`, for rows that came in through `load`.
   void enforce_capacity(bool usage_is_known);
 
-  RowView column(int lane, std::size_t column) const override;
+  RowView column(int stripe, std::size_t column) const override;
   Tensor checked_ids(const Tensor& ids) const override;
-  void route(std::span<const Index> ids, std::uint32_t* lanes) const override;
-  void find(int lane, Request& request, Access access) override;
+  void route(std::span<const Index> ids, std::uint32_t* stripes) const override;
+  void find(int stripe, Request& request, Access access) override;
   void make_room(std::span<Request> requests) override;
-  void create(int lane, Request& request) override;
+  void create(int stripe, Request& request) override;
   bool counts_occurrences() const override { return has_admission() || ranks_by_frequency(); }
   bool is_bounded() const override { return options_.limits.max_keys > 0; }
   std::vector<Range> local_ranges() const override;
@@ -62,7 +62,7 @@ class DynamicTable final : public Table {
  private:
   static constexpr std::size_t kPrefetchAhead = 16;
 
-  struct alignas(64) Lane {
+  struct alignas(64) Stripe {
     RowStore rows;
     std::optional<CountSketch> sketch;
     TableCounts counts;
@@ -77,15 +77,17 @@ class DynamicTable final : public Table {
   void add_column() override;
   // What `Entry::usage` holds beyond the usage of a `Piece`.
   std::int32_t usage_offset() const { return ranks_by_frequency() ? 0 : 1; }
-  Index lane_over_ranks(Index bucket) const { return first_lane_ + (bucket * lane_count_ >> kBucketBits); }
-  std::size_t local_lane(Index bucket) const { return lane_over_ranks(bucket) % about.context->lanes; }
+  Index stripe_over_ranks(Index sector) const {
+    return first_stripe_ + (sector * stripe_count_ >> kSectorBits);
+  }
+  std::size_t local_stripe(Index sector) const { return stripe_over_ranks(sector) % about.context->stripes; }
   Index column_offset(std::size_t column) const;
   Index row_bytes() const { return column_offset(slots_.size() + 1) * size_of(about.dtype); }
   Tensor fresh_row() const;
-  void start_step(Lane& lane) const;
-  void note_use(Lane& lane, const Request& request, std::size_t position, std::uint32_t& usage) const;
-  void admit(Lane& lane, Request& request) const;
-  void fill_new_rows(Lane& lane, Request& request) const;
+  void start_step(Stripe& stripe) const;
+  void note_use(Stripe& stripe, const Request& request, std::size_t position, std::uint32_t& usage) const;
+  void admit(Stripe& stripe, Request& request) const;
+  void fill_new_rows(Stripe& stripe, Request& request) const;
   void evict(Index needed, bool in_step);
   /// Reports a lack of memory or disk in `work` through `cannot_grow`.
   void as_growth(const std::function<void()>& work) const;
@@ -93,9 +95,9 @@ class DynamicTable final : public Table {
 
   DynamicOptions options_;
   Random random_;
-  Index first_lane_;
-  Index lane_count_;
-  std::vector<Lane> lanes_;
+  Index first_stripe_;
+  Index stripe_count_;
+  std::vector<Stripe> stripes_;
 };
 
 }  // namespace shardgrad::detail

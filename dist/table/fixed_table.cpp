@@ -46,7 +46,7 @@ void FixedTable::initialize(const Initializer& initializer) {
   }
 }
 
-RowView FixedTable::column(int /*lane*/, std::size_t column) const { return rows_of(columns_[column]); }
+RowView FixedTable::column(int /*stripe*/, std::size_t column) const { return rows_of(columns_[column]); }
 
 Tensor FixedTable::checked_ids(const Tensor& ids) const {
   if (!ids.defined()) return Tensor::empty({0}, DType::int64);
@@ -71,16 +71,16 @@ Index FixedTable::local_row(Index row) const {
   return shard.local_offset + row - shard.offset;
 }
 
-void FixedTable::route(std::span<const Index> ids, std::uint32_t* lanes) const {
+void FixedTable::route(std::span<const Index> ids, std::uint32_t* stripes) const {
   check_range(ids);
-  const int per_rank = about.context->lanes;
+  const int per_rank = about.context->stripes;
   for (const Index id : ids) {
     const int owner = is_replicated() ? communicator().rank() : shard_of(id).owner;
-    *lanes++ = owner * per_rank + static_cast<int>(scale_to(scramble(id), per_rank));
+    *stripes++ = owner * per_rank + static_cast<int>(scale_to(scramble(id), per_rank));
   }
 }
 
-void FixedTable::find(int /*lane*/, Request& request, Access /*access*/) {
+void FixedTable::find(int /*stripe*/, Request& request, Access /*access*/) {
   request.rows.resize(request.ids.size());
   std::ranges::transform(request.ids, request.rows.begin(),
                          [&](Index id) { return static_cast<std::uint32_t>(local_row(id)); });

@@ -42,11 +42,11 @@ class FixedTable final : public Table {
   const Tensor& weights() const { return columns_.front(); }
 
   bool is_replicated() const override { return shards_.front().owner == kEveryRank; }
-  RowView column(int lane, std::size_t column) const override;
+  RowView column(int stripe, std::size_t column) const override;
   Tensor checked_ids(const Tensor& ids) const override;
   void check_range(std::span<const Index> ids) const;
-  void route(std::span<const Index> ids, std::uint32_t* lanes) const override;
-  void find(int lane, Request& request, Access access) override;
+  void route(std::span<const Index> ids, std::uint32_t* stripes) const override;
+  void find(int stripe, Request& request, Access access) override;
   std::vector<Range> local_ranges() const override;
   void for_each_piece(Index piece_rows, std::size_t columns,
                       const std::function<void(const Piece&)>& visit) const override;

@@ -35,31 +35,31 @@ void locate_rows(std::span<Table* const> tables, std::span<Request> requests, Ac
                  const std::function<void(Index)>& before, const std::function<void(Index)>& after) {
   if (tables.empty()) return;
   const Context& context = *tables.front()->about.context;
-  const auto on_lanes = [&](const std::function<void(Table&, int, Index)>& work) {
+  const auto on_stripes = [&](const std::function<void(Table&, int, Index)>& work) {
     context.communicator.together([&] {
       parallel_for(std::ssize(requests), [&](Index i) {
-        work(*tables[i / context.lanes], static_cast<int>(i % context.lanes), i);
+        work(*tables[i / context.stripes], static_cast<int>(i % context.stripes), i);
       });
     });
   };
-  const auto find = [&](Table& table, int lane, Index i) {
+  const auto find = [&](Table& table, int stripe, Index i) {
     before(i);
-    table.find(lane, requests[i], access);
+    table.find(stripe, requests[i], access);
   };
-  const auto finish = [&](Table& table, int lane, Index i) {
-    table.create(lane, requests[i]);
+  const auto finish = [&](Table& table, int stripe, Index i) {
+    table.create(stripe, requests[i]);
     after(i);
   };
   if (access == Access::read || std::ranges::none_of(tables, &Table::is_bounded)) {
-    return on_lanes([&](Table& table, int lane, Index i) {
-      find(table, lane, i);
-      finish(table, lane, i);
+    return on_stripes([&](Table& table, int stripe, Index i) {
+      find(table, stripe, i);
+      finish(table, stripe, i);
     });
   }
-  on_lanes(find);
+  on_stripes(find);
   for (std::size_t t = 0; t < tables.size(); ++t)
-    tables[t]->make_room(requests.subspan(t * context.lanes, context.lanes));
-  on_lanes(finish);
+    tables[t]->make_room(requests.subspan(t * context.stripes, context.stripes));
+  on_stripes(finish);
 }
 
 }  // namespace shardgrad::detail

@@ -17,8 +17,8 @@ class WorkingSet;
 struct Context {
   Communicator communicator;
   Random random;
-  /// Each rank's rows are divided into this many lanes, on which its threads work without locks.
-  int lanes = 1;
+  /// Each rank's rows are divided into this many stripes, on which its threads work without locks.
+  int stripes = 1;
   Index step = 0;
   Mode mode = Mode::training;
   /// Buffers that lookups outside a block reuse.
@@ -39,7 +39,7 @@ enum class Access : std::uint8_t {
   write,     ///< creates rows
 };
 
-/// The distinct ids that a lane is asked for, and where their rows are.
+/// The distinct ids that a stripe is asked for, and where their rows are.
 struct Request {
   std::span<const Index> ids;
   std::vector<std::uint32_t> occurrences;  ///< of each id in the step, if the table counts them
@@ -55,13 +55,13 @@ struct Piece {
   Tensor usage;  ///< int32, of a table that evicts
 };
 
-/// A run of a rank's rows: `count` rows from row `first` of a fixed table, or those of bucket `first`.
+/// A run of a rank's rows: `count` rows from row `first` of a fixed table, or those of sector `first`.
 struct Range {
   Index first;
   Index count;
 };
 
-/// The state behind a variable's handles: rows with their slots, spread over lanes and ranks.
+/// The state behind a variable's handles: rows with their slots, spread over stripes and ranks.
 class Table {
  public:
   struct Description {
@@ -92,18 +92,18 @@ class Table {
   /// The column of a slot, which is added, for every row, if new.
   std::size_t ensure_slot(const SlotColumn& slot);
   /// Valid until rows or slots are added.
-  virtual RowView column(int lane, std::size_t column) const = 0;
+  virtual RowView column(int stripe, std::size_t column) const = 0;
 
   /// As int64. Throws if the type is wrong; an undefined tensor stands for no ids.
   virtual Tensor checked_ids(const Tensor& ids) const = 0;
-  /// The lane of each id, counted over all ranks. Throws for an id outside a fixed table.
-  virtual void route(std::span<const Index> ids, std::uint32_t* lanes) const = 0;
+  /// The stripe of each id, counted over all ranks. Throws for an id outside a fixed table.
+  virtual void route(std::span<const Index> ids, std::uint32_t* stripes) const = 0;
 
-  // Locating rows: `find` on each lane, then `make_room` as a collective, then `create` on each lane.
+  // Locating rows: `find` on each stripe, then `make_room` as a collective, then `create` on each stripe.
   // In a dynamic table, row 0 is the default row and stands for a missing key.
-  virtual void find(int lane, Request& request, Access access) = 0;
+  virtual void find(int stripe, Request& request, Access access) = 0;
   virtual void make_room(std::span<Request> /*requests*/) {}
-  virtual void create(int /*lane*/, Request& /*request*/) {}
+  virtual void create(int /*stripe*/, Request& /*request*/) {}
   virtual bool counts_occurrences() const { return false; }
   virtual bool is_bounded() const { return false; }
 
@@ -135,8 +135,8 @@ struct Store {
   std::function<bool(Table&)> value_source;
 };
 
-/// Runs the three steps of locating rows for requests by table and lane, as a collective. `before` and
-/// `after` run on each lane's thread, to fill in its request and to use it while it is in cache.
+/// Runs the three steps of locating rows for requests by table and stripe, as a collective. `before` and
+/// `after` run on each stripe's thread, to fill in its request and to use it while it is in cache.
 void locate_rows(std::span<Table* const> tables, std::span<Request> requests, Access access,
                  const std::function<void(Index)>& before, const std::function<void(Index)>& after);
 

@@ -1,5 +1,5 @@
-#include "shardgrad/io/files/json.h"
 #include "shardgrad/io/checkpoint/manifest.h"
+#include "shardgrad/io/files/json.h"
 
 namespace shardgrad::detail {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "shardgrad/dist/table/dynamic_table.h"
 #include "shardgrad/io/checkpoint.h"
-#include "shardgrad/io/files/folders.h"
 #include "shardgrad/io/checkpoint/part_file.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
+#include "shardgrad/io/files/folders.h"
 
 namespace shardgrad {
 namespace {
@@ -99,7 +99,7 @@ std::string write_part(const fs::path& path, const std::string& identity, std::v
     datasets.push_back({entry.path("state/starts"), {std::ssize(ranges), 2}, DType::int64});
     if (entry.sketch)
       datasets.push_back(
-          {entry.path("state/sketch"), {std::ssize(ranges), CountSketch::kBucketBytes / 4}, DType::int32});
+          {entry.path("state/sketch"), {std::ssize(ranges), CountSketch::kSectorBytes / 4}, DType::int32});
   }
   PartWriter writer(path, identity, datasets);
   for (const Chosen& chosen : variables) write_variable(writer, chosen);

@@ -4,8 +4,8 @@
 
 #include "shardgrad/dist/table/dynamic_table.h"
 #include "shardgrad/dist/table/fixed_table.h"
-#include "shardgrad/io/files/folders.h"
 #include "shardgrad/io/checkpoint/part_file.h"
+#include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -53,13 +53,13 @@ class RowLoader {
     const std::vector<Range> wanted = table.local_ranges();
     Index start = 0, first_row = -1, rows = 0;
     for (Index i = 0; i < std::ssize(stored); start += stored[i++].count) {
-      const auto [bucket, count] = stored[i];
-      if (wanted.empty() || bucket < wanted.front().first || bucket > wanted.back().first) continue;
+      const auto [sector, count] = stored[i];
+      if (wanted.empty() || sector < wanted.front().first || sector > wanted.back().first) continue;
       if (first_row < 0) first_row = start;
       rows += count;
-      table.reserve(bucket, count);
+      table.reserve(sector, count);
       if (training_state_ && saved_->sketch && table.has_admission()) {
-        reader().read(saved_->path("state/sketch"), i * CountSketch::kBucketBytes, table.sketch_of(bucket));
+        reader().read(saved_->path("state/sketch"), i * CountSketch::kSectorBytes, table.sketch_of(sector));
       }
     }
     load_rows(first_row, rows, 0);

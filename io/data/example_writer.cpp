@@ -10,9 +10,9 @@
 
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/io/data/cell_values.h"
 #include "shardgrad/io/data/column_survey.h"
 #include "shardgrad/io/data/encoder.h"
-#include "shardgrad/io/data/cell_values.h"
 
 namespace shardgrad::detail {
 namespace {

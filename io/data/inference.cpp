@@ -7,8 +7,8 @@
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/data/binding.h"
-#include "shardgrad/io/data/column_survey.h"
 #include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/data/column_survey.h"
 
 namespace shardgrad::detail {
 namespace {

@@ -1,5 +1,5 @@
-#include "shardgrad/io/files/json.h"
 #include "shardgrad/io/data/schema.h"
+#include "shardgrad/io/files/json.h"
 
 namespace shardgrad {
 

@@ -9,8 +9,8 @@
 #include <set>
 
 #include "shardgrad/core/error.h"
-#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/layers.h"
+#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/io/files/crc32c.h"
 #include "shardgrad/io/files/folders.h"
 

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/files/crc32c.h"
 #include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/files/crc32c.h"
 
 namespace shardgrad::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include <tuple>
 
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/text/foreign_formats.h"
 #include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/text/foreign_formats.h"
 
 namespace shardgrad::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
-#include "shardgrad/io/text/text_source.h"
 #include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/text/text_source.h"
 
 namespace shardgrad::detail {
 namespace {

@@ -3,12 +3,12 @@
 #include <charconv>
 #include <mutex>
 
-#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/core/kernels/elementwise.h"
+#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/dist/table/dynamic_table.h"
 #include "shardgrad/dist/table/fixed_table.h"
-#include "shardgrad/io/files/decode.h"
 #include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/files/decode.h"
 #include "shardgrad/io/vectors/vector_reader.h"
 
 namespace shardgrad {
@@ -24,9 +24,9 @@ class Collector {
 
   // Where to write the vector of `id`, or null if another rank owns it.
   double* place(Index id) {
-    std::uint32_t lane = 0;
-    table_->route({&id, 1}, &lane);
-    if (static_cast<int>(lane) / table_->about.context->lanes != table_->communicator().rank())
+    std::uint32_t stripe = 0;
+    table_->route({&id, 1}, &stripe);
+    if (static_cast<int>(stripe) / table_->about.context->stripes != table_->communicator().rank())
       return nullptr;
     if (std::ssize(ids_) == rows_.shape()[0] ||
         (!table_->is_dynamic() && !ids_.empty() && (id != ids_.back() + 1)))

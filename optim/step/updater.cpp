@@ -6,11 +6,11 @@
 
 #include "shardgrad/autograd/ops/gather.h"
 #include "shardgrad/core/base/exact_sum.h"
-#include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/base/profile.h"
+#include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/parallel.h"
-#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/dist/comm/wire.h"
+#include "shardgrad/dist/table/fixed_table.h"
 #include "shardgrad/optim/step/adjust.h"
 
 namespace shardgrad::detail {
@@ -197,7 +197,7 @@ void Updater::update(const Work& work, double scale, double rate_factor) const {
   const VariableGroup& group = options_.groups[plan.group];
   std::vector<RowView> columns;
   columns.reserve(plan.columns.size());
-  for (const std::size_t column : plan.columns) columns.push_back(work.table->column(work.lane, column));
+  for (const std::size_t column : plan.columns) columns.push_back(work.table->column(work.stripe, column));
   // In slices, so that rows are still in cache for the second and third pass.
   constexpr std::size_t kSlice = 1024;
   for (std::size_t first = 0; first < work.rows.size(); first += kSlice) {
@@ -218,8 +218,8 @@ double Updater::apply(WorkingSet& set, const std::vector<BlockGradients>& blocks
   held_.clear();
   for (std::size_t t = 0; t < set.tables().size(); ++t) {
     Table* table = set.tables()[t];
-    for (int lane = 0; table->about.trainable && lane < table->about.context->lanes; ++lane) {
-      work_.push_back({.table = table, .lane = lane, .gradients = set.gradients(t)});
+    for (int stripe = 0; table->about.trainable && stripe < table->about.context->stripes; ++stripe) {
+      work_.push_back({.table = table, .stripe = stripe, .gradients = set.gradients(t)});
     }
   }
   sum_replicated(set, blocks, all_blocks);
@@ -228,8 +228,8 @@ double Updater::apply(WorkingSet& set, const std::vector<BlockGradients>& blocks
     if (work.table->is_replicated()) {
       work.finite = finite(work.gradients, std::ssize(work.rows));
     } else {
-      const WorkingSet::Touched touched = set.sum_gradients(set.number_of(*work.table), work.lane);
-      work = {work.table, work.lane, touched.rows, work.gradients, touched.gradient_rows, touched.finite};
+      const WorkingSet::Touched touched = set.sum_gradients(set.number_of(*work.table), work.stripe);
+      work = {work.table, work.stripe, touched.rows, work.gradients, touched.gradient_rows, touched.finite};
     }
   });
   require_finite();

@@ -29,7 +29,7 @@ class Updater {
   // Rows of one table that one thread checks and updates.
   struct Work {
     Table* table;
-    int lane;
+    int stripe;
     RowNumbers rows;
     RowView gradients;
     RowNumbers gradient_rows;

@@ -5,10 +5,10 @@
 #include <cstdlib>
 
 #include "shardgrad/autograd/ops.h"
-#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/core/kernels/gemm.h"
 #include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/core/kernels/target.h"
+#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/core/rows/key_index.h"
 
 namespace {
@@ -93,7 +93,7 @@ void deduplicate_per_id(benchmark::State& state) {
 BENCHMARK(deduplicate_per_id);
 
 KeyIndex index_of(Index keys) {
-  KeyIndex index(0, kBuckets);
+  KeyIndex index(0, kSectors);
   for (Index key = 0; key < keys; ++key) {
     index.prefetch(scramble(key + 16));
     index.insert({scramble(key), 1, 0});

@@ -167,12 +167,12 @@ TEST(Policy, LeastFrequent) {
   });
 }
 
-// Skewed keys that crowd into four buckets, so that the sketch overcounts and is halved.
+// Skewed keys that crowd into four sectors, so that the sketch overcounts and is halved.
 std::vector<Index> crowded_keys(int step) {
   std::vector<Index> keys(1500);
   for (std::size_t i = 0; i < keys.size(); ++i) {
     const auto popularity = static_cast<std::uint64_t>(std::pow(1e6, Random(step).uniform(i)));
-    keys[i] = detail::unscramble(popularity << 62 | Random(0).bits(popularity) >> detail::kBucketBits);
+    keys[i] = detail::unscramble(popularity << 62 | Random(0).bits(popularity) >> detail::kSectorBits);
   }
   return keys;
 }

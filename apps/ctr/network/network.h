@@ -1,7 +1,7 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/apps/ctr/config/inheritance.h"
+#include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/dist/exchange/working_set.h"
 #include "shardgrad/optim/optimizer.h"
 

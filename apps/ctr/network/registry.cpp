@@ -1,9 +1,9 @@
-#include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/apps/ctr/models/dcn_v2.h"
 #include "shardgrad/apps/ctr/models/deepfm.h"
 #include "shardgrad/apps/ctr/models/dlrm.h"
 #include "shardgrad/apps/ctr/models/lr.h"
 #include "shardgrad/apps/ctr/models/wide_deep.h"
+#include "shardgrad/apps/ctr/programs/programs.h"
 
 namespace shardgrad::ctr::detail {
 

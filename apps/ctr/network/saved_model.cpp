@@ -1,7 +1,7 @@
 #include "shardgrad/apps/ctr/network/saved_model.h"
 
-#include "shardgrad/apps/ctr/train/run_folder.h"
 #include "shardgrad/apps/ctr/network/pretrained.h"
+#include "shardgrad/apps/ctr/train/run_folder.h"
 #include "shardgrad/core/base/logistic.h"
 
 namespace shardgrad::ctr::detail {

@@ -1,7 +1,7 @@
 #include "shardgrad/apps/cli/output_file.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/apps/ctr/train/report.h"
-#include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/run.h"
 

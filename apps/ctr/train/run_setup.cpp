@@ -4,9 +4,9 @@
 #include "shardgrad/apps/ctr/network/pretrained.h"
 #include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/files/folders.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 #include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::ctr::detail {
 namespace {

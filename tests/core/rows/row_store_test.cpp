@@ -45,7 +45,7 @@ void expect_holds(const KeyIndex& index, const Rows& expected) {
   EXPECT_EQ(index.size(), std::ssize(expected));
 }
 
-// Random insertions and erasures of `hash_of(0)` to `hash_of(keys - 1)`, which lie in the first two buckets.
+// Random insertions and erasures of `hash_of(0)` to `hash_of(keys - 1)`, which lie in the first two sectors.
 void compare_with_map(std::uint32_t keys, const std::function<std::uint64_t(std::uint64_t)>& hash_of) {
   KeyIndex index(0, 2);
   Rows expected;
@@ -70,19 +70,19 @@ void compare_with_map(std::uint32_t keys, const std::function<std::uint64_t(std:
 
 TEST(KeyIndex, EqualsAMapThroughGrowth) {
   compare_with_map(20'000,
-                   [](std::uint64_t key) { return Random(2).bits(key) >> (detail::kBucketBits - 1); });
+                   [](std::uint64_t key) { return Random(2).bits(key) >> (detail::kSectorBits - 1); });
 }
 
-TEST(KeyIndex, EqualsAMapWhenHashesCrowdEitherEndOfABucket) {
+TEST(KeyIndex, EqualsAMapWhenHashesCrowdEitherEndOfASector) {
   compare_with_map(1500, [](std::uint64_t key) { return key; });
-  compare_with_map(1500, [](std::uint64_t key) { return (UINT64_MAX >> detail::kBucketBits) - key; });
+  compare_with_map(1500, [](std::uint64_t key) { return (UINT64_MAX >> detail::kSectorBits) - key; });
 }
 
 // A row store beside a map, used in rounds as a table uses it.
 class RowsBesideMap {
  public:
   explicit RowsBesideMap(const std::optional<RowStore::DiskTier>& tier)
-      : store_(0, detail::kBuckets, kRowBytes, tier) {}
+      : store_(0, detail::kSectors, kRowBytes, tier) {}
 
   void rewrite(const Rows& wanted, char letter) {
     store_.start_round();
@@ -190,7 +190,7 @@ TEST(RowStore, AFullDiskDuringCompactionOrWideningLosesNoRow) {
 
 TEST(CountSketch, NeverUndercountsAndSeldomOvercounts) {
   detail::CountSketch sketch(0, 1);
-  const auto hash = [](Index key) { return Random(1).bits(key) >> detail::kBucketBits; };
+  const auto hash = [](Index key) { return Random(1).bits(key) >> detail::kSectorBits; };
   const auto add = [&](Index begin, Index end) {
     for (Index key = begin; key < end; ++key) sketch.add(hash(key), 1 + key % 3);
   };

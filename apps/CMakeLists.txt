@@ -1,4 +1,4 @@
-shardgrad_library(ctr SOURCES ctr/*.cpp PUBLIC shardgrad::optim shardgrad::io PRIVATE tomlplusplus::tomlplusplus
+shardgrad_library(ctr SOURCES cli/*.cpp ctr/*.cpp PUBLIC shardgrad::optim shardgrad::io PRIVATE tomlplusplus::tomlplusplus
                   HEADER_ONLY CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # Everything, under one name.

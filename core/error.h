@@ -13,7 +13,7 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// A mistake in flags or files, which the person running the program can mend. Programs exit with status 2.
+/// A mistake in flags or files, which the person running the program can fix. Programs exit with status 2.
 class InputError : public Error {
  public:
   using Error::Error;

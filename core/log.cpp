@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "shardgrad/core/base/warning_scope.h"
+
 namespace shardgrad {
 namespace {
 
@@ -14,7 +16,22 @@ WarningHandler& current_handler() {
 
 }  // namespace
 
+bool detail::WarningScope::deliver(std::string_view message) {
+  WarningScope* scope = innermost_;
+  if (scope == nullptr) return false;
+  innermost_ = scope->outer_;
+  try {
+    scope->handler_(message);
+  } catch (...) {
+    innermost_ = scope;
+    throw;
+  }
+  innermost_ = scope;
+  return true;
+}
+
 void warn(std::string_view message) {
+  if (detail::WarningScope::deliver(message)) return;
   if (current_handler()) {
     current_handler()(message);
   } else {

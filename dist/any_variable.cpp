@@ -1,14 +1,13 @@
 #include "shardgrad/core/error.h"
+#include "shardgrad/dist/exchange/fetch.h"
 #include "shardgrad/dist/exchange/scatter.h"
-#include "shardgrad/dist/exchange/working_set.h"
-#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/dist/variable.h"
 
 namespace shardgrad {
 namespace {
 
 using detail::ScatterOp;
-using detail::storage_of;
 
 void scatter_rows(detail::Table& table, ScatterOp op, const IndexedSlices& slices) {
   detail::scatter(table, op, [&] { return entries_of(table, slices); });
@@ -16,8 +15,8 @@ void scatter_rows(detail::Table& table, ScatterOp op, const IndexedSlices& slice
 
 Tensor read_column(detail::Table& table, std::size_t column, const Tensor& ids, const Shape& row_shape) {
   Tensor checked;
-  table.communicator().together([&] { checked = storage_ids(table, ids); });
-  return fetch_rows(*storage_of(table).table, checked, detail::Access::read, column)
+  table.communicator().together([&] { checked = table.storage_ids(ids); });
+  return fetch_rows(*table.storage().table, checked, detail::Access::read, column)
       .reshaped(checked.shape() + row_shape);
 }
 
@@ -26,13 +25,13 @@ Tensor read_column(detail::Table& table, std::size_t column, const Tensor& ids, 
 const std::string& AnyVariable::name() const { return table_->about.name; }
 const Shape& AnyVariable::shape() const { return table_->about.shape; }
 DType AnyVariable::dtype() const { return table_->about.dtype; }
-bool AnyVariable::trainable() const { return storage_of(*table_).table->about.trainable; }
+bool AnyVariable::trainable() const { return table_->storage().table->about.trainable; }
 bool AnyVariable::is_dynamic() const { return table_->is_dynamic(); }
 bool AnyVariable::is_replicated() const { return table_->is_replicated(); }
 
 std::vector<std::string> AnyVariable::slot_names() const {
   std::vector<std::string> names;
-  for (const detail::SlotColumn& slot : storage_of(*table_).table->slots()) names.push_back(slot.name);
+  for (const detail::SlotColumn& slot : table_->storage().table->slots()) names.push_back(slot.name);
   return names;
 }
 
@@ -41,7 +40,7 @@ Tensor AnyVariable::sparse_read(const Tensor& ids) const {
 }
 
 Tensor AnyVariable::read_slot(std::string_view slot, const Tensor& ids) const {
-  const detail::Table& storage = *storage_of(*table_).table;
+  const detail::Table& storage = *table_->storage().table;
   const std::size_t column = storage.find_slot(slot);
   if (column == 0) fail("variable '{}' has no slot '{}'", name(), slot);
   return read_column(*table_, column, ids, {storage.column_width(column)});

@@ -29,9 +29,9 @@ DynamicVariable::DynamicVariable(const AnyVariable& variable) : AnyVariable(vari
     fail("variable '{}' has the fixed shape {}, and is not dynamic", name(), to_string(shape()));
 }
 
-DType DynamicVariable::key_type() const { return dynamic(*this).options().key_type; }
+DType DynamicVariable::key_type() const { return table()->about.key_type; }
 
-Index DynamicVariable::size() const { return table()->communicator().sum(dynamic(*this).local_size()); }
+Index DynamicVariable::size() const { return table()->communicator().sum(table()->local_size()); }
 
 DynamicVariable::Found DynamicVariable::lookup(const Tensor& keys) const {
   std::vector<std::vector<Index>> present, answers;

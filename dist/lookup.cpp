@@ -3,9 +3,11 @@
 #include "shardgrad/autograd/ops/bags.h"
 #include "shardgrad/autograd/ops/gather.h"
 #include "shardgrad/autograd/ops/tape_access.h"
+#include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/dist/comm/block_scope.h"
-#include "shardgrad/dist/exchange/working_set.h"
+#include "shardgrad/dist/exchange/fetch.h"
 #include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/table/table.h"
 
 namespace shardgrad {
 namespace {
@@ -36,7 +38,7 @@ Tensor checked_ids(const AnyVariable& variable, const Tensor& ids, const LookupO
       fail("variable '{}' of shape {} has no columns [{}, {})", variable.name(), to_string(shape),
            part->begin, part->end);
     }
-    checked = storage_ids(*variable.table(), ids);
+    checked = variable.table()->storage_ids(ids);
   });
   return checked;
 }
@@ -47,11 +49,11 @@ bool in_working_set(const AnyVariable& variable) {
 
 // Reads the working set, and on the way back adds straight into the buffer that goes to the owners.
 Var block_lookup(const Table& table, const Tensor& ids, const std::optional<Columns>& columns, bool summed) {
-  if (!current_block->pulled)
+  if (current_block->working_set == nullptr)
     fail("variable '{}' was looked up in declare(), before its rows are fetched", table.about.name);
   detail::WorkingSet& set = *current_block->working_set;
   const std::size_t number = set.number_of(table);
-  const detail::RowNumbers positions = set.positions(current_block->block, number, ids);
+  const detail::RowNumbers places = set.places(current_block->block, number, ids);
   const auto narrowed = [&](detail::RowView view) {
     if (!columns) return view;
     return detail::RowView{view.base + columns->begin * size_of(view.dtype), view.stride,
@@ -63,24 +65,24 @@ Var block_lookup(const Table& table, const Tensor& ids, const std::optional<Colu
       (summed ? ids.shape().before(-1) : ids.shape()) + (columns ? Shape{values.width} : table.row_shape()),
       values.dtype);
   if (summed) {
-    gather_sums(values, positions, group, rows.bytes());
+    gather_sums(values, places, group, rows.bytes());
   } else {
-    gather_rows(values, positions, rows.bytes());
+    gather_rows(values, places, rows.bytes());
   }
   Tape* tape = Tape::current();
   if (tape == nullptr || !table.about.trainable) return rows;
   return record(kOp, rows,
                 {TapeAccess::placeholder(*tape, table.about.name, table.about.shape, table.about.dtype)},
-                [positions, group, gradients = narrowed(set.gradients(number))](const Tensor& upstream,
-                                                                                const InputGradients&) {
-                  scatter_add_sums(gradients, positions, group, upstream.bytes());
+                [places, group, gradients = narrowed(set.gradients(number))](const Tensor& upstream,
+                                                                             const InputGradients&) {
+                  scatter_add_sums(gradients, places, group, upstream.bytes());
                 });
 }
 
 // The stored rows of `distinct`, on the tape. `all` holds them with their repeats, which admission counts.
 Var distinct_rows(const AnyVariable& variable, const Tensor& distinct, const Tensor& all,
                   detail::RowNumbers numbers) {
-  Table& table = *storage_of(*variable.table()).table;
+  Table& table = *variable.table()->storage().table;
   Tape* tape = Tape::current();
   if (in_working_set(variable)) {
     Var rows = block_lookup(table, distinct, {}, false);
@@ -135,7 +137,7 @@ void check_bags(const AnyVariable& variable, const Ragged& bags, const BagOption
 Var embedding_lookup(const AnyVariable& variable, const Tensor& ids, const LookupOptions& options) {
   const Tensor checked = checked_ids(variable, ids, options);
   if (!in_working_set(variable) || options.max_norm) return general_lookup(variable, checked, options).output;
-  return block_lookup(*storage_of(*variable.table()).table, checked, options.columns, false);
+  return block_lookup(*variable.table()->storage().table, checked, options.columns, false);
 }
 
 Var embedding_lookup_sum(const AnyVariable& variable, const Tensor& ids, const LookupOptions& options) {
@@ -146,14 +148,14 @@ Var embedding_lookup_sum(const AnyVariable& variable, const Tensor& ids, const L
   if (!in_working_set(variable) || options.max_norm || ids.size() == 0 || !is_floating(variable.dtype())) {
     return sum(embedding_lookup(variable, ids, options), {last});
   }
-  return block_lookup(*storage_of(*variable.table()).table, checked_ids(variable, ids, options),
+  return block_lookup(*variable.table()->storage().table, checked_ids(variable, ids, options),
                       options.columns, true);
 }
 
 TrainableLookup embedding_lookup_trainable(const AnyVariable& variable, const Tensor& ids,
                                            const LookupOptions& options) {
   TrainableLookup lookup = general_lookup(variable, checked_ids(variable, ids, options), options);
-  const Tensor offset = Tensor::of<Index>({}, {storage_of(*variable.table()).offset});
+  const Tensor offset = Tensor::of<Index>({}, {variable.table()->storage().offset});
   lookup.ids = (Var(lookup.ids) - offset).value().cast(id_type(variable));
   return lookup;
 }
@@ -174,7 +176,7 @@ Var safe_embedding_lookup_sparse(const AnyVariable& variable, const Ragged& bags
     if (*id.cast(DType::int64).data<Index>() != *default_id) {
       fail("variable '{}': default_id {} is not an int32", variable.name(), *default_id);
     }
-    storage_ids(*variable.table(), id);  // throws outside a fixed variable, even if no bag is empty
+    variable.table()->storage_ids(id);  // throws outside a fixed variable, even if no bag is empty
   });
   const std::vector<Index> ids = variable.table()->checked_ids(bags.ids).to_vector<Index>();
   const bool weighted = options.weights.defined();
@@ -206,7 +208,7 @@ Var safe_embedding_lookup_sparse(const AnyVariable& variable, const Ragged& bags
 
 void Declaration::add(const AnyVariable& variable, const Tensor& ids) const {
   if (variable.is_replicated()) return;
-  set_->declare(block_, *storage_of(*variable.table()).table, storage_ids(*variable.table(), ids));
+  requests_->declare(block_, *variable.table()->storage().table, variable.table()->storage_ids(ids));
 }
 
 void Declaration::add(const AnyVariable& variable, const Ragged& bags) const {

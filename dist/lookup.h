@@ -67,21 +67,21 @@ Var safe_embedding_lookup_sparse(const AnyVariable& variable, const Ragged& bags
                                  const BagOptions& options = {}, std::optional<Index> default_id = {});
 
 namespace detail {
-class WorkingSet;
+class Requests;
 }
 
 /// Takes the ids that a block will look up, so that one exchange can fetch them all beforehand. Every
 /// declared row counts as used. Looking up the very tensor that was declared is fastest.
 class Declaration {
  public:
-  Declaration(detail::WorkingSet& set, Index block) : set_(&set), block_(block) {}
+  Declaration(detail::Requests& requests, Index block) : requests_(&requests), block_(block) {}
 
   void add(const AnyVariable& variable, const Tensor& ids) const;
   /// Leaves out the negative ids that a safe lookup in a fixed variable would drop.
   void add(const AnyVariable& variable, const Ragged& bags) const;
 
  private:
-  detail::WorkingSet* set_;
+  detail::Requests* requests_;
   Index block_;
 };
 

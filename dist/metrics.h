@@ -4,12 +4,11 @@
 #include <optional>
 #include <vector>
 
+#include "shardgrad/core/task.h"
 #include "shardgrad/core/tensor.h"
 #include "shardgrad/dist/communicator.h"
 
 namespace shardgrad {
-
-enum class Task : std::uint8_t { binary, regression };
 
 /// Rows whose predictions are close together: how much was predicted for them, and how much happened.
 struct CalibrationBin {

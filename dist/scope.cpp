@@ -12,7 +12,7 @@ using detail::FixedTable;
 using detail::Store;
 using Shards = std::vector<FixedTable::Shard>;
 
-std::string joined(const std::string& path, std::string_view name) {
+std::string path_under(const std::string& path, std::string_view name) {
   return path.empty() ? std::string(name) : fmt::format("{}/{}", path, name);
 }
 
@@ -67,8 +67,8 @@ std::string free_name(const Store& store, const std::string& path, std::string_v
     return std::ranges::any_of(store.tables,
                                [&](const auto& table) { return table->about.name == candidate; });
   };
-  std::string full = joined(path, name.empty() ? "variable" : name);
-  for (int n = 1; name.empty() && taken(full); ++n) full = joined(path, fmt::format("variable_{}", n));
+  std::string full = path_under(path, name.empty() ? "variable" : name);
+  for (int n = 1; name.empty() && taken(full); ++n) full = path_under(path, fmt::format("variable_{}", n));
   if (taken(full)) fail("variable '{}' exists already", full);
   const std::string padded = fmt::format("/{}/", full);
   if (padded.find("//") != std::string::npos || padded.find("/./") != std::string::npos) {
@@ -174,7 +174,7 @@ bool restored(const Store& store, detail::Table& table) {
 
 Scope Scope::operator/(std::string_view name) const {
   Scope inner = *this;
-  inner.path_ = joined(path_, name);
+  inner.path_ = path_under(path_, name);
   return inner;
 }
 
@@ -233,21 +233,24 @@ Variable Scope::variable_from_shards(std::string_view name, const std::vector<Va
   return Variable(AnyVariable(store_->tables.emplace_back(whole)));
 }
 
-DynamicVariable Scope::dynamic_variable(std::string_view name, Index dim,
-                                        const DynamicOptions& options) const {
+DynamicVariable Scope::dynamic_variable(std::string_view name, Index dim, const DynamicOptions& given) const {
   const std::string full = claim_name(*store_, path_, name);
+  DynamicOptions options = given;
+  if (store_->adjust_dynamic_options) store_->adjust_dynamic_options(full, options);
   std::shared_ptr<detail::DynamicTable> table;
   make_together(*store_, full, [&] {
     if (dim < 1) fail("dim must be at least 1, not {}", dim);
     if (options.initial_capacity < 0)
       fail("initial_capacity must not be negative, but is {}", options.initial_capacity);
-    table = std::make_shared<detail::DynamicTable>(detail::Table::Description{store_->context,
-                                                                              full,
-                                                                              {Shape::kUnknown, dim},
-                                                                              options.dtype,
-                                                                              options.trainable,
-                                                                              options.constraint},
-                                                   options);
+    const detail::Table::Description about{.context = store_->context,
+                                           .name = full,
+                                           .shape = {Shape::kUnknown, dim},
+                                           .dtype = options.dtype,
+                                           .trainable = options.trainable,
+                                           .constraint = options.constraint,
+                                           .key_type = options.key_type,
+                                           .default_row = options.default_row};
+    table = std::make_shared<detail::DynamicTable>(about, options);
     // An initializer that does not fit should fail now, not at the first lookup.
     Tensor no_rows = Tensor::empty({0, dim}, options.dtype);
     options.initializer({table->about.shape, {}, Random()}, no_rows);

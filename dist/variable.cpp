@@ -18,7 +18,7 @@ FixedTable& fixed(const Variable& variable) { return static_cast<FixedTable&>(*v
 // points at the shard's weights on a rank that holds them and `start` is its first row in `variable`.
 template <class Visit>
 void for_each_stored_shard(const Variable& variable, Visit visit) {
-  const auto [table, offset] = detail::storage_of(fixed(variable));
+  const auto [table, offset] = fixed(variable).storage();
   const auto& storage = static_cast<FixedTable&>(*table);
   for (const FixedTable::Shard& shard : storage.shards()) {
     const Index start = shard.offset - offset;
@@ -142,7 +142,7 @@ Variable::operator Var() const {
   const Tensor value = is_replicated() ? fixed(*this).weights().reshaped(shape()) : to_tensor();
   Tape* tape = Tape::current();
   if (tape == nullptr || !trainable()) return value;
-  const auto [storage, first] = detail::storage_of(*table());
+  const auto [storage, first] = table()->storage();
   const Tensor rows = is_replicated() ? Tensor() : detail::consecutive_ids(first, fixed(*this).rows());
   return detail::TapeAccess::watch(*tape, storage, name(), value, rows);
 }

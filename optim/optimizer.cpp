@@ -6,8 +6,10 @@
 
 #include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/kernels/elementwise.h"
+#include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/dist/exchange/fetch.h"
 #include "shardgrad/dist/exchange/scatter.h"
-#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/optim/step/updater.h"
 
 namespace shardgrad {
@@ -16,31 +18,35 @@ namespace {
 using detail::SourceGradient;
 using detail::Table;
 
-// Outside the trainer, a rank's gradients are one block.
+// Outside a block step, a rank's gradients are one block. `Access::read` creates no rows for them.
 double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient>& gradients,
-                      bool may_create) {
+                      detail::Access access) {
   const VariableStore& store = updater.store();
   const std::vector<Table*> tables = detail::distributed_tables(store);
   Index bytes = 0;
   for (const SourceGradient& gradient : gradients) bytes += gradient.values.byte_size();
-  const detail::ScratchSet set(*store.state()->context, bytes);
+  const auto block = detail::borrow_single_block(*store.state()->context, bytes);
   const auto for_each_table_gradient = [&](auto visit) {
     for (const SourceGradient& gradient : gradients) {
       const auto table = std::ranges::find(tables, gradient.source);
       if (table != tables.end()) visit(table - tables.begin(), gradient);
     }
   };
-  set->begin(tables, 1);
-  for_each_table_gradient(
-      [&](std::size_t t, const SourceGradient& gradient) { set->declare(0, *tables[t], gradient.indices); });
-  set->route(0);
-  set->pull(may_create && store.mode() == Mode::training ? detail::Access::gradient : detail::Access::read,
-            detail::WorkingSet::kNoColumn);
-  set->zero_gradients(0);
+
+  block->requests.begin(tables, 1);
   for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
-    scatter_add_rows(set->gradients(t), set->positions(0, t, gradient.indices), gradient.values.bytes());
+    block->requests.declare(0, *tables[t], gradient.indices);
   });
-  return updater.apply(*set, {gradients}, store.communicator().size(), true);
+  block->requests.route(0);
+
+  detail::WorkingSet& rows = block->rows;
+  rows.pull(block->requests, store.mode() == Mode::training ? access : detail::Access::read,
+            detail::WorkingSet::kNoColumn);
+  rows.zero_gradients(0);
+  for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
+    scatter_add_rows(rows.gradients(t), rows.places(0, t, gradient.indices), gradient.values.bytes());
+  });
+  return updater.apply(rows, {gradients}, store.communicator().size(), detail::Norm::always);
 }
 
 void require_finished(const Tape& tape) {
@@ -86,7 +92,7 @@ double Optimizer::minimize(Tape& tape, const Var& loss) {
 
 double Optimizer::apply(const Tape& tape) {
   updater_->store().communicator().together([&] { require_finished(tape); });
-  return apply_as_block(*updater_, detail::TapeAccess::source_gradients(tape), true);
+  return apply_as_block(*updater_, detail::TapeAccess::source_gradients(tape), detail::Access::gradient);
 }
 
 double Optimizer::apply(const std::vector<SparseGradient>& gradients) {
@@ -98,25 +104,24 @@ double Optimizer::apply(const std::vector<SparseGradient>& gradients) {
       if (variable.table()->about.context != store.state()->context)
         fail("variable '{}' is in another store", variable.name());
       const detail::Entries entries = entries_of(*variable.table(), slices);
-      checked.push_back({storage_of(*variable.table()).table, entries.ids, entries.values});
+      checked.push_back({variable.table()->storage().table, entries.ids, entries.values});
     }
   });
   // The updater will refuse these gradients, and must find no new rows left behind by them.
   const bool finite = store.communicator().min(std::ranges::all_of(checked, is_finite) ? 1 : 0) == 1;
-  return apply_as_block(*updater_, checked, finite);
+  return apply_as_block(*updater_, checked, finite ? detail::Access::gradient : detail::Access::read);
 }
 
 IndexedSlices gradient_of(const Tape& tape, const AnyVariable& variable) {
   require_finished(tape);
   const Table& table = *variable.table();
-  if (storage_of(*variable.table()).table != &table)
+  if (variable.table()->storage().table != &table)
     fail("gradient_of: ask for the container of shard '{}'", variable.name());
   std::vector<IndexedSlices> parts{
       {Tensor::empty({0}, DType::int64), Tensor::empty(Shape{0} + table.row_shape(), variable.dtype())}};
   for (const SourceGradient& gradient : detail::TapeAccess::source_gradients(tape)) {
     if (gradient.source != &table) continue;
-    const Index rows = gradient.indices.defined() ? gradient.indices.size()
-                                                  : static_cast<const detail::FixedTable&>(table).rows();
+    const Index rows = gradient.indices.defined() ? gradient.indices.size() : table.rows();
     parts.push_back({gradient.indices.defined() ? gradient.indices : detail::consecutive_ids(0, rows),
                      gradient.values.reshaped(Shape{rows} + table.row_shape())});
   }

@@ -54,7 +54,7 @@ class Optimizer {
   /// Ranks may give different variables, or none.
   double apply(const std::vector<SparseGradient>& gradients);
 
-  /// For Shardgrad's own trainer.
+  /// For `BlockStep`.
   detail::Updater& updater() const { return *updater_; }
 
  private:

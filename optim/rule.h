@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/core/row_view.h"
 
 namespace shardgrad {
 

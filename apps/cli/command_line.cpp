@@ -1,66 +1,97 @@
+#include "shardgrad/apps/cli/command_line.h"
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <filesystem>
 
-#include "shardgrad/apps/cli/setting_table.h"
-#include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/dist/run.h"
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad::cli {
 namespace {
 
-CLI::Option* add_option(CLI::App& app, const Flag& flag) {
-  std::string help = flag.help;
-  if (!flag.choices.empty()) help += ": " + joined(flag.choices, ", ");
-  if (const std::string value = joined(flag.get(), ",");
-      !flag.optional && !flag.is_switch() && !value.empty())
-    help += " [" + value + "]";
-  if (flag.positional) return app.add_option(flag.name, CLI::callback_t(), help)->required()->type_name("");
-  if (flag.is_switch()) return app.add_flag("--" + flag.name, std::as_const(help))->group(flag.group);
+std::string as_flag(std::string_view name, std::string_view value) {
+  std::string flag = fmt::format("--{}", name);
+  std::ranges::replace(flag, '_', '-');
+  return value.empty() ? flag : fmt::format("{} {}", flag, value);
+}
+
+std::string help_of(const Setting& setting) {
+  std::string help = setting.help;
+  if (!setting.choices.empty()) help += ": " + detail::joined(setting.choices, ", ");
+  const std::string value = detail::joined(setting.get().value_or(Texts()), ",");
+  if (!setting.is_switch() && !value.empty()) help += " [" + value + "]";
+  return help;
+}
+
+CLI::Option* add_option(CLI::App& app, const Setting& setting) {
+  const std::string help = help_of(setting);
+  if (setting.is_positional)
+    return app.add_option(setting.name, CLI::callback_t(), help)->required()->type_name("");
+  if (setting.is_switch()) return app.add_flag("--" + setting.name, help)->group(setting.heading);
   CLI::Option* option =
-      app.add_option("--" + flag.name, CLI::callback_t(), help)->group(flag.group)->take_all();
-  if (flag.words) option->expected(1, -1)->allow_extra_args();
-  return option->type_name(flag.is_list() && !flag.words ? "A,B" : flag.is_text() ? "TEXT" : "N");
+      app.add_option("--" + setting.name, CLI::callback_t(), help)->group(setting.heading)->take_all();
+  if (setting.takes_words) option->expected(1, -1)->allow_extra_args();
+  if (setting.member.is_list && !setting.takes_words) return option->type_name("A,B");
+  return option->type_name(setting.is_quoted() ? "TEXT" : "N");
 }
 
 // A flag that is given again replaces a single value, and extends a list.
-std::vector<std::string> texts_of(const Flag& flag, const std::vector<std::string>& results) {
-  if (!flag.is_list()) return {results.back()};
-  if (flag.words) return results;
-  std::vector<std::string> texts;
+Texts texts_of(const Setting& setting, const Texts& results) {
+  if (!setting.member.is_list) return {results.back()};
+  if (setting.takes_words) return results;
+  Texts texts;
   for (const std::string& result : results)
-    std::ranges::copy(shardgrad::detail::split(result, ','), std::back_inserter(texts));
+    std::ranges::copy(detail::split(result, ','), std::back_inserter(texts));
   return texts;
 }
 
 }  // namespace
 
-std::optional<FlagValues> FlagSet::parse(const Usage& usage, const std::vector<std::string>& arguments,
-                                         bool speaks) const {
-  CLI::App app(usage.purpose, usage.program);
+std::optional<SettingValues> parse_command_line(const SettingTable& table, const Invocation& call,
+                                                const Usage& usage) {
+  CLI::App app(usage.purpose, call.program);
   app.footer("Example:\n  " + usage.example);
   app.allow_extras();
-  app.set_version_flag("--version", usage.program + " " SHARDGRAD_VERSION);
+  app.set_version_flag("--version", call.program + " " SHARDGRAD_VERSION);
   std::vector<const CLI::Option*> options;
-  options.reserve(flags_.size());
-  for (const Flag& flag : flags_) options.push_back(add_option(app, flag));
+  options.reserve(table.rows().size());
+  for (const Setting& setting : table.rows()) options.push_back(add_option(app, setting));
+
   try {
-    app.parse(std::vector(arguments.rbegin(), arguments.rend() - 1));
+    app.parse(Texts(call.arguments.rbegin(), call.arguments.rend()));
   } catch (const CLI::Success& request) {
-    if (speaks) app.exit(request);
+    if (call.speaks()) app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    fail<InputError>("{}; see {} --help", error.what(), usage.program);
+    fail<InputError>("{}; see {} --help", error.what(), call.program);
   }
-  if (const std::vector<std::string> extras = app.remaining(); !extras.empty()) {
-    fail_unknown(extras[0].starts_with('-') ? "unknown flag" : "unexpected argument", "--",
-                 extras[0].substr(0, extras[0].find('=')));
+  if (const Texts extras = app.remaining(); !extras.empty()) {
+    table.fail_unknown(extras[0].starts_with('-') ? "unknown flag" : "unexpected argument", "--",
+                       extras[0].substr(0, extras[0].find('=')));
   }
-  FlagValues values;
-  for (std::size_t i = 0; i < flags_.size(); ++i) {
-    if (options[i]->count() > 0) values[flags_[i].name] = texts_of(flags_[i], options[i]->results());
+
+  SettingValues values;
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    const Setting& setting = table.rows()[i];
+    if (options[i]->count() > 0) values[setting.name] = texts_of(setting, options[i]->results());
   }
   return values;
 }
 
-}  // namespace shardgrad::ctr::detail
+bool read_command_line(const SettingTable& table, const Invocation& call, const Usage& usage) {
+  const std::optional<SettingValues> values = parse_command_line(table, call, usage);
+  if (values) table.set(*values);
+  return values.has_value();
+}
+
+int run_program(int argc, char** argv, const std::function<int(const Invocation&)>& body) {
+  detail::set_setting_speller(as_flag);
+  return run([&](const Communicator& world) {
+    return body({std::filesystem::path(argv[0]).filename(), {argv + 1, argv + argc}, world});
+  });
+}
+
+}  // namespace shardgrad::cli

@@ -1,13 +1,14 @@
+#include "shardgrad/apps/cli/config_file.h"
+
 #include <toml++/toml.h>
 
 #include <sstream>
 
-#include "shardgrad/apps/cli/setting_table.h"
 #include "shardgrad/core/base/file.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad::cli {
 namespace {
 
 // TOML holds only UTF-8, but paths and column names are any bytes. Where they are not UTF-8, each byte from
@@ -46,11 +47,11 @@ std::string text_of(const toml::node& node, const std::string& place) {
   fail<InputError>("{} must be a text, a number, true or false, or a list of these", place);
 }
 
-std::string literal(const Flag& flag, const std::string& text) {
-  if (!flag.is_text()) return text;
+std::string literal(const Setting& setting, const std::string& text) {
+  if (!setting.is_quoted()) return text;
   try {
     std::string plain = quoted_for_toml(text);
-    if (text_of(toml::parse("x = " + plain).at("x"), flag.name) == text) return plain;
+    if (text_of(toml::parse("x = " + plain).at("x"), setting.name) == text) return plain;
   } catch (const toml::parse_error&) {
     // Not UTF-8.
   }
@@ -59,51 +60,54 @@ std::string literal(const Flag& flag, const std::string& text) {
 
 }  // namespace
 
-FlagValues FlagSet::read_toml(const std::string& path) const {
+SettingValues read_toml(const SettingTable& table, const std::string& path) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path, ignored);
   if (is_directory(status)) fail<InputError>("--config: {} is a folder; name the TOML file in it", path);
   if (is_other(status))
     fail<InputError>("--config: {} is not a regular file; each rank reads it, so write the settings to one",
                      path);
-  const auto file = shardgrad::detail::File::open(path);
-  toml::table table;
+  const auto file = detail::File::open(path);
+  toml::table document;
   try {
-    table = toml::parse(file.read_text(0, std::min(file.size(), Index{1} << 24)));
+    document = toml::parse(file.read_text(0, std::min(file.size(), Index{1} << 24)));
   } catch (const toml::parse_error& error) {
     fail<InputError>("{}, line {}: {}", path, error.source().begin.line, error.description());
   }
-  FlagValues values;
-  for (const auto& [key, node] : table) {
+  SettingValues values;
+  for (const auto& [key, node] : document) {
     std::string name(key.str());
-    std::ranges::replace(name, '_', '-');
-    const std::string line = fmt::format("{}, line {}:", path, key.source().begin.line),
-                      place = fmt::format("{} {}", line, key.str());
-    const Flag* flag = find(name);
-    if (flag == nullptr) fail_unknown(line + " unknown key", "", key.str());
+    if (table.find(name) == nullptr) std::ranges::replace(name, '_', '-');
+    const std::string line = fmt::format("{}, line {}:", path, key.source().begin.line);
+    const std::string place = fmt::format("{} {}", line, key.str());
+    const Setting* setting = table.find(name);
+    if (setting == nullptr) table.fail_unknown(line + " unknown key", "", key.str());
     if (values.contains(name)) fail<InputError>("{} is given twice", place);
-    std::vector<std::string>& texts = values[name];
+
+    Texts& texts = values[name];
     if (const toml::array* list = node.as_array()) {
       for (const toml::node& item : *list) texts.push_back(text_of(item, place));
+    } else if (setting->member.is_list && !setting->takes_words) {
+      texts = detail::split(text_of(node, place), ',');
     } else {
-      texts = flag->is_list() && !flag->words ? shardgrad::detail::split(text_of(node, place), ',')
-                                              : std::vector{text_of(node, place)};
+      texts = {text_of(node, place)};
     }
   }
   return values;
 }
 
-std::string FlagSet::to_toml(const FlagValues& values) const {
+std::string to_toml(const SettingTable& table) {
+  const SettingValues values = table.saved_values();
   std::string text;
-  for (const Flag& flag : flags_) {
-    const auto found = values.find(flag.name);
+  for (const Setting& setting : table.rows()) {
+    const auto found = values.find(setting.name);
     if (found == values.end()) continue;
-    std::vector<std::string> items;
-    for (const std::string& item : found->second) items.push_back(literal(flag, item));
-    text +=
-        fmt::format("{} = {}\n", flag.name, flag.is_list() ? "[" + joined(items, ", ") + "]" : items.front());
+    Texts items;
+    for (const std::string& item : found->second) items.push_back(literal(setting, item));
+    text += fmt::format("{} = {}\n", setting.name,
+                        setting.member.is_list ? "[" + detail::joined(items, ", ") + "]" : items.front());
   }
   return text;
 }
 
-}  // namespace shardgrad::ctr::detail
+}  // namespace shardgrad::cli

@@ -7,8 +7,9 @@
 #include <filesystem>
 
 #include "shardgrad/core/error.h"
+#include "shardgrad/io/files/paths.h"
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad::cli {
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (path_.empty() || path_ == "-") {
@@ -41,14 +42,14 @@ void OutputFile::finish() {
     failed();
 }
 
-void require_apart(const std::string& output, const shardgrad::detail::Dataset& input,
+void require_apart(const std::string& output, const std::vector<std::string>& inputs,
                    const Communicator& world) {
   world.together([&] {
-    for (const auto& source : input.files()) {
-      if (std::error_code absent; std::filesystem::equivalent(source.path, output, absent))
-        fail<InputError>("--output would replace the input {}", source.path);
+    for (const std::string& path : detail::expand_paths(inputs)) {
+      if (std::error_code absent; std::filesystem::equivalent(path, output, absent))
+        fail<InputError>("--output would replace the input {}", path);
     }
   });
 }
 
-}  // namespace shardgrad::ctr::detail
+}  // namespace shardgrad::cli

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "shardgrad/io/text/text_source.h"
+#include "shardgrad/dist/communicator.h"
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad::cli {
 
 /// A program's results, on stdout if the path is empty or "-". A regular file appears only once it is whole.
 class OutputFile {
@@ -26,8 +26,8 @@ class OutputFile {
   std::FILE* stream_ = stdout;
 };
 
-/// A collective that throws if `output` is one of the files of `input`, under any name.
-void require_apart(const std::string& output, const shardgrad::detail::Dataset& input,
+/// A collective that throws if `output` is one of the files that `inputs` stand for, under any name.
+void require_apart(const std::string& output, const std::vector<std::string>& inputs,
                    const Communicator& world);
 
-}  // namespace shardgrad::ctr::detail
+}  // namespace shardgrad::cli

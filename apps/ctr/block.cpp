@@ -1,8 +1,8 @@
 #include "shardgrad/apps/ctr/block.h"
 
 #include "shardgrad/apps/ctr/network/features.h"
-#include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr {
 
@@ -19,7 +19,7 @@ Tensor Block::keys(std::string_view field) const {
 
 Ragged Block::list(std::string_view field) const {
   const detail::Field found = data_->features->field(field, "Block::list");
-  if (found.list < 0) fail<InputError>("field '{}' is not a list; pass --multi {}=SEPARATOR", field, field);
+  if (found.list < 0) detail::refuse("field '{}' is not a list; pass `multi {}=SEPARATOR`", field, field);
   return detail::select_bags(data_->examples, {found.list}).bags;
 }
 

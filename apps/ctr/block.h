@@ -18,7 +18,7 @@ class Block {
   explicit Block(const detail::BlockData& data) : data_(&data) {}
 
   Index size() const;
-  /// The encoded amounts, [size, schema.numeric_width()].
+  /// The encoded numeric features, [size, schema.numeric_width()].
   const Tensor& numeric() const;
   /// The keys of a single-valued field, [size]; see `feature_key`.
   Tensor keys(std::string_view field) const;

@@ -1,7 +1,7 @@
 #include "shardgrad/apps/ctr/embedding.h"
 
 #include "shardgrad/apps/ctr/network/features.h"
-#include "shardgrad/core/error.h"
+#include "shardgrad/core/base/advice.h"
 
 namespace shardgrad::ctr {
 namespace {
@@ -113,8 +113,8 @@ Var Embedding::linear(const Block& x) const {
 Embedding::Sequence Embedding::sequence(const Block& x) const {
   const detail::FieldGroup* group = fields_ == 1 ? &x.data().features->groups[parts_[0].group] : nullptr;
   if (group == nullptr || group->lists.empty())
-    fail<InputError>("Embedding::sequence: '{}' must cover one list field; name it with --multi",
-                     table_.name());
+    detail::refuse("Embedding::sequence: '{}' must cover one list field; name it with `multi`",
+                   table_.name());
   const Ragged& bags = x.data().ids[parts_[0].group].bags;
   Var rows = embedding_lookup(group->table, bags.ids);
   if (const std::optional<Dense>& projection = parts_[0].projection) rows = (*projection)(rows);

@@ -7,11 +7,11 @@
 
 #include "shardgrad/core/dtype.h"
 
-namespace shardgrad::ctr {
-
-namespace detail {
-struct Flag;
+namespace shardgrad::cli {
+class SettingTable;
 }
+
+namespace shardgrad::ctr {
 
 /// Where a model adds flags of its own. They work on the command line and in --config, are saved with the
 /// model, and may not change on --resume. The value at the time of `add` is the default.
@@ -20,7 +20,7 @@ class Flags {
   using Value = std::variant<bool*, int*, Index*, double*, std::string*, std::vector<Index>*,
                              std::vector<std::string>*>;
 
-  explicit Flags(std::vector<detail::Flag>& list) : list_(&list) {}
+  explicit Flags(cli::SettingTable& table) : table_(&table) {}
 
   /// `name` is given without dashes. Lists are separated by commas.
   template <class T>
@@ -34,7 +34,7 @@ class Flags {
  private:
   void add_value(const std::string& name, Value value, const std::string& help);
 
-  std::vector<detail::Flag>* list_;
+  cli::SettingTable* table_;
 };
 
 }  // namespace shardgrad::ctr

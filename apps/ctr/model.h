@@ -44,8 +44,6 @@ struct AnyModel {
 };
 
 struct ModelType {
-  bool built_in = false;
-  std::function<bool()> is_shallow = [] { return false; };  ///< whether it has no hidden layer
   std::function<void(Flags&)> add_flags = [](Flags&) {};
   std::function<std::vector<Target>()> targets = [] { return std::vector<Target>(); };
   std::function<AnyModel(const Scope&, const Schema&, const Settings&)> make;

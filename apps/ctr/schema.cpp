@@ -1,8 +1,8 @@
 #include "shardgrad/apps/ctr/schema.h"
 
 #include "shardgrad/apps/ctr/network/features.h"
-#include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr {
 
@@ -32,12 +32,12 @@ Fields Schema::fields(const std::vector<std::string>& names) const {
 }
 
 Fields Schema::cross(const std::vector<std::string>& names) const {
-  if (names.size() < 2) fail<InputError>("--cross: a cross needs two or more fields, as in user:item");
+  if (names.size() < 2) detail::refuse("`cross`: a cross needs two or more fields, as in user:item");
   detail::Field crossed;
   for (const std::string& name : names) {
-    const detail::Field part = features_->field(name, "--cross");
+    const detail::Field part = features_->field(name, detail::setting("cross"));
     if (part.list >= 0)
-      fail<InputError>("--cross: '{}' is a list, and only single-valued fields can be crossed", name);
+      detail::refuse("`cross`: '{}' is a list, and only single-valued fields can be crossed", name);
     crossed.name += (crossed.name.empty() ? "" : ":") + part.name;
     crossed.sources.push_back(part.sources[0]);
   }

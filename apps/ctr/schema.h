@@ -36,7 +36,8 @@ class Fields {
   std::vector<detail::Field> fields_;
 };
 
-/// What the data gives a model. Fields and amounts are in order of name, and names are in lower case.
+/// What the data gives a model. Fields and numeric features are in order of name, and names are in lower
+/// case.
 class Schema {
  public:
   explicit Schema(std::shared_ptr<detail::Features> features) : features_(std::move(features)) {}
@@ -44,7 +45,7 @@ class Schema {
   Index numeric_width() const { return std::ssize(numeric_names()); }
   const std::vector<std::string>& numeric_names() const;
 
-  /// All fields: categories, ids, the buckets of amounts (NAME#bucket), and then lists.
+  /// All fields: categories, ids, the buckets of numeric features (NAME#bucket), and then lists.
   Fields categorical() const;
   Fields single_valued() const;
   Fields lists() const;

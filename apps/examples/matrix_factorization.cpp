@@ -1,40 +1,38 @@
-// A hand-written loop: matrix factorisation on sharded variables. Run it twice with one folder, on any two
-// rank counts, and the second run goes on from the first.
+// A hand-written loop on the block step: matrix factorisation on sharded variables, with the same bits on any
+// number of ranks and threads. Run it twice with one folder, and the second run goes on from the first.
 //
 //     mpirun -n 3 matrix_factorization runs/mf
-
 #include <cmath>
 
-#include "shardgrad/core/error.h"
-#include "shardgrad/dist/layers.h"
-#include "shardgrad/dist/lookup.h"
 #include "shardgrad/dist/run.h"
 #include "shardgrad/io/checkpoint.h"
-#include "shardgrad/optim/optimizer.h"
-#include "shardgrad/optim/rules.h"
+#include "shardgrad/optim/block_step.h"
 
 using namespace shardgrad;
 
-constexpr Index kUsers = 500, kItems = 200, kDim = 8, kBatch = 1024, kStepsEachRun = 150;
+constexpr Index kUsers = 500, kItems = 200, kDim = 8, kStepsEachRun = 150;
+constexpr BatchShape kBatch{.blocks = 8, .block_size = 128};
 
 struct Ratings {
-  std::vector<Index> users, items;
-  std::vector<float> stars;
+  Tensor users, items, stars;
+
+  Index size() const { return stars.size(); }
 };
 
-// This rank's share of a step's batch, drawn from a hidden matrix of rank 3.
-Ratings draw_ratings(const Communicator& world, Index step) {
-  const Random draws = Random(1).fork(step), tastes(2), traits(3);
-  Ratings batch;
-  for (Index i = world.rank(); i < kBatch; i += world.size()) {
+// One block, drawn from a hidden matrix of rank 3.
+Ratings draw_ratings(const Random& draws) {
+  const Random tastes(2), traits(3);
+  std::vector<Index> users, items;
+  std::vector<float> stars;
+  for (Index i = 0; i < kBatch.block_size; ++i) {
     const auto user = draws.below(kUsers, i, 0), item = draws.below(kItems, i, 1);
-    double stars = 0;
-    for (int k = 0; k < 3; ++k) stars += tastes.normal(user, k) * traits.normal(item, k);
-    batch.users.push_back(static_cast<Index>(user));
-    batch.items.push_back(static_cast<Index>(item));
-    batch.stars.push_back(static_cast<float>(stars));
+    double rating = 0;
+    for (int k = 0; k < 3; ++k) rating += tastes.normal(user, k) * traits.normal(item, k);
+    users.push_back(static_cast<Index>(user));
+    items.push_back(static_cast<Index>(item));
+    stars.push_back(static_cast<float>(rating));
   }
-  return batch;
+  return {Tensor::of(users), Tensor::of(items), Tensor::of(stars)};
 }
 
 int main(int argc, char** argv) {
@@ -48,18 +46,23 @@ int main(int argc, char** argv) {
     Optimizer optimizer(store, Adam{.rate = 0.02});
     if (std::filesystem::exists(folder)) Checkpoint(folder, world).restore(store);
 
-    double error = 0;
-    for (Index i = 0; i < kStepsEachRun; ++i) {
-      const Ratings batch = draw_ratings(world, store.step());
-      Tape tape;
-      const Var tastes = embedding_lookup(users, Tensor::of(batch.users));
-      const Var traits = embedding_lookup(items, Tensor::of(batch.items));
-      const Var loss = global_mean(world, squared_error(sum(tastes * traits, {1}), Tensor::of(batch.stars)));
-      optimizer.minimize(tape, loss);
-      error = std::sqrt(sum_over_ranks(world, loss.value().item()));
-    }
+    BlockStep step(store);
+    const auto read = [&](Index block, const Declaration& ids) {
+      Ratings ratings = draw_ratings(step.random(store.step(), block));
+      ids.add(users, ratings.users);
+      ids.add(items, ratings.items);
+      return ratings;
+    };
+    const auto loss = [&](const Ratings& ratings) {
+      const Var tastes = embedding_lookup(users, ratings.users);
+      const Var traits = embedding_lookup(items, ratings.items);
+      return squared_error(sum(tastes * traits, {1}), ratings.stars);
+    };
+    StepResult last;
+    for (Index i = 0; i < kStepsEachRun; ++i) last = step.train(step.prepare(kBatch, read), optimizer, loss);
+
     save_checkpoint(store, folder);
-    if (world.rank() == 0) fmt::print("step {} rmse {:.6f}\n", store.step(), error);
+    if (world.rank() == 0) fmt::print("step {} rmse {:.6f}\n", store.step(), std::sqrt(last.mean_loss()));
     return 0;
   });
 }

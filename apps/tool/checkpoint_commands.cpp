@@ -1,8 +1,9 @@
-#include "shardgrad/apps/ctr/train/run_folder.h"
-#include "shardgrad/apps/ctr/train/run_state.h"
+#include "shardgrad/apps/ctr/network/model_card.h"
+#include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/tool/commands.h"
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/base/units.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
-#include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::tool {
 
@@ -10,7 +11,7 @@ using namespace ctr::detail;
 
 int inspect(const Call& call) {
   std::string path;
-  FlagSet flags;
+  cli::SettingTable flags;
   flags.add_positional("PATH", &path, "a checkpoint, a model or a run folder");
   if (!call.read(flags)) return 0;
   const Checkpoint checkpoint(model_in(path), call.world);
@@ -26,25 +27,25 @@ int inspect(const Call& call) {
   Index bytes = 0, keys = 0;
   for (const SavedVariable& variable : checkpoint.variables()) {
     fmt::print("{:<{}}  {} {:<16}{:>10}{}{}{}\n", variable.name, widest, to_string(variable.dtype),
-               to_string(variable.shape), short_bytes(variable.bytes),
+               to_string(variable.shape), short_bytes(static_cast<double>(variable.bytes)),
                variable.dynamic ? fmt::format("  dynamic, {} keys", variable.shape[0]) : "",
                variable.trainable ? "" : "  frozen",
                variable.slots.empty() ? "" : "  slots: " + joined(variable.slots, ", "));
     bytes += variable.bytes;
     keys += variable.dynamic ? variable.shape[0] : 0;
   }
-  fmt::print("{} variables, {} keys, {}\n", checkpoint.variables().size(), keys, short_bytes(bytes));
+  fmt::print("{} variables, {} keys, {}\n", checkpoint.variables().size(), keys,
+             short_bytes(static_cast<double>(bytes)));
   return 0;
 }
 
 int verify(const Call& call) {
   std::string path;
-  FlagSet flags;
+  cli::SettingTable flags;
   flags.add_positional("PATH", &path, "a checkpoint, a model, or a run folder for all of its own");
   if (!call.read(flags)) return 0;
   std::set<std::filesystem::path> folders{model_in(path)};
-  for (const Index step : numbered_steps(std::filesystem::path(path) / "checkpoints"))
-    folders.insert(std::filesystem::path(path) / "checkpoints" / fmt::format("step-{}", step));
+  for (const Index step : checkpoint_steps(path)) folders.insert(checkpoint_in(path, step));
   std::vector<std::string> faults;
   for (const std::filesystem::path& folder : folders) {
     try {
@@ -61,10 +62,10 @@ int verify(const Call& call) {
 int export_model(const Call& call) {
   std::string path, out;
   std::vector<std::string> only;
-  FlagSet flags;
+  cli::SettingTable flags;
   flags.add_positional("CHECKPOINT", &path, "a checkpoint, a model or a run folder");
   flags.add_positional("OUT", &out, "a new folder");
-  flags.add("only", &only, "the variables that match these patterns").no_default();
+  flags.add("only", &only, "the variables that match these patterns");
   if (!call.read(flags)) return 0;
   call.world.together([&] {
     if (std::filesystem::exists(out) && !std::filesystem::is_empty(out))

@@ -1,19 +1,15 @@
 #pragma once
 
-#include "shardgrad/apps/cli/setting_table.h"
-#include "shardgrad/dist/communicator.h"
+#include "shardgrad/apps/cli/command_line.h"
 
 namespace shardgrad::tool {
 
 /// One call of a command of the `shardgrad` program.
-struct Call {
-  ctr::detail::FlagSet::Usage usage;
-  std::vector<std::string> arguments;
-  Communicator world;
+struct Call : cli::Invocation {
+  cli::Usage usage;
 
-  bool speaks() const { return world.rank() == 0; }
   /// False after --help.
-  bool read(const ctr::detail::FlagSet& flags) const { return flags.read(usage, arguments, speaks()); }
+  bool read(const cli::SettingTable& flags) const { return cli::read_command_line(flags, *this, usage); }
 };
 
 // Each returns the exit status.

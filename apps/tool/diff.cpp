@@ -1,15 +1,17 @@
 #include <bit>
 #include <cstring>
 
-#include "shardgrad/apps/ctr/train/run_folder.h"
+#include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/tool/commands.h"
-#include "shardgrad/dist/table/dynamic_table.h"
-#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/dist/table/table.h"
+#include "shardgrad/io/checkpoint.h"
 
 namespace shardgrad::tool {
 namespace {
 
-using namespace ctr::detail;
+using namespace detail;
+using ctr::detail::model_in;
 
 struct Difference {
   Index values = 0;
@@ -50,8 +52,7 @@ std::vector<std::string> compare_rows(const Table& a, Table& b) {
   });
   std::vector<std::string> findings;
   if (a.is_dynamic()) {
-    const Index only_a = world.sum(rows - shared),
-                only_b = world.sum(static_cast<DynamicTable&>(b).local_size() - shared);
+    const Index only_a = world.sum(rows - shared), only_b = world.sum(b.local_size() - shared);
     if (only_a + only_b > 0)
       findings.push_back(fmt::format("{} keys only in A, {} only in B", only_a, only_b));
   }
@@ -93,7 +94,7 @@ std::vector<std::string> compare(const Checkpoint& a, const SavedVariable* in_a,
 
 int diff(const Call& call) {
   std::string path_a, path_b;
-  FlagSet flags;
+  cli::SettingTable flags;
   flags.add_positional("A", &path_a, "a checkpoint, a model or a run folder");
   flags.add_positional("B", &path_b, "another");
   if (!call.read(flags)) return 0;

@@ -1,11 +1,13 @@
 #include <unordered_set>
 
 #include "shardgrad/apps/cli/output_file.h"
-#include "shardgrad/apps/ctr/train/run_folder.h"
-#include "shardgrad/apps/ctr/train/run_state.h"
+#include "shardgrad/apps/ctr/network/model_card.h"
+#include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/dist/table/table.h"
+#include "shardgrad/io/data/binding.h"
 #include "shardgrad/io/data/cell_values.h"
 #include "shardgrad/io/feature_key.h"
 #include "shardgrad/io/vectors/vector_reader.h"
@@ -23,53 +25,45 @@ class TokenList {
   TokenList(const DataSchema& schema, const Column& field, std::string column)
       : schema_(&schema), field_(&field), column_(std::move(column)), sparse_(schema) {}
 
-  void add(const Dataset& data) {
+  void add(const Source& data) {
     std::vector<int> cells;
-    for (const SourceFile& source : data.files()) cells.push_back(cell_in(source));
-    RecordBuffer buffer;
-    for (Index first = 0; first < data.size(); first += kPieceRows) {
-      const RecordRange range{first, std::min(data.size(), first + kPieceRows)};
-      data.read({&range, 1}, buffer);
-      for (const Record& record : buffer.records) {
-        if (!add_record(record, data.files()[record.file].layout, cells[record.file]))
-          fail<InputError>("{}: the row cannot be split as the others are", data.place_of(record));
+    for (const Part& part : data.parts()) cells.push_back(cell_in(part));
+    scan_rows(data, {0, data.size()}, [&](std::span<const Row> rows) {
+      for (const Row& row : rows) {
+        const Cells found = data.cells(row);
+        if (const auto* malformed = std::get_if<Malformed>(&found))
+          fail<InputError>("{}: {}", data.place_of(row), malformed->problem);
+        if (const auto* text = std::get_if<TextCells>(&found)) add_cell((*text)[cells[row.part]]);
+        if (const auto* typed = std::get_if<TypedCells>(&found)) add_cell((*typed)[cells[row.part]]);
+        if (const auto* sparse = std::get_if<SparseCells>(&found)) add_entries(sparse->entries);
       }
-    }
+      return true;
+    });
   }
 
   std::vector<std::string> tokens;
 
  private:
-  int cell_in(const SourceFile& source) const {
-    const Layout& layout = source.layout;
-    if (layout.width <= 1) return 0;
-    return require_cell(layout.names.empty()
-                            ? cell_names(*schema_, layout, bind_cells(*schema_, layout, source.path, true))
-                            : layout.names,
-                        column_, "--column", source.path);
+  int cell_in(const Part& part) const {
+    if (part.width <= 1) return 0;
+    const std::vector<int> binding =
+        part.names.empty() ? bind_cells(*schema_, part, Labels::optional) : std::vector<int>();
+    return require_cell(cell_names(*schema_, part, binding), column_, "column", part);
   }
 
-  bool add_record(const Record& record, const Layout& layout, int cell) {
-    if (layout.dialect.sparse()) {
-      if (line_.split(record.view(), layout.format == Format::libffm)) return false;
-      for (std::size_t i = 0; i < line_.entries.size(); ++i) {
-        if (&schema_->columns[sparse_.column_of(line_.entries[i], i)] == field_)
-          add_token(line_.entries[i].index);
-      }
-      return true;
+  void add_entries(std::span<const SparseEntry> entries) {
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      if (&schema_->columns[sparse_.column_of(entries[i], i)] == field_) add_token(entries[i].index);
     }
-    if (splitter_.split(record.view(), layout.dialect.separator) != nullptr ||
-        std::ssize(splitter_.cells()) != layout.width)
-      return false;
-    const std::string_view text = splitter_.cells()[cell];
-    const bool comma = layout.dialect.decimal_comma();
-    if (field_->list_separator != 0) {
-      for_each_list_id(text, field_->list_separator, [&](std::string_view id) { add_token(id); });
-    } else {
-      add_token(field_->role == Role::whole ? whole_number(text, comma).value_or(text)
-                                            : id_token(text, comma));
-    }
-    return true;
+  }
+
+  void add_cell(const Cell& cell) {
+    if (field_->list_separator != 0)
+      return for_each_list_id(cell, field_->list_separator, [&](std::string_view id) { add_token(id); });
+    NumberText room;
+    const std::string_view text = spelled(cell, room);
+    add_token(field_->role == Role::whole ? whole_number(text, cell.decimal_comma).value_or(text)
+                                          : id_token(text, cell.decimal_comma));
   }
 
   void add_token(std::string_view token) {
@@ -80,8 +74,7 @@ class TokenList {
   const Column* field_;
   std::string column_;
   SparseBinding sparse_;
-  CellSplitter splitter_;
-  SparseRecord line_;
+
   std::unordered_set<std::uint64_t> seen_;
 };
 
@@ -126,11 +119,11 @@ Vectors look_up(const AnyVariable& table, const std::string& field, std::vector<
 }
 
 void write_vectors(const Vectors& vectors, Index width, const std::string& path) {
-  OutputFile file(path);
+  cli::OutputFile file(path);
   if (path.ends_with(".npy")) {
     file.write(npy_header({std::ssize(vectors.tokens), width}));
     file.write({reinterpret_cast<const char*>(vectors.values.data()), vectors.values.size() * sizeof(float)});
-    OutputFile names(path + ".tokens");
+    cli::OutputFile names(path + ".tokens");
     for (const std::string& token : vectors.tokens) names.write(token + "\n");
     names.finish();
   } else {
@@ -149,18 +142,16 @@ void write_vectors(const Vectors& vectors, Index width, const std::string& path)
 int embeddings(const Call& call) {
   std::string path, field, column, output, variable;
   std::vector<std::string> input;
-  LayoutFlags layout;
-  FlagSet flags;
+  TextLayout layout;
+  cli::SettingTable flags;
   flags.add_positional("MODEL", &path, "a model, a checkpoint or a run folder");
-  flags.add("field", &field, "whose vectors to write").no_default();
+  flags.add("field", &field, "whose vectors to write");
   flags.add("input", &input, "files that hold the tokens: data as for training, or one token a line").many();
-  flags.add("column", &column, "their column of tokens; by default the field's name").no_default();
-  flags
-      .add("output", &output,
-           "word2vec text, on the standard output by default; FILE.npy also writes FILE.npy.tokens")
-      .no_default();
-  flags.add("variable", &variable, "the table, where a model has several").no_default();
-  layout.add_to(flags);
+  flags.add("column", &column, "their column of tokens; by default the field's name");
+  flags.add("output", &output,
+            "word2vec text, on the standard output by default; FILE.npy also writes FILE.npy.tokens");
+  flags.add("variable", &variable, "the table, where a model has several");
+  cli::add_layout(flags, layout);
   if (!call.read(flags)) return 0;
   if (field.empty() || input.empty())
     fail<InputError>("--field and --input are needed; see shardgrad embeddings --help");
@@ -170,13 +161,14 @@ int embeddings(const Call& call) {
   const Column& spec = schema.columns[schema.require(field, "--field")];
   if (spec.role != Role::categorical && spec.role != Role::whole && spec.role != Role::list)
     fail<InputError>("--field: column {} has no ids in this model", quote(field));
-  LayoutHints hints = schema.hints();
+  ReadHints hints = schema.hints().overridden_by(layout);
+  hints.refuses_misquotes = true;
   hints.names.push_back(column.empty() ? field : column);
-  const Dataset data(call.world, input, layout.applied_to(hints));
-  require_apart(output, data, call.world);
+  const std::shared_ptr<const Source> data = Dataset::files(input).open(call.world, hints);
+  cli::require_apart(output, input, call.world);
   TokenList list(schema, spec, hints.names.back());
   call.world.together([&] {
-    if (call.speaks()) list.add(data);
+    if (call.speaks()) list.add(*data);
   });
 
   const AnyVariable table =

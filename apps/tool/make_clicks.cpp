@@ -6,6 +6,7 @@
 #include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/random.h"
 #include "shardgrad/dist/metrics.h"
@@ -13,7 +14,7 @@
 namespace shardgrad::tool {
 namespace {
 
-using namespace ctr::detail;
+using detail::joined;
 
 struct IdField {
   std::string name;
@@ -112,7 +113,7 @@ int make_clicks(const Call& call) {
   std::string path, format = "csv";
   Index rows = 100'000, seed = 1;
   double skew = 1.05, scale = 1;
-  FlagSet flags;
+  cli::SettingTable flags;
   flags.add_positional("FILE", &path, "the log to write");
   flags.add("rows", &rows, "examples").range(1);
   flags.add("seed", &seed, "draws other rows from the same planted model");
@@ -125,7 +126,7 @@ int make_clicks(const Call& call) {
     if (!call.speaks()) return;
     constexpr Index kWrittenRows = 4096, kMostScored = 10'000'000;
     Generator generator(format == "csv" ? csv_plan() : criteo_plan(), seed, skew, scale);
-    OutputFile file(path);
+    cli::OutputFile file(path);
     file.write(generator.header());
     Metrics best(Task::binary);
     for (Index first = 0; first < rows; first += kWrittenRows) {

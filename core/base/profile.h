@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 namespace shardgrad::detail {
 
@@ -31,6 +32,24 @@ struct Profile {
 };
 
 inline thread_local Profile profile;
+
+/// While it lives, this thread's time and traffic go to another profile.
+class ProfileScope {
+ public:
+  explicit ProfileScope(Profile& other) : other_(&other) {
+    std::swap(profile, other);
+    profile.since = std::chrono::steady_clock::now();
+  }
+  ProfileScope(const ProfileScope&) = delete;
+  ProfileScope& operator=(const ProfileScope&) = delete;
+  ~ProfileScope() {
+    profile.enter(Phase::other);
+    std::swap(profile, *other_);
+  }
+
+ private:
+  Profile* other_;
+};
 
 /// Charges a scope's time, less that of the timers inside it, to a phase.
 class PhaseTimer {

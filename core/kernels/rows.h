@@ -3,30 +3,9 @@
 // Kernels that move and add rows. Each element's sum runs in the order of the rows given, on any vector
 // width.
 
-#include <cstddef>
-#include <cstdint>
-#include <span>
-
-#include "shardgrad/core/dtype.h"
+#include "shardgrad/core/row_view.h"
 
 namespace shardgrad::detail {
-
-using RowNumbers = std::span<const std::uint32_t>;
-
-/// `width` elements of each row of a table whose rows lie `stride` elements apart.
-struct RowView {
-  std::byte* base;
-  Index stride;
-  Index width;
-  DType dtype;
-
-  Index row_bytes() const { return width * size_of(dtype); }
-  std::byte* row(Index number) const { return base + number * stride * size_of(dtype); }
-  template <class T>
-  T* row_as(Index number) const {
-    return reinterpret_cast<T*>(base) + number * stride;
-  }
-};
 
 /// out[i] = table[rows[i]]
 void gather_rows(const RowView& table, RowNumbers rows, std::byte* out);

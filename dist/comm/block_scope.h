@@ -11,18 +11,19 @@ class BlockScope;
 
 inline thread_local const BlockScope* current_block = nullptr;
 
-/// While it lives, this thread's lookups read one block's share of a working set, and collectives throw.
+/// While it lives, collectives throw on this thread, and its lookups read one block's share of a working set.
 class BlockScope {
  public:
-  BlockScope(WorkingSet& set, Index number, bool has_rows)
-      : working_set(&set), block(number), pulled(has_rows), outer_(std::exchange(current_block, this)) {}
+  /// For a block whose ids are still being declared.
+  BlockScope() : outer_(std::exchange(current_block, this)) {}
+  BlockScope(WorkingSet& rows, Index number)
+      : working_set(&rows), block(number), outer_(std::exchange(current_block, this)) {}
   BlockScope(const BlockScope&) = delete;
   BlockScope& operator=(const BlockScope&) = delete;
   ~BlockScope() { current_block = outer_; }
 
-  WorkingSet* working_set;
-  Index block;
-  bool pulled;  ///< false while ids are still being declared
+  WorkingSet* working_set = nullptr;  ///< null until the rows are fetched
+  Index block = 0;
 
  private:
   const BlockScope* outer_;

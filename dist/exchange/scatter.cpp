@@ -2,9 +2,10 @@
 
 #include "shardgrad/autograd/ops/divide.h"
 #include "shardgrad/autograd/ops/gather.h"
+#include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/dist/comm/wire.h"
-#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/table/table.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -30,10 +31,10 @@ T combined(ScatterOp op, T old, T given) {
   return given;
 }
 
-std::vector<std::uint32_t> stripes_of(const Table& table, const Tensor& ids) {
-  std::vector<std::uint32_t> stripes(ids.size());
-  table.route(ids.span<Index>(), stripes.data());
-  return stripes;
+std::vector<std::uint32_t> destinations_of(const Table& table, const Tensor& ids) {
+  std::vector<std::uint32_t> destinations(ids.size());
+  table.route(ids.span<Index>(), destinations.data());
+  return destinations;
 }
 
 void append_entries(Bytes& message, const Entries& entries, RowNumbers chosen) {
@@ -66,7 +67,7 @@ void combine_values(ScatterOp op, DType dtype, std::byte* to, const std::byte* f
 }
 
 Entries entries_of(const Table& table, const IndexedSlices& slices) {
-  const Tensor ids = storage_ids(table, slices.indices);
+  const Tensor ids = table.storage_ids(slices.indices);
   const Index count = ids.size();
   Entries entries{ids.reshaped({count}), Tensor::zeros({count}, DType::int64),
                   Tensor::empty({0, table.width()}, table.about.dtype)};
@@ -86,8 +87,8 @@ std::vector<Entries> deliver(const Table& table, const Entries& entries) {
   const Communicator& communicator = table.communicator();
   std::vector<std::vector<std::uint32_t>> by_owner(communicator.size());
   std::uint32_t number = 0;
-  for (const std::uint32_t stripe : stripes_of(table, entries.ids))
-    by_owner[stripe / table.about.context->stripes].push_back(number++);
+  for (const std::uint32_t destination : destinations_of(table, entries.ids))
+    by_owner[destination / table.about.context->stripes].push_back(number++);
   std::vector<Bytes> outgoing(communicator.size()), incoming;
   for (int owner = 0; owner < communicator.size(); ++owner) {
     append_entries(outgoing[owner], entries, by_owner[table.is_replicated() ? communicator.rank() : owner]);
@@ -110,15 +111,15 @@ void scatter(Table& variable, ScatterOp op, const std::function<Entries()>& make
         fail("variable '{}': scatter_div by zero", variable.about.name);
     }
   });
-  Table* table = storage_of(variable).table;
+  Table* table = variable.storage().table;
   const std::vector<Entries> delivered = deliver(*table, mine);
 
   const int stripes = table->about.context->stripes;
   std::vector<StripeWork> work(stripes);
   for (const Entries& entries : delivered) {
     Index number = 0;
-    for (const std::uint32_t stripe : stripes_of(*table, entries.ids))
-      work[stripe % stripes].items.push_back({&entries, number++});
+    for (const std::uint32_t destination : destinations_of(*table, entries.ids))
+      work[destination % stripes].items.push_back({&entries, number++});
   }
   const auto id_of = [](const StripeWork::Item& item) {
     return item.entries->ids.data<Index>()[item.number];

@@ -1,5 +1,6 @@
 // Admission and eviction. Every decision is a function of keys, counts and steps, never of who owns what.
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
@@ -159,14 +160,14 @@ void DynamicTable::make_room(std::span<Request> requests) {
   if (excess > 0) evict(excess, true);
 }
 
-void DynamicTable::enforce_capacity(bool usage_is_known) {
+void DynamicTable::finish_loading(bool usage_is_known) {
   const Index excess = is_bounded() ? communicator().sum(local_size()) - options_.limits.max_keys : 0;
   if (excess <= 0) return;
   evict(excess, false);
   if (usage_is_known) return;
-  warn(fmt::format(
+  warn(advice(
       "variable '{}' may hold only {} keys, so {} of the loaded rows were dropped, chosen blindly since "
-      "nothing tells how they are used; raise --max-keys (in C++: max_keys) to keep them",
+      "nothing tells how they are used; raise `max_keys` to keep them",
       about.name, options_.limits.max_keys, excess));
 }
 
@@ -199,8 +200,8 @@ void DynamicTable::evict(Index needed, bool in_step) {
   }
   mark_rows_in_use(0);
   if (candidates < needed) {
-    fail<InputError>(
-        "variable '{}': one step uses {} keys, but it may hold only {}; raise --max-keys (in C++: max_keys) "
+    refuse(
+        "variable '{}': one step uses {} keys, but it may hold only {}; raise `max_keys` "
         "or use a smaller batch",
         about.name, capacity + needed - candidates, capacity);
   }

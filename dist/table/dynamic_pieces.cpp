@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/dist/table/dynamic_table.h"
 
 namespace shardgrad::detail {
@@ -85,6 +86,11 @@ void DynamicTable::load(const Piece& piece) {
       }
     }
   });
+}
+
+void DynamicTable::replace(const Piece& piece) {
+  erase(piece.ids.span<Index>());
+  load(piece);
 }
 
 }  // namespace shardgrad::detail

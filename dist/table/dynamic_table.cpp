@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad::detail {
@@ -37,19 +38,19 @@ DynamicTable::DynamicTable(Description description, DynamicOptions options)
     : Table(std::move(description)),
       options_(std::move(options)),
       random_(about.context->random.fork(about.name)),
-      first_stripe_(Index{options_.owner.value_or(0)} * about.context->stripes),
-      stripe_count_(Index{options_.owner ? 1 : communicator().size()} * about.context->stripes) {
+      first_destination_(Index{options_.owner.value_or(0)} * about.context->stripes),
+      destinations_(Index{options_.owner ? 1 : communicator().size()} * about.context->stripes) {
   check(*this, options_);
   clear();
-  for (const Range& sector : local_ranges()) reserve(sector.first, options_.initial_capacity / kSectors);
+  for (const Range& sector : local_ranges()) reserve({sector.first, options_.initial_capacity / kSectors});
 }
 
 void DynamicTable::clear() {
   const int stripes = about.context->stripes;
   const auto first_sector = [&](Index stripe) {
-    const Index among_owners =
-        std::clamp<Index>(Index{communicator().rank()} * stripes + stripe - first_stripe_, 0, stripe_count_);
-    return (among_owners * kSectors + stripe_count_ - 1) / stripe_count_;
+    const Index among_owners = std::clamp<Index>(
+        Index{communicator().rank()} * stripes + stripe - first_destination_, 0, destinations_);
+    return (among_owners * kSectors + destinations_ - 1) / destinations_;
   };
   std::optional<RowStore::DiskTier> tier;
   if (const StorageOptions& storage = options_.storage; storage.kind == "hybrid") {
@@ -63,13 +64,6 @@ void DynamicTable::clear() {
     if (has_admission()) stripe.sketch.emplace(first_sector(i), first_sector(i + 1));
     std::memcpy(stripe.rows.row(0), fresh_row().bytes(), row_bytes());
   }
-}
-
-void DynamicTable::set_growth(const GrowthLimits& limits, const StorageOptions& storage) {
-  options_.limits = limits;
-  options_.storage = storage;
-  check(*this, options_);
-  clear();
 }
 
 void DynamicTable::reset() {
@@ -118,9 +112,9 @@ Tensor DynamicTable::checked_ids(const Tensor& ids) const {
   return ids.cast(DType::int64);
 }
 
-void DynamicTable::route(std::span<const Index> ids, std::uint32_t* stripes) const {
+void DynamicTable::route(std::span<const Index> ids, std::uint32_t* destinations) const {
   for (const Index key : ids)
-    *stripes++ = static_cast<std::uint32_t>(stripe_over_ranks(sector_of(scramble(key))));
+    *destinations++ = static_cast<std::uint32_t>(destination_of(sector_of(scramble(key))));
 }
 
 void DynamicTable::find(int stripe_number, Request& request, Access access) {
@@ -212,9 +206,10 @@ void DynamicTable::as_growth(const std::function<void()>& work) const {
 }
 
 void DynamicTable::cannot_grow(std::string_view cause) const {
-  fail(
-      "variable '{}' cannot grow: {}. Bound it with --min-count, --ttl-steps or --max-keys, or keep cold "
-      "rows on a disk with room through --table-memory (in C++: DynamicOptions::limits and ::storage)",
+  refuse<Error>(
+      "variable '{}' cannot grow: {}. Bound it with `min_count`, `ttl_steps` or `max_keys`, or keep cold "
+      "rows "
+      "on a disk with room through `table_memory` (in C++: DynamicOptions::limits and ::storage)",
       about.name, cause);
 }
 
@@ -234,12 +229,17 @@ void DynamicTable::erase(std::span<const Index> keys) {
   }
 }
 
-void DynamicTable::reserve(Index sector, Index keys) {
-  stripes_[local_stripe(sector)].rows.index().reserve(sector, keys);
+void DynamicTable::reserve(const Range& sector) {
+  stripes_[local_stripe(sector.first)].rows.index().reserve(sector.first, sector.count);
 }
 
-std::span<std::byte> DynamicTable::sketch_of(Index sector) const {
-  return stripes_[local_stripe(sector)].sketch->bytes(sector);
+Usage DynamicTable::usage() const {
+  if (!evicts()) return Usage::none;
+  return ranks_by_frequency() ? Usage::count : Usage::last_step;
+}
+
+std::span<std::byte> DynamicTable::sketch_of(const Range& sector) const {
+  return stripes_[local_stripe(sector.first)].sketch->bytes(sector.first);
 }
 
 Index DynamicTable::local_size() const {
@@ -250,12 +250,7 @@ Index DynamicTable::local_size() const {
 
 TableCounts DynamicTable::local_counts() const {
   TableCounts total;
-  for (const Stripe& stripe : stripes_) {
-    total.admitted += stripe.counts.admitted;
-    total.evicted += stripe.counts.evicted;
-    total.memory_hits += stripe.counts.memory_hits;
-    total.disk_reads += stripe.counts.disk_reads;
-  }
+  for (const Stripe& stripe : stripes_) total += stripe.counts;
   return total;
 }
 

@@ -8,46 +8,21 @@
 
 namespace shardgrad::detail {
 
-/// What a rank's part of a table has done since the process began.
-struct TableCounts {
-  Index admitted = 0;
-  Index evicted = 0;
-  Index memory_hits = 0;  ///< of a hybrid table
-  Index disk_reads = 0;
-};
-
 /// A dynamic variable. Each stripe owns a range of sectors, and keeps a row's weights and slots together.
 class DynamicTable final : public Table {
  public:
   DynamicTable(Description description, DynamicOptions options);
 
   const DynamicOptions& options() const { return options_; }
-  bool evicts() const { return options_.limits.max_keys > 0 || options_.limits.ttl_steps > 0; }
-  /// Whether `Entry::usage` counts uses; otherwise it is one more than the step of the last one, so that a
-  /// row can be older than step 0.
-  bool ranks_by_frequency() const {
-    return options_.limits.max_keys > 0 && options_.limits.eviction == Eviction::least_frequent;
-  }
-  bool has_admission() const { return options_.limits.min_count > 1; }
-
-  /// Also clears the table.
-  void set_growth(const GrowthLimits& limits, const StorageOptions& storage);
-
-  Index local_size() const;
-  TableCounts local_counts() const;
-  /// This rank must own the keys and sectors that these are given.
+  /// This rank must own the keys that these are given.
   bool contains(Index key) const;
   void erase(std::span<const Index> keys);
-  void reserve(Index sector, Index keys);
-  std::span<std::byte> sketch_of(Index sector) const;
   /// Forgets rows and counts, and keeps the slots.
   void clear();
-  /// A collective that evicts down to `max_keys`, for rows that came in through `load`.
-  void enforce_capacity(bool usage_is_known);
 
   RowView column(int stripe, std::size_t column) const override;
   Tensor checked_ids(const Tensor& ids) const override;
-  void route(std::span<const Index> ids, std::uint32_t* stripes) const override;
+  void route(std::span<const Index> ids, std::uint32_t* destinations) const override;
   void find(int stripe, Request& request, Access access) override;
   void make_room(std::span<Request> requests) override;
   void create(int stripe, Request& request) override;
@@ -56,7 +31,15 @@ class DynamicTable final : public Table {
   std::vector<Range> local_ranges() const override;
   void for_each_piece(Index piece_rows, std::size_t columns,
                       const std::function<void(const Piece&)>& visit) const override;
+  Usage usage() const override;
+  Index sketch_bytes() const override { return has_admission() ? CountSketch::kSectorBytes : 0; }
+  std::span<std::byte> sketch_of(const Range& sector) const override;
+  TableCounts local_counts() const override;
+  Index local_size() const override;
+  void reserve(const Range& sector) override;
   void load(const Piece& piece) override;
+  void replace(const Piece& piece) override;
+  void finish_loading(bool usage_is_known) override;
   void reset() override;
 
  private:
@@ -74,13 +57,21 @@ class DynamicTable final : public Table {
     bool counts_as_use = false;
   };
 
+  bool evicts() const { return options_.limits.max_keys > 0 || options_.limits.ttl_steps > 0; }
+  // Whether `Entry::usage` counts uses. Otherwise it is one more than the step of the last one, so that a row
+  // can be older than step 0.
+  bool ranks_by_frequency() const {
+    return options_.limits.max_keys > 0 && options_.limits.eviction == Eviction::least_frequent;
+  }
+  bool has_admission() const { return options_.limits.min_count > 1; }
+
   void add_column() override;
   // What `Entry::usage` holds beyond the usage of a `Piece`.
   std::int32_t usage_offset() const { return ranks_by_frequency() ? 0 : 1; }
-  Index stripe_over_ranks(Index sector) const {
-    return first_stripe_ + (sector * stripe_count_ >> kSectorBits);
+  Index destination_of(Index sector) const {
+    return first_destination_ + (sector * destinations_ >> kSectorBits);
   }
-  std::size_t local_stripe(Index sector) const { return stripe_over_ranks(sector) % about.context->stripes; }
+  std::size_t local_stripe(Index sector) const { return destination_of(sector) % about.context->stripes; }
   Index column_offset(std::size_t column) const;
   Index row_bytes() const { return column_offset(slots_.size() + 1) * size_of(about.dtype); }
   Tensor fresh_row() const;
@@ -95,8 +86,8 @@ class DynamicTable final : public Table {
 
   DynamicOptions options_;
   Random random_;
-  Index first_stripe_;
-  Index stripe_count_;
+  Index first_destination_;
+  Index destinations_;
   std::vector<Stripe> stripes_;
 };
 

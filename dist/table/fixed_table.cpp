@@ -1,7 +1,5 @@
 #include "shardgrad/dist/table/fixed_table.h"
 
-#include <numeric>
-
 #include "shardgrad/autograd/ops/gather.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
@@ -71,12 +69,12 @@ Index FixedTable::local_row(Index row) const {
   return shard.local_offset + row - shard.offset;
 }
 
-void FixedTable::route(std::span<const Index> ids, std::uint32_t* stripes) const {
+void FixedTable::route(std::span<const Index> ids, std::uint32_t* destinations) const {
   check_range(ids);
   const int per_rank = about.context->stripes;
   for (const Index id : ids) {
     const int owner = is_replicated() ? communicator().rank() : shard_of(id).owner;
-    *stripes++ = owner * per_rank + static_cast<int>(scale_to(scramble(id), per_rank));
+    *destinations++ = owner * per_rank + static_cast<int>(scale_to(scramble(id), per_rank));
   }
 }
 
@@ -132,27 +130,17 @@ void FixedTable::add_column() {
       Tensor::full({weights().shape()[0], slots_.back().width}, slots_.back().initial, about.dtype));
 }
 
-Storage storage_of(Table& table) {
-  if (table.is_dynamic()) return {&table, 0};
-  const FixedTable::Containment& containment = static_cast<FixedTable&>(table).containment();
-  return {containment.container ? containment.container.get() : &table, containment.offset};
+Storage FixedTable::storage() {
+  return {containment_.container ? containment_.container.get() : this, containment_.offset};
 }
 
-Tensor storage_ids(const Table& table, const Tensor& ids) {
-  Tensor checked = table.checked_ids(ids);
-  if (table.is_dynamic()) return checked;
-  const auto& fixed = static_cast<const FixedTable&>(table);
-  fixed.check_range(checked.span<Index>());
-  if (fixed.containment().offset == 0) return checked;
+Tensor FixedTable::storage_ids(const Tensor& ids) const {
+  Tensor checked = checked_ids(ids);
+  check_range(checked.span<Index>());
+  if (containment_.offset == 0) return checked;
   checked = checked.clone();
-  for (Index& id : checked.span<Index>()) id += fixed.containment().offset;
+  for (Index& id : checked.span<Index>()) id += containment_.offset;
   return checked;
-}
-
-Tensor consecutive_ids(Index first, Index count) {
-  Tensor ids = Tensor::empty({count}, DType::int64);
-  std::iota(ids.data<Index>(), ids.data<Index>() + count, first);
-  return ids;
 }
 
 }  // namespace shardgrad::detail

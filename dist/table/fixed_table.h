@@ -30,7 +30,6 @@ class FixedTable final : public Table {
   /// Drops this table's rows, and stands for some of another's from now on.
   void become_shard(std::string name, Containment containment, int owner);
 
-  Index rows() const { return about.shape.rank() == 0 ? 1 : about.shape[0]; }
   const std::vector<Shard>& shards() const { return shards_; }
   /// Whether its shards are variables of their own, even if there is only one.
   bool is_split() const { return split_; }
@@ -44,8 +43,10 @@ class FixedTable final : public Table {
   bool is_replicated() const override { return shards_.front().owner == kEveryRank; }
   RowView column(int stripe, std::size_t column) const override;
   Tensor checked_ids(const Tensor& ids) const override;
-  void check_range(std::span<const Index> ids) const;
-  void route(std::span<const Index> ids, std::uint32_t* stripes) const override;
+  Storage storage() override;
+  Tensor storage_ids(const Tensor& ids) const override;
+  Index local_size() const override { return weights().shape()[0]; }
+  void route(std::span<const Index> ids, std::uint32_t* destinations) const override;
   void find(int stripe, Request& request, Access access) override;
   std::vector<Range> local_ranges() const override;
   void for_each_piece(Index piece_rows, std::size_t columns,
@@ -55,6 +56,7 @@ class FixedTable final : public Table {
 
  private:
   void add_column() override;
+  void check_range(std::span<const Index> ids) const;
   const Shard& shard_of(Index row) const;
   Index local_row(Index row) const;
 
@@ -63,18 +65,5 @@ class FixedTable final : public Table {
   Containment containment_;
   std::vector<Tensor> columns_;
 };
-
-/// The table that stores a variable's rows, and the number there of the variable's row 0.
-struct Storage {
-  Table* table;
-  Index offset;
-};
-Storage storage_of(Table& table);
-
-/// `ids` of `table` as checked int64 ids of its storage.
-Tensor storage_ids(const Table& table, const Tensor& ids);
-
-/// [first, first + count) as int64.
-Tensor consecutive_ids(Index first, Index count);
 
 }  // namespace shardgrad::detail

@@ -1,5 +1,7 @@
 #include "shardgrad/dist/table/table.h"
 
+#include <numeric>
+
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
 
@@ -29,6 +31,20 @@ std::size_t Table::ensure_slot(const SlotColumn& slot) {
     throw;
   }
   return slots_.size();
+}
+
+Tensor consecutive_ids(Index first, Index count) {
+  Tensor ids = Tensor::empty({count}, DType::int64);
+  std::iota(ids.data<Index>(), ids.data<Index>() + count, first);
+  return ids;
+}
+
+std::vector<Table*> distributed_tables(const VariableStore& store) {
+  std::vector<Table*> tables;
+  for (const auto& table : store.state()->tables) {
+    if (!table->is_replicated()) tables.push_back(table.get());
+  }
+  return tables;
 }
 
 void locate_rows(std::span<Table* const> tables, std::span<Request> requests, Access access,

@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/core/row_view.h"
 #include "shardgrad/dist/store.h"
 
 namespace shardgrad::detail {
 
-class WorkingSet;
+struct SingleBlock;
 
 /// What a store's variables share, and keep alive after it.
 struct Context {
@@ -22,7 +22,7 @@ struct Context {
   Index step = 0;
   Mode mode = Mode::training;
   /// Buffers that lookups outside a block reuse.
-  std::shared_ptr<WorkingSet> scratch;
+  std::shared_ptr<SingleBlock> single_block;
 };
 
 /// Optimizer state: `width` values beside each row.
@@ -61,6 +61,33 @@ struct Range {
   Index count;
 };
 
+/// What a rank's part of a table has done since the process began.
+struct TableCounts {
+  Index admitted = 0;
+  Index evicted = 0;
+  Index memory_hits = 0;  ///< of a hybrid table
+  Index disk_reads = 0;
+
+  TableCounts& operator+=(const TableCounts& more) {
+    admitted += more.admitted;
+    evicted += more.evicted;
+    memory_hits += more.memory_hits;
+    disk_reads += more.disk_reads;
+    return *this;
+  }
+};
+
+/// What a table records of each row, to choose those that it evicts.
+enum class Usage : std::uint8_t { none, last_step, count };
+
+class Table;
+
+/// The table that stores a variable's rows, and the number there of the variable's row 0.
+struct Storage {
+  Table* table;
+  Index offset;
+};
+
 /// The state behind a variable's handles: rows with their slots, spread over stripes and ranks.
 class Table {
  public:
@@ -71,6 +98,8 @@ class Table {
     DType dtype = DType::float32;
     bool trainable = true;
     Constraint constraint;
+    DType key_type = DType::int64;
+    Tensor default_row;  ///< what a missing key reads as; zeros if undefined
   };
 
   explicit Table(Description description) : about(std::move(description)) {}
@@ -82,7 +111,11 @@ class Table {
   Shape row_shape() const { return about.shape.rank() == 0 ? Shape{} : about.shape.from(1); }
   Index width() const { return row_shape().size(); }
   bool is_dynamic() const { return about.shape.rank() > 0 && about.shape[0] == Shape::kUnknown; }
+  /// Of a table of fixed shape. A scalar has one.
+  Index rows() const { return about.shape.rank() == 0 ? 1 : about.shape[0]; }
   virtual bool is_replicated() const { return false; }
+  /// A shard's rows lie in its container, and any other table's in itself.
+  virtual Storage storage() { return {this, 0}; }
 
   // Column 0 holds the weights, and column i + 1 slot i.
   const std::vector<SlotColumn>& slots() const { return slots_; }
@@ -96,8 +129,11 @@ class Table {
 
   /// As int64. Throws if the type is wrong; an undefined tensor stands for no ids.
   virtual Tensor checked_ids(const Tensor& ids) const = 0;
-  /// The stripe of each id, counted over all ranks. Throws for an id outside a fixed table.
-  virtual void route(std::span<const Index> ids, std::uint32_t* stripes) const = 0;
+  /// The same, as ids of its `storage()`. Throws for an id outside a fixed table.
+  virtual Tensor storage_ids(const Tensor& ids) const { return checked_ids(ids); }
+  /// The destination of each id, which is its owner's rank times `Context::stripes`, plus its stripe there.
+  /// Throws for an id outside a fixed table.
+  virtual void route(std::span<const Index> ids, std::uint32_t* destinations) const = 0;
 
   // Locating rows: `find` on each stripe, then `make_room` as a collective, then `create` on each stripe.
   // In a dynamic table, row 0 is the default row and stands for a missing key.
@@ -107,12 +143,31 @@ class Table {
   virtual bool counts_occurrences() const { return false; }
   virtual bool is_bounded() const { return false; }
 
+  // What growth limits keep beside the rows.
+  virtual Usage usage() const { return Usage::none; }
+  /// The size of `sketch_of` each range; 0 for a table that admits every key.
+  virtual Index sketch_bytes() const { return 0; }
+  /// The admission counts of one of this rank's ranges.
+  virtual std::span<std::byte> sketch_of(const Range& /*range*/) const { return {}; }
+  virtual TableCounts local_counts() const { return {}; }
+  /// The rows that this rank stores.
+  virtual Index local_size() const = 0;
+
   /// What this rank stores, in the order of `for_each_piece`. A replicated table is all on every rank.
   virtual std::vector<Range> local_ranges() const = 0;
   virtual void for_each_piece(Index piece_rows, std::size_t columns,
                               const std::function<void(const Piece&)>& visit) const = 0;
-  /// Overwrites rows of a fixed table, or adds absent keys to a dynamic one. This rank must own them.
+
+  // Loading rows, all of which this rank must own: `load` or `replace` for each piece, and then
+  // `finish_loading`.
+  /// Announces the rows that one of this rank's ranges is about to get.
+  virtual void reserve(const Range& /*range*/) {}
+  /// Overwrites rows of a fixed table, or adds absent keys to a dynamic one.
   virtual void load(const Piece& piece) = 0;
+  /// The same for distinct keys that may be present.
+  virtual void replace(const Piece& piece) { load(piece); }
+  /// A collective that evicts down to the table's limit. Without `usage_is_known` it warns if it has to.
+  virtual void finish_loading(bool /*usage_is_known*/) {}
   /// Forgets all slots, and a dynamic table's rows too.
   virtual void reset() = 0;
 
@@ -133,12 +188,20 @@ struct Store {
   int next_owner = 0;
   /// A collective that is offered each new table, and returns whether it gave it values.
   std::function<bool(Table&)> value_source;
+  /// May change the options of each new dynamic table. The trainer sets its growth limits so.
+  std::function<void(const std::string& name, DynamicOptions&)> adjust_dynamic_options;
 };
 
 /// Runs the three steps of locating rows for requests by table and stripe, as a collective. `before` and
 /// `after` run on each stripe's thread, to fill in its request and to use it while it is in cache.
 void locate_rows(std::span<Table* const> tables, std::span<Request> requests, Access access,
                  const std::function<void(Index)>& before, const std::function<void(Index)>& after);
+
+/// [first, first + count) as int64.
+Tensor consecutive_ids(Index first, Index count);
+
+/// The tables whose rows have one owner each, and so go through a working set.
+std::vector<Table*> distributed_tables(const VariableStore& store);
 
 /// About a megabyte of a table's rows.
 inline Index piece_rows_of(const Table& table) {

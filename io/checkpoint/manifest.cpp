@@ -76,14 +76,14 @@ std::string read_manifest(const fs::path& folder) {
   if (!fs::is_directory(folder)) fail<InputError>("there is no checkpoint or model at {}", folder.string());
   if (!fs::exists(path)) fail<DamagedCheckpoint>("{} is missing", path.string());
   const File raw = File::open(path);
-  const bool sound = raw.read_text(0, kUserBlock) == user_block_for(raw);
+  const bool intact = raw.read_text(0, kUserBlock) == user_block_for(raw);
   Index version = 0;
   std::string index;
   try {
     // Even if unsound, since a later format may check itself in another way.
     const Hdf5File file = Hdf5File::open(path);
     version = file.read_attribute("format_version");
-    if (sound && version <= kFormatVersion) index = file.read_text("/index");
+    if (intact && version <= kFormatVersion) index = file.read_text("/index");
   } catch (const Error& error) {
     fail<DamagedCheckpoint>("{} is damaged: {}", path.string(), error.what());
   }
@@ -92,7 +92,7 @@ std::string read_manifest(const fs::path& folder) {
         "{} has format version {}, but this release reads versions up to {}; use a newer Shardgrad",
         path.string(), version, kFormatVersion);
   }
-  if (!sound) fail<DamagedCheckpoint>("{} is damaged: its checksum does not match", path.string());
+  if (!intact) fail<DamagedCheckpoint>("{} is damaged: its checksum does not match", path.string());
   return index;
 }
 

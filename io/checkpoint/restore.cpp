@@ -1,6 +1,6 @@
 #include "shardgrad/io/checkpoint.h"
 
-#include "shardgrad/dist/table/dynamic_table.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 
 namespace shardgrad {
@@ -14,7 +14,7 @@ std::string signature(bool dynamic, DType key_type, DType dtype, const Shape& sh
                      to_string(key_type));
 }
 
-std::string joined(const std::vector<std::string>& names) {
+std::string quoted_names(const std::vector<std::string>& names) {
   std::string text;
   for (const std::string& name : names) text += fmt::format("{}'{}'", text.empty() ? "" : ", ", name);
   return text;
@@ -53,9 +53,9 @@ class Matcher {
       return nullptr;
     }
     const VariableEntry& saved = *found->second;
-    const DType key_type =
-        table.is_dynamic() ? static_cast<const DynamicTable&>(table).options().key_type : DType::int64;
-    const std::string here = signature(table.is_dynamic(), key_type, table.about.dtype, table.about.shape);
+
+    const std::string here =
+        signature(table.is_dynamic(), table.about.key_type, table.about.dtype, table.about.shape);
     const std::string there = signature(saved.dynamic(), saved.key_type, saved.dtype, saved.shape);
     if (here != there && !options_.partial)
       fail<InputError>("variable '{}' is {}, but {} in {}", name, here, there, parts_->folder().string());
@@ -68,10 +68,10 @@ class Matcher {
   void require_complete() const {
     if (options_.partial) return;
     if (!report->missing.empty())
-      fail<InputError>("{} has no variable {}", parts_->folder().string(), joined(report->missing));
+      fail<InputError>("{} has no variable {}", parts_->folder().string(), quoted_names(report->missing));
     if (!report->unused.empty() && !options_.delayed)
       fail<InputError>("{} has variables that the model lacks: {}", parts_->folder().string(),
-                       joined(report->unused));
+                       quoted_names(report->unused));
   }
 
   void fill(Table& table, const VariableEntry& saved) const {
@@ -89,10 +89,10 @@ class Matcher {
 }  // namespace
 
 void Restoration::assert_consumed() const {
-  if (!unused.empty()) fail<InputError>("saved variables were not restored: {}", joined(unused));
-  if (!missing.empty()) fail<InputError>("variables had no saved value: {}", joined(missing));
+  if (!unused.empty()) fail<InputError>("saved variables were not restored: {}", quoted_names(unused));
+  if (!missing.empty()) fail<InputError>("variables had no saved value: {}", quoted_names(missing));
   if (!mismatched.empty())
-    fail<InputError>("variables were saved with another kind, shape or type: {}", joined(mismatched));
+    fail<InputError>("variables were saved with another kind, shape or type: {}", quoted_names(mismatched));
 }
 
 Checkpoint::Checkpoint(const std::filesystem::path& folder, const Communicator& communicator)

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "shardgrad/dist/table/dynamic_table.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint.h"
 #include "shardgrad/io/checkpoint/part_file.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
@@ -35,13 +35,12 @@ Chosen describe(const Table& table, const SaveOptions& options) {
   if (options.training_state) entry.slots = table.slots();
   if (!table.is_dynamic()) return chosen;
 
-  const auto& dynamic = static_cast<const DynamicTable&>(table);
   entry.shape = about.shape.with(0, table.communicator().sum(chosen.rows));
-  entry.key_type = dynamic.options().key_type;
-  if (const Tensor& row = dynamic.options().default_row; row.defined())
-    entry.default_row = row.cast(DType::float64).to_vector<double>();
-  if (options.training_state) entry.usage = usage_kind(dynamic);
-  entry.sketch = options.training_state && dynamic.has_admission();
+  entry.key_type = about.key_type;
+  if (about.default_row.defined())
+    entry.default_row = about.default_row.cast(DType::float64).to_vector<double>();
+  if (options.training_state) entry.usage = usage_name(table.usage());
+  entry.sketch = options.training_state && table.sketch_bytes() > 0;
   return chosen;
 }
 
@@ -80,11 +79,9 @@ void write_variable(PartWriter& writer, const Chosen& chosen) {
   });
   Index start = 0;
   for (const Range& range : chosen.ranges) {
-    writer.append(entry.path("state/starts"),
-                  bytes_of(Tensor::of<Index>({range.first, std::exchange(start, start + range.count)})));
-    if (entry.sketch)
-      writer.append(entry.path("state/sketch"),
-                    static_cast<const DynamicTable&>(*chosen.table).sketch_of(range.first));
+    writer.append(entry.path("state/starts"), bytes_of(Tensor::of<Index>({range.first, start})));
+    start += range.count;
+    if (entry.sketch) writer.append(entry.path("state/sketch"), chosen.table->sketch_of(range));
   }
 }
 
@@ -99,7 +96,7 @@ std::string write_part(const fs::path& path, const std::string& identity, std::v
     datasets.push_back({entry.path("state/starts"), {std::ssize(ranges), 2}, DType::int64});
     if (entry.sketch)
       datasets.push_back(
-          {entry.path("state/sketch"), {std::ssize(ranges), CountSketch::kSectorBytes / 4}, DType::int32});
+          {entry.path("state/sketch"), {std::ssize(ranges), table->sketch_bytes() / 4}, DType::int32});
   }
   PartWriter writer(path, identity, datasets);
   for (const Chosen& chosen : variables) write_variable(writer, chosen);

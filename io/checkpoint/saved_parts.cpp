@@ -2,8 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "shardgrad/dist/table/dynamic_table.h"
-#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint/part_file.h"
 #include "shardgrad/io/files/folders.h"
 
@@ -48,21 +47,24 @@ class RowLoader {
     }
   }
 
+  // This rank's sectors are consecutive, and so are their rows in the part.
   void load_dynamic(const std::vector<Range>& stored) {
-    auto& table = static_cast<DynamicTable&>(*table_);
-    const std::vector<Range> wanted = table.local_ranges();
-    Index start = 0, first_row = -1, rows = 0;
-    for (Index i = 0; i < std::ssize(stored); start += stored[i++].count) {
-      const auto [sector, count] = stored[i];
-      if (wanted.empty() || sector < wanted.front().first || sector > wanted.back().first) continue;
-      if (first_row < 0) first_row = start;
-      rows += count;
-      table.reserve(sector, count);
-      if (training_state_ && saved_->sketch && table.has_admission()) {
-        reader().read(saved_->path("state/sketch"), i * CountSketch::kSectorBytes, table.sketch_of(sector));
+    const std::vector<Range> wanted = table_->local_ranges();
+    if (wanted.empty()) return;
+    const bool with_sketch = training_state_ && saved_->sketch && table_->sketch_bytes() > 0;
+    Index rows_before = 0, rows = 0;
+    for (Index i = 0; i < std::ssize(stored); ++i) {
+      const Range& sector = stored[i];
+      if (sector.first < wanted.front().first) {
+        rows_before += sector.count;
+      } else if (sector.first <= wanted.back().first) {
+        rows += sector.count;
+        table_->reserve(sector);
+        if (with_sketch)
+          reader().read(saved_->path("state/sketch"), i * table_->sketch_bytes(), table_->sketch_of(sector));
       }
     }
-    load_rows(first_row, rows, 0);
+    load_rows(rows_before, rows, 0);
   }
 
  private:
@@ -99,8 +101,9 @@ class RowLoader {
 
 }  // namespace
 
-std::string usage_kind(const DynamicTable& table) {
-  return !table.evicts() ? "" : table.ranks_by_frequency() ? "count" : "step";
+std::string usage_name(Usage usage) {
+  if (usage == Usage::none) return "";
+  return usage == Usage::count ? "count" : "step";
 }
 
 bool is_selected(const std::vector<std::string>& patterns, const std::string& name) {
@@ -136,7 +139,7 @@ SavedParts::SavedParts(const std::filesystem::path& folder, Communicator communi
 void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_state) const {
   // The step of a row's last use means nothing in a store that is at another step.
   const bool with_usage = training_state && !saved.usage.empty() &&
-                          saved.usage == usage_kind(static_cast<DynamicTable&>(table)) &&
+                          saved.usage == usage_name(table.usage()) &&
                           (saved.usage != "step" || table.about.context->step == manifest_.step);
   read_together(table.communicator(), [&] {
     table.reset();
@@ -152,7 +155,7 @@ void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_st
       }
     }
   });
-  if (saved.dynamic()) static_cast<DynamicTable&>(table).enforce_capacity(with_usage);
+  table.finish_loading(with_usage);
 }
 
 void SavedParts::verify() const {

@@ -4,10 +4,8 @@
 
 namespace shardgrad::detail {
 
-class DynamicTable;
-
-/// What a dynamic table keeps for eviction, as `VariableEntry::usage` names it.
-std::string usage_kind(const DynamicTable& table);
+/// As `VariableEntry::usage` names it.
+std::string usage_name(Usage usage);
 
 /// Whether `name` matches one of some shell patterns; every name does if there are none.
 bool is_selected(const std::vector<std::string>& patterns, const std::string& name);

@@ -36,11 +36,11 @@ void CheckpointSeries::save(const VariableStore& store, const SaveOptions& optio
   damaged_.erase(store.step());
   communicator_.together([&] {
     if (communicator_.rank() != 0) return;
-    // Damaged steps must not push out sound ones, and go only once the run has passed them.
+    // Damaged steps must not push out valid ones, and go only once the run has passed them.
     const std::vector<Index> all = detail::numbered_steps(folder_);
-    Index sound = 0;
+    Index valid = 0;
     for (auto step = all.rbegin(); step != all.rend(); ++step) {
-      const bool stays = *step > store.step() || (!damaged_.contains(*step) && ++sound <= keep_);
+      const bool stays = *step > store.step() || (!damaged_.contains(*step) && ++valid <= keep_);
       if (!stays && *step != spared) detail::discard_folder(path_of(*step));
     }
   });
@@ -54,7 +54,7 @@ bool CheckpointSeries::use_newest(const std::function<void(const Checkpoint&)>& 
       return true;
     } catch (const DamagedCheckpoint& damage) {
       if (step + 1 == all.rend())
-        fail<DamagedCheckpoint>("{}. No checkpoint in {} is sound; none was deleted", damage.what(),
+        fail<DamagedCheckpoint>("{}. No checkpoint in {} is valid; none was deleted", damage.what(),
                                 folder_.string());
       damaged_.insert(*step);
       warn(fmt::format("{}; falling back to step {}", damage.what(), step[1]));

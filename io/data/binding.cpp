@@ -1,5 +1,6 @@
 #include "shardgrad/io/data/binding.h"
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/data/cell_values.h"
 
@@ -16,16 +17,16 @@ int small_index(std::string_view text) {
   return number;
 }
 
-std::vector<int> by_position(const DataSchema& schema, const Layout& layout, const std::string& path,
-                             bool targets_optional) {
+std::vector<int> by_position(const DataSchema& schema, const Part& part, Labels labels) {
+  const bool targets_optional = labels == Labels::optional;
   const Index columns = std::ssize(schema.columns);
   const int label = schema.targets.empty() ? -1 : schema.find(schema.targets.front().column);
   const bool ends_in_separator =
-      layout.format == Format::criteo && layout.width == kCriteoColumns + 1 && columns == kCriteoColumns;
-  const bool without_label = targets_optional && layout.width == columns - 1;
-  const bool without_targets = targets_optional && layout.width == columns - std::ssize(schema.targets);
-  if (layout.width != columns && !ends_in_separator && !without_label && !without_targets) {
-    fail<InputError>("{} has no header and {} columns, but the training data has {}", path, layout.width,
+      part.format == FileFormat::criteo && part.width == kCriteoColumns + 1 && columns == kCriteoColumns;
+  const bool without_label = targets_optional && part.width == columns - 1;
+  const bool without_targets = targets_optional && part.width == columns - std::ssize(schema.targets);
+  if (part.width != columns && !ends_in_separator && !without_label && !without_targets) {
+    fail<InputError>("{} has no header and {} columns, but the training data has {}", part.name, part.width,
                      columns);
   }
   std::vector<int> cells;
@@ -39,46 +40,47 @@ std::vector<int> by_position(const DataSchema& schema, const Layout& layout, con
 
 }  // namespace
 
-std::vector<int> bind_cells(const DataSchema& schema, const Layout& layout, const std::string& path,
-                            bool targets_optional) {
-  if (is_sparse(layout.format) != is_sparse(schema.format) ||
-      (is_sparse(schema.format) && layout.format != schema.format)) {
-    fail<InputError>("{} is {}, but the training data is {}", path, to_string(layout.format),
+std::vector<int> bind_cells(const DataSchema& schema, const Part& part, Labels labels) {
+  const bool targets_optional = labels == Labels::optional;
+  if (is_sparse(part.format) != is_sparse(schema.format) ||
+      (is_sparse(schema.format) && part.format != schema.format)) {
+    fail<InputError>("{} is {}, but the training data is {}", part.name, to_string(part.format),
                      to_string(schema.format));
   }
   if (is_sparse(schema.format)) return {};
-  if (layout.names.empty()) return by_position(schema, layout, path, targets_optional);
+  if (part.names.empty()) return by_position(schema, part, labels);
 
   std::unordered_map<std::string, std::size_t> cell_of;
-  for (std::size_t i = 0; i < layout.names.size(); ++i) cell_of.emplace(lower(layout.names[i]), i);
-  std::vector<int> cells(layout.names.size(), -1);
+  for (std::size_t i = 0; i < part.names.size(); ++i) cell_of.emplace(lower(part.names[i]), i);
+  std::vector<int> cells(part.names.size(), -1);
   for (int c = 0; c < std::ssize(schema.columns); ++c) {
     const Column& column = schema.columns[c];
     if (const auto cell = cell_of.find(lower(column.name)); cell != cell_of.end() && !column.name.empty()) {
       cells[cell->second] = c;
     } else if (column.role != Role::ignored &&
                !(targets_optional && (column.role == Role::target || column.role == Role::weight))) {
-      fail<InputError>("{} has no column {}, which the training data has.{}", path, quote(column.name),
-                       suggestion(column.name, layout.names));
+      fail<InputError>("{} has no column {}, which the training data has.{}", part.name, quote(column.name),
+                       suggestion(column.name, part.names));
     }
   }
   return cells;
 }
 
-std::vector<std::string> cell_names(const DataSchema& schema, const Layout& layout,
+std::vector<std::string> cell_names(const DataSchema& schema, const Part& part,
                                     const std::vector<int>& binding) {
-  std::vector<std::string> names = layout.names;
+  std::vector<std::string> names = part.names;
   for (std::size_t cell = names.size(); cell < binding.size(); ++cell)
     names.push_back(binding[cell] < 0 ? "" : schema.columns[binding[cell]].name);
   return names;
 }
 
-int require_cell(const std::vector<std::string>& names, const std::string& name, std::string_view flag,
-                 const std::string& path) {
+int require_cell(const std::vector<std::string>& names, const std::string& name, std::string_view given_by,
+                 const Part& part) {
   const auto found =
       std::ranges::find_if(names, [&](const std::string& each) { return same_name(each, name); });
   if (found == names.end())
-    fail<InputError>("{}: {} has no column {}.{}", flag, path, quote(name), suggestion(name, names));
+    fail<InputError>("{}: {} has no column {}.{}", setting(given_by), part.name, quote(name),
+                     suggestion(name, names));
   return static_cast<int>(found - names.begin());
 }
 
@@ -105,6 +107,29 @@ int SparseBinding::column_of(const SparseEntry& entry, std::size_t position) con
 std::string SparseBinding::name_of(SparseMode mode, const SparseEntry& entry, std::size_t position) {
   if (mode == SparseMode::positions) return "f" + std::to_string(position + 1);
   return "f" + lower(mode == SparseMode::fields ? entry.field : entry.index);
+}
+
+ColumnReader::ColumnReader(const Source& source, const DataSchema& schema, Labels labels)
+    : source_(&source), sparse_(schema) {
+  for (const Part& part : source.parts()) bindings_.push_back(bind_cells(schema, part, labels));
+}
+
+void ColumnReader::read(const Row& row, const Visitor& visit) const {
+  const Cells cells = source_->cells(row);
+  const std::vector<int>& columns = bindings_[row.part];
+  const auto visit_bound = [&](const auto& by_position) {
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (columns[i] >= 0) visit(columns[i], by_position[i]);
+    }
+  };
+  if (const auto* text = std::get_if<TextCells>(&cells)) visit_bound(*text);
+  if (const auto* typed = std::get_if<TypedCells>(&cells)) visit_bound(*typed);
+  if (const auto* sparse = std::get_if<SparseCells>(&cells)) {
+    visit(0, {.kind = Cell::Kind::text, .text = sparse->label});
+    for (std::size_t i = 0; i < sparse->entries.size(); ++i)
+      visit(sparse_.column_of(sparse->entries[i], i),
+            {.kind = Cell::Kind::text, .text = sparse->entries[i].value});
+  }
 }
 
 }  // namespace shardgrad::detail

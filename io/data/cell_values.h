@@ -1,33 +1,14 @@
 #pragma once
 
-// What the text of a cell means.
+// What a cell means.
 
-#include <algorithm>
 #include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
+
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/io/data/cells.h"
 
 namespace shardgrad::detail {
-
-constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
-constexpr bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r'; }
-inline bool all_digits(std::string_view text) { return !text.empty() && std::ranges::all_of(text, is_digit); }
-
-/// Drops spaces, tabs, carriage returns and no-break spaces from both ends.
-std::string_view trim(std::string_view text);
-std::string lower(std::string_view text);
-bool same_name(std::string_view a, std::string_view b);
-/// Orders C2 before C10, and ignores case.
-bool natural_less(std::string_view a, std::string_view b);
-std::vector<std::string> split(std::string_view text, char separator);
-/// Takes the next word off the front of `text`; empty at the end.
-std::string_view next_word(std::string_view& text);
-
-/// In quotes, shortened and with control characters escaped, for a message.
-std::string quote(std::string_view text);
-/// " Did you mean 'x'?" if one of `known` is close to `word`.
-std::string suggestion(std::string_view word, const std::vector<std::string>& known);
 
 /// An id loses a trailing ".0" after digits, which spreadsheets and data frames add.
 inline std::string_view id_token(std::string_view cell, bool decimal_comma) {
@@ -57,6 +38,16 @@ void for_each_list_id(std::string_view cell, char separator, Visit visit) {
     if (bracketed && !unwrap(token, '\'', '\'')) unwrap(token, '"', '"');
     if (!token.empty()) visit(id_token(token, false));
     cell.remove_prefix(std::min(end + 1, cell.size()));
+  }
+}
+
+/// The same for a cell of any type. A list needs no separator, and a number is a list of one.
+template <class Visit>
+void for_each_list_id(const Cell& cell, char separator, Visit visit) {
+  NumberText room;
+  if (cell.kind != Cell::Kind::list) return for_each_list_id(spelled(cell, room), separator, visit);
+  for (const Cell& item : cell.items()) {
+    if (const std::string_view token = spelled(item, room); !token.empty()) visit(id_token(token, false));
   }
 }
 

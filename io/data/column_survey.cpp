@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
@@ -84,7 +85,10 @@ Index ColumnSurvey::Kind::distinct() {
   return count;
 }
 
-void ColumnSurvey::add(std::string_view cell, bool decimal_comma) {
+void ColumnSurvey::add(const Cell& value) {
+  NumberText room;
+  const std::string_view cell = spelled(value, room);
+  const bool decimal_comma = value.decimal_comma;
   ++rows_;
   if (is_missing(cell)) return;
   const std::optional<double> number = parse_number(cell, decimal_comma);
@@ -93,7 +97,7 @@ void ColumnSurvey::add(std::string_view cell, bool decimal_comma) {
   const std::optional<std::string_view> whole = whole_number(cell, decimal_comma);
   numbers_.add(whole.value_or(cell));
   const std::size_t mark = cell.find_first_of(".,");
-  if (mark != std::string_view::npos && has_three_decimals(cell, mark)) {
+  if (mark != std::string_view::npos && !value.is_real() && has_three_decimals(cell, mark)) {
     three_decimals_.add(cell);
   } else if (mark == std::string_view::npos && std::abs(*number) < 1000) {
     below_thousand_ += *number != 0 ? 1 : 0;
@@ -118,17 +122,17 @@ Role ColumnSurvey::infer_role(const std::string& name) {
   if (!few_texts && fractions_ > 0 && 2 * numbers_.count() > cells) {
     warn(
         fmt::format("column {} holds numbers, but also much text such as {}, so it is read as categories; "
-                    "if it is an amount, leave those cells empty",
+                    "if it is numeric, leave those cells empty",
                     quote(name), quote(texts_.example)));
   }
   if (cells == 0 || !few_texts) return Role::categorical;
   if (decorated_.count() * kCellsPerSlip > cells) {
-    fail<InputError>(
+    refuse(
         "column {} holds numbers such as {}, with a comma, a thousands separator, a unit or an unusual sign; "
-        "write them plainly (-1234.5), or pass --categorical or --multi for that column",
+        "write them plainly (-1234.5), or pass `categorical` or `multi` for that column",
         quote(name), quote(decorated_.example));
   }
-  // A few ids that a spreadsheet has turned into 1.2E+18 do not make the others amounts.
+  // A few ids that a spreadsheet has turned into 1.2E+18 do not make the others numeric.
   if (fractions_ * kCellsPerSlip > numbers_.distinct() && fractions_ >= id_like_) return Role::numeric;
   if (id_like_ + bare_exponents_ > 0) return Role::categorical;
   return dips_below_zero(values_) ? Role::numeric : Role::whole;
@@ -183,22 +187,25 @@ bool ColumnSurvey::nearly_unique(Index rows) {
 }
 
 void TargetSurvey::fit(Column& column) const {
-  if (amounts_.empty()) return;
-  const auto count = static_cast<double>(amounts_.size());
-  const double mean = std::accumulate(amounts_.begin(), amounts_.end(), 0.0) / count;
+  if (numbers_.empty()) return;
+  const auto count = static_cast<double>(numbers_.size());
+  const double mean = std::accumulate(numbers_.begin(), numbers_.end(), 0.0) / count;
   double squares = 0;
-  for (const float amount : amounts_) squares += (amount - mean) * (amount - mean);
+  for (const float number : numbers_) squares += (number - mean) * (number - mean);
   const double deviation = squares / count > 1e-30 ? std::sqrt(squares / count) : 1;
   if (std::abs(mean) < 5 && deviation > 0.2 && deviation < 5) return;
   column.centre = static_cast<float>(mean);
   column.scale = static_cast<float>(1 / deviation);
 }
 
-void TargetSurvey::add(const TargetSpec& target, std::string_view cell, bool decimal_comma) {
+void TargetSurvey::add(const TargetSpec& target, const Cell& value) {
   constexpr std::size_t kMostKept = 1000, kMostBytes = 100;
+  NumberText room;
+  const std::string_view cell = spelled(value, room);
+  const bool decimal_comma = value.decimal_comma;
   ++cells_;
   if (target.task == Task::regression) {
-    if (const std::optional<float> amount = target.parse(cell, decimal_comma)) amounts_.push_back(*amount);
+    if (const std::optional<float> number = target.parse(cell, decimal_comma)) numbers_.push_back(*number);
   }
   if (values_.size() < kMostKept) ++values_[std::string(cell.substr(0, kMostBytes))];
   const std::optional<float> label = target.parse(cell, decimal_comma);
@@ -227,16 +234,18 @@ std::string TargetSurvey::values_seen(const TargetSpec* target) const {
 
 void TargetSurvey::check(const TargetSpec& target) const {
   const bool by_default = target.task == Task::binary && target.positive.empty() && !target.threshold;
-  if ((unreadable_ <= 1 || 4 * unreadable_ <= cells_) && (unreadable_ < cells_ || cells_ == 0) &&
-      !(by_default && zeros_ > 0 && minus_ones_ > 0))
-    return;
-  fail<InputError>(
-      "the label column {} holds {}; {}", quote(target.column), values_seen(),
-      by_default
-          ? "that is not 1/0, 1/-1, true/false or yes/no. Name the positive values with --positive, or pass "
-            "--label-threshold or --task regression"
-      : target.positive.empty() ? "these must be numbers"
-                                : "too many are missing");
+  const bool many_unreadable = unreadable_ > 1 && 4 * unreadable_ > cells_;
+  const bool all_unreadable = cells_ > 0 && unreadable_ == cells_;
+  const bool has_three_classes = by_default && zeros_ > 0 && minus_ones_ > 0;
+  if (!many_unreadable && !all_unreadable && !has_three_classes) return;
+
+  std::string remedy = target.positive.empty() ? "these must be numbers" : "too many are missing";
+  if (by_default) {
+    remedy = advice(
+        "that is not 1/0, 1/-1, true/false or yes/no. Name the positive values with `positive`, or pass "
+        "`label_threshold` or `task regression`");
+  }
+  fail<InputError>("the label column {} holds {}; {}", quote(target.column), values_seen(), remedy);
 }
 
 }  // namespace shardgrad::detail

@@ -11,7 +11,7 @@ namespace shardgrad::detail {
 /// What the sampled cells of one column look like, and what follows from that.
 class ColumnSurvey {
  public:
-  void add(std::string_view cell, bool decimal_comma);
+  void add(const Cell& value);
 
   /// How fractions are written beyond doubt.
   struct Habits {
@@ -20,10 +20,10 @@ class ColumnSurvey {
   static Habits habits_of(std::span<const ColumnSurvey> columns);
   /// Numeric, whole or categorical. Throws for numbers with units or thousands separators.
   Role infer_role(const std::string& name);
-  /// Why an amount's 1.234 may stand for 1234, or nothing. `others` are the habits of all columns.
+  /// Why a numeric column's 1.234 may stand for 1234, or nothing. `others` are the habits of all columns.
   std::string doubt(const std::string& name, Habits others) const;
 
-  /// Sets the buckets and the standardisation of an amount, for data of `rows` rows.
+  /// Sets the buckets and the standardisation of a numeric feature, for data of `rows` rows.
   void fit(Column& column, Index rows);
   /// Whether hardly a value would come twice in data of `rows` rows.
   bool nearly_unique(Index rows);
@@ -50,7 +50,7 @@ class ColumnSurvey {
 /// The sampled values of a target column.
 class TargetSurvey {
  public:
-  void add(const TargetSpec& target, std::string_view cell, bool decimal_comma);
+  void add(const TargetSpec& target, const Cell& value);
   /// Throws, and shows the values, unless nearly all are labels.
   void check(const TargetSpec& target) const;
   /// Sets the standardisation of a regression target that is far from the size of a network's first outputs.
@@ -66,7 +66,7 @@ class TargetSurvey {
   std::map<std::string, Index> values_;
   std::map<float, Index> classes_;
   Index cells_ = 0, unreadable_ = 0, zeros_ = 0, minus_ones_ = 0;
-  std::vector<float> amounts_;  // of a regression target
+  std::vector<float> numbers_;  // of a regression target
 };
 
 float signed_log(float value);

@@ -1,77 +1,38 @@
-// Turning records into examples, as the parser has planned.
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-#include <array>
+// Turning rows into examples, as the encoder has planned.
 #include <bit>
+#include <cfloat>
 #include <cmath>
-#include <cstring>
 
-#include "shardgrad/core/base/hash.h"
-#include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
-#include "shardgrad/io/data/column_survey.h"
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/data/encoder.h"
+#include "shardgrad/io/data/fast_cells.h"
 
 namespace shardgrad::detail {
 namespace {
 
-constexpr std::uint32_t kTabledLogs = 4096;
-constexpr std::uint32_t kNotSmall = UINT32_MAX;
 // Standardised values are cut off here, so that one wild row cannot wreck the weights.
 constexpr float kMostDeviations = 8;
 
-const std::array<float, kTabledLogs>& tabled_logs() {
-  static const auto logs = [] {
-    std::array<float, kTabledLogs> table{};
-    for (std::uint32_t i = 0; i < kTabledLogs; ++i) table[i] = signed_log(static_cast<float>(i));
-    return table;
-  }();
-  return logs;
+// A cell keeps its bytes, unless a comma-separated file needs it in quotes.
+std::string as_csv(const TextCells& cells, std::size_t i) {
+  const std::string_view written = cells.written[i];
+  if (const std::string_view trimmed = trim(written); trimmed.starts_with('"')) return std::string(trimmed);
+  return written.find_first_of(",\"\r\n") == std::string_view::npos ? std::string(written)
+                                                                    : csv_cell(cells.values[i]);
 }
 
-// Up to seven digits, without a branch on their number; an empty cell gives 0. It reads eight bytes.
-inline std::uint32_t small_number(std::string_view cell) {
-  if (cell.size() > 7) return kNotSmall;
-  std::uint64_t digits = 0;
-  std::memcpy(&digits, cell.data(), sizeof digits);
-  digits = (digits ^ 0x3030303030303030) << 8 << (56 - 8 * cell.size());
-  if ((((digits + 0x7676767676767676) | digits) & 0x8080808080808080) != 0) return kNotSmall;
-  digits = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
-  digits = (digits * 100 + (digits >> 16)) & 0x0000FFFF0000FFFF;
-  return static_cast<std::uint32_t>(digits * 10000 + (digits >> 32));
+std::string as_csv(TypedCells cells, std::size_t i) {
+  NumberText room;
+  if (cells[i].kind != Cell::Kind::list) return csv_cell(spelled(cells[i], room));
+  std::vector<std::string> items;
+  for (const Cell& item : cells[i].items()) items.emplace_back(spelled(item, room));
+  return csv_cell(joined(items, ","));
 }
 
-[[gnu::flatten]] inline Index key_of(std::string_view token, std::uint64_t seed) {
-  // One hash, but inlined for short tokens, where it is a few instructions.
-  if (token.size() <= 16) return static_cast<Index>(XXH3_64bits_withSeed(token.data(), token.size(), seed));
-  return static_cast<Index>(detail::hash_text(token, seed));
-}
-
-// How many boundaries lie below the value. Counting them all, sixteen at a time, is faster than a search.
-inline std::size_t bucket_of(float value, std::span<const float> boundaries) {
-  using Four = float __attribute__((vector_size(16)));
-  const auto test = [&](std::size_t first) {
-    Four four;
-    std::memcpy(&four, &boundaries[first], sizeof four);
-    return four < value;  // -1 where true
-  };
-  decltype(test(0)) below{};
-  for (std::size_t i = 0; i < boundaries.size(); i += 16) {
-    below -= (test(i) + test(i + 4)) + (test(i + 8) + test(i + 12));
-  }
-  return below[0] + below[1] + below[2] + below[3];
-}
-
-// Keeps a cell's bytes, in quotes if a comma-separated file needs them.
-std::string as_csv(std::string_view raw, std::string_view cell) {
-  const std::string_view trimmed = trim(raw);
-  if (trimmed.starts_with('"') || raw.find_first_of(",\"\r\n") == std::string_view::npos)
-    return std::string(trimmed.starts_with('"') ? trimmed : raw);
-  std::string text = "\"";
-  for (const char c : cell) text.append(c == '"' ? 2 : 1, c);
-  return text + '"';
+std::string why_no_label(const TargetSpec& target) {
+  if (target.task == Task::regression || target.threshold) return "is not a number";
+  if (!target.positive.empty()) return "is not a label";
+  return advice("is not a label: 1/0, 1/-1, true/false or yes/no (see `positive`)");
 }
 
 Tensor first_rows(const Tensor& tensor, Index rows) {
@@ -81,29 +42,32 @@ Tensor first_rows(const Tensor& tensor, Index rows) {
 }  // namespace
 
 // Fills one block. Functions that return false have set `problem_`.
-class Parser::Writer {
+class Encoder::Writer {
  public:
-  Writer(const Parser& parser, Index rows)
-      : parser_(&parser), schema_(parser.schema_), bags_(parser.inputs_.lists.size()) {
-    out_.dense = Tensor::empty({rows, std::ssize(parser.inputs_.dense)});
-    out_.keys = Tensor::empty({rows, std::ssize(parser.inputs_.fields)}, DType::int64);
+  Writer(const Encoder& encoder, Index rows)
+      : encoder_(&encoder), schema_(encoder.schema_), bags_(encoder.inputs_.lists.size()) {
+    out_.dense = Tensor::empty({rows, std::ssize(encoder.inputs_.dense)});
+    out_.keys = Tensor::empty({rows, std::ssize(encoder.inputs_.fields)}, DType::int64);
     dense_ = out_.dense.data<float>();
     keys_ = out_.keys.data<Index>();
     for (std::size_t t = 0; t < schema_->targets.size(); ++t)
       targets_.push_back(out_.targets.emplace_back(Tensor::zeros({rows, 1})).data<float>());
-    if (parser.options_.targets_optional || std::ranges::count(parser.plans_, Role::weight, &Plan::role) > 0)
+    if (encoder.options_.labels == Labels::optional ||
+        std::ranges::count(encoder.plans_, Role::weight, &Plan::role) > 0)
       out_.weights = Tensor::empty({rows, 1});
-    if (!parser.options_.group.empty()) out_.groups = Tensor::empty({rows}, DType::int64);
+    if (!encoder.options_.group.empty()) out_.groups = Tensor::empty({rows}, DType::int64);
   }
 
-  void add(const Record& record) {
+  void add(const Row& row) {
     weight_ = 1;
     labelled_ = false;
+    decimal_comma_ = false;
     for (auto& bag : bags_) bag.clear();
-    const FilePlan& file = parser_->files_[record.file];
-    decimal_comma_ = file.dialect.decimal_comma();
-    if (!(file.dialect.sparse() ? read_sparse(record.view()) : read_delimited(record.view(), file))) {
-      return out_.bad.push_back({record, std::move(problem_)});
+    const PartPlan& part = encoder_->parts_[row.part];
+    if (!std::visit([&](const auto& cells) { return this->read_row(cells, part); },
+                    encoder_->source_->cells(row))) {
+      out_.bad.push_back({row, std::move(problem_)});
+      return;
     }
     for (const auto& bag : bags_) {
       for (const auto& [key, weight] : bag) {
@@ -113,8 +77,8 @@ class Parser::Writer {
       out_.lists.splits.push_back(std::ssize(list_keys_));
     }
     if (out_.weights.defined()) out_.weights.data<float>()[out_.size] = labelled_ ? weight_ : 0;
-    dense_ += parser_->inputs_.dense.size();
-    keys_ += parser_->inputs_.fields.size();
+    dense_ += encoder_->inputs_.dense.size();
+    keys_ += encoder_->inputs_.fields.size();
     ++out_.size;
   }
 
@@ -128,11 +92,6 @@ class Parser::Writer {
   }
 
  private:
-  struct Amount {
-    float value;
-    std::string_view id;  // empty if the value is missing, and else in one spelling
-  };
-
   bool reject(std::string problem) {
     problem_ = std::move(problem);
     return false;
@@ -141,155 +100,184 @@ class Parser::Writer {
     return reject(fmt::format(", column {}: {} {}", quote(plan.column->name), quote(cell), why));
   }
 
-  bool read_delimited(std::string_view record, const FilePlan& file) {
-    thread_local CellSplitter splitter;
-    if (const char* problem = splitter.split(record, file.dialect.separator))
-      return reject(fmt::format(": {}, in {}", problem, quote(record)));
-    const Cells cells = splitter.cells();
-    if (cells.size() != file.width) {
-      return reject(
-          fmt::format(": the row has {} cells, not {}, in {}", cells.size(), file.width, quote(record)));
+  bool read_row(const Malformed& row, const PartPlan& /*part*/) { return reject(": " + row.problem); }
+
+  bool read_row(const TextCells& cells, const PartPlan& part) {
+    decimal_comma_ = cells.decimal_comma;
+    const PackedTexts texts = cells.values;
+    for (const auto& [cell, plan] : part.others) {
+      if (!read_text(*plan, texts[cell])) return false;
     }
-    for (const auto& [cell, plan] : file.others) {
-      if (!read_cell(*plan, cells[cell])) return false;
+    for (const auto& [cell, plan] : part.numbers) {
+      if (!read_padded_number(*plan, texts[cell])) return false;
     }
-    for (const auto& [cell, plan] : file.amounts) {
-      if (!read_amount(*plan, cells[cell])) return false;
-    }
-    read_ids(file.ids, cells);
-    if (file.group >= 0)
-      out_.groups.data<Index>()[out_.size] = key_of(id_token(cells[file.group], decimal_comma_), 0);
-    if (!file.copies.empty()) out_.copies.emplace_back();
-    for (const int cell : file.copies) out_.copies.back() += as_csv(splitter.raw(cell), cells[cell]) + ",";
+    read_padded_ids(part.ids, texts);
+    read_extras(cells, part);
     return true;
   }
 
-  [[gnu::flatten]] void read_ids(std::span<const CellPlan> plans, Cells cells) const {
-    Index* keys = keys_;
-    for (const auto& [cell, plan] : plans) {
-      const std::string_view text = cells[cell];
-      // Which cells are empty cannot be predicted, so those are hashed as eight bytes of what follows, in
-      // vain.
-      const auto empty = static_cast<std::uint64_t>(text.empty());
-      const std::size_t size = text.size() | empty << 3;
-      // Both a point and a comma, as in 12.0, match.
-      if (size - 4 > 4 || ((text.data()[size - 2] | 2) == '.' && empty == 0)) [[unlikely]] {
-        keys[plan->slots.id] = key_of(id_token(text, decimal_comma_), plan->seed);
-        continue;
+  bool read_row(TypedCells cells, const PartPlan& part) {
+    for (const std::vector<CellPlan>* plans : {&part.others, &part.numbers, &part.ids}) {
+      for (const auto& [cell, plan] : *plans) {
+        if (!read_typed(*plan, cells[cell])) return false;
       }
-      const std::uint64_t key = XXH3_64bits_withSeed(text.data(), size, plan->seed);
-      keys[plan->slots.id] = static_cast<Index>(key ^ ((key ^ plan->missing_key) & -empty));
     }
+    read_extras(cells, part);
+    return true;
   }
 
-  bool read_sparse(std::string_view record) {
-    thread_local SparseRecord line;
-    const bool with_fields = schema_->format == Format::libffm;
-    if (const std::optional<std::string_view> word = line.split(record, with_fields)) {
-      return reject(fmt::format(": {} is not {}index:value", quote(*word), with_fields ? "field:" : ""));
-    }
+  bool read_row(const SparseCells& line, const PartPlan& /*part*/) {
     if (std::ssize(line.entries) > kMostListEntries)
       return reject(
           fmt::format(": {} entries are more than the limit of {}", line.entries.size(), kMostListEntries));
-    if (!read_target(parser_->plans_[0], line.label)) return false;
-    // An index that a line leaves out stands for zero.
-    static const std::string kZero = "0" + std::string(8, '\0');
-    for (std::size_t c = 1; schema_->sparse_mode == SparseMode::columns && c + 1 < schema_->columns.size();
-         ++c)
-      read_cell(parser_->plans_[c], {kZero.data(), 1});
+    if (!read_target(encoder_->plans_.front(), line.label)) return false;
+    if (schema_->sparse_mode == SparseMode::columns) {
+      // An index that a line leaves out stands for zero. The label is first, and the other entries last.
+      static const std::string kPaddedZero = "0" + std::string(8, '\0');
+      for (std::size_t c = 1; c + 1 < schema_->columns.size(); ++c)
+        read_padded(encoder_->plans_[c], {kPaddedZero.data(), 1});
+    }
     for (std::size_t i = 0; i < line.entries.size(); ++i) {
-      const SparseEntry& entry = line.entries[i];
-      const Plan& plan = parser_->plans_[parser_->sparse_.column_of(entry, i)];
-      if (plan.role != Role::list) {
-        if (!read_cell(plan, entry.value)) return false;
-        continue;
-      }
-      const std::optional<double> value = entry.value == "1" ? 1 : parse_number(entry.value);
-      if (!value) return reject(plan, entry.value, "is not a number");
-      const bool unknown_field = with_fields && plan.column == &schema_->columns.back();
-      bags_[plan.slots.list].emplace_back(
-          key_of(entry.index, unknown_field ? key_of(entry.field, plan.seed) : plan.seed),
-          static_cast<float>(*value));
+      if (!read_entry(encoder_->plans_[encoder_->sparse_.column_of(line.entries[i], i)], line.entries[i]))
+        return false;
     }
-    if (!parser_->options_.copy.empty()) out_.copies.push_back(std::string(line.label) + ",");
+    if (!encoder_->options_.copy.empty()) out_.copies.push_back(std::string(line.label) + ",");
     return true;
   }
 
-  bool read_cell(const Plan& plan, std::string_view cell) {
-    if (plan.role == Role::categorical) {
-      keys_[plan.slots.id] = key_of(id_token(cell, decimal_comma_), plan.seed);
-      return true;
+  template <class ByPosition>
+  void read_extras(const ByPosition& cells, const PartPlan& part) {
+    if (part.group >= 0) {
+      NumberText room;
+      out_.groups.data<Index>()[out_.size] =
+          key_of(id_token(spelled(cells[part.group], room), decimal_comma_), 0);
     }
-    if (plan.role == Role::numeric || plan.role == Role::whole) return read_amount(plan, cell);
-    if (plan.role == Role::target) return read_target(plan, cell);
+    if (!part.copies.empty()) out_.copies.emplace_back();
+    for (const int cell : part.copies) out_.copies.back() += as_csv(cells, cell) + ",";
+  }
+
+  bool read_entry(const Plan& plan, const SparseEntry& entry) {
+    if (plan.role != Role::list) return read_padded(plan, entry.value);
+    const std::optional<double> value = entry.value == "1" ? 1 : parse_number(entry.value);
+    if (!value) return reject(plan, entry.value, "is not a number");
+    const bool unknown_field =
+        schema_->format == FileFormat::libffm && plan.column == &schema_->columns.back();
+    const std::uint64_t seed = unknown_field ? key_of(entry.field, plan.seed) : plan.seed;
+    bags_[plan.slots.list].emplace_back(key_of(entry.index, seed), static_cast<float>(*value));
+    return true;
+  }
+
+  // A numeric feature takes a number as it is. An id is the hash of its spelling, whatever its type.
+  bool read_typed(const Plan& plan, const Cell& cell) {
     if (plan.role == Role::list) return read_list(plan, cell);
-    return plan.role == Role::ignored || read_weight(plan, cell);
-  }
-
-  [[gnu::always_inline]] bool read_amount(const Plan& plan, std::string_view cell) {
-    const std::uint32_t small = small_number(cell);
-    auto value = static_cast<float>(small);
-    if (small == kNotSmall) [[unlikely]] {
-      const std::optional<Amount> amount = read_number(plan, cell);
-      if (!amount) return false;
-      value = amount->value;
-      cell = amount->id;
-    }
-    const float logarithm = small < kTabledLogs ? logs_[small] : signed_log(value);
-    if (plan.slots.id >= 0) keys_[plan.slots.id] = key_of(cell, plan.seed);
-    if (plan.slots.bucket < 0) {
-      dense_[plan.slots.dense] = logarithm;
+    if (cell.is_real() && plan.role == Role::numeric && std::abs(cell.real) <= FLT_MAX) {
+      put_number(plan, static_cast<float>(cell.real), "any");
       return true;
     }
-    const Column& column = *plan.column;
-    // As with ids, a missing value takes no branch.
-    const std::size_t missing = -static_cast<std::size_t>(cell.empty());
-    keys_[plan.slots.bucket] =
-        plan.bucket_keys[std::min(bucket_of(value, plan.boundaries) | missing, plan.bucket_keys.size() - 1)];
-    if (plan.slots.dense >= 0) {
-      const float standard =
-          std::clamp((logarithm - column.centre) * column.scale, -kMostDeviations, kMostDeviations);
-      dense_[plan.slots.dense] =
-          std::bit_cast<float>(static_cast<std::uint32_t>(std::bit_cast<std::uint32_t>(standard) & ~missing));
+    NumberText room;
+    const std::string_view text = spelled(cell, room);
+    if (cell.kind == Cell::Kind::list)
+      return reject(plan, text, "is a list, but the column takes single values");
+    if (cell.kind != Cell::Kind::integer || !plan.column->is_numeric()) return read_text(plan, text);
+    put_number(plan, static_cast<float>(static_cast<double>(cell.integer)), text);
+    return true;
+  }
+
+  bool read_padded(const Plan& plan, std::string_view cell) {
+    return plan.column->is_numeric() ? read_padded_number(plan, cell) : read_text(plan, cell);
+  }
+
+  bool read_text(const Plan& plan, std::string_view cell) {
+    switch (plan.role) {
+      case Role::categorical:
+        keys_[plan.slots.id] = key_of(id_token(cell, decimal_comma_), plan.seed);
+        break;
+      case Role::numeric:
+      case Role::whole:
+        return read_number(plan, cell);
+      case Role::target:
+        return read_target(plan, cell);
+      case Role::list:
+        return read_list(plan, {.kind = Cell::Kind::text, .text = cell});
+      case Role::weight:
+        return read_weight(plan, cell);
+      case Role::ignored:
+        break;
     }
     return true;
   }
 
-  std::optional<Amount> read_number(const Plan& plan, std::string_view cell) {
-    const std::optional<double> number = parse_number(cell, decimal_comma_);
-    if (!number && is_missing(cell)) return Amount{0, {}};
-    if (!number) {
-      reject(plan, cell,
-             parser_->options_.targets_optional
-                 ? "is not a finite number, though the model was trained on numbers there"
-                 : fmt::format("is not a finite number; if the column holds ids, pass --categorical {}",
-                               plan.column->name));
-      return std::nullopt;
+  [[gnu::flatten]] void read_padded_ids(std::span<const CellPlan> plans, PackedTexts texts) const {
+    Index* keys = keys_;
+    for (const auto& [cell, plan] : plans)
+      keys[plan->slots.id] = key_of_padded_id(texts[cell], decimal_comma_, plan->seed, plan->missing_key);
+  }
+
+  [[gnu::always_inline]] bool read_padded_number(const Plan& plan, std::string_view cell) {
+    const std::uint32_t small = small_number(cell);
+    if (small == kNotSmall) [[unlikely]]
+      return read_number(plan, cell);
+    const auto value = static_cast<float>(small);
+    put_number(plan, value, small < kTabledLogs ? logs_[small] : signed_log(value), cell);
+    return true;
+  }
+
+  bool read_number(const Plan& plan, std::string_view cell) {
+    if (const std::optional<double> number = parse_number(cell, decimal_comma_)) {
+      put_number(plan, static_cast<float>(*number), plan.slots.id < 0 ? cell : plain_spelling(cell));
+    } else if (is_missing(cell)) {
+      put_number(plan, 0, "");
+    } else if (encoder_->options_.labels == Labels::optional) {
+      return reject(plan, cell, "is not a finite number, though the model was trained on numbers there");
+    } else {
+      return reject(plan, cell,
+                    advice("is not a finite number; if the column holds ids, pass `categorical {}`",
+                           plan.column->name));
     }
-    const auto value = static_cast<float>(*number);
-    if (plan.slots.id < 0) return Amount{value, cell};
-    if (const std::optional<std::string_view> whole = whole_number(cell, decimal_comma_))
-      return Amount{value, *whole};
-    spelling_ = cell.substr(cell.starts_with('+') ? 1 : 0);
+    return true;
+  }
+
+  // One id for +5.50, 5.5 and 5,5.
+  std::string_view plain_spelling(std::string_view number) {
+    if (const std::optional<std::string_view> whole = whole_number(number, decimal_comma_)) return *whole;
+    spelling_ = number.substr(number.starts_with('+') ? 1 : 0);
     std::ranges::replace(spelling_, ',', '.');
     if (spelling_.find_first_of("eE") == std::string::npos)
       spelling_.erase(std::max<std::size_t>(1, spelling_.find_last_not_of('0') + 1));
-    return Amount{value, spelling_};
+    return spelling_;
+  }
+
+  // `id` is the number's spelling, or empty if it is missing. Only a column that is an id too hashes it.
+  void put_number(const Plan& plan, float value, std::string_view id) {
+    put_number(plan, value, signed_log(value), id);
+  }
+
+  [[gnu::always_inline]] void put_number(const Plan& plan, float value, float logarithm,
+                                         std::string_view id) {
+    if (plan.slots.id >= 0) keys_[plan.slots.id] = key_of(id, plan.seed);
+    if (plan.slots.bucket < 0) {
+      dense_[plan.slots.dense] = logarithm;
+      return;
+    }
+    // Which values are missing cannot be predicted, so a mask chooses their last bucket and their zero.
+    const std::size_t missing = -static_cast<std::size_t>(id.empty());
+    const std::size_t bucket =
+        std::min(bucket_of(value, plan.boundaries) | missing, plan.bucket_keys.size() - 1);
+    keys_[plan.slots.bucket] = plan.bucket_keys[bucket];
+    if (plan.slots.dense < 0) return;
+    const Column& column = *plan.column;
+    const float standard =
+        std::clamp((logarithm - column.centre) * column.scale, -kMostDeviations, kMostDeviations);
+    dense_[plan.slots.dense] =
+        std::bit_cast<float>(static_cast<std::uint32_t>(std::bit_cast<std::uint32_t>(standard) & ~missing));
   }
 
   bool read_target(const Plan& plan, std::string_view cell) {
     for (const int t : plan.targets) {
       const TargetSpec& target = schema_->targets[t];
       const std::optional<float> label = target.parse(cell, decimal_comma_);
-      if (!label && parser_->options_.targets_optional && is_missing(cell)) continue;
-      if (!label) {
-        const bool numeric = target.task == Task::regression || target.threshold;
-        return reject(plan, cell,
-                      numeric ? "is not a number"
-                      : target.positive.empty()
-                          ? "is not a label: 1/0, 1/-1, true/false or yes/no (see --positive)"
-                          : "is not a label");
-      }
+      if (!label && encoder_->options_.labels == Labels::optional && is_missing(cell)) continue;
+      if (!label) return reject(plan, cell, why_no_label(target));
       targets_[t][out_.size] = *label;
       labelled_ = labelled_ || t == 0;
     }
@@ -302,18 +290,21 @@ class Parser::Writer {
     return weight >= 0 || reject(plan, cell, "is not a weight: a number of 0 or more");
   }
 
-  bool read_list(const Plan& plan, std::string_view cell) {
+  bool read_list(const Plan& plan, const Cell& cell) {
     auto& bag = bags_[plan.slots.list];
     for_each_list_id(cell, plan.column->list_separator, [&](std::string_view id) {
       if (std::ssize(bag) <= kMostListEntries) bag.emplace_back(key_of(id, plan.seed), 0.0F);
     });
-    if (std::ssize(bag) > kMostListEntries)
-      return reject(plan, cell, fmt::format("has more entries than the limit of {}", kMostListEntries));
+    if (std::ssize(bag) > kMostListEntries) {
+      NumberText room;
+      return reject(plan, spelled(cell, room),
+                    fmt::format("has more entries than the limit of {}", kMostListEntries));
+    }
     for (auto& entry : bag) entry.second = 1 / static_cast<float>(bag.size());
     return true;
   }
 
-  const Parser* parser_;
+  const Encoder* encoder_;
   const DataSchema* schema_;
   const float* logs_ = tabled_logs().data();
   Examples out_;
@@ -331,17 +322,17 @@ class Parser::Writer {
   std::string problem_, spelling_;
 };
 
-Examples Parser::parse(std::span<const Record> records) const {
+Examples Encoder::encode(std::span<const Row> rows) const {
   constexpr std::size_t kPrefetchAhead = 4;
-  Writer writer(*this, std::ssize(records));
-  for (std::size_t i = 0; i < records.size(); ++i) {
-    // Shuffled records lie all over their window.
-    if (i + kPrefetchAhead < records.size()) {
-      const Record& ahead = records[i + kPrefetchAhead];
+  Writer writer(*this, std::ssize(rows));
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    // Shuffled rows lie all over their window.
+    if (i + kPrefetchAhead < rows.size()) {
+      const Row& ahead = rows[i + kPrefetchAhead];
       for (std::uint32_t at = 0; at < std::min(ahead.size + 63, 512U); at += 64)
-        __builtin_prefetch(ahead.text + at);
+        __builtin_prefetch(ahead.bytes + at);
     }
-    writer.add(records[i]);
+    writer.add(rows[i]);
   }
   return writer.finish();
 }

@@ -19,8 +19,10 @@ Index permute(Index value, Index count, const Random& random) {
   const std::uint64_t mask = (1ULL << half) - 1;
   do {
     std::uint64_t left = static_cast<std::uint64_t>(value) >> half, right = value & mask;
-    for (int round = 0; round < 6; ++round)
-      left = std::exchange(right, left ^ (random.bits(right, round) & mask));
+    for (int round = 0; round < 6; ++round) {
+      left ^= random.bits(right, round) & mask;
+      std::swap(left, right);
+    }
     value = static_cast<Index>(left << half | right);
   } while (value >= count);
   return value;
@@ -28,18 +30,18 @@ Index permute(Index value, Index count, const Random& random) {
 
 }  // namespace
 
-Index Holdout::record(Index i) const {
-  if (tail) return records - count + i;
-  const Index first = share(records, i, count);
-  return first + static_cast<Index>(scale_to(scramble(~i), share(records, i + 1, count) - first));
+Index Holdout::row(Index i) const {
+  if (tail) return rows - count + i;
+  const Index first = share(rows, i, count);
+  return first + static_cast<Index>(scale_to(scramble(~i), share(rows, i + 1, count) - first));
 }
 
 bool Holdout::holds(Index number) const {
-  if (count == 0 || tail) return number >= records - count;
-  return record(static_cast<Index>((Wide(number + 1) * count - 1) / records)) == number;
+  if (count == 0 || tail) return number >= rows - count;
+  return row(static_cast<Index>((Wide(number + 1) * count - 1) / rows)) == number;
 }
 
-RecordRange Batching::block_rows(Index step, Index block) const {
+RowRange Batching::block_rows(Index step, Index block) const {
   const Index start = step * batch_size, end = std::min(start + batch_size, rows);
   return {std::min(start + block * block_size, end), std::min(start + (block + 1) * block_size, end)};
 }
@@ -47,53 +49,53 @@ RecordRange Batching::block_rows(Index step, Index block) const {
 // Of the rows of a block number, those in earlier steps.
 Index BlockStream::rows_before(Index step, Index block) const {
   if (step == 0) return 0;
-  const RecordRange full = batching_.block_rows(0, block), last = batching_.block_rows(step - 1, block);
+  const RowRange full = batching_.block_rows(0, block), last = batching_.block_rows(step - 1, block);
   return (step - 1) * (full.end - full.begin) + last.end - last.begin;
 }
 
-std::vector<RecordRange> BlockStream::window_ranges(Index epoch, Index first_step, Index end_step) const {
+std::vector<RowRange> BlockStream::window_ranges(Index epoch, Index first_step, Index end_step) const {
   Index stretch = 0;
   for (Index block = 0; block < block_; ++block) stretch += rows_before(batching_.steps(), block);
-  const Index stride = data_->stride(), whole_runs = batching_.rows / stride,
+  const Index grain = data_->grain(), whole_runs = batching_.rows / grain,
               end = stretch + rows_before(end_step, block_);
   const Random random = shuffle_->fork(epoch);
-  std::vector<RecordRange> ranges;
+  std::vector<RowRange> ranges;
   for (Index at = stretch + rows_before(first_step, block_); at < end;) {
-    const Index run = at / stride, count = std::min(end, (run + 1) * stride) - at;
-    const Index begin = (run < whole_runs ? permute(run, whole_runs, random) : run) * stride + at % stride;
+    const Index run = at / grain, count = std::min(end, (run + 1) * grain) - at;
+    const Index begin = (run < whole_runs ? permute(run, whole_runs, random) : run) * grain + at % grain;
     ranges.push_back({begin, begin + count});
     at += count;
   }
   return ranges;
 }
 
-std::span<const Record> BlockStream::read(Index epoch, Index step) {
-  const RecordRange rows = batching_.block_rows(step, block_);
+std::span<const Row> BlockStream::read(Index epoch, Index step) {
+  const RowRange rows = batching_.block_rows(step, block_);
   if (!shuffle_) {
-    thread_local RecordBuffer buffer;
+    thread_local RowBuffer buffer;
     if (const Index every = kReadAheadRows / batching_.batch_size + 1; step % every == 0 && block_ == 0) {
       data_->read_ahead(
           {rows.begin + every * batching_.batch_size, rows.begin + 2 * every * batching_.batch_size});
     }
     data_->read({&rows, 1}, buffer);
-    return buffer.records;
+    return buffer.rows;
   }
   const Index steps = batching_.steps(), most_steps = std::max<Index>(1, kWindowRows / batching_.batch_size);
   const Index windows = (steps + most_steps - 1) / most_steps, window = ((step + 1) * windows - 1) / steps;
   const auto ranges_of = [&](Index number) {
     return window_ranges(epoch, share(steps, number, windows), share(steps, number + 1, windows));
   };
-  std::vector<Record>& records = window_.records;
+  std::vector<Row>& mixed = window_.rows;
   if (loaded_ != std::pair(epoch, window)) {
     data_->read(ranges_of(window), window_);
     loaded_ = {epoch, window};
     const Random random = shuffle_->fork(epoch).fork(block_).fork(window);
-    for (std::size_t i = records.size(); i > 1; --i) std::swap(records[i - 1], records[random.below(i, i)]);
+    for (std::size_t i = mixed.size(); i > 1; --i) std::swap(mixed[i - 1], mixed[random.below(i, i)]);
     if (window + 1 < windows) {
-      for (const RecordRange& range : ranges_of(window + 1)) data_->read_ahead(range);
+      for (const RowRange& range : ranges_of(window + 1)) data_->read_ahead(range);
     }
   }
-  return std::span(records).subspan(
+  return std::span(mixed).subspan(
       rows_before(step, block_) - rows_before(share(steps, window, windows), block_), rows.end - rows.begin);
 }
 

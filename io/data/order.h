@@ -1,25 +1,25 @@
 #pragma once
 
-// Which records each block of each step gets: a function of the record count, the batch and block sizes, the
+// Which rows each block of each step gets: a function of the row count, the batch and block sizes, the
 // seed and the epoch, and of nothing else.
 
 #include <optional>
 
 #include "shardgrad/core/random.h"
-#include "shardgrad/io/text/text_source.h"
+#include "shardgrad/io/data/source.h"
 
 namespace shardgrad::detail {
 
-/// Rows that training leaves out for validation. They are chosen by record number, whatever the seed.
+/// Rows that training leaves out for validation. They are chosen by row number, whatever the seed.
 struct Holdout {
-  Index records = 0;  ///< of the whole data
+  Index rows = 0;  ///< of the whole data
   Index count = 0;
   bool tail = false;  ///< the last ones, instead of one from each of `count` equal runs
 
-  Index record(Index i) const;
-  bool holds(Index record) const;
+  Index row(Index i) const;
+  bool holds(Index number) const;
   /// Training steps through these; the held-out ones among them leave their blocks short.
-  Index scanned() const { return tail ? records - count : records; }
+  Index scanned() const { return tail ? rows - count : rows; }
 };
 
 /// Cuts a number of rows into batches, and those into blocks.
@@ -31,32 +31,32 @@ struct Batching {
   Index steps() const { return (rows + batch_size - 1) / batch_size; }
   /// Also of the last batch, where some may be empty.
   Index blocks() const { return (batch_size + block_size - 1) / block_size; }
-  RecordRange block_rows(Index step, Index block) const;
+  RowRange block_rows(Index step, Index block) const;
 };
 
-/// The records of one block number, step after step.
+/// The rows of one block number, step after step.
 ///
-/// To shuffle, runs of `Dataset::stride` records are permuted, and each block number takes its own stretch of
+/// To shuffle, runs of `Source::grain` rows are permuted, and each block number takes its own stretch of
 /// the result. It reads that a window at a time, and mixes the rows in the window. All windows together hold
 /// about 65,536 rows, drawn from all over the data.
 class BlockStream {
  public:
-  /// Without `shuffle`, blocks take the records in file order.
-  BlockStream(const Dataset& data, const Batching& batching, Index block, std::optional<Random> shuffle)
+  /// Without `shuffle`, blocks take the rows in file order.
+  BlockStream(const Source& data, const Batching& batching, Index block, std::optional<Random> shuffle)
       : data_(&data), batching_(batching), block_(block), shuffle_(shuffle) {}
 
   /// Valid until the next call on this thread.
-  std::span<const Record> read(Index epoch, Index step);
+  std::span<const Row> read(Index epoch, Index step);
 
  private:
   Index rows_before(Index step, Index block) const;
-  std::vector<RecordRange> window_ranges(Index epoch, Index first_step, Index end_step) const;
+  std::vector<RowRange> window_ranges(Index epoch, Index first_step, Index end_step) const;
 
-  const Dataset* data_;
+  const Source* data_;
   Batching batching_;
   Index block_;
   std::optional<Random> shuffle_;
-  RecordBuffer window_;
+  RowBuffer window_;
   std::pair<Index, Index> loaded_{-1, -1};  // epoch and window
 };
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <numeric>
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/data/cell_values.h"
 
@@ -54,23 +55,23 @@ int DataSchema::find(std::string_view name) const {
   return found == columns.end() || name.empty() ? -1 : static_cast<int>(found - columns.begin());
 }
 
-int DataSchema::require(std::string_view name, std::string_view flag) const {
+int DataSchema::require(std::string_view name, std::string_view context) const {
   if (const int column = find(name); column >= 0) return column;
   const std::vector<std::string> names = hints().names;
-  fail<InputError>("{}: there is no column {}.{} The columns are: {}{}", flag, quote(name),
+  fail<InputError>("{}: there is no column {}.{} The columns are: {}{}", context, quote(name),
                    suggestion(name, names), listed(names),
-                   has_header || format != Format::csv
+                   has_header || format != FileFormat::csv
                        ? ""
-                       : " (no header was found; pass --header yes if the first line is one)");
+                       : advice(" (no header was found; pass `header yes` if the first line is one)"));
 }
 
 std::string DataSchema::key_field(std::string_view field) const {
   return lower(is_sparse(format) && sparse_mode == SparseMode::positions ? kAllEntries : field);
 }
 
-LayoutHints DataSchema::hints() const {
-  LayoutHints hints{.width = std::ssize(columns)};
-  if (is_sparse(format)) hints.format = format;
+ReadHints DataSchema::hints() const {
+  ReadHints hints{.width = std::ssize(columns)};
+  if (is_sparse(format)) hints.layout.format = format;
   for (const Column& column : columns) {
     if (!column.name.empty()) hints.names.push_back(column.name);
   }
@@ -91,9 +92,9 @@ Inputs::Inputs(const DataSchema& schema) : slots(schema.columns.size()) {
     const std::string name = lower(column.name);
     if (column.role == Role::categorical || column.role == Role::whole) slots[c].id = append(fields, name);
     if (column.role == Role::list) slots[c].list = append(lists, name);
-    if (!column.is_amount()) continue;
-    if (schema.encoding != Encoding::buckets) slots[c].dense = append(dense, name);
-    if (schema.encoding != Encoding::log) slots[c].bucket = append(fields, name + "#bucket");
+    if (!column.is_numeric()) continue;
+    if (schema.encoding != NumericEncoding::buckets) slots[c].dense = append(dense, name);
+    if (schema.encoding != NumericEncoding::log) slots[c].bucket = append(fields, name + "#bucket");
   }
 }
 

@@ -6,19 +6,20 @@ namespace shardgrad {
 // NOLINTBEGIN(*-avoid-c-arrays)
 NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::binary, "binary"}, {Task::regression, "regression"}})
 
+NLOHMANN_JSON_SERIALIZE_ENUM(FileFormat, {{FileFormat::csv, "csv"},
+                                          {FileFormat::criteo, "criteo"},
+                                          {FileFormat::libsvm, "libsvm"},
+                                          {FileFormat::libffm, "libffm"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(NumericEncoding, {{NumericEncoding::log, "log"},
+                                               {NumericEncoding::buckets, "buckets"},
+                                               {NumericEncoding::both, "both"}})
+
 namespace detail {
 
-NLOHMANN_JSON_SERIALIZE_ENUM(Format, {{Format::csv, "csv"},
-                                      {Format::criteo, "criteo"},
-                                      {Format::libsvm, "libsvm"},
-                                      {Format::libffm, "libffm"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(SparseMode, {{SparseMode::bag, "bag"},
                                           {SparseMode::positions, "positions"},
                                           {SparseMode::columns, "columns"},
                                           {SparseMode::fields, "fields"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Encoding, {{Encoding::log, "log"},
-                                        {Encoding::buckets, "buckets"},
-                                        {Encoding::both, "both"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::ignored, "ignored"},
                                     {Role::target, "target"},
                                     {Role::weight, "weight"},

@@ -141,7 +141,7 @@ void TensorBoard::scalar(std::string_view tag, Index step, double value) {
 
 void TensorBoard::histogram(const AnyVariable& variable, Index step) {
   detail::Table& table = *variable.table();
-  if (storage_of(table).table != &table)
+  if (table.storage().table != &table)
     fail("histogram: ask for the container of shard '{}'", variable.name());
   std::vector<Index> counts(kBins);
   std::uint32_t least = UINT32_MAX, most = 0;

@@ -1,6 +1,5 @@
 #include "shardgrad/io/files/decode.h"
 
-#include <glob.h>
 #include <iconv.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -11,8 +10,8 @@
 #include <cstring>
 #include <functional>
 
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -188,48 +187,7 @@ File shared_scratch(const Communicator& world, const Communicator& node) {
   return file;
 }
 
-void add_files(const fs::path& path, std::vector<std::string>& files) {
-  if (!fs::is_directory(path)) return files.push_back(path);
-  for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-    // Such as .part-0.crc and _SUCCESS, which Hadoop and Spark leave beside the data.
-    const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && !name.starts_with('_')) add_files(entry.path(), files);
-  }
-}
-
-std::string padded_numbers(const std::string& path) {
-  std::string key;
-  for (std::size_t at = 0; at < path.size();) {
-    const std::size_t digits = std::min(path.find_first_not_of("0123456789", at), path.size()) - at;
-    key += digits == 0 ? path.substr(at, 1) : fmt::format("{:0>20}", path.substr(at, digits));
-    at += std::max<std::size_t>(digits, 1);
-  }
-  return key + path;
-}
-
 }  // namespace
-
-std::vector<std::string> expand_paths(const std::vector<std::string>& patterns) {
-  std::vector<std::string> all;
-  for (const std::string& pattern : patterns) {
-    std::vector<std::string> files;
-    std::error_code ignored;
-    if (fs::exists(pattern, ignored)) {
-      add_files(pattern, files);
-      if (files.empty()) fail<InputError>("the folder {} holds no data file", pattern);
-    } else {
-      glob_t found{};
-      glob(pattern.c_str(), 0, nullptr, &found);
-      const std::vector<std::string> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-      globfree(&found);
-      for (const std::string& match : matches) add_files(match, files);
-      if (files.empty()) fail<InputError>("cannot read {}: no such file", pattern);
-    }
-    std::ranges::sort(files, {}, padded_numbers);
-    all.insert(all.end(), files.begin(), files.end());
-  }
-  return all;
-}
 
 std::vector<File> open_decoded(const Communicator& communicator, const std::vector<std::string>& paths,
                                Content content) {

@@ -9,10 +9,6 @@
 
 namespace shardgrad::detail {
 
-/// The files that some paths, folders and shell patterns stand for; those of one folder or pattern in natural
-/// order.
-std::vector<std::string> expand_paths(const std::vector<std::string>& patterns);
-
 enum class Content : std::uint8_t { text, any };
 
 /// A collective that opens files for reading at any offset. Those in gzip or zstd are first unpacked to

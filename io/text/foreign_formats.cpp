@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/data/cell_values.h"
 #include "shardgrad/io/files/crc32c.h"
@@ -26,7 +27,7 @@ constexpr std::array kByMagic = {
     Foreign{"\x89HDF", "HDF5", "write its rows as CSV"},
 };
 
-[[noreturn]] void refuse(const std::string& path, std::string_view name, std::string_view remedy) {
+[[noreturn]] void refuse_format(const std::string& path, std::string_view name, std::string_view remedy) {
   fail<InputError>("{} is {}, which cannot be read; {}. The formats are csv, criteo, libsvm and libffm", path,
                    name, remedy);
 }
@@ -57,35 +58,36 @@ bool is_vowpal_wabbit(std::string_view line) {
 void refuse_foreign_bytes(const std::string& path, std::string_view head) {
   const bool binary = head.find('\0') != std::string_view::npos;
   for (const Foreign& foreign : kByMagic) {
-    if (head.starts_with(foreign.magic)) refuse(path, foreign.name, foreign.remedy);
+    if (head.starts_with(foreign.magic)) refuse_format(path, foreign.name, foreign.remedy);
   }
   if (head.starts_with("PAR1") && (binary || path.ends_with(".parquet")))
-    refuse(path, kByMagic[0].name, kByMagic[0].remedy);
+    refuse_format(path, kByMagic[0].name, kByMagic[0].remedy);
   if (head.starts_with("BZh") && head.find("1AY&SY") == 4)
-    refuse(path, "compressed with bzip2", "unpack it with bunzip2, or use gzip or zstd");
+    refuse_format(path, "compressed with bzip2", "unpack it with bunzip2, or use gzip or zstd");
   if (binary && head.size() > 262 && head.substr(257, 5) == "ustar")
-    refuse(path, "a tar archive", "unpack it with tar -xf");
+    refuse_format(path, "a tar archive", "unpack it with tar -xf");
   if (is_tfrecord(head) || (binary && path.find(".tfrecord") != std::string::npos)) {
-    refuse(path, "TFRecord", "read it with tf.data.TFRecordDataset and write its features as CSV");
+    refuse_format(path, "TFRecord", "read it with tf.data.TFRecordDataset and write its features as CSV");
   }
   if (binary) {
     const std::string_view before = head.substr(0, head.find('\0'));
-    refuse(path, fmt::format("binary data (line {} holds a NUL byte)", std::ranges::count(before, '\n') + 1),
-           "export it as CSV");
+    refuse_format(path,
+                  fmt::format("binary data (line {} holds a NUL byte)", std::ranges::count(before, '\n') + 1),
+                  "export it as CSV");
   }
 }
 
 void refuse_foreign_lines(const std::string& path, const std::vector<std::string_view>& lines) {
   if (lines.empty()) return;
   if (is_vowpal_wabbit(lines[0]) && 2 * std::ranges::count_if(lines, is_vowpal_wabbit) > std::ssize(lines)) {
-    refuse(path, "in Vowpal Wabbit's format",
-           "convert each '|space name:value' to libffm's 'space:name:value' (or pass --format csv if it is "
-           "bar-separated)");
+    refuse_format(path, "in Vowpal Wabbit's format",
+                  advice("convert each '|space name:value' to libffm's 'space:name:value' (or pass `format "
+                         "csv` if it is bar-separated)"));
   }
   const std::string_view first = trim(lines[0]);
   if (first.starts_with("{\"") || first.starts_with("[{") || first == "[" || first == "{") {
-    refuse(path, "JSON",
-           "convert it with pandas.read_json(path, lines=True).to_csv('data.csv', index=False)");
+    refuse_format(path, "JSON",
+                  "convert it with pandas.read_json(path, lines=True).to_csv('data.csv', index=False)");
   }
 }
 

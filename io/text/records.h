@@ -9,12 +9,11 @@
 
 #include "shardgrad/core/base/file.h"
 #include "shardgrad/core/kernels/scan.h"
+#include "shardgrad/io/data/cells.h"
 
 namespace shardgrad::detail {
 
 constexpr Index kMostRecordBytes = Index{16} << 20;
-constexpr Index kMostColumns = 100'000;
-constexpr Index kMostListEntries = 100'000;
 
 struct Dialect {
   char separator = ',';  ///< a space for libsvm and libffm, which have comments and no quoting
@@ -70,46 +69,26 @@ class RecordCursor {
 Index line_of(const File& file, Index offset);
 [[noreturn]] void fail_too_long(const File& file, const std::string& path, Index offset);
 
-/// The cells of one record, without quotes and outer spaces. Their text is padded.
-struct Cells {
-  const char* text;
-  const std::uint32_t* ends;  ///< each cell starts one byte after the end before it; so does the first
-  std::size_t count;
-
-  std::size_t size() const { return count; }
-  std::string_view operator[](std::size_t cell) const {
-    const std::uint32_t start = ends[cell] + 1;
-    return {text + start, ends[cell + 1] - start};
-  }
-};
-
 /// Splits delimited records. Reusing one avoids allocation.
 class CellSplitter {
  public:
   /// Returns what is wrong with the record, or null. The record must be padded.
   const char* split(std::string_view record, char separator);
 
-  /// Valid until the next `split`.
-  const Cells& cells() const { return cells_; }
-  /// A cell as it stands in the record.
-  std::string_view raw(std::size_t cell) const { return Cells{record_.data(), ends_.data(), 0}[cell]; }
+  /// Without quotes and outer spaces. Valid until the next `split`.
+  const PackedTexts& cells() const { return cells_; }
+  /// As they stand in the record.
+  PackedTexts written() const { return {record_.data(), ends_.data(), cells_.count}; }
 
  private:
   const char* split_quoted(char separator);
 
   std::string_view record_;
   std::vector<std::uint32_t> ends_;
-  Cells cells_{};
+  PackedTexts cells_{};
   // A record with quotes or spaces is written again without them.
   std::string clean_;
   std::vector<std::uint32_t> clean_ends_;
-};
-
-/// An entry of a libsvm or libffm record.
-struct SparseEntry {
-  std::string_view field;  ///< libffm only
-  std::string_view index;
-  std::string_view value;
 };
 
 struct SparseRecord {

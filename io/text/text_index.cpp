@@ -2,21 +2,19 @@
 // line break ends a record. Where the segment before disproves that, since the break was inside quotes, the
 // segment is scanned again.
 
+#include "shardgrad/io/text/text_index.h"
+
 #include <algorithm>
 
 #include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
-#include "shardgrad/io/data/cell_values.h"
-#include "shardgrad/io/text/text_source.h"
 
 namespace shardgrad::detail {
 namespace {
 
 constexpr Index kSegmentBytes = Index{4} << 20;
-// The stride doubles whenever the index passes this size, up to the largest.
-constexpr Index kIndexEntries = Index{1} << 16;
-constexpr Index kLargestStride = 256;
 
 struct Segment {
   std::uint32_t file;
@@ -32,7 +30,7 @@ struct Scan {
   std::uint64_t fingerprint = 0;
 };
 
-Index guess_first(const SourceFile& source, const Segment& segment) {
+Index guess_first(const TextFile& source, const Segment& segment) {
   if (segment.begin == source.layout.data_offset) return segment.begin;
   constexpr Index kStep = 4096;
   for (Index at = segment.begin - 1; at < segment.end; at += kStep) {
@@ -42,7 +40,7 @@ Index guess_first(const SourceFile& source, const Segment& segment) {
   return segment.end;
 }
 
-Scan scan_segment(const SourceFile& source, const Segment& segment, Index first, bool fingerprints,
+Scan scan_segment(const TextFile& source, const Segment& segment, Index first, bool fingerprints,
                   std::vector<std::uint32_t>& offsets) {
   Scan scan{.first = first};
   offsets.clear();
@@ -64,7 +62,7 @@ Scan scan_segment(const SourceFile& source, const Segment& segment, Index first,
   return scan;
 }
 
-[[noreturn]] void fail_misquoted(const SourceFile& source, Index offset) {
+[[noreturn]] void fail_misquoted(const TextFile& source, Index offset) {
   RecordCursor cursor(source.file, offset, source.layout.dialect);
   const std::string_view record = cursor.next().value();
   const char* problem = CellSplitter().split(record, source.layout.dialect.separator);
@@ -76,7 +74,7 @@ Scan scan_segment(const SourceFile& source, const Segment& segment, Index first,
 // Scans as many segments as all threads of all ranks can take at once.
 class Round {
  public:
-  Round(const Communicator& communicator, const std::vector<SourceFile>& files,
+  Round(const Communicator& communicator, const std::vector<TextFile>& files,
         std::span<const Segment> segments, Index per_rank, bool fingerprints)
       : communicator_(communicator),
         files_(&files),
@@ -92,8 +90,9 @@ class Round {
     for (;;) {
       std::vector<Scan> scans = scan_from(firsts);
       bool settled = true;
-      for (Index i = 0, expected = next; i < std::ssize(scans); expected = scans[i++].next) {
-        const SourceFile& source = (*files_)[segments_[i].file];
+      for (Index i = 0; i < std::ssize(scans); ++i) {
+        Index expected = i == 0 ? next : scans[i - 1].next;
+        const TextFile& source = (*files_)[segments_[i].file];
         if (segments_[i].begin == source.layout.data_offset) expected = segments_[i].begin;
         firsts[i] = expected;
         settled = settled && scans[i].first == expected;
@@ -114,7 +113,7 @@ class Round {
     communicator_.together([&] {
       parallel_for(std::ssize(mine_), [&](Index i) {
         const Index number = communicator_.rank() * per_rank_ + i;
-        const SourceFile& source = (*files_)[segments_[number].file];
+        const TextFile& source = (*files_)[segments_[number].file];
         const Index first = firsts[number] < 0 ? guess_first(source, segments_[number]) : firsts[number];
         if (first != mine_[i].first)
           mine_[i] = scan_segment(source, segments_[number], first, fingerprints_, offsets_[i]);
@@ -127,7 +126,7 @@ class Round {
   }
 
   Communicator communicator_;
-  const std::vector<SourceFile>* files_;
+  const std::vector<TextFile>* files_;
   std::span<const Segment> segments_;
   Index per_rank_;
   bool fingerprints_;
@@ -135,45 +134,62 @@ class Round {
   std::vector<std::vector<std::uint32_t>> offsets_;
 };
 
+std::vector<Segment> segments_of(const std::vector<TextFile>& files) {
+  std::vector<Segment> segments;
+  for (std::uint32_t f = 0; f < files.size(); ++f) {
+    for (Index at = files[f].layout.data_offset; at < files[f].size; at += kSegmentBytes)
+      segments.push_back({f, at, std::min(at + kSegmentBytes, files[f].size)});
+  }
+  return segments;
+}
+
+// Drops every other entry until the stride suits the records so far.
+void thin_out(TextIndex& index) {
+  for (; index.stride < usual_grain(index.records); index.stride *= 2) {
+    for (std::size_t i = 0; i < index.starts.size(); i += 2) index.starts[i / 2] = index.starts[i];
+    index.starts.resize((index.starts.size() + 1) / 2);
+  }
+}
+
 }  // namespace
 
-void Dataset::build_index(const Communicator& communicator, bool fingerprints, bool refuses_misquotes) {
-  std::vector<Segment> segments;
-  for (std::uint32_t f = 0; f < files_.size(); ++f) {
-    SourceFile& source = files_[f];
-    for (Index at = source.layout.data_offset; at < source.size; at += kSegmentBytes) {
-      segments.push_back({f, at, std::min(at + kSegmentBytes, source.size)});
-    }
-    for (const std::string& name : source.layout.names)
-      source.fingerprint = hash_text(name, source.fingerprint);
+TextIndex index_text(const Communicator& communicator, const std::vector<TextFile>& files,
+                     const ReadHints& hints) {
+  TextIndex index;
+  for (const TextFile& source : files) {
+    std::uint64_t& fingerprint = index.fingerprints.emplace_back(0);
+    for (const std::string& name : source.layout.names) fingerprint = hash_text(name, fingerprint);
   }
-  const Index per_rank = 2 * communicator.max(thread_count()), per_round = per_rank * communicator.size();
+  const std::vector<Segment> segments = segments_of(files);
+  const Index per_rank = 2 * communicator.max(thread_count());
+  const Index per_round = per_rank * communicator.size();
   Index next = 0;
   for (Index first = 0; first < std::ssize(segments); first += per_round) {
     const auto taken = std::span(segments).subspan(first, std::min(per_round, std::ssize(segments) - first));
-    Round round(communicator, files_, taken, per_rank, fingerprints);
+    Round round(communicator, files, taken, per_rank, hints.wants_fingerprints);
     const std::vector<Scan> scans = round.run(next);
     next = scans.back().next;
 
-    std::vector<Index> mine;
-    for (Index i = 0; i < std::ssize(scans); size_ += scans[i++].records) {
-      SourceFile& source = files_[taken[i].file];
-      if (refuses_misquotes && scans[i].misquoted >= 0) fail_misquoted(source, scans[i].misquoted);
-      if (scans[i].too_long >= 0) fail_too_long(source.file, source.path, scans[i].too_long);
-      source.fingerprint += scans[i].fingerprint;
-      const std::vector<std::uint32_t>* offsets = round.offsets(i);
-      for (Index r = (stride_ - size_ % stride_) % stride_; offsets != nullptr && r < scans[i].records;
-           r += stride_) {
-        mine.push_back(source.start + taken[i].begin + (*offsets)[r]);
+    std::vector<Index> my_starts;
+    for (Index i = 0; i < std::ssize(scans); ++i) {
+      const Scan& scan = scans[i];
+      const TextFile& source = files[taken[i].file];
+      if (hints.refuses_misquotes && scan.misquoted >= 0) fail_misquoted(source, scan.misquoted);
+      if (scan.too_long >= 0) fail_too_long(source.file, source.path, scan.too_long);
+      if (const std::vector<std::uint32_t>* offsets = round.offsets(i)) {
+        const Index first_indexed = (index.stride - index.records % index.stride) % index.stride;
+        for (Index r = first_indexed; r < scan.records; r += index.stride)
+          my_starts.push_back(source.start + taken[i].begin + (*offsets)[r]);
       }
+      index.fingerprints[taken[i].file] += scan.fingerprint;
+      index.records += scan.records;
     }
-    for (const std::vector<Index>& part : communicator.all_gather(mine))
-      starts_.insert(starts_.end(), part.begin(), part.end());
-    for (; std::ssize(starts_) > kIndexEntries && stride_ < kLargestStride; stride_ *= 2) {
-      for (std::size_t i = 0; i < starts_.size(); i += 2) starts_[i / 2] = starts_[i];
-      starts_.resize((starts_.size() + 1) / 2);
-    }
+    for (const std::vector<Index>& part : communicator.all_gather(my_starts))
+      index.starts.insert(index.starts.end(), part.begin(), part.end());
+    thin_out(index);
   }
+  index.starts.push_back(files.empty() ? 0 : files.back().start + files.back().size);
+  return index;
 }
 
 }  // namespace shardgrad::detail

@@ -4,11 +4,12 @@
 
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/files/decode.h"
+#include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::detail {
 
-Dataset::Dataset(const Communicator& communicator, const std::vector<std::string>& patterns,
-                 LayoutHints hints, bool fingerprints) {
+TextSource::TextSource(const Communicator& communicator, const std::vector<std::string>& patterns,
+                       ReadHints hints) {
   std::vector<std::string> paths;
   communicator.together([&] { paths = expand_paths(patterns); });
   const auto require_agreement = [&](Index value) {
@@ -16,6 +17,7 @@ Dataset::Dataset(const Communicator& communicator, const std::vector<std::string
     fail<InputError>("the ranks see different data at {}; every node needs the same files", patterns.front());
   };
   require_agreement(std::ssize(paths));
+
   std::vector<File> opened = open_decoded(communicator, paths, Content::text);
   Index bytes = 0;
   communicator.together([&] {
@@ -27,75 +29,89 @@ Dataset::Dataset(const Communicator& communicator, const std::vector<std::string
         hints.names.insert(hints.names.end(), layout.names.begin(), layout.names.end());
         hints.width = layout.width;
       }
-      files_.push_back({paths[i], std::move(opened[i]), layout, size, std::exchange(bytes, bytes + size)});
+      files_.push_back({paths[i], std::move(opened[i]), layout, size, bytes});
+      bytes += size;
     }
   });
   require_agreement(bytes);
-  build_index(communicator, fingerprints, hints.refuses_misquotes);
-  starts_.push_back(bytes);
-  if (size_ == 0)
+
+  index_ = index_text(communicator, files_, hints);
+  if (index_.records == 0)
     fail<InputError>("{} is empty: it holds no rows of data",
                      paths.size() == 1 ? paths.front() : patterns.front());
+  for (std::size_t f = 0; f < files_.size(); ++f) {
+    const Layout& layout = files_[f].layout;
+    parts_.push_back({.name = files_[f].path,
+                      .format = layout.format,
+                      .width = layout.width,
+                      .names = layout.names,
+                      .fingerprint = index_.fingerprints[f]});
+  }
 }
 
-void Dataset::add_extents(RecordRange range, std::vector<Extent>& extents) const {
-  const Index begin = starts_[range.begin / stride_], end = starts_[(range.end + stride_ - 1) / stride_];
-  auto file = std::ranges::upper_bound(files_, begin, {}, &SourceFile::start) - 1;
+std::vector<TextSource::Extent> TextSource::extents_of(RowRange range) const {
+  std::vector<Extent> extents;
+  if (range.begin >= range.end) return extents;
+  const Index begin = index_.starts[range.begin / index_.stride];
+  const Index end = index_.starts[(range.end + index_.stride - 1) / index_.stride];
+  auto file = std::ranges::upper_bound(files_, begin, {}, &TextFile::start) - 1;
   for (; file != files_.end() && file->start < end; ++file) {
     const Extent extent{static_cast<std::uint32_t>(file - files_.begin()),
                         std::max(begin - file->start, file->layout.data_offset),
                         std::min(end - file->start, file->size)};
     if (extent.begin < extent.end) extents.push_back(extent);
   }
+  return extents;
 }
 
-void Dataset::read(std::span<const RecordRange> ranges, RecordBuffer& buffer) const {
-  std::vector<Extent> extents;
-  std::vector<std::size_t> range_ends;
-  for (const RecordRange& range : ranges) {
-    if (range.begin < range.end) add_extents(range, extents);
-    range_ends.push_back(extents.size());
+void TextSource::read(std::span<const RowRange> ranges, RowBuffer& buffer) const {
+  Index size = kScanPadding;
+  for (const RowRange& range : ranges) {
+    if (range.begin < range.end)
+      size += index_.starts[(range.end + index_.stride - 1) / index_.stride] -
+              index_.starts[range.begin / index_.stride];
   }
-  Index bytes = kScanPadding;
-  for (const Extent& extent : extents) bytes += extent.end - extent.begin;
-  if (std::ssize(buffer.text) < bytes) buffer.text = std::vector<char>(bytes + bytes / 8);
-  buffer.records.clear();
+  if (std::ssize(buffer.bytes) < size) buffer.bytes = std::vector<char>(size + size / 8);
+  buffer.rows.clear();
+  char* bytes = buffer.bytes.data();
+  for (const RowRange& range : ranges) {
+    if (range.begin < range.end) bytes = read_range(range, bytes, buffer.rows);
+  }
+}
 
-  char* next = buffer.text.data();
-  for (std::size_t r = 0, e = 0; r < ranges.size(); ++r) {
-    const RecordRange range = ranges[r];
-    if (range.begin >= range.end) continue;
-    Index number = range.begin / stride_ * stride_;
-    for (; e < range_ends[r]; ++e) {
-      const SourceFile& source = files_[extents[e].file];
-      const char* start = next;
-      source.file.read(extents[e].begin, next, extents[e].end - extents[e].begin);
-      next += extents[e].end - extents[e].begin;
-      for (const char* at = start; at < next && number < range.end;) {
-        const std::string_view text(at, record_end(at, next, true, source.layout.dialect).at);
-        if (!is_blank(text, source.layout.dialect) && number++ >= range.begin) {
-          buffer.records.push_back({at, static_cast<std::uint32_t>(text.size()), extents[e].file, number - 1,
-                                    extents[e].begin + (at - start)});
-        }
-        at += text.size() + 1;
+char* TextSource::read_range(RowRange range, char* bytes, std::vector<Row>& rows) const {
+  const std::vector<Extent> extents = extents_of(range);
+  Index number = range.begin / index_.stride * index_.stride;
+  for (const Extent& extent : extents) {
+    const Dialect& dialect = files_[extent.file].layout.dialect;
+    char* const end = bytes + (extent.end - extent.begin);
+    files_[extent.file].file.read(extent.begin, bytes, end - bytes);
+    for (const char* at = bytes; at < end && number < range.end;) {
+      const std::string_view text(at, record_end(at, end, true, dialect).at);
+      if (!is_blank(text, dialect)) {
+        if (number >= range.begin)
+          rows.push_back({at, static_cast<std::uint32_t>(text.size()), extent.file, number,
+                          extent.begin + (at - bytes)});
+        ++number;
       }
+      at += text.size() + 1;
     }
-    if (number != range.end)
-      fail<InputError>("{} has changed while it was being read", files_[extents[e - 1].file].path);
+    bytes = end;
   }
+  if (number != range.end)
+    fail<InputError>("{} has changed while it was being read", files_[extents.back().file].path);
+  return bytes;
 }
 
-void Dataset::read_ahead(RecordRange range) const {
-  range.end = std::min(range.end, size_);
-  std::vector<Extent> extents;
-  if (range.begin < range.end) add_extents(range, extents);
-  for (const Extent& extent : extents)
+void TextSource::read_ahead(RowRange range) const {
+  range.end = std::min(range.end, size());
+  for (const Extent& extent : extents_of(range))
     files_[extent.file].file.will_read(extent.begin, extent.end - extent.begin);
 }
 
-std::string Dataset::place_of(const Record& record) const {
-  const SourceFile& source = files_[record.file];
-  return fmt::format("{}, line {}", source.path, line_of(source.file, record.offset));
+std::string TextSource::place_of(const Row& row) const {
+  const TextFile& source = files_[row.part];
+  return fmt::format("{}, line {}", source.path, line_of(source.file, row.offset));
 }
 
 }  // namespace shardgrad::detail

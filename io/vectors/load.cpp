@@ -3,11 +3,10 @@
 #include <charconv>
 #include <mutex>
 
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/rows/deduplicator.h"
-#include "shardgrad/dist/table/dynamic_table.h"
-#include "shardgrad/dist/table/fixed_table.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/files/decode.h"
 #include "shardgrad/io/vectors/vector_reader.h"
 
@@ -24,9 +23,9 @@ class Collector {
 
   // Where to write the vector of `id`, or null if another rank owns it.
   double* place(Index id) {
-    std::uint32_t stripe = 0;
-    table_->route({&id, 1}, &stripe);
-    if (static_cast<int>(stripe) / table_->about.context->stripes != table_->communicator().rank())
+    std::uint32_t destination = 0;
+    table_->route({&id, 1}, &destination);
+    if (static_cast<int>(destination) / table_->about.context->stripes != table_->communicator().rank())
       return nullptr;
     if (std::ssize(ids_) == rows_.shape()[0] ||
         (!table_->is_dynamic() && !ids_.empty() && (id != ids_.back() + 1)))
@@ -36,11 +35,8 @@ class Collector {
   }
 
   void flush() {
-    if (table_->is_dynamic()) {
-      keep_last_of_each();
-      static_cast<DynamicTable&>(*table_).erase(ids_);
-    }
-    table_->load(
+    if (table_->is_dynamic()) keep_last_of_each();
+    table_->replace(
         {.ids = Tensor::of(ids_), .columns = {rows_.rows(0, std::ssize(ids_)).cast(table_->about.dtype)}});
     ids_.clear();
   }
@@ -63,7 +59,7 @@ class Collector {
   Deduplicator distinct_;
 };
 
-// Only text may have its encoding and line ends mended.
+// Only text may have its encoding and line ends converted.
 File open_vectors(const Communicator& communicator, const std::string& path) {
   Index is_text = 0;
   communicator.together([&] {
@@ -131,8 +127,7 @@ class Loader {
       fail<InputError>("{}: token {} is not an integer; give VectorOptions::key to turn tokens into keys",
                        path_, quote(token));
     }
-    if (static_cast<const DynamicTable&>(*table_).options().key_type == DType::int32 &&
-        key != static_cast<std::int32_t>(key)) {
+    if (table_->about.key_type == DType::int32 && key != static_cast<std::int32_t>(key)) {
       fail<InputError>("{}: key {} does not fit the int32 keys of variable '{}'", path_, key,
                        table_->about.name);
     }
@@ -203,14 +198,14 @@ class Loader {
 
 Index load_vectors(const AnyVariable& variable, const std::string& path, const VectorOptions& options) {
   Table& table = *variable.table();
-  if (storage_of(table).table != &table || variable.shape().rank() == 0)
+  if (table.storage().table != &table || variable.shape().rank() == 0)
     fail("variable '{}' is a shard or a scalar, and takes no vectors", variable.name());
   std::vector<File> files;
   files.push_back(open_vectors(table.communicator(), path));
   if (!options.tokens.empty()) files.push_back(open_vectors(table.communicator(), options.tokens));
   Index taken = 0;
   table.communicator().together([&] { taken = Loader(table, files, path, options).load(); });
-  if (table.is_dynamic()) static_cast<DynamicTable&>(table).enforce_capacity(false);
+  table.finish_loading(false);
   return taken;
 }
 

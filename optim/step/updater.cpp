@@ -8,9 +8,10 @@
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/kernels/elementwise.h"
+#include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/wire.h"
-#include "shardgrad/dist/table/fixed_table.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/optim/step/adjust.h"
 
 namespace shardgrad::detail {
@@ -39,6 +40,27 @@ IndexedSlices gather_slices(const Table& table, const std::vector<Updater::Block
   return sum_duplicates(parts);
 }
 
+RowNumbers as_row_numbers(const Tensor& int32_rows) {
+  return {reinterpret_cast<const std::uint32_t*>(int32_rows.bytes()),
+          static_cast<std::size_t>(int32_rows.size())};
+}
+
+void add_slices(const IndexedSlices& slices, const RowView& whole) {
+  const Tensor rows = slices.indices.cast(DType::int32);
+  scatter_add_rows(whole, as_row_numbers(rows), slices.values.bytes());
+}
+
+// By block; undefined where a block did not use the table whole.
+std::vector<Tensor> whole_gradients(const Table& table, const std::vector<Updater::BlockGradients>& blocks) {
+  std::vector<Tensor> gradients(blocks.size());
+  for (std::size_t b = 0; b < blocks.size(); ++b) {
+    for (const SourceGradient& gradient : blocks[b]) {
+      if (gradient.source == &table && !gradient.indices.defined()) gradients[b] = gradient.values;
+    }
+  }
+  return gradients;
+}
+
 void constrain(const Table& table, const RowView& weights, RowNumbers rows) {
   Tensor values = Tensor::empty({std::ssize(rows), weights.width}, weights.dtype);
   gather_rows(weights, rows, values.bytes());
@@ -51,14 +73,6 @@ void constrain(const Table& table, const RowView& weights, RowNumbers rows) {
 }
 
 }  // namespace
-
-std::vector<Table*> distributed_tables(const VariableStore& store) {
-  std::vector<Table*> tables;
-  for (const auto& table : store.state()->tables) {
-    if (!table->is_replicated()) tables.push_back(table.get());
-  }
-  return tables;
-}
 
 Updater::Updater(VariableStore store, Rule rule, OptimizerOptions options)
     : store_(std::move(store)), options_(std::move(options)) {
@@ -84,7 +98,7 @@ void Updater::prepare() {
       plan.columns.push_back(
           table->ensure_slot({slot.name, slot.per_row ? 1 : table->width(), slot.initial}));
     }
-    const Index rows = table->is_replicated() ? static_cast<const FixedTable&>(*table).rows() : 0;
+    const Index rows = table->is_replicated() ? table->rows() : 0;
     while (std::ssize(counting_) < rows) counting_.push_back(counting_.size());
   }
 }
@@ -94,7 +108,7 @@ const Updater::Plan& Updater::plan_of(const Table& table) const {
 }
 
 void Updater::add_dense_work(Table& table, std::byte* gradient) {
-  const Index rows = static_cast<FixedTable&>(table).rows(), width = table.width();
+  const Index rows = table.rows(), width = table.width();
   const RowView all{gradient, width, width, table.about.dtype};
   const Index step = kDenseValuesPerTask / std::max<Index>(width, 1) + 1;
   for (Index first = 0; first < rows; first += step) {
@@ -109,38 +123,44 @@ void Updater::add_dense_work(Table& table, std::byte* gradient) {
 
 void Updater::add_sparse_work(Table& table, const IndexedSlices& gradient) {
   held_.push_back(gradient.values);
-  const Tensor& rows = held_.emplace_back(gradient.indices.cast(DType::int32));
-  const auto count = static_cast<std::size_t>(rows.size());
-  work_.push_back({&table,
-                   0,
-                   {reinterpret_cast<const std::uint32_t*>(rows.bytes()), count},
-                   rows_of(gradient.values),
-                   RowNumbers(counting_).first(count)});
+  const RowNumbers rows = as_row_numbers(held_.emplace_back(gradient.indices.cast(DType::int32)));
+  work_.push_back({&table, 0, rows, rows_of(gradient.values), RowNumbers(counting_).first(rows.size())});
 }
 
-void Updater::sum_replicated(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks) {
-  std::vector<Table*> tables;
-  std::vector<TreeSum::Term> terms;
-  std::vector<Index> uses;  // of each table, whole and through lookups
-  for (const auto& table : store_.state()->tables) {
-    if (!table->is_replicated() || !table->about.trainable) continue;
-    tables.push_back(table.get());
-    terms.push_back({table->about.shape.size(), table->about.dtype, std::vector<Tensor>(blocks.size())});
-    uses.resize(uses.size() + 2);
-    for (std::size_t b = 0; b < blocks.size(); ++b) {
-      for (const SourceGradient& gradient : blocks[b]) {
-        if (gradient.source != table.get()) continue;
-        ++uses[uses.size() - (gradient.indices.defined() ? 1 : 2)];
-        if (!gradient.indices.defined()) terms.back().blocks[b] = gradient.values;
+std::vector<Updater::Uses> Updater::count_uses(const std::vector<Table*>& tables,
+                                               const std::vector<BlockGradients>& blocks) const {
+  std::vector<Index> counts;
+  for (const Table* table : tables) {
+    Uses mine;
+    for (const BlockGradients& block : blocks) {
+      for (const SourceGradient& gradient : block) {
+        if (gradient.source == table) ++(gradient.indices.defined() ? mine.looked_up : mine.whole);
       }
     }
+    counts.insert(counts.end(), {mine.whole, mine.looked_up});
   }
-  const Communicator& communicator = store_.communicator();
-  communicator.sum(uses);
+  store_.communicator().sum(counts);
+  std::vector<Uses> uses;
+  for (std::size_t i = 0; i < counts.size(); i += 2)
+    uses.push_back({.whole = counts[i], .looked_up = counts[i + 1]});
+  return uses;
+}
+
+// The gradients of distributed tables travel in the same exchange.
+void Updater::sum_replicated(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks) {
+  std::vector<Table*> tables;
+  for (const auto& table : store_.state()->tables) {
+    if (table->is_replicated() && table->about.trainable) tables.push_back(table.get());
+  }
+  const std::vector<Uses> uses = count_uses(tables, blocks);
+  std::vector<TreeSum::Term> terms;
   for (std::size_t t = 0; t < tables.size(); ++t) {
-    if (uses[2 * t] == 0) terms[t].size = 0;
+    const Table::Description& about = tables[t]->about;
+    terms.push_back(
+        {uses[t].whole > 0 ? about.shape.size() : 0, about.dtype, whole_gradients(*tables[t], blocks)});
   }
 
+  const Communicator& communicator = store_.communicator();
   WorkingSet::Messages sends, receives;
   set.plan_push(sends, receives);
   tree_.start(communicator, all_blocks, std::move(terms), sends, receives);
@@ -149,14 +169,14 @@ void Updater::sum_replicated(WorkingSet& set, const std::vector<BlockGradients>&
 
   for (std::size_t t = 0; t < tables.size(); ++t) {
     Table& table = *tables[t];
-    const bool whole = uses[2 * t] > 0;
-    if (whole) add_dense_work(table, tree_.total(t));
-    if (uses[2 * t + 1] == 0) continue;
-    add_sparse_work(table, gather_slices(table, blocks));
-    if (!whole) continue;
-    scatter_add_rows({tree_.total(t), table.width(), table.width(), table.about.dtype}, work_.back().rows,
-                     work_.back().gradients.base);
-    work_.pop_back();
+    const IndexedSlices slices = uses[t].looked_up > 0 ? gather_slices(table, blocks) : IndexedSlices();
+    if (uses[t].whole > 0) {
+      if (uses[t].looked_up > 0)
+        add_slices(slices, {tree_.total(t), table.width(), table.width(), table.about.dtype});
+      add_dense_work(table, tree_.total(t));
+    } else if (uses[t].looked_up > 0) {
+      add_sparse_work(table, slices);
+    }
   }
 }
 
@@ -211,7 +231,7 @@ void Updater::update(const Work& work, double scale, double rate_factor) const {
 }
 
 double Updater::apply(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks,
-                      bool wants_norm) {
+                      Norm wanted) {
   const PhaseTimer reducing(Phase::reduce);
   prepare();
   work_.clear();
@@ -228,12 +248,12 @@ double Updater::apply(WorkingSet& set, const std::vector<BlockGradients>& blocks
     if (work.table->is_replicated()) {
       work.finite = finite(work.gradients, std::ssize(work.rows));
     } else {
-      const WorkingSet::Touched touched = set.sum_gradients(set.number_of(*work.table), work.stripe);
+      const TouchedRows touched = set.sum_gradients(set.number_of(*work.table), work.stripe);
       work = {work.table, work.stripe, touched.rows, work.gradients, touched.gradient_rows, touched.finite};
     }
   });
   require_finite();
-  const double length = wants_norm || options_.clip_norm > 0 ? norm() : 0;
+  const double length = wanted == Norm::always || options_.clip_norm > 0 ? norm() : 0;
   const double scale =
       options_.clip_norm > 0 && length > options_.clip_norm ? options_.clip_norm / length : 1;
 

@@ -7,8 +7,8 @@
 
 namespace shardgrad::detail {
 
-/// The tables whose rows have one owner each, and so go through a working set.
-std::vector<Table*> distributed_tables(const VariableStore& store);
+/// When the gradient's norm, which costs a pass and a collective, is computed.
+enum class Norm : std::uint8_t { always, if_clipped };
 
 /// The push half of a step: adds the blocks' gradients in their fixed order, agrees that all are finite, and
 /// updates.
@@ -22,8 +22,8 @@ class Updater {
   const VariableStore& store() const { return store_; }
 
   /// A collective. `set` holds the gradients of distributed tables, and `blocks` those of replicated ones,
-  /// for this rank's share of `all_blocks`. Returns the gradient's norm, if it is wanted or clipped.
-  double apply(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks, bool wants_norm);
+  /// for this rank's share of `all_blocks`. Returns the gradient's norm, or 0 if it was not computed.
+  double apply(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks, Norm wanted);
 
  private:
   // Rows of one table that one thread checks and updates.
@@ -35,6 +35,11 @@ class Updater {
     RowNumbers gradient_rows;
     bool finite = true;
   };
+  // How many blocks of all ranks have a gradient of a replicated table.
+  struct Uses {
+    Index whole = 0;
+    Index looked_up = 0;
+  };
   struct Plan {
     const Table* table;
     std::size_t group;
@@ -45,6 +50,8 @@ class Updater {
   const Plan& plan_of(const Table& table) const;
   void add_dense_work(Table& table, std::byte* gradient);
   void add_sparse_work(Table& table, const IndexedSlices& gradient);
+  std::vector<Uses> count_uses(const std::vector<Table*>& tables,
+                               const std::vector<BlockGradients>& blocks) const;
   void sum_replicated(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks);
   void require_finite() const;
   double norm() const;

@@ -7,9 +7,9 @@ install(TARGETS shardgrad_core shardgrad_autograd shardgrad_dist shardgrad_optim
                 shardgrad_all EXPORT shardgrad)
 install(EXPORT shardgrad NAMESPACE shardgrad:: FILE shardgrad-targets.cmake DESTINATION ${package_folder})
 
-# The public headers, and the one internal header that they include.
+# The public headers.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/ctr/*.h apps/ctr/models/*.h core/kernels/rows.h)
+     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/ctr/*.h apps/ctr/models/*.h)
 foreach(header IN LISTS headers)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shardgrad/${folder})

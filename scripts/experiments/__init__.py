@@ -2,4 +2,4 @@
 
 
 class UsageError(Exception):
-    """A mistake that the person running the script can mend."""
+    """A mistake that the person running the script can fix."""

@@ -56,7 +56,7 @@ class Examples(ProgramTest):
         self.assertEqual(train(*flags, program="examples/attention", ranks=2)["model_digest"],
                          summary["model_digest"])
 
-    def test_matrix_factorization_goes_on_from_its_checkpoint_on_other_ranks(self):
+    def test_matrix_factorization_has_the_same_bits_on_any_ranks_and_after_a_resume(self):
         def runs(name, *rank_counts):
             return [run("examples/matrix_factorization", self.folder / name, ranks=ranks).stdout.split()
                     for ranks in rank_counts]
@@ -64,7 +64,9 @@ class Examples(ProgramTest):
         (_, _, _, halfway), (_, step, _, error) = runs("moved", 3, 2)
         self.assertEqual(step, "300")
         self.assertLess(float(error), min(float(halfway), 0.1))
-        self.assertAlmostEqual(float(error), float(runs("alone", 1, 1)[1][3]), delta=1e-3)
+        for ranks in (1, 2, 3):
+            runs(f"on{ranks}", ranks, ranks)
+            self.assert_same_bits(self.folder / f"on{ranks}", self.folder / "moved")
 
     def test_custom_optimizer_converges(self):
         worth = re.findall(r"key (\d) is worth (\S+)", run("examples/custom_optimizer", ranks=3).stdout)

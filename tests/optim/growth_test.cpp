@@ -6,7 +6,8 @@
 #include "dist/tables.h"
 #include "optim/rules.h"
 #include "shardgrad/core/base/hash.h"
-#include "shardgrad/dist/table/dynamic_table.h"
+#include "shardgrad/core/rows/key_index.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/optim/optimizer.h"
 
 namespace shardgrad::test {
@@ -177,9 +178,7 @@ std::vector<Index> crowded_keys(int step) {
   return keys;
 }
 
-detail::TableCounts counts_of(const DynamicVariable& table) {
-  return static_cast<const detail::DynamicTable&>(*table.table()).local_counts();
-}
+detail::TableCounts counts_of(const DynamicVariable& table) { return table.table()->local_counts(); }
 
 std::string digest_after_training(const Communicator& ranks, const GrowthLimits& limits,
                                   const StorageOptions& storage) {
@@ -241,7 +240,7 @@ TEST(Eviction, AStepThatCannotFitIsAnErrorThatKeepsTheRows) {
     Training training(world(), 2, {.limits = {.max_keys = 4, .eviction = eviction}}, Adam());
     training.step({1, 2, 3});
     const std::string before = training.store.digest();
-    expect_error({"'table'", "5 keys", "only 4", "--max-keys"}, [&] { training.step({3, 4, 5, 6, 7}); });
+    expect_error({"'table'", "5 keys", "only 4", "`max_keys`"}, [&] { training.step({3, 4, 5, 6, 7}); });
     expect_error({"'table'", "only 4"}, [&] { training.table.upsert(first_ids(5), Tensor::zeros({5, 2})); });
     EXPECT_EQ(training.store.digest(), before);
     training.step({1, 2, 3});
@@ -301,7 +300,7 @@ TEST(Hybrid, AFullDiskIsAnErrorOnEveryRankThatLosesNoRow) {
   const Contents before = contents_of(training.table);
   {
     const FileSizeLimit full(10'000);
-    expect_error({"'table' cannot grow", "--max-keys", "--table-memory"},
+    expect_error({"'table' cannot grow", "`max_keys`", "`table_memory`"},
                  [&] { training.step(crowded_keys(1)); });
   }
   EXPECT_TRUE(contents_of(training.table) == before);

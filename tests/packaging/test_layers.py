@@ -1,5 +1,6 @@
-"""Includes point only down the table of folders, and public headers hide MPI and HDF5."""
+"""Includes point only down the order of folders, and public headers hide all that is internal."""
 
+import itertools
 import re
 import unittest
 from pathlib import Path
@@ -7,6 +8,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # Folders of one level do not include each other.
 LEVELS = {"core": 0, "autograd": 1, "dist": 2, "io": 3, "optim": 3, "apps": 4}
+# A subfolder includes only those before it.
+SUBFOLDERS = {
+    "core": ["base", "kernels", "rows"],
+    "autograd": ["ops"],
+    "dist": ["comm", "table", "exchange"],
+    "optim": ["step"],
+    "io": ["files", "data", "text", "checkpoint", "vectors", "events"],
+    "apps": ["cli", "ctr", "tool", "examples"],
+    "apps/ctr": ["models", "config", "network", "train", "programs"],
+}
+PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps/ctr", "apps/ctr/models"}
 HIDDEN = re.compile(r"(.*/)?(mpi|hdf5|hdf5_hl|H5\w+)\.h")
 SOURCES = [path for folder in LEVELS for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cpp")]
 
@@ -29,6 +41,18 @@ def hidden_headers(path):
     return [name for name in outside_headers(path, set()) if HIDDEN.fullmatch(name)]
 
 
+def our_includes(path):
+    return [Path(name).relative_to("shardgrad") for _, name in includes(path) if name.startswith("shardgrad/")]
+
+
+def is_public(header):
+    return header.suffix == ".h" and str(header.parent) in PUBLIC_FOLDERS
+
+
+def subfolder_of(path, parent):
+    return path.relative_to(parent).parts[0] if Path(parent) in path.parent.parents else None
+
+
 class LayersTest(unittest.TestCase):
     def test_includes_point_down(self):
         self.assertGreater(len(SOURCES), 100)
@@ -43,10 +67,38 @@ class LayersTest(unittest.TestCase):
                     elif bracket == '"':
                         self.assertTrue((path.parent / name).exists(), "ours start with shardgrad/")
 
+    def test_every_subfolder_has_its_place(self):
+        listed = {Path(parent, name) for parent, names in SUBFOLDERS.items() for name in names}
+        self.assertEqual({path.parent.relative_to(ROOT) for path in SOURCES} - set(map(Path, LEVELS)), listed)
+
+    def test_subfolders_include_only_earlier_ones(self):
+        for path, (parent, order) in itertools.product(SOURCES, SUBFOLDERS.items()):
+            for header in our_includes(path):
+                mine, theirs = subfolder_of(path.relative_to(ROOT), parent), subfolder_of(header, parent)
+                if mine and theirs:
+                    self.assertLessEqual(order.index(theirs), order.index(mine), f"{path} includes {header}")
+
+    def test_public_headers_and_examples_include_only_public_headers(self):
+        for path in SOURCES:
+            if is_public(path.relative_to(ROOT)) or path.parent.name == "examples":
+                self.assertEqual([header for header in our_includes(path) if not is_public(header)], [], path)
+
+    def test_nothing_below_apps_spells_a_flag(self):
+        flag = re.compile(r'"[^"\n]*(?<![\w-])--[a-z][^"\n]*"')
+        self.assertRegex((ROOT / "apps/ctr/programs/predict_main.cpp").read_text(), flag)
+        for path in SOURCES:
+            if path.relative_to(ROOT).parts[0] != "apps":
+                self.assertEqual(flag.findall(path.read_text()), [], path)
+
+    def test_only_dist_knows_the_kinds_of_table(self):
+        for path in SOURCES:
+            if path.relative_to(ROOT).parts[0] != "dist":
+                self.assertNotRegex(path.read_text(), r"\b(Fixed|Dynamic)Table\b", path)
+
     def test_public_headers_hide_mpi_and_hdf5(self):
         self.assertIn("mpi.h", hidden_headers(ROOT / "dist/communicator.cpp"))
         for path in SOURCES:
-            if path.suffix == ".h" and "detail" not in path.relative_to(ROOT).parts:
+            if is_public(path.relative_to(ROOT)):
                 self.assertEqual(hidden_headers(path), [], path)
 
     def test_the_lowest_folders_know_nothing_of_mpi(self):

@@ -1,19 +1,28 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/config/inheritance.h"
+#include "shardgrad/apps/ctr/config.h"
 #include "shardgrad/io/data/order.h"
-#include "shardgrad/optim/optimizer.h"
+#include "shardgrad/io/data/schema.h"
 
 namespace shardgrad::ctr::detail {
 
-/// Settles the flags that were left open. They may depend on the data, and never on ranks or threads.
-void derive_defaults(TrainFlags& flags, Index records, const DataSchema& schema, bool is_shallow);
+using namespace shardgrad::detail;
 
-Holdout holdout_of(const TrainFlags& flags, Index records);
-Batching batching_of(const TrainFlags& flags, Index records);
+/// All that a default may depend on. Ranks and threads are not among it.
+struct RunFacts {
+  Index rows;
+  const DataSchema* schema;
+  bool has_eval;
+  bool is_shallow;  ///< whether the model has no hidden layer
+};
+
+/// Settles the settings that were left open.
+void derive_defaults(TrainConfig& config, const RunFacts& facts);
+
+// These take a configuration that has been settled.
+Holdout holdout_of(const TrainConfig& config, Index rows);
+Batching batching_of(const TrainConfig& config, Index rows);
 /// The most steps that the run will take.
-Index total_steps(const TrainFlags& flags, const Batching& batching);
-
-Optimizer make_optimizer(const TrainFlags& flags, const VariableStore& store);
+Index total_steps(const TrainConfig& config, const Batching& batching);
 
 }  // namespace shardgrad::ctr::detail

@@ -4,8 +4,8 @@
 
 namespace shardgrad::ctr {
 
-/// DLRM (Naumov et al., 2019): a bottom tower makes the amounts one more vector, and a top one reads all dot
-/// products.
+/// DLRM (Naumov et al., 2019): a bottom tower makes the numeric features one more vector, and a top one reads
+/// all dot products.
 struct Dlrm {
   Embedding vectors;
   Mlp bottom;

@@ -4,7 +4,7 @@
 
 namespace shardgrad::ctr {
 
-/// Logistic regression: a weight for each value of each field, and one for each amount.
+/// Logistic regression: a weight for each value of each field, and one for each numeric feature.
 struct LogisticRegression {
   Embedding weights;
   Dense linear;

@@ -1,9 +1,8 @@
 #include "shardgrad/apps/ctr/network/features.h"
 
-#include "shardgrad/apps/cli/setting_table.h"
 #include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
 #include "shardgrad/io/feature_key.h"
 
 namespace shardgrad::ctr::detail {
@@ -73,8 +72,8 @@ TableIds FieldGroup::ids_of(const Examples& examples) const {
   return ids;
 }
 
-Field Features::field(std::string_view name, std::string_view flag) const {
-  // An amount's own name stands for its buckets, unless it is an id too.
+Field Features::field(std::string_view name, std::string_view context) const {
+  // A numeric feature's own name stands for its buckets, unless it is an id too.
   for (const std::string& spelling : {lower(name), lower(name) + "#bucket"}) {
     if (const auto at = std::ranges::find(inputs.fields, spelling); at != inputs.fields.end())
       return {spelling, {static_cast<int>(at - inputs.fields.begin())}};
@@ -83,7 +82,7 @@ Field Features::field(std::string_view name, std::string_view flag) const {
   }
   std::vector<std::string> names = inputs.fields;
   names.insert(names.end(), inputs.lists.begin(), inputs.lists.end());
-  fail<InputError>("{}: there is no categorical field {}.{} The fields are: {}", flag, quote(name),
+  fail<InputError>("{}: there is no categorical field {}.{} The fields are: {}", context, quote(name),
                    suggestion(name, names), joined(names, ", "));
 }
 

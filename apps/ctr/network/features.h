@@ -6,7 +6,8 @@
 #include "shardgrad/apps/ctr/schema.h"
 #include "shardgrad/dist/lookup.h"
 #include "shardgrad/dist/store.h"
-#include "shardgrad/io/data/encoder.h"
+#include "shardgrad/io/data/examples.h"
+#include "shardgrad/io/data/schema.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -39,8 +40,8 @@ struct Features {
   Features(DataSchema schema, const VariableStore& variables)
       : data(std::move(schema)), inputs(data), store(variables) {}
 
-  /// Throws an error that names `flag` and the fields.
-  Field field(std::string_view name, std::string_view flag) const;
+  /// Throws an error that starts with `context` and lists the fields.
+  Field field(std::string_view name, std::string_view context) const;
 
   DataSchema data;
   Inputs inputs;
@@ -60,6 +61,8 @@ struct BlockData {
   Examples examples;
   Random random;
   std::vector<TableIds> ids;  ///< for each of the features' groups
+
+  Index size() const { return examples.size; }
 };
 
 /// Some of each example's bags, given as list numbers.

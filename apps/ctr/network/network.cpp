@@ -1,14 +1,7 @@
 #include "shardgrad/apps/ctr/network/network.h"
 
-#include <numeric>
-
-#include "shardgrad/autograd/ops/tape_access.h"
-#include "shardgrad/core/base/exact_sum.h"
-#include "shardgrad/core/base/profile.h"
-#include "shardgrad/core/parallel.h"
-#include "shardgrad/dist/comm/block_scope.h"
-#include "shardgrad/io/data/cell_values.h"
-#include "shardgrad/optim/step/updater.h"
+#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
@@ -42,104 +35,58 @@ void require_one_each(std::string_view what, const Var& values, Index examples) 
 
 }  // namespace
 
-Network::Network(const ModelType& type, const TrainFlags& flags, const DataSchema& schema,
-                 const VectorWidths& widths, const Communicator& communicator)
-    : features_(std::make_shared<Features>(
-          schema, VariableStore(communicator, {.seed = static_cast<std::uint64_t>(flags.seed)}))) {
-  Features& features = *features_;
-  features.dim = flags.network.dim;
-  features.rows = flags.tables == "sharded" ? flags.rows : 0;
-  features.partitions = flags.partitions > 0 ? flags.partitions : communicator.size();
-  features.crosses = flags.cross;
-  for (const auto& [field, width] : widths)
-    features.pretrained[features.field(field, "--init-embedding").name].width = width;
-  for (const std::string& field : flags.freeze) {
-    const auto vectors = features.pretrained.find(features.field(field, "--freeze").name);
-    if (vectors == features.pretrained.end())
-      fail<InputError>("--freeze: field {} has no pretrained vectors; give --init-embedding {}=FILE",
-                       quote(field), field);
-    vectors->second.frozen = true;
-  }
-  model_ = type.make(features.store, Schema(features_), flags.network);
-  if (!features.crosses.empty() && !features.crosses_used)
-    fail<InputError>("--cross: this model does not use schema.crosses()");
-  for (const auto& [field, vectors] : features.pretrained) {
-    if (!vectors.table)
-      fail<InputError>("--init-embedding: this model has no Embedding of field {}", quote(field));
-  }
+Network::Network(BuiltModel model)
+    : features_(std::move(model.features)), model_(std::move(model.functions)), step_(features_->store) {
   probe();
 }
 
 // Runs one blank example, so that every rank knows the outputs, even one that never gets a row.
 void Network::probe() {
-  const Communicator& communicator = store().communicator();
-  read(communicator.size(), [&](Index) { return blank_example(*features_); });
-  set_.pull(Access::read);
-  on_blocks([&](Index b) {
-    const Tape tape{Random()};
-    const Block block(blocks_[b]);
-    const Outputs outputs = model_.forward(block);
-    if (outputs.empty()) fail("the model has no output");
-    const std::vector<TargetSpec>& targets = features_->data.targets;
-    for (const Output& output : outputs) {
-      require_one_each(fmt::format("output '{}'", output.name), output.value, 1);
-      const auto named = std::ranges::find_if(
-          targets, [&](const TargetSpec& target) { return same_name(target.column, output.name); });
-      const int target = named != targets.end() ? static_cast<int>(named - targets.begin())
-                         : outputs_.empty()     ? 0
-                                                : -1;
-      outputs_.push_back({output.name, target, target < 0 ? Task::regression : targets[target].task});
+  const BatchShape one_for_each_rank{.blocks = store().communicator().size(), .block_size = 1};
+  const Batch batch = prepare(one_for_each_rank, [&](Index /*block*/) { return blank_example(*features_); });
+  graph_ = step_
+               .evaluate(batch,
+                         [&](const BlockData& data) {
+                           const Tape tape{Random()};
+                           const Block block(data);
+                           const Outputs outputs = model_.forward(block);
+                           if (outputs.empty()) fail("the model has no output");
+                           for (const Output& output : outputs) {
+                             require_one_each(fmt::format("output '{}'", output.name), output.value, 1);
+                             outputs_.push_back(match_target(output.name));
+                           }
+                           loss(block, outputs);
+                           return tape.graph();
+                         })
+               .front();
+  // The first extent of an op's result is nearly always the block's size.
+  for (GraphNode& node : graph_) {
+    if (node.name.empty() && node.shape.rank() > 0 && node.shape[0] == 1)
+      node.shape = node.shape.with(0, Shape::kUnknown);
+  }
+}
+
+// By name; failing that, the first output is for the label.
+Network::OutputInfo Network::match_target(const std::string& output) const {
+  const std::vector<TargetSpec>& targets = features_->data.targets;
+  for (int t = 0; t < std::ssize(targets); ++t) {
+    if (same_name(targets[t].column, output)) return {output, t, targets[t].task};
+  }
+  return outputs_.empty() ? OutputInfo{output, 0, targets.front().task}
+                          : OutputInfo{output, -1, Task::regression};
+}
+
+Batch Network::prepare(const BatchShape& shape, const std::function<Examples(Index)>& examples_of) {
+  return step_.prepare(shape, [&](Index block, const Declaration& declaration) {
+    BlockData data{features_.get(), examples_of(block), step_.random(store().step(), block)};
+    if (data.size() == 0) return data;
+    for (const FieldGroup& group : features_->groups) {
+      const TableIds& ids = data.ids.emplace_back(group.ids_of(data.examples));
+      declaration.add(group.table, ids.singles);
+      declaration.add(group.table, ids.bags.ids);
     }
-    loss(block, outputs);
-    graph_ = tape.graph();
-    // The first extent of an op's result is nearly always the block's size.
-    for (GraphNode& node : graph_) {
-      if (node.name.empty() && node.shape.rank() > 0 && node.shape[0] == 1)
-        node.shape = node.shape.with(0, Shape::kUnknown);
-    }
-  });
-}
-
-RecordRange Network::share_of(Index blocks) const {
-  const Communicator& communicator = store().communicator();
-  return {first_block(communicator.rank(), communicator.size(), blocks),
-          first_block(communicator.rank() + 1, communicator.size(), blocks)};
-}
-
-void Network::read(Index blocks, const std::function<Examples(Index)>& source) {
-  const PhaseTimer timer(Phase::read);
-  const RecordRange mine = share_of(blocks);
-  all_blocks_ = blocks;
-  blocks_.resize(mine.end - mine.begin);
-  set_.begin(distributed_tables(store()), std::ssize(blocks_));
-  const Random random = store().state()->context->random.fork("blocks").fork(store().step());
-  store().communicator().together([&] {
-    parallel_for(std::ssize(blocks_), [&](Index b) {
-      BlockData& data = blocks_[b];
-      data = {features_.get(), source(mine.begin + b), random.fork(mine.begin + b)};
-      const PhaseTimer routing(Phase::route);
-      if (data.examples.size > 0) {
-        const BlockScope no_collectives(set_, b, false);
-        const Declaration declaration(set_, b);
-        for (const FieldGroup& group : features_->groups) {
-          const TableIds& ids = data.ids.emplace_back(group.ids_of(data.examples));
-          declaration.add(group.table, ids.singles);
-          declaration.add(group.table, ids.bags.ids);
-        }
-        if (model_.declare) model_.declare(Block(data), declaration);
-      }
-      set_.route(b);
-    });
-  });
-}
-
-void Network::on_blocks(const std::function<void(Index)>& work) {
-  const PhaseTimer timer(Phase::compute);
-  store().communicator().together([&] {
-    parallel_for(std::ssize(blocks_), [&](Index b) {
-      const BlockScope scope(set_, b, true);
-      if (blocks_[b].examples.size > 0) work(b);
-    });
+    if (model_.declare) model_.declare(Block(data), declaration);
+    return data;
   });
 }
 
@@ -157,59 +104,43 @@ Outputs Network::forward(const Block& block) const {
   return outputs;
 }
 
-Var Network::loss(const Block& block, const Outputs& outputs) const {
-  const Examples& examples = block.data().examples;
-  const auto as_column = [&](const Var& values) {
-    return values.shape().rank() == 2 ? values : reshape(values, {block.size(), 1});
-  };
+Var Network::usual_loss(const Block& block, const Outputs& outputs) const {
   Var losses;
-  if (model_.loss) {
-    losses = model_.loss(block, outputs);
-    require_one_each("the loss", losses, block.size());
-  }
-  for (std::size_t i = 0; i < outputs.size() && !model_.loss; ++i) {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs_[i].target < 0) continue;
-    const Var term = (outputs_[i].task == Task::binary ? sigmoid_cross_entropy : squared_error)(
-        as_column(outputs[i].value), examples.targets[outputs_[i].target], {});
+    const Var& values = outputs[i].value;
+    const Var column = values.shape().rank() == 2 ? values : reshape(values, {block.size(), 1});
+    const Tensor& targets = block.data().examples.targets[outputs_[i].target];
+    const Var term = outputs_[i].task == Task::binary ? sigmoid_cross_entropy(column, targets)
+                                                      : squared_error(column, targets);
     losses = losses.defined() ? losses + term : term;
   }
-  return examples.weights.defined() ? losses * examples.weights.cast(losses.dtype()).reshaped(losses.shape())
-                                    : losses;
+  return losses;
 }
 
-double Network::train(Optimizer& optimizer, Index rows, Index block_size) {
-  set_.pull(Access::train);
-  const Index first = share_of(all_blocks_).begin;
-  const Random random = store().state()->context->random.fork("tapes").fork(store().step());
-  std::vector<Updater::BlockGradients> gradients(blocks_.size());
-  std::vector<double> block_losses(blocks_.size());
-  on_blocks([&](Index b) {
-    Tape tape(random, (first + b) * block_size);
-    const Block block(blocks_[b]);
-    const Var losses = loss(block, forward(block));
-    const Tensor values = losses.value().cast(DType::float64);
-    block_losses[b] = std::accumulate(values.span<double>().begin(), values.span<double>().end(), 0.0);
-    set_.zero_gradients(b);
-    tape.backward(losses, 1 / static_cast<double>(rows));
-    gradients[b] = TapeAccess::source_gradients(tape);
-  });
-  ExactSum total;
-  for (const double block_loss : block_losses) total.add(block_loss);
-  store().communicator().sum(total.words());
-  if (!std::isfinite(total.value()))
-    fail<NonFiniteError>("the loss is not finite in step {}; nothing was updated", store().step() + 1);
-  optimizer.updater().apply(set_, gradients, all_blocks_, false);
-  return total.value();
+Var Network::loss(const Block& block, const Outputs& outputs) const {
+  const Var losses = model_.loss ? model_.loss(block, outputs) : usual_loss(block, outputs);
+  require_one_each("the loss", losses, block.size());
+  const Tensor& weights = block.data().examples.weights;
+  return weights.defined() ? losses * weights.cast(losses.dtype()).reshaped(losses.shape()) : losses;
 }
 
-std::vector<std::vector<Tensor>> Network::evaluate() {
-  set_.pull(Access::read);
-  std::vector<std::vector<Tensor>> results(blocks_.size());
-  on_blocks([&](Index b) {
-    for (const Output& output : forward(Block(blocks_[b])))
-      results[b].push_back(output.value.value().cast(DType::float32).reshaped({-1}));
+StepResult Network::train(const Batch& batch, Optimizer& optimizer) {
+  return step_.train(batch, optimizer, [&](const BlockData& data) {
+    const Block block(data);
+    return loss(block, forward(block));
   });
-  return results;
 }
+
+BatchOutputs Network::evaluate(const Batch& batch) {
+  return step_.evaluate(batch, [&](const BlockData& data) {
+    std::vector<Tensor> values;
+    for (const Output& output : forward(Block(data)))
+      values.push_back(output.value.value().cast(DType::float32).reshaped({-1}));
+    return values;
+  });
+}
+
+float score_of(Task task, float output) { return task == Task::binary ? logistic(output) : output; }
 
 }  // namespace shardgrad::ctr::detail

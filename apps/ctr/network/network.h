@@ -1,18 +1,16 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/config/inheritance.h"
-#include "shardgrad/apps/ctr/network/features.h"
-#include "shardgrad/dist/exchange/working_set.h"
-#include "shardgrad/optim/optimizer.h"
+#include "shardgrad/apps/ctr/network/blueprint.h"
+#include "shardgrad/optim/block_step.h"
 
 namespace shardgrad::ctr::detail {
 
-/// The widths of pretrained vectors, by field.
-using VectorWidths = std::map<std::string, Index>;
+using Batch = PreparedBatch<BlockData>;
 
-/// A model with its variables, and the block step that runs it. All functions that change it are collectives.
-///
-/// A batch is `read`, and then either `train`ed on or `evaluate`d.
+/// For each of this rank's blocks, each output as [examples]; none for an empty block.
+using BatchOutputs = std::vector<std::vector<Tensor>>;
+
+/// A model on the block step: it declares the ids of examples, and pairs outputs with targets and losses.
 class Network {
  public:
   struct OutputInfo {
@@ -21,41 +19,35 @@ class Network {
     Task task;
   };
 
-  Network(const ModelType& type, const TrainFlags& flags, const DataSchema& schema,
-          const VectorWidths& widths, const Communicator& communicator);
+  /// A collective.
+  explicit Network(BuiltModel model);
 
   const VariableStore& store() const { return features_->store; }
   const Features& features() const { return *features_; }
   const std::vector<OutputInfo>& outputs() const { return outputs_; }
   const std::vector<GraphNode>& graph() const { return graph_; }
 
-  /// Of a batch of `blocks` blocks, this rank takes the numbers in this range.
-  RecordRange share_of(Index blocks) const;
-  /// Calls `source` with each of this rank's block numbers, in parallel, and declares the ids of what it
-  /// returns.
-  void read(Index blocks, const std::function<Examples(Index block)>& source);
-  std::span<const BlockData> blocks() const { return blocks_; }
-
-  /// Updates with the gradient of the summed loss over `rows`, and returns that sum. An example's number
-  /// within the batch, on which dropout depends, is its place in its block plus `block_size` for each earlier
-  /// block.
-  double train(Optimizer& optimizer, Index rows, Index block_size);
-  /// Changes nothing. For each of this rank's blocks, the outputs as [examples]; none for an empty block.
-  std::vector<std::vector<Tensor>> evaluate();
+  /// Local. Calls `examples_of` with each of this rank's block numbers, in parallel.
+  Batch prepare(const BatchShape& shape, const std::function<Examples(Index block)>& examples_of);
+  // Both are collectives.
+  StepResult train(const Batch& batch, Optimizer& optimizer);
+  BatchOutputs evaluate(const Batch& batch);
 
  private:
   void probe();
+  OutputInfo match_target(const std::string& output) const;
   Outputs forward(const Block& block) const;
   Var loss(const Block& block, const Outputs& outputs) const;
-  void on_blocks(const std::function<void(Index)>& work);
+  Var usual_loss(const Block& block, const Outputs& outputs) const;
 
   std::shared_ptr<Features> features_;
   AnyModel model_;
+  BlockStep step_;
   std::vector<OutputInfo> outputs_;
   std::vector<GraphNode> graph_;
-  WorkingSet set_;
-  Index all_blocks_ = 0;
-  std::vector<BlockData> blocks_;
 };
+
+/// What people want of an output: a probability for a binary task.
+float score_of(Task task, float output);
 
 }  // namespace shardgrad::ctr::detail

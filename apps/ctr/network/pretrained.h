@@ -1,31 +1,29 @@
 #pragma once
 
-// Preparing and watching a network's dynamic tables. All functions are collectives.
+// Loading the vectors of `init_embedding`. All functions are collectives.
 
-#include "shardgrad/apps/ctr/network/network.h"
-#include "shardgrad/dist/table/dynamic_table.h"
+#include "shardgrad/apps/ctr/network/features.h"
+#include "shardgrad/apps/ctr/network/model_card.h"
 
 namespace shardgrad::ctr::detail {
 
 /// The shapes, by field, of pretrained tables that a warm start brings along; their files are not read.
 using CarriedVectors = std::map<std::string, Shape>;
 
-/// Of the fields of --init-embedding.
-VectorWidths read_vector_widths(const TrainFlags& flags, const CarriedVectors& carried,
+VectorWidths read_vector_widths(const TrainConfig::Model& model, const CarriedVectors& carried,
                                 const Communicator& communicator);
 
-/// Loads those of frozen fields, or of the others, and reports the share of the data's ids that they cover.
-/// Returns the number of their keys.
-Index load_pretrained(const TrainFlags& flags, const CarriedVectors& carried, const Network& network,
-                      const Dataset& data, bool frozen);
+/// Loads only the vectors of frozen fields, and returns their number.
+Index load_frozen_vectors(const TrainConfig::Model& model, const CarriedVectors& carried,
+                          const Features& features);
 
-/// Empties the tables that grow, and shares --max-keys and --table-memory out by their numbers of fields.
-void limit_growth(const TrainFlags& flags, const Network& network, Index frozen_keys);
-
-struct TableTotals {
-  Index keys = 0;
-  TableCounts counts;
+struct LoadedVectors {
+  Index frozen_keys = 0;
+  std::vector<std::string> notes;  ///< for each file, the share of the data's ids that it covers
 };
-TableTotals table_totals(const VariableStore& store);
+
+/// Loads all, and throws for a file that has none of the ids of `data`.
+LoadedVectors load_pretrained(const TrainConfig::Model& model, const CarriedVectors& carried,
+                              const Features& features, const Source& data);
 
 }  // namespace shardgrad::ctr::detail

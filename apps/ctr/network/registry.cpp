@@ -1,33 +1,41 @@
+#include "shardgrad/apps/ctr/network/registry.h"
 #include "shardgrad/apps/ctr/models/dcn_v2.h"
 #include "shardgrad/apps/ctr/models/deepfm.h"
 #include "shardgrad/apps/ctr/models/dlrm.h"
 #include "shardgrad/apps/ctr/models/lr.h"
 #include "shardgrad/apps/ctr/models/wide_deep.h"
-#include "shardgrad/apps/ctr/programs/programs.h"
 
 namespace shardgrad::ctr::detail {
 
-ModelType built_in_models() {
-  struct Choice {
-    std::string name = "deepfm";
-    Index cross_layers = 2;
-  };
-  const auto choice = std::make_shared<Choice>();
-  ModelType type{.built_in = true};
-  type.is_shallow = [choice] { return choice->name == "lr" || choice->name == "fm"; };
-  type.add_flags = [choice](Flags& flags) {
-    flags.add("model", choice->name, "the network", {"lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm"});
-    flags.add("cross-layers", choice->cross_layers, "cross layers of dcn_v2");
-  };
-  type.make = [choice](const Scope& vars, const Schema& schema, const Settings& settings) {
-    if (choice->name == "lr") return make_model<LogisticRegression>(vars, schema, settings);
-    if (choice->name == "fm") return make_model<FactorizationMachine>(vars, schema, settings);
-    if (choice->name == "wide_deep") return make_model<WideAndDeep>(vars, schema, settings);
-    if (choice->name == "dcn_v2") return make_model<DcnV2>(vars, schema, settings, choice->cross_layers);
-    if (choice->name == "dlrm") return make_model<Dlrm>(vars, schema, settings);
-    return make_model<DeepFm>(vars, schema, settings);
-  };
-  return type;
+ModelRegistry::ModelRegistry(std::string program, ModelType type)
+    : program_(std::move(program)), own_(std::move(type)) {
+  own_settings_.section("Model", cli::Lifetime::network);
+  Flags flags(own_settings_);
+  own_->add_flags(flags);
+}
+
+bool ModelRegistry::is_shallow(const TrainConfig::Model& model) const {
+  return !own_ && (*model.architecture == Architecture::lr || *model.architecture == Architecture::fm);
+}
+
+AnyModel ModelRegistry::make(const TrainConfig::Model& model, const Scope& vars, const Schema& schema) const {
+  const Settings settings{.dim = *model.dim, .hidden = *model.hidden, .dropout = *model.dropout};
+  if (own_) return own_->make(vars, schema, settings);
+  switch (*model.architecture) {
+    case Architecture::lr:
+      return make_model<LogisticRegression>(vars, schema, settings);
+    case Architecture::fm:
+      return make_model<FactorizationMachine>(vars, schema, settings);
+    case Architecture::wide_deep:
+      return make_model<WideAndDeep>(vars, schema, settings);
+    case Architecture::dcn_v2:
+      return make_model<DcnV2>(vars, schema, settings, *model.cross_layers);
+    case Architecture::dlrm:
+      return make_model<Dlrm>(vars, schema, settings);
+    case Architecture::deepfm:
+      break;
+  }
+  return make_model<DeepFm>(vars, schema, settings);
 }
 
 }  // namespace shardgrad::ctr::detail

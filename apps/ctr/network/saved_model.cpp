@@ -1,23 +1,20 @@
 #include "shardgrad/apps/ctr/network/saved_model.h"
 
-#include "shardgrad/apps/ctr/network/pretrained.h"
-#include "shardgrad/apps/ctr/train/run_folder.h"
-#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/apps/ctr/config/run_settings.h"
+#include "shardgrad/apps/ctr/network/limits.h"
+#include "shardgrad/apps/ctr/network/run_paths.h"
 
 namespace shardgrad::ctr::detail {
 
-SavedModel::SavedModel(const ModelType& type, const std::filesystem::path& path,
-                       const Communicator& communicator, const std::string& table_memory) {
-  const Checkpoint checkpoint(model_in(path), communicator);
-  card = ModelCard::from(checkpoint.metadata(), type, path);
-  TrainFlags flags(type);
-  flags.inherit(checkpoint.metadata(), TrainFlags::Inheritance::prediction);
-  flags.table_memory = table_memory;
-  network = std::make_unique<Network>(type, flags, card.schema, card.widths, communicator);
-  limit_growth(flags, *network, 0);
-  checkpoint.restore(network->store(), {.training_state = false});
+Network load_network(const ModelRegistry& models, const std::filesystem::path& path,
+                     const Communicator& world, std::optional<Index> table_memory) {
+  const Checkpoint checkpoint(model_in(path), world);
+  const ModelCard card = ModelCard::from(checkpoint.metadata(), models, path);
+  RunSettings settings({.growth = {.table_memory = table_memory}}, models.own_settings());
+  settings.inherit(checkpoint.metadata(), Inheritance::prediction);
+  Network network(build_with_limits({models, settings.config, card, world}, {}));
+  checkpoint.restore(network.store(), {.training_state = false});
+  return network;
 }
-
-float score_of(Task task, float output) { return task == Task::binary ? logistic(output) : output; }
 
 }  // namespace shardgrad::ctr::detail

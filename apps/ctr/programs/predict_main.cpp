@@ -1,124 +1,91 @@
 #include "shardgrad/apps/cli/output_file.h"
-#include "shardgrad/apps/ctr/network/saved_model.h"
+#include "shardgrad/apps/ctr/config/table.h"
+#include "shardgrad/apps/ctr/network/scoring.h"
+#include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
-#include "shardgrad/apps/ctr/train/report.h"
-#include "shardgrad/core/parallel.h"
-#include "shardgrad/dist/run.h"
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/error.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
-struct PredictFlags {
-  std::string model, output, group_by, table_memory;
-  std::vector<std::string> input, copy;
-  LayoutFlags layout;
-  Index threads = 0;
-
-  bool read(const std::vector<std::string>& arguments, bool speaks) {
-    FlagSet flags;
-    flags.add("model", &model, "a run folder, its model/, or a checkpoint").no_default();
-    flags.add("input", &input, "files, folders or patterns; the label may be absent").many();
-    flags.add("output", &output, "by default the standard output").no_default();
-    flags.add("copy", &copy, "write a CSV, with these columns beside the score").no_default();
-    flags.add("group-by", &group_by, "with labels, also report the AUC within the groups of this column")
-        .no_default();
-    layout.add_to(flags);
-    flags
-        .add("table-memory", &table_memory,
-             "such as 8G: memory for rows on each rank; the others go to $TMPDIR")
-        .no_default();
-    flags.add("threads", &threads, "for each rank; by default its share of the cores")
-        .range(1, 1024)
-        .no_default();
-    const std::string program = program_name(arguments);
-    if (!flags.read({program, "Scores rows with a saved model: one line for each, in order.",
-                     program + " --model runs/first/model --input new.csv --output scores.txt"},
-                    arguments, speaks))
-      return false;
-    if (model.empty() || input.empty())
-      fail<InputError>("--model and --input are needed; see {} --help", program);
-    return true;
-  }
-};
-
-std::string csv_header(const std::vector<std::string>& copied, const Network& network) {
-  std::vector<std::string> names = copied;
-  for (const Network::OutputInfo& output : network.outputs()) names.push_back(output.name);
-  for (std::string& name : names) {
-    if (name.find_first_of(",\"\n") == std::string::npos) continue;
-    for (std::size_t at = name.find('"'); at != std::string::npos; at = name.find('"', at + 2))
-      name.insert(at, 1, '"');
-    name = fmt::format("\"{}\"", name);
-  }
+std::string csv_header(std::vector<std::string> names, const std::vector<std::string>& outputs) {
+  names.insert(names.end(), outputs.begin(), outputs.end());
+  std::ranges::transform(names, names.begin(), csv_cell);
   return joined(names, ",") + "\n";
 }
 
-std::vector<char> format_batch(const Network& network, const std::vector<std::vector<Tensor>>& results) {
+std::vector<char> as_lines(const ScoredRows& rows) {
   std::vector<char> text;
-  for (std::size_t b = 0; b < results.size(); ++b) {
-    const Examples& examples = network.blocks()[b].examples;
-    for (Index e = 0; e < examples.size; ++e) {
-      if (!examples.copies.empty())
-        text.insert(text.end(), examples.copies[e].begin(), examples.copies[e].end());
-      for (std::size_t i = 0; i < results[b].size(); ++i) {
-        fmt::format_to(std::back_inserter(text), "{}{}",
-                       score_of(network.outputs()[i].task, results[b][i].data<float>()[e]),
-                       i + 1 < results[b].size() ? ',' : '\n');
-      }
-    }
+  const std::size_t outputs = rows.outputs.size();
+  for (std::size_t row = 0; row < rows.scores.size() / outputs; ++row) {
+    if (!rows.copies.empty()) text.insert(text.end(), rows.copies[row].begin(), rows.copies[row].end());
+    for (std::size_t i = 0; i < outputs; ++i)
+      fmt::format_to(std::back_inserter(text), "{}{}", rows.scores[row * outputs + i],
+                     i + 1 < outputs ? ',' : '\n');
   }
   return text;
 }
 
-int predict(const ModelType& type, const std::vector<std::string>& arguments, const Communicator& world) {
-  PredictFlags flags;
-  if (!flags.read(arguments, world.rank() == 0)) return 0;
-  if (flags.threads > 0) set_thread_count(static_cast<int>(flags.threads));
-  const SavedModel model(type, flags.model, world, flags.table_memory);
-  Network& network = *model.network;
-  LayoutHints hints = flags.layout.applied_to(model.card.schema.hints());
-  hints.keeps_empty_rows = true;  // or scores would slip against rows
-  const Dataset data(world, flags.input, hints);
-  const RowScan rows(data, model.card.schema,
-                     {.targets_optional = true, .group = flags.group_by, .copy = flags.copy});
-  world.together([&] { warn_of_doubtful_numbers(data, model.card.schema); });
+// Each rank formats its own rows, and rank 0 writes them all. Every function is a collective.
+class ScoreWriter {
+ public:
+  ScoreWriter(const std::string& path, std::vector<std::string> copied, const Communicator& world)
+      : copied_(std::move(copied)), world_(world) {
+    on_first_rank([&] { file_.emplace(path); });
+  }
 
-  std::optional<OutputFile> output;
-  const auto on_output = [&](const std::function<void(OutputFile&)>& work) {
-    world.together([&] {
-      if (world.rank() == 0) work(output ? *output : output.emplace(flags.output));
+  void write(const ScoredRows& rows) {
+    std::vector<std::vector<char>> outgoing(world_.size()), shares;
+    outgoing[0] = as_lines(rows);
+    world_.all_to_all(outgoing, shares);
+    on_first_rank([&] {
+      if (is_first_batch_ && !copied_.empty()) file_->write(csv_header(copied_, rows.outputs));
+      for (const std::vector<char>& share : shares) file_->write({share.data(), share.size()});
     });
-  };
-  require_apart(flags.output, data, world);
-  on_output([&](OutputFile& file) {
-    if (!flags.copy.empty()) file.write(csv_header(flags.copy, network));
-  });
-  Scoreboard board(network);
-  BadRowCount bad_rows{.remedy = ""};
-  Index labelled = 0;
-  rows.for_each_batch(network, bad_rows, [&] {
-    const std::vector<std::vector<Tensor>> results = network.evaluate();
-    board.add(results);
-    for (const BlockData& block : network.blocks())
-      labelled += std::ranges::count_if(block.examples.weights.span<float>(),
-                                        [](float weight) { return weight > 0; });
-    std::vector<std::vector<char>> outgoing(world.size()), parts;
-    outgoing[0] = format_batch(network, results);
-    world.all_to_all(outgoing, parts);
-    on_output([&](OutputFile& file) {
-      for (const std::vector<char>& part : parts) file.write({part.data(), part.size()});
+    is_first_batch_ = false;
+  }
+
+  void finish() {
+    on_first_rank([&] { file_->finish(); });
+  }
+
+ private:
+  void on_first_rank(const std::function<void()>& work) const {
+    world_.together([&] {
+      if (world_.rank() == 0) work();
     });
-  });
-  const Evaluation evaluation = board.finish();
-  on_output(&OutputFile::finish);
-  if (world.sum(labelled) > 0 && world.rank() == 0) fmt::print(stderr, "{}", to_text(evaluation));
-  return 0;
-}
+  }
+
+  std::vector<std::string> copied_;
+  Communicator world_;
+  std::optional<cli::OutputFile> file_;
+  bool is_first_batch_ = true;
+};
 
 }  // namespace
 
-int predict_main(const ModelType& type, const std::vector<std::string>& arguments) {
-  return run([&](const Communicator& world) { return predict(type, arguments, world); });
+int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
+  ScoreConfig config;
+  std::vector<std::string> input;
+  std::string output;
+  cli::SettingTable table = settings_of(config);
+  table.add("input", &input, "files, folders or patterns; the label may be absent").many();
+  table.add("output", &output, "by default the standard output");
+  const cli::Usage usage{"Scores rows with a saved model: one line for each, in order.",
+                         call.program + " --model runs/first/model --input new.csv --output scores.txt"};
+  if (!cli::read_command_line(table, call, usage)) return 0;
+  if (config.model.empty() || input.empty())
+    fail<InputError>("--model and --input are needed; see {} --help", call.program);
+  cli::require_apart(output, input, call.world);
+
+  Console console(call.world);
+  ScoreWriter writer(output, config.copy, call.world);
+  const ScoreSummary summary = score_with(models, config, Dataset::files(input), console, call.world,
+                                          [&](const ScoredRows& rows) { writer.write(rows); });
+  writer.finish();
+  if (!summary.evaluation.empty()) console.note(to_text(summary.evaluation));
+  return 0;
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -1,16 +1,12 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/model.h"
+#include "shardgrad/apps/cli/command_line.h"
+#include "shardgrad/apps/ctr/network/registry.h"
 
 namespace shardgrad::ctr::detail {
 
-/// The six models behind --model.
-ModelType built_in_models();
-
-// Whole programs, which return their exit status. The first argument is the program's name.
-int train_main(const ModelType& type, const std::vector<std::string>& arguments);
-int predict_main(const ModelType& type, const std::vector<std::string>& arguments);
-
-std::string program_name(const std::vector<std::string>& arguments);
+// The bodies of whole programs, which return their exit status.
+int train_main(const ModelRegistry& models, const cli::Invocation& call);
+int predict_main(const ModelRegistry& models, const cli::Invocation& call);
 
 }  // namespace shardgrad::ctr::detail

@@ -1,95 +1,78 @@
-#include <filesystem>
-
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/cli/config_file.h"
+#include "shardgrad/apps/cli/signals.h"
+#include "shardgrad/apps/ctr/config/table.h"
+#include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
-#include "shardgrad/apps/ctr/train/trainer.h"
+#include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/apps/ctr/train/training.h"
+#include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/cores.h"
-#include "shardgrad/dist/run.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
 constexpr int kStatusStopped = 75;  // EX_TEMPFAIL: try again later
 
-std::string rules_in_words(const TrainFlags& flags) {
-  std::string text = fmt::format("{} at rate {}", flags.optimizer, flags.lr);
-  if (!flags.has("dense-optimizer") && !flags.has("dense-lr")) return text;
-  return fmt::format("tables by {}, other weights by {} at rate {}", text,
-                     flags.has("dense-optimizer") ? flags.dense_optimizer : flags.optimizer,
-                     flags.has("dense-lr") ? flags.dense_lr : flags.lr);
-}
+struct TrainArguments {
+  TrainConfig config;
+  bool json = false;
+};
 
-void introduce(const TrainFlags& flags, const Run& run, const Communicator& world) {
-  const Index cores = world.sum(thread_count()), idle = world.sum(survey_cores(world).unreachable);
-  if (world.rank() != 0) return;
-  const Batching batching = batching_of(flags, run.train->size());
-  const Index blocks = batching.blocks();
-  fmt::print(stderr, "{} rows in {} file(s):\n{}", run.train->size(), run.train->files().size(),
-             describe(run.card.schema));
-  fmt::print(stderr, "{} rank(s) of {} thread(s); batches of {} in {} block(s); {}\n", world.size(),
-             thread_count(), flags.batch_size, blocks, rules_in_words(flags));
-  if (run.resumed) fmt::print(stderr, "resuming from step {}\n", run.network->store().step());
-  const Index decayed_at = flags.warmup_steps + flags.schedule_steps;
-  if (flags.schedule == "cosine" && !flags.stops_early() &&
-      run.state.first_step + total_steps(flags, batching) > decayed_at)
-    warn(fmt::format("the cosine schedule takes the rate to zero at step {}; later steps learn nothing",
-                     decayed_at));
-  if (blocks < cores) {
-    warn(
-        fmt::format("a batch has {} block(s), so only as many of the {} cores compute; raise --batch-size or "
-                    "lower --block-size",
-                    blocks, cores));
-  } else if (idle > 0) {
-    warn(
-        "mpirun has bound the ranks so that some cores stay idle; pass --bind-to none to mpirun, or start "
-        "more ranks");
-  }
-}
+// Nothing after --help or --version.
+std::optional<TrainArguments> read_arguments(const ModelRegistry& models, const cli::Invocation& call) {
+  TrainArguments arguments;
+  std::string config_file;
+  cli::SettingTable table = settings_of(arguments.config, models.own_settings());
+  table.section("Run", cli::Lifetime::call);
+  table.add("config", &config_file, "a TOML file with any of these flags; the command line wins");
+  table.add("json", &arguments.json, "print the summary as JSON");
 
-int train(const ModelType& type, const std::vector<std::string>& arguments, const Communicator& world) {
-  TrainFlags flags(type);
-  if (!flags.read(arguments, world.rank() == 0)) return 0;
-  if (flags.threads > 0) set_thread_count(static_cast<int>(flags.threads));
-  RunFolder folder(flags, world);
-  const auto started = Trainer::Clock::now();
-  Run run = set_up_run(type, program_name(arguments), flags, folder, world);
-  Trainer trainer(flags, run, folder, started);
-  introduce(flags, run, world);
-
-  std::optional<Summary> summary;
-  try {
-    summary = trainer.train();
-  } catch (const NonFiniteError& error) {
-    fail("{}. Try a lower --lr, or --clip-norm", error.what());
+  const std::optional<cli::SettingValues> given = cli::parse_command_line(
+      table, call,
+      {"Trains a click-through model, alone or under mpirun.",
+       fmt::format("mpirun -n 2 {} --train clicks.csv --label clicked --out runs/first", call.program)});
+  if (!given) return std::nullopt;
+  table.set(*given);
+  if (given->contains("config")) {
+    cli::SettingValues from_file = cli::read_toml(table, config_file);
+    std::erase_if(from_file, [&](const auto& entry) {
+      return given->contains(entry.first) || given->contains(table.find(entry.first)->rival);
+    });
+    table.set(from_file);
   }
-  if (world.rank() == 0 && summary)
-    fmt::print("{}", flags.json ? to_json(*summary) + "\n" : to_text(*summary));
-  if (world.rank() == 0 && !summary) {
-    fmt::print(stderr, "stopped on request at step {}; {}\n", run.network->store().step(),
-               folder.is_kept() ? "go on with --resume" : "without --out, nothing was saved");
-  }
-  return summary ? 0 : kStatusStopped;
+  return arguments;
 }
 
 }  // namespace
 
-std::string program_name(const std::vector<std::string>& arguments) {
-  return std::filesystem::path(arguments.front()).filename();
-}
+int train_main(const ModelRegistry& models, const cli::Invocation& call) {
+  const std::optional<TrainArguments> arguments = read_arguments(models, call);
+  if (!arguments) return 0;
+  if (call.world.sum(survey_cores(call.world).unreachable) > 0)
+    warn(
+        "mpirun has bound the ranks so that some cores stay idle; pass --bind-to none to mpirun, or start "
+        "more ranks");
 
-int train_main(const ModelType& type, const std::vector<std::string>& arguments) {
-  catch_stop_signals();
-  return run([&](const Communicator& world) { return train(type, arguments, world); });
+  Console console(call.world);
+  const Summary summary = train_with(models, arguments->config, {}, console, call.world);
+  if (!summary.finished) {
+    console.note(
+        fmt::format("stopped on request at step {}; {}", summary.last_step,
+                    summary.checkpoint.empty() ? "without --out, nothing was saved" : "go on with --resume"));
+    return kStatusStopped;
+  }
+  if (call.speaks()) fmt::print("{}\n", arguments->json ? to_json(summary) : to_text(summary));
+  return 0;
 }
 
 int run_program(const ModelType& type, int argc, char** argv) {
-  std::vector<std::string> arguments(argv, argv + argc);
-  if (argc < 2 || arguments[1] != "predict") return train_main(type, arguments);
-  arguments.erase(arguments.begin());
-  arguments.front() = program_name({argv[0]}) + " predict";
-  return predict_main(type, arguments);
+  const bool predicts = argc > 1 && std::string_view(argv[1]) == "predict";
+  if (!predicts) cli::catch_stop_signals();
+  return cli::run_program(argc, argv, [&](const cli::Invocation& call) {
+    const ModelRegistry models(call.program, type);
+    return predicts ? predict_main(models, call.command()) : train_main(models, call);
+  });
 }
 
 }  // namespace shardgrad::ctr::detail

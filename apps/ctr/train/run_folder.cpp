@@ -5,6 +5,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::ctr::detail {
@@ -21,21 +24,21 @@ std::string scratch_prefix() {
 
 }  // namespace
 
-RunFolder::RunFolder(const TrainFlags& flags, const Communicator& communicator)
-    : communicator_(communicator), path_(flags.out) {
+RunFolder::RunFolder(const TrainConfig::Run& run, const Communicator& communicator)
+    : communicator_(communicator), path_(run.out) {
   if (!is_kept()) return;
   const auto holds_a_run = [&] {
     return fs::exists(path_ / "summary.json") || fs::exists(path_ / "model") ||
-           !numbered_steps(path_ / "checkpoints").empty();
+           !checkpoint_steps(path_).empty();
   };
   on_first_rank([&] {
-    if (!flags.resume && holds_a_run())
-      fail<InputError>("{} already holds a run; pass --resume to go on with it, or choose another --out",
-                       path_.string());
-    if (holds_a_run() && numbered_steps(path_ / "checkpoints").empty()) {
-      fail<InputError>(
-          "{} holds a finished run without its checkpoints, which cannot be resumed; choose another --out, "
-          "and use --warm-start",
+    if (!run.resume && holds_a_run())
+      refuse("{} already holds a run; pass `resume` to go on with it, or choose another `out`",
+             path_.string());
+    if (holds_a_run() && checkpoint_steps(path_).empty()) {
+      refuse(
+          "{} holds a finished run without its checkpoints, which cannot be resumed; choose another `out`, "
+          "and use `warm_start`",
           path_.string());
     }
     was_finished_ = fs::exists(path_ / "summary.json");
@@ -44,8 +47,8 @@ RunFolder::RunFolder(const TrainFlags& flags, const Communicator& communicator)
   checkpoints_.emplace(path_ / "checkpoints", communicator);
   // Again under the lock, for which a run that has just ended may have kept us waiting.
   on_first_rank([&] {
-    if (!flags.resume && holds_a_run())
-      fail<InputError>("{} has just been used by another run; choose another --out", path_.string());
+    if (!run.resume && holds_a_run())
+      refuse("{} has just been used by another run; choose another `out`", path_.string());
   });
 }
 
@@ -70,17 +73,17 @@ const CheckpointSeries& RunFolder::checkpoints() {
     if (communicator_.rank() != 0) return;
     sweep_abandoned(parent, scratch_prefix());
     if (mkdtemp(name.data()) == nullptr)
-      fail<InputError>("cannot make {} for the best model: {}; give --out", name, std::strerror(errno));
+      refuse("cannot make {} for the best model: {}; give `out`", name, std::strerror(errno));
   });
   scratch_ = communicator_.broadcast(name);
   return checkpoints_.emplace(scratch_, communicator_, 1);
 }
 
-void RunFolder::start(const TrainFlags& flags, const Network& network, Index metrics_bytes) {
+void RunFolder::start(const RunSettings& settings, const Network& network, Index metrics_bytes) {
   if (!checkpoints_ || !is_kept()) return;
-  checkpoints_->set_keep(flags.keep);  // which may have been inherited since
+  checkpoints_->set_keep(*settings.config.run.keep);  // which may have been inherited since
   on_first_rank([&] {
-    write_atomically(path_ / "config.toml", flags.to_toml());
+    write_atomically(path_ / "config.toml", settings.to_toml());
     metrics_ = File::open_writable(path_ / "metrics.jsonl");
     metrics_bytes_ = std::min(metrics_bytes, metrics_.size());
     metrics_.truncate(metrics_bytes_);
@@ -126,12 +129,6 @@ Index RunFolder::sync_logs() {
 void RunFolder::finish(const VariableStore& store, const Metadata& model, const Summary& summary) const {
   if (is_kept()) save_checkpoint(store, path_ / "model", {.training_state = false, .metadata = model});
   on_first_rank([&] { write_atomically(path_ / "summary.json", to_json(summary) + "\n"); });
-}
-
-fs::path model_in(const fs::path& path) {
-  if (fs::exists(committed_folder(path / "model"))) return path / "model";
-  const std::vector<Index> steps = numbered_steps(path / "checkpoints");
-  return steps.empty() ? path : path / "checkpoints" / fmt::format("step-{}", steps.back());
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -1,17 +1,20 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/apps/ctr/config/run_settings.h"
+#include "shardgrad/apps/ctr/network/network.h"
+#include "shardgrad/apps/ctr/summary.h"
+#include "shardgrad/core/base/file.h"
 #include "shardgrad/io/checkpoint_series.h"
 #include "shardgrad/io/tensorboard.h"
 
 namespace shardgrad::ctr::detail {
 
-/// The files of a run. Without --out it writes only checkpoints, to a scratch folder that goes with it.
+/// The files of a run. Without `out` it writes only checkpoints, to a scratch folder that goes with it.
 /// All functions are collectives.
 class RunFolder {
  public:
-  /// Takes the folder for this run. Throws if it holds another and --resume was not given.
-  RunFolder(const TrainFlags& flags, const Communicator& communicator);
+  /// Takes the folder for this run. Throws if it holds another and `resume` was not given.
+  RunFolder(const TrainConfig::Run& run, const Communicator& communicator);
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
@@ -20,7 +23,7 @@ class RunFolder {
   const CheckpointSeries& checkpoints();
 
   /// Writes config.toml, and cuts the logs back to a checkpoint's step and `metrics_bytes`.
-  void start(const TrainFlags& flags, const Network& network, Index metrics_bytes);
+  void start(const RunSettings& settings, const Network& network, Index metrics_bytes);
   /// Removes the summary of a run that is being made longer, since its presence means finished.
   void mark_unfinished() const;
   /// `plots` is false for a line that TensorBoard already has.
@@ -44,8 +47,5 @@ class RunFolder {
   Index metrics_bytes_ = 0;
   bool was_finished_ = false;
 };
-
-/// The model in a run folder, or `path` itself if that is a checkpoint or a model.
-std::filesystem::path model_in(const std::filesystem::path& path);
 
 }  // namespace shardgrad::ctr::detail

@@ -1,207 +1,176 @@
 #include "shardgrad/apps/ctr/train/run_setup.h"
 
+#include "shardgrad/apps/ctr/config/checks.h"
 #include "shardgrad/apps/ctr/config/defaults.h"
-#include "shardgrad/apps/ctr/network/pretrained.h"
+#include "shardgrad/apps/ctr/network/limits.h"
+#include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/ctr/train/earlier_run.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/checkpoint/saved_parts.h"
-#include "shardgrad/io/data/cell_values.h"
-#include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
-namespace fs = std::filesystem;
-using Inheritance = TrainFlags::Inheritance;
-
-// Weights are of use only if the same value gives the same input as before.
-void adopt_encodings(const DataSchema& earlier, const ColumnOptions& options, DataSchema& schema) {
-  const auto is_input = [](const Column& column) {
-    return column.is_amount() || column.role == Role::categorical;
-  };
-  for (Column& column : schema.columns) {
-    const int found = earlier.find(column.name);
-    if (found < 0 || !is_input(column) || !is_input(earlier.columns[found])) continue;
-    const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
-    const bool chosen =
-        std::ranges::any_of(options.numeric, names_it) || std::ranges::any_of(options.categorical, names_it);
-    const Column& before = earlier.columns[found];
-    if (!chosen) column.role = before.role;
-    if (!before.is_amount() || earlier.encoding == Encoding::log) continue;
-    column.boundaries = before.boundaries;
-    column.centre = before.centre;
-    column.scale = before.scale;
+ColumnOptions column_options(const TrainConfig& config, const std::vector<Target>& model_targets) {
+  const TrainConfig::Columns& columns = config.columns;
+  const std::string label = columns.label.value_or("");
+  ColumnOptions options{.targets = {{label, *columns.task, *columns.positive, columns.label_threshold}},
+                        .weight = columns.weight.value_or(""),
+                        .numeric = *columns.numeric,
+                        .categorical = *columns.categorical,
+                        .ignore = *columns.ignore,
+                        .encoding = *config.model.numeric_encoding};
+  for (const Target& target : model_targets) {
+    if (!same_name(target.column, label)) options.targets.push_back({target.column, target.task});
   }
-}
-
-CarriedVectors vectors_in(const Checkpoint& warm, const std::vector<std::string>& only) {
-  constexpr std::string_view kScope = "pretrained/";
-  CarriedVectors carried;
-  for (const SavedVariable& saved : warm.variables()) {
-    if (saved.name.starts_with(kScope) && is_selected(only, saved.name))
-      carried[saved.name.substr(kScope.size())] = saved.shape;
-  }
-  return carried;
-}
-
-// The checkpoint behind a run's model: the best one if it stopped early, and else the newest.
-Checkpoint checkpoint_to_continue(const fs::path& path, const Communicator& world) {
-  const std::vector<Index> steps = world.all_gather(numbered_steps(path / "checkpoints"))[0];
-  const auto at = [&](Index step) {
-    return Checkpoint(path / "checkpoints" / fmt::format("step-{}", step), world);
-  };
-  const Checkpoint newest = steps.empty() ? Checkpoint(model_in(path), world) : at(steps.back());
-  const Metadata& saved = newest.metadata();
-  if (!saved.contains("run/first_step")) {
-    fail<InputError>(
-        "--continue-from: {} has no training state; name a run folder with its checkpoints, or use "
-        "--warm-start",
-        path.string());
-  }
-  if (!steps.empty() && !fs::exists(path / "summary.json"))
-    warn(fmt::format("--continue-from: the run in {} stopped at step {} before it had finished",
-                     path.string(), newest.step()));
-  const Index best = RunState::from(saved).best_step;
-  const bool stopped_early = !saved.contains("flag/epochs") && !saved.contains("flag/steps");
-  return stopped_early && std::ranges::count(steps, best) > 0 ? at(best) : newest;
+  for (const auto& [column, separator] : *columns.multi) options.lists.emplace_back(column, separator);
+  return options;
 }
 
 class Setup {
  public:
-  Setup(const ModelType& type, TrainFlags& flags, const Communicator& world)
-      : type_(&type), flags_(&flags), world_(world) {}
+  Setup(const ModelRegistry& models, RunSettings& settings, const TrainingData& data,
+        const Communicator& world)
+      : models_(models), settings_(settings), config_(settings.config), data_(data), world_(world) {}
 
+  // Called again, with an older checkpoint, if this one proves damaged.
   void resume(const Checkpoint& checkpoint) {
     const Metadata& saved = checkpoint.metadata();
-    run.card = ModelCard::from(saved, *type_, flags_->out);
-    flags_->inherit(saved, Inheritance::resume);
-    open_data(run.card.schema.hints());
-    require_same_data(run.train.get(), "train", saved);
-    if (flags_->stops_early()) require_same_data(run.eval.get(), "eval", saved);
-    run.state = RunState::from(saved);
-    if (run.state.fused_multiply_add != has_fma())
+    run_.card = ModelCard::from(saved, models_, config_.run.out);
+    settings_.inherit(saved, Inheritance::resume);
+    open_train(run_.card.schema.hints());
+    open_eval();
+    require_same_data(run_.train.get(), "train", saved);
+    if (config_.stops_early()) require_same_data(run_.eval.get(), "eval", saved);
+    run_.state = RunState::from(saved);
+    if (run_.state.fused_multiply_add != all_have_fma())
       warn(
           "this CPU and the earlier one differ in fused multiply-add, so the run will not end with an "
           "unbroken one's bits");
     restore(checkpoint);
-    run.resumed = true;
-    const Index done = checkpoint.step() - run.state.first_step;
-    if (done <= total_steps(*flags_, batching_of(*flags_, run.train->size()))) return;
+    run_.resumed = true;
+
+    const Index done = checkpoint.step() - run_.state.first_step;
+    if (done <= total_steps(config_, batching_of(config_, run_.train->size()))) return;
     warn(fmt::format("the run has already trained {} steps, more than are asked for now; it ends there",
                      done));
-    flags_->set_total_steps(done);
+    config_.training.epochs.reset();
+    config_.training.steps = done;
   }
 
-  void continue_from(const Checkpoint& checkpoint) {
-    run.card = ModelCard::from(checkpoint.metadata(), *type_, flags_->continue_from);
-    flags_->inherit(checkpoint.metadata(), Inheritance::continuation);
-    open_data(run.card.schema.hints());
-    run.state = {.first_step = checkpoint.step(),
-                 .frozen_keys = RunState::from(checkpoint.metadata()).frozen_keys};
+  void continue_from(const std::string& path) {
+    const Checkpoint checkpoint = checkpoint_to_continue(path, world_);
+    run_.card = ModelCard::from(checkpoint.metadata(), models_, path);
+    settings_.inherit(checkpoint.metadata(), Inheritance::continuation);
+    open_train(run_.card.schema.hints());
+    open_eval();
+    run_.state = {.first_step = checkpoint.step(),
+                  .frozen_keys = RunState::from(checkpoint.metadata()).frozen_keys};
     restore(checkpoint);
   }
 
-  void start(const std::string& program, const std::optional<Checkpoint>& warm) {
-    const ModelCard earlier = warm ? ModelCard::from(warm->metadata(), flags_->warm_start) : ModelCard();
-    if (warm) flags_->inherit(warm->metadata(), Inheritance::warm_start);
-    const ColumnOptions options = flags_->column_options(type_->targets());
-    open_data({.names = options.names()});
-    run.card.program = type_->built_in ? "" : program;
-    world_.together([&] { run.card.schema = infer_schema(*run.train, options); });
-    adopt_encodings(earlier.schema, options, run.card.schema);
-    open_eval();
-    const CarriedVectors carried = warm ? vectors_in(*warm, flags_->warm_start_only) : CarriedVectors();
-    run.card.widths = read_vector_widths(*flags_, carried, world_);
-    build();
-    // Frozen vectors come first, since the limits of the other tables depend on their number.
-    run.state.frozen_keys = load_pretrained(*flags_, carried, *run.network, *run.train, true);
-    limit_growth(*flags_, *run.network, run.state.frozen_keys);
-    load_pretrained(*flags_, carried, *run.network, *run.train, false);
-    if (warm) warm_up_from(*warm, earlier.schema);
+  void warm_start(const std::string& path) {
+    const Checkpoint warm(model_in(path), world_);
+    const DataSchema earlier = ModelCard::from(warm.metadata(), path).schema;
+    settings_.inherit(warm.metadata(), Inheritance::warm_start);
+    const std::vector<std::string>& only = *config_.run.warm_start_only;
+    start(earlier, vectors_in(warm, only));
+    run_.notes.push_back("warm start: took " +
+                         joined(take_weights(warm, earlier, only, *run_.network), ", "));
   }
 
-  Index has_fma() const { return world_.min(target_has_fma() ? 1 : 0); }
+  void start(const DataSchema& earlier = {}, const CarriedVectors& carried = {}) {
+    const ColumnOptions options = column_options(config_, models_.targets());
+    open_train({.names = options.names()});
+    run_.card.program = models_.program();
+    world_.together([&] { run_.card.schema = infer_schema(*run_.train, options); });
+    adopt_encodings(earlier, options, run_.card.schema);
+    open_eval();
 
-  Run run;
+    run_.card.widths = read_vector_widths(config_.model, carried, world_);
+    build([&](const Features& features) { return load_frozen_vectors(config_.model, carried, features); });
+    const LoadedVectors loaded =
+        load_pretrained(config_.model, carried, run_.network->features(), *run_.train);
+    run_.state.frozen_keys = loaded.frozen_keys;
+    run_.notes = loaded.notes;
+  }
+
+  Run finish() {
+    run_.state.fused_multiply_add = all_have_fma();
+    if (world_.max(target_has_fma() ? 1 : 0) != run_.state.fused_multiply_add)
+      warn("the ranks' CPUs differ in fused multiply-add, so the bits depend on where blocks run");
+    return std::move(run_);
+  }
 
  private:
-  void open_data(const LayoutHints& hints) {
-    flags_->check();
-    if (!run.train)
-      run.train = std::make_unique<Dataset>(world_, flags_->train, flags_->layout.applied_to(hints),
-                                            !flags_->out.empty());
-    if (!run.card.schema.columns.empty()) open_eval();
+  Index all_have_fma() const { return world_.min(target_has_fma() ? 1 : 0); }
+  Dataset train_data() const { return data_.train ? data_.train : Dataset::files(*config_.data.train); }
+  Dataset eval_data() const { return data_.eval ? data_.eval : Dataset::files(*config_.data.eval); }
+
+  std::shared_ptr<const Source> open(const Dataset& data, const ReadHints& known) const {
+    ReadHints hints = known.overridden_by(config_.data.layout);
+    hints.refuses_misquotes = *config_.data.skip_bad_rows == 0;
+    hints.wants_fingerprints = !config_.run.out.empty();
+    return data.open(world_, hints);
+  }
+
+  void open_train(const ReadHints& hints) {
+    if (!train_data()) refuse("`train` is needed: the data to learn from");
+    check_combinations(config_, static_cast<bool>(eval_data()));
+    if (!run_.train) run_.train = open(train_data(), hints);
   }
 
   void open_eval() {
-    if (run.eval || flags_->eval.empty()) return;
-    run.eval = std::make_unique<Dataset>(
-        world_, flags_->eval, flags_->layout.applied_to(run.card.schema.hints()), !flags_->out.empty());
+    if (run_.eval || !eval_data()) return;
+    run_.eval = open(eval_data(), run_.card.schema.hints());
     world_.together([&] {
-      warn_of_one_class(*run.eval, run.card.schema);
-      warn_of_doubtful_numbers(*run.eval, run.card.schema);
+      warn_of_one_class(*run_.eval, run_.card.schema);
+      warn_of_doubtful_numbers(*run_.eval, run_.card.schema);
     });
   }
 
-  void build() {
-    derive_defaults(*flags_, run.train->size(), run.card.schema, type_->is_shallow());
-    run.network.reset();  // a damaged checkpoint may have half filled one
-    run.network = std::make_unique<Network>(*type_, *flags_, run.card.schema, run.card.widths, world_);
+  void build(const CountFrozenKeys& count_frozen_keys) {
+    const RunFacts facts{.rows = run_.train->size(),
+                         .schema = &run_.card.schema,
+                         .has_eval = run_.eval != nullptr,
+                         .is_shallow = models_.is_shallow(config_.model)};
+    settings_.derive([&](TrainConfig& config) { derive_defaults(config, facts); });
+    run_.network.reset();  // a damaged checkpoint may have half filled one
+    run_.network = std::make_unique<Network>(
+        build_with_limits({models_, config_, run_.card, world_}, count_frozen_keys));
   }
 
   void restore(const Checkpoint& checkpoint) {
-    build();
-    limit_growth(*flags_, *run.network, run.state.frozen_keys);
-    checkpoint.restore(run.network->store());
+    build([&](const Features& /*features*/) { return run_.state.frozen_keys; });
+    checkpoint.restore(run_.network->store());
   }
 
-  void warm_up_from(const Checkpoint& warm, const DataSchema& earlier) const {
-    try {
-      const auto report =
-          warm.restore(run.network->store(), {.only = flags_->warm_start_only, .training_state = false});
-      if (world_.rank() == 0) fmt::print(stderr, "warm start: took {}\n", joined(report->matched, ", "));
-      const Inputs before(earlier), now(run.card.schema);
-      const auto is_dense = [&](const std::string& name) {
-        return run.network->store().get(name).is_replicated();
-      };
-      if (std::tie(before.dense, before.fields, before.lists) != std::tie(now.dense, now.fields, now.lists) &&
-          std::ranges::any_of(report->matched, is_dense))
-        warn(
-            "--warm-start: the columns differ from the earlier run's, so dense weights may now meet other "
-            "inputs; --warm-start-only '*/table' takes only the tables");
-    } catch (const DamagedCheckpoint&) {
-      throw;
-    } catch (const InputError& error) {
-      fail<InputError>(
-          "--warm-start: {}; choose variables with --warm-start-only, whose names `shardgrad inspect` shows",
-          error.what());
-    }
-  }
-
-  const ModelType* type_;
-  TrainFlags* flags_;
+  const ModelRegistry& models_;
+  RunSettings& settings_;
+  TrainConfig& config_;
+  const TrainingData& data_;
   Communicator world_;
+  Run run_;
 };
 
 }  // namespace
 
-Run set_up_run(const ModelType& type, const std::string& program, TrainFlags& flags, RunFolder& folder,
-               const Communicator& world) {
-  Setup setup(type, flags, world);
-  if (!flags.resume ||
-      !folder.checkpoints().use_newest([&](const Checkpoint& checkpoint) { setup.resume(checkpoint); })) {
-    if (!flags.continue_from.empty()) {
-      setup.continue_from(checkpoint_to_continue(flags.continue_from, world));
-    } else {
-      setup.start(program, flags.warm_start.empty()
-                               ? std::nullopt
-                               : std::optional(Checkpoint(model_in(flags.warm_start), world)));
-    }
+Run set_up_run(const ModelRegistry& models, RunSettings& settings, const TrainingData& data,
+               RunFolder& folder, const Communicator& world) {
+  Setup setup(models, settings, data, world);
+  const TrainConfig::Run asked = settings.config.run;
+  const auto resume = [&](const Checkpoint& checkpoint) { setup.resume(checkpoint); };
+  if (asked.resume && folder.checkpoints().use_newest(resume)) return setup.finish();
+  if (asked.continue_from) {
+    setup.continue_from(*asked.continue_from);
+  } else if (asked.warm_start) {
+    setup.warm_start(*asked.warm_start);
+  } else {
+    setup.start();
   }
-  setup.run.state.fused_multiply_add = setup.has_fma();
-  if (world.max(target_has_fma() ? 1 : 0) != setup.run.state.fused_multiply_add)
-    warn("the ranks' CPUs differ in fused multiply-add, so the bits depend on where blocks run");
-  return std::move(setup.run);
+  return setup.finish();
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardgrad/apps/ctr/train.h"
 #include "shardgrad/apps/ctr/train/run_folder.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
 
@@ -7,15 +8,16 @@ namespace shardgrad::ctr::detail {
 
 /// A run that is ready for its next step: new, warm-started, continued or resumed.
 struct Run {
-  std::unique_ptr<Dataset> train, eval;
+  std::shared_ptr<const Source> train, eval;
   ModelCard card;
   std::unique_ptr<Network> network;
   RunState state;
   bool resumed = false;
+  std::vector<std::string> notes;  ///< on what was loaded
 };
 
-/// A collective, which also completes `flags`.
-Run set_up_run(const ModelType& type, const std::string& program, TrainFlags& flags, RunFolder& folder,
-               const Communicator& world);
+/// A collective, which also completes `settings`. Data that is given as paths is in there, and not in `data`.
+Run set_up_run(const ModelRegistry& models, RunSettings& settings, const TrainingData& data,
+               RunFolder& folder, const Communicator& world);
 
 }  // namespace shardgrad::ctr::detail

@@ -1,10 +1,14 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/network/network.h"
+#include "shardgrad/apps/ctr/train/early_stopping.h"
+#include "shardgrad/io/checkpoint.h"
+#include "shardgrad/io/data/source.h"
 
 namespace shardgrad::ctr::detail {
 
-/// What a checkpoint holds of a run beside its variables and flags.
+using namespace shardgrad::detail;
+
+/// What a checkpoint holds of a run beside its variables and settings.
 struct RunState {
   Index first_step = 0;  ///< the store's step when the run began, from which the data position counts
   Index examples = 0;
@@ -13,9 +17,7 @@ struct RunState {
   /// Sums over the epoch in hand, and since the last line of metrics.
   double epoch_loss = 0, window_loss = 0;
   Index epoch_rows = 0, window_rows = 0;
-  double best_loss = HUGE_VAL;
-  Index best_step = -1;
-  Index stale_validations = 0;
+  EarlyStopping validations;
   Index metrics_bytes = 0;
   Index admitted = 0, evicted = 0;
   Index frozen_keys = 0;
@@ -26,20 +28,8 @@ struct RunState {
   static RunState from(const Metadata& metadata);
 };
 
-/// What a saved model holds beside its variables and flags.
-struct ModelCard {
-  std::string program;  ///< empty for a built-in model
-  DataSchema schema;
-  VectorWidths widths;
-
-  void save_to(Metadata& metadata) const;
-  /// Throws if the trainer did not write the checkpoint, or if `type` is not of its kind.
-  static ModelCard from(const Metadata& metadata, const ModelType& type, const std::string& path);
-  static ModelCard from(const Metadata& metadata, const std::string& path);
-};
-
 /// Records what some data holds; and throws, naming the file, if it is not what was recorded.
-void save_fingerprints(const Dataset& data, const std::string& flag, Metadata& metadata);
-void require_same_data(const Dataset* data, const std::string& flag, const Metadata& metadata);
+void save_fingerprints(const Source& data, const std::string& name, Metadata& metadata);
+void require_same_data(const Source* data, const std::string& name, const Metadata& metadata);
 
 }  // namespace shardgrad::ctr::detail

@@ -2,25 +2,18 @@
 
 #include <unistd.h>
 
-#include <atomic>
-#include <csignal>
 #include <fstream>
 
 #include "shardgrad/apps/ctr/config/defaults.h"
-#include "shardgrad/apps/ctr/network/pretrained.h"
+#include "shardgrad/apps/ctr/config/optimizer.h"
+#include "shardgrad/apps/ctr/network/limits.h"
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
-using namespace std::chrono_literals;
-
-// A validation must beat the best by this share to restart the count towards --patience.
-constexpr double kLeastImprovement = 1e-4;
-// On separable data a log loss falls by any share for ever.
-constexpr double kLeastLossChange = 1e-6;
-
-std::atomic<bool> asked_to_stop = false;
+constexpr auto kTimeBetweenCheckpoints = std::chrono::minutes(10);
 
 Index resident_bytes() {
   Index mapped = 0, resident = 0;
@@ -32,68 +25,46 @@ std::optional<double> ratio(double part, Index whole) {
   return whole > 0 ? std::optional(part / static_cast<double>(whole)) : std::nullopt;
 }
 
-std::string short_time(double seconds) {
-  return seconds >= 7200  ? fmt::format("{:.1f} h", seconds / 3600)
-         : seconds >= 120 ? fmt::format("{:.0f} min", seconds / 60)
-                          : fmt::format("{:.0f} s", seconds);
-}
-
 }  // namespace
 
-void catch_stop_signals() {
-  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) {
-    struct sigaction action{};
-    action.sa_handler = [](int) { asked_to_stop = true; };
-    action.sa_flags = SA_RESTART | (number == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);
-    sigaction(number, &action, nullptr);
-  }
-  // A file size limit then fails the write, with a message, instead of killing the rank.
-  std::signal(SIGXFSZ, SIG_IGN);
-}
-
-Trainer::Trainer(const TrainFlags& flags, Run& run, RunFolder& folder, Clock::time_point started)
-    : flags_(&flags),
-      run_(&run),
-      state_(&run.state),
-      folder_(&folder),
+Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Observer& observer,
+                 Clock::time_point started)
+    : settings_(settings),
+      config_(settings.config),
+      run_(run),
+      network_(*run.network),
+      state_(run.state),
+      folder_(folder),
+      observer_(observer),
       world_(store().communicator()),
-      optimizer_(make_optimizer(flags, store())),
-      feed_(*run.train, run.card.schema, flags),
-      total_steps_(total_steps(flags, feed_.batching())),
+      optimizer_(make_optimizer(config_.training, store())),
+      feed_(*run.train, run.card.schema, config_),
+      total_steps_(total_steps(config_, feed_.batching())),
       initial_(run.state),
       initial_step_(store().step()),
-      saved_step_(run.resumed ? initial_step_ : -1),
       started_(started),
-      saved_at_(started),
-      shown_at_(started) {
-  const ParseOptions options{.group = flags.group_by};
-  if (flags.holdout > 0) {
-    validation_.emplace(*run.train, run.card.schema, options, holdout_of(flags, run.train->size()));
-  } else if (run.eval) {
-    validation_.emplace(*run.eval, run.card.schema, options);
-  }
-  if (run.eval) report_rows_.emplace(*run.eval, run.card.schema, options);
-  if (flags.stops_early() && !validation_)
-    fail<InputError>("there is nothing to validate on; give --eval, --holdout, --epochs or --steps");
+      saved_at_(started) {
+  if (run.resumed) saved_step_ = initial_step_;
+  const Holdout holdout = holdout_of(config_, run.train->size());
+  if (holdout.count > 0) validation_.emplace(*run.train, run.card.schema, config_.data, holdout);
+  if (run.eval) (validation_ ? report_ : validation_).emplace(*run.eval, run.card.schema, config_.data);
+  if (config_.stops_early() && !validation_)
+    refuse("there is nothing to validate on; give `eval`, `holdout`, `epochs` or `steps`");
 }
 
 bool Trainer::is_finished() const {
-  return steps_done() >= total_steps_ ||
-         (flags_->stops_early() && state_->stale_validations >= flags_->patience);
+  const bool lost_patience =
+      config_.stops_early() && state_.validations.stale_validations >= *config_.validation.patience;
+  return steps_done() >= total_steps_ || lost_patience;
 }
 
-std::optional<Summary> Trainer::train() {
-  folder_->start(*flags_, *run_->network, state_->metrics_bytes);
-  if (!is_finished()) folder_->mark_unfinished();
+Summary Trainer::train() {
+  folder_.start(settings_, network_, state_.metrics_bytes);
+  if (!is_finished()) folder_.mark_unfinished();
   while (!is_finished()) {
-    std::swap(profile, profile_);
-    profile.since = Clock::now();
-    const bool stepped = step();
-    profile.enter(Phase::other);
-    std::swap(profile, profile_);
-    if (!stepped) {
-      if (folder_->is_kept()) save();
-      return std::nullopt;
+    if (!step()) {
+      if (folder_.is_kept()) save();
+      return summary_so_far();
     }
     after_step();
   }
@@ -101,146 +72,143 @@ std::optional<Summary> Trainer::train() {
 }
 
 bool Trainer::step() {
-  Network& network = *run_->network;
-  const Index done = steps_done(), epoch_steps = feed_.batching().steps();
-  feed_.read(network, done);
+  const ProfileScope profiling(profile_);
+  const Index done = steps_done();
+  const Index epoch_steps = feed_.batching().steps();
+  const Batch batch = feed_.prepare(network_, done);
 
-  const bool overdue =
-      world_.rank() == 0 && !flags_->has("checkpoint-every") && Clock::now() - saved_at_ > 10min;
-  std::array<Index, 4> votes{0, 0, asked_to_stop ? 1 : 0, overdue ? 1 : 0};
-  for (const BlockData& block : network.blocks()) {
-    votes[0] += block.examples.size;
-    votes[1] += std::ssize(block.examples.bad);
-  }
+  Index my_bad_rows = 0;
+  for (const BlockData& block : batch.blocks()) my_bad_rows += std::ssize(block.examples.bad);
+  const bool overdue = world_.rank() == 0 && !config_.run.checkpoint_every &&
+                       Clock::now() - saved_at_ > kTimeBetweenCheckpoints;
+  std::array<Index, 3> votes{my_bad_rows, observer_.stop_requested() ? 1 : 0, overdue ? 1 : 0};
   world_.sum(votes);
-  const auto [rows, bad_rows, stops, due] = votes;
+  const auto [bad_rows, stops, due] = votes;
   if (stops > 0) return false;
   checkpoint_due_ = due > 0;
+
   // Later epochs meet the same rows again.
   if (bad_rows > 0 && done < epoch_steps) {
-    BadRowCount count{flags_->skip_bad_rows, state_->skipped_rows};
-    count.add(network, *run_->train);
-    state_->skipped_rows = count.seen;
+    BadRowCount skipped{.allowed = *config_.data.skip_bad_rows, .seen = state_.skipped_rows};
+    skipped.add(batch, *run_.train, world_);
+    state_.skipped_rows = skipped.seen;
   }
-
-  const double loss = network.train(optimizer_, std::max<Index>(rows, 1), feed_.batching().block_size);
-  if (done % epoch_steps == 0) state_->epoch_loss = 0, state_->epoch_rows = 0;
-  state_->epoch_loss += loss;
-  state_->window_loss += loss;
-  state_->epoch_rows += rows;
-  state_->window_rows += rows;
-  state_->examples += rows;
-  state_->seconds = initial_.seconds + std::chrono::duration<double>(Clock::now() - started_).count();
+  count(network_.train(batch, optimizer_), done % epoch_steps == 0);
   return true;
 }
 
-void Trainer::after_step() {
-  const auto every = [&](Index steps) { return steps > 0 && steps_done() % steps == 0; };
-  // The last line of the log carries the final evaluation.
-  const bool logs_last = every(flags_->log_every) && steps_done() == total_steps_ && !flags_->stops_early();
-  const bool validates = validation_ && (every(flags_->eval_every) || logs_last);
-  bool is_best = false;
-  if (validates) {
-    last_evaluation_ = evaluate_on(*validation_, skipped_in_validation_);
-    evaluated_step_ = store().step();
-    double loss = 0;
-    for (const Scoreboard::Entry& entry : last_evaluation_) loss += entry.scores.loss;
-    const double least_change = flags_->task == "binary" ? kLeastLossChange : 0;
-    const bool improved = loss < state_->best_loss * (1 - kLeastImprovement) - least_change;
-    state_->stale_validations = improved ? 0 : state_->stale_validations + 1;
-    is_best = flags_->stops_early() && loss < state_->best_loss;
-    if (is_best) state_->best_loss = loss, state_->best_step = store().step();
+void Trainer::count(const StepResult& result, bool starts_epoch) {
+  if (starts_epoch) {
+    state_.epoch_loss = 0;
+    state_.epoch_rows = 0;
   }
-  if (validates || every(flags_->log_every)) {
-    const Progress now = progress(validates ? last_evaluation_ : Evaluation());
-    folder_->log(now, true);
-    show(now);
-    state_->window_loss = 0, state_->window_rows = 0;
-  }
-  if (is_best || (folder_->is_kept() && (checkpoint_due_ || every(flags_->checkpoint_every)))) save();
+  state_.epoch_loss += result.loss_sum;
+  state_.window_loss += result.loss_sum;
+  state_.epoch_rows += result.examples;
+  state_.window_rows += result.examples;
+  state_.examples += result.examples;
+  state_.seconds = initial_.seconds + std::chrono::duration<double>(Clock::now() - started_).count();
 }
 
-Evaluation Trainer::evaluate_on(const RowScan& rows, Index& skipped) {
-  BadRowCount count{flags_->skip_bad_rows, 0, skipped < 0};
-  Evaluation evaluation = evaluate(*run_->network, rows, count);
-  skipped = count.seen;
-  return evaluation;
+void Trainer::after_step() {
+  const auto every = [&](std::optional<Index> steps) { return steps && steps_done() % *steps == 0; };
+  const bool logs = every(config_.run.log_every);
+  // The last line of the log carries the final evaluation.
+  const bool logs_last = logs && steps_done() == total_steps_ && !config_.stops_early();
+  const bool validates = validation_ && (every(config_.validation.eval_every) || logs_last);
+  const Evaluation evaluation = validates ? validation_->of(network_) : Evaluation();
+  const bool is_best = validates && config_.stops_early() &&
+                       state_.validations.add(evaluation, *config_.columns.task, store().step());
+
+  if (validates || logs) {
+    const Progress now = progress(evaluation);
+    folder_.log(now, true);
+    state_.window_loss = 0;
+    state_.window_rows = 0;
+    world_.together([&] { observer_.progress(now); });
+  }
+  if (is_best || (folder_.is_kept() && (checkpoint_due_ || every(config_.run.checkpoint_every)))) save();
 }
 
 GrowthFigures Trainer::growth() {
   const auto [keys, counts] = table_totals(store());
-  state_->admitted = initial_.admitted + counts.admitted;
-  state_->evicted = initial_.evicted + counts.evicted;
-  return {keys, state_->admitted, state_->evicted,
+  state_.admitted = initial_.admitted + counts.admitted;
+  state_.evicted = initial_.evicted + counts.evicted;
+  return {keys, state_.admitted, state_.evicted,
           ratio(static_cast<double>(counts.memory_hits), counts.memory_hits + counts.disk_reads)};
 }
 
-Progress Trainer::progress(Evaluation evaluation) {
-  const GrowthFigures figures = growth();
-  return {.step = store().step(),
-          .examples = state_->examples,
-          .epoch = static_cast<double>(steps_done()) / static_cast<double>(feed_.batching().steps()),
-          .seconds = state_->seconds,
-          .train_loss = ratio(state_->window_loss, state_->window_rows),
-          .growth = figures,
-          .memory_bytes = world_.max(resident_bytes()),
-          .evaluation = std::move(evaluation)};
+// With early stopping, if no validation improves again.
+Index Trainer::steps_left() const {
+  if (!config_.stops_early()) return total_steps_ - steps_done();
+  const Index every = config_.validation.eval_every.value();
+  return (*config_.validation.patience - state_.validations.stale_validations) * every - steps_done() % every;
 }
 
-void Trainer::show(const Progress& now) {
-  if (world_.rank() != 0 || (now.evaluation.empty() && Clock::now() - shown_at_ < 5s &&
-                             store().step() - initial_step_ > flags_->log_every))
-    return;
-  shown_at_ = Clock::now();
-  const double seconds = now.seconds - initial_.seconds;
-  std::string line =
-      fmt::format("step {}  epoch {:.2f}  {} examples  {}/s  loss {:.4f}  {} keys", now.step, now.epoch,
-                  short_count(static_cast<double>(now.examples)),
-                  short_count(static_cast<double>(now.examples - initial_.examples) / seconds),
-                  now.train_loss.value_or(0), short_count(static_cast<double>(now.growth.keys)));
-  if (flags_->min_count > 1 || flags_->max_keys > 0 || flags_->ttl_steps > 0) {
-    line += fmt::format(" ({} admitted, {} evicted)", short_count(static_cast<double>(now.growth.admitted)),
-                        short_count(static_cast<double>(now.growth.evicted)));
-  }
-  if (now.growth.memory_hit_rate)
-    line += fmt::format("  {:.1f}% memory hits", 100 * *now.growth.memory_hit_rate);
-  // With early stopping, what is left if no validation improves again.
-  const Index left = flags_->stops_early()
-                         ? (flags_->patience - state_->stale_validations) * flags_->eval_every -
-                               steps_done() % flags_->eval_every
-                         : total_steps_ - steps_done();
-  fmt::print(
-      stderr, "{}  {}  {}{} left\n", line, short_bytes(now.memory_bytes),
-      flags_->stops_early() && left > 0 ? "at least " : "",
-      short_time(seconds * static_cast<double>(left) / static_cast<double>(store().step() - initial_step_)));
-  if (!now.evaluation.empty()) fmt::print(stderr, "  validation: {}", to_text(now.evaluation));
+Progress Trainer::progress(Evaluation evaluation) {
+  const double seconds_here = state_.seconds - initial_.seconds;
+  const double seconds_a_step = ratio(seconds_here, store().step() - initial_step_).value_or(0);
+  return {.step = store().step(),
+          .examples = state_.examples,
+          .epoch = static_cast<double>(steps_done()) / static_cast<double>(feed_.batching().steps()),
+          .seconds = state_.seconds,
+          .train_loss = ratio(state_.window_loss, state_.window_rows),
+          .growth = growth(),
+          .memory_bytes = world_.max(resident_bytes()),
+          .evaluation = std::move(evaluation),
+          .examples_per_second =
+              seconds_here > 0 ? static_cast<double>(state_.examples - initial_.examples) / seconds_here : 0,
+          .seconds_left = seconds_a_step * static_cast<double>(steps_left())};
+}
+
+StepProfile Trainer::step_profile() const {
+  const auto steps = static_cast<double>(std::max<Index>(1, store().step() - initial_step_));
+  StepProfile result{.bytes = static_cast<double>(world_.max(profile_.bytes_sent)) / steps,
+                     .messages = static_cast<double>(world_.max(profile_.messages_sent)) / steps};
+  for (std::size_t phase = 0; phase < kPhaseNames.size(); ++phase)
+    result.milliseconds.emplace_back(kPhaseNames[phase], 1000 * profile_.seconds[phase] / steps);
+  return result;
+}
+
+Summary Trainer::summary_so_far() {
+  return {.steps = steps_done(),
+          .last_step = store().step(),
+          .examples = state_.examples,
+          .skipped_rows = state_.skipped_rows,
+          .train_seconds = state_.seconds,
+          .train_loss = ratio(state_.epoch_loss, state_.epoch_rows),
+          .growth = growth(),
+          .checkpoint = folder_.is_kept() ? fmt::format("checkpoints/step-{}", store().step()) : "",
+          .profile = config_.run.profile ? std::optional(step_profile()) : std::nullopt};
 }
 
 Metadata Trainer::model_metadata() const {
   Metadata metadata;
-  flags_->save_to(metadata);
-  run_->card.save_to(metadata);
+  settings_.save_to(metadata);
+  run_.card.save_to(metadata);
   return metadata;
 }
 
 void Trainer::save() {
   if (saved_step_ == store().step()) return;
   growth();
-  folder_->log_weights(store());
-  state_->metrics_bytes = folder_->sync_logs();
+  folder_.log_weights(store());
+  state_.metrics_bytes = folder_.sync_logs();
   Metadata metadata = model_metadata();
-  state_->save_to(metadata);
-  save_fingerprints(*run_->train, "train", metadata);
-  if (run_->eval) save_fingerprints(*run_->eval, "eval", metadata);
-  folder_->checkpoints().save(store(), {.training_state = folder_->is_kept(), .metadata = metadata},
-                              flags_->stops_early() ? std::optional(state_->best_step) : std::nullopt);
+  state_.save_to(metadata);
+  save_fingerprints(*run_.train, "train", metadata);
+  if (run_.eval) save_fingerprints(*run_.eval, "eval", metadata);
+  folder_.checkpoints().save(
+      store(), {.training_state = folder_.is_kept(), .metadata = metadata},
+      config_.stops_early() ? std::optional(state_.validations.best_step) : std::nullopt);
   saved_step_ = store().step();
   saved_at_ = Clock::now();
 }
 
 void Trainer::restore_best() {
-  if (!flags_->stops_early() || state_->best_step < 0 || state_->best_step == store().step()) return;
-  const std::filesystem::path path = folder_->checkpoints().path_of(state_->best_step);
+  const Index best = state_.validations.best_step;
+  if (!config_.stops_early() || best < 0 || best == store().step()) return;
+  const std::filesystem::path path = folder_.checkpoints().path_of(best);
   try {
     // Checked first, since a restore that fails midway would take the last model with it.
     Checkpoint(path, world_).verify();
@@ -252,49 +220,26 @@ void Trainer::restore_best() {
 }
 
 Summary Trainer::finish() {
-  if (folder_->is_kept()) save();
-  const Index last_step = store().step();
-  Summary summary{.steps = steps_done(),
-                  .examples = state_->examples,
-                  .train_seconds = state_->seconds,
-                  .train_loss = ratio(state_->epoch_loss, state_->epoch_rows),
-                  .checkpoint = folder_->is_kept() ? fmt::format("checkpoints/step-{}", last_step) : ""};
-  if (flags_->profile) summary.profile = step_profile();
+  if (folder_.is_kept()) save();
+  Summary summary = summary_so_far();
   Progress last = progress({});
-
   restore_best();
-  // With both --holdout and --eval, the first steers the run and the second is reported.
-  const bool apart = report_rows_ && flags_->holdout > 0;
-  Index skipped_in_report = -1;
-  if (apart) {
-    summary.evaluation = evaluate_on(*report_rows_, skipped_in_report);
-  } else if (validation_) {
-    summary.evaluation = evaluated_step_ == store().step()
-                             ? last_evaluation_
-                             : evaluate_on(*validation_, skipped_in_validation_);
-  }
-  summary.skipped_rows = state_->skipped_rows + std::max<Index>(0, skipped_in_validation_) +
-                         std::max<Index>(0, skipped_in_report);
-  summary.growth = last.growth;
+
+  if (std::optional<Validation>& reported = report_ ? report_ : validation_)
+    summary.evaluation = reported->of(network_);
+  if (validation_) summary.skipped_rows += validation_->skipped_rows();
+  if (report_) summary.skipped_rows += report_->skipped_rows();
+  summary.finished = true;
   summary.growth.keys = table_totals(store()).keys;
   summary.best_step = store().step();
   summary.model_digest = store().digest();
 
   // After the checkpoint, so that a run that is later made longer drops this line and logs as an unbroken one
   // would.
-  if (!apart && store().step() == last_step) last.evaluation = summary.evaluation;
-  if (last.train_loss) folder_->log(last, last_step != initial_step_ || !folder_->was_finished());
-  folder_->finish(store(), model_metadata(), summary);
+  if (!report_ && summary.best_step == summary.last_step) last.evaluation = summary.evaluation;
+  if (last.train_loss) folder_.log(last, summary.last_step != initial_step_ || !folder_.was_finished());
+  folder_.finish(store(), model_metadata(), summary);
   return summary;
-}
-
-StepProfile Trainer::step_profile() const {
-  const auto steps = static_cast<double>(std::max<Index>(1, store().step() - initial_step_));
-  StepProfile result{.bytes = static_cast<double>(world_.max(profile_.bytes_sent)) / steps};
-  result.messages = static_cast<double>(world_.max(profile_.messages_sent)) / steps;
-  std::ranges::transform(profile_.seconds, result.milliseconds.begin(),
-                         [&](double seconds) { return 1000 * seconds / steps; });
-  return result;
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -3,61 +3,65 @@
 #include <chrono>
 
 #include "shardgrad/apps/ctr/train/run_setup.h"
+#include "shardgrad/apps/ctr/train/training_feed.h"
+#include "shardgrad/apps/ctr/train/validation.h"
+#include "shardgrad/core/base/profile.h"
 
 namespace shardgrad::ctr::detail {
 
-/// From now on SIGUSR1, SIGTERM and SIGINT ask the trainer to save and stop. A second SIGINT ends the
-/// process.
-void catch_stop_signals();
-
-/// The loop of steps, validations and checkpoints.
+/// The loop of steps, validations and checkpoints. What it is given must outlive it.
 class Trainer {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// `started` is when this process began to read the data.
-  Trainer(const TrainFlags& flags, Run& run, RunFolder& folder, Clock::time_point started);
+  /// `started` is when this call began to read the data.
+  Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Observer& observer,
+          Clock::time_point started);
 
-  /// A collective. Nothing if it was asked to stop first.
-  std::optional<Summary> train();
+  /// A collective.
+  Summary train();
 
  private:
-  const VariableStore& store() const { return run_->network->store(); }
-  Index steps_done() const { return store().step() - state_->first_step; }
+  const VariableStore& store() const { return network_.store(); }
+  Index steps_done() const { return store().step() - state_.first_step; }
   bool is_finished() const;
   /// False if asked to stop.
   bool step();
+  void count(const StepResult& result, bool starts_epoch);
   void after_step();
-  /// `skipped` is -1 before the first pass, which alone reports bad rows.
-  Evaluation evaluate_on(const RowScan& rows, Index& skipped);
+
   GrowthFigures growth();
   Progress progress(Evaluation evaluation);
-  void show(const Progress& progress);
-  void save();
-  Summary finish();
-  void restore_best();
-  Metadata model_metadata() const;
+  Index steps_left() const;
   StepProfile step_profile() const;
+  Summary summary_so_far();
 
-  const TrainFlags* flags_;
-  Run* run_;
-  RunState* state_;
-  RunFolder* folder_;
+  Metadata model_metadata() const;
+  void save();
+  void restore_best();
+  Summary finish();
+
+  const RunSettings& settings_;
+  const TrainConfig& config_;
+  const Run& run_;
+  Network& network_;
+  RunState& state_;
+  RunFolder& folder_;
+  Observer& observer_;
   Communicator world_;
+
   Optimizer optimizer_;
   TrainingFeed feed_;
-  std::optional<RowScan> validation_, report_rows_;
+  std::optional<Validation> validation_;  // steers the run
+  std::optional<Validation> report_;      // other rows, scored once at the end
   Index total_steps_;
 
-  RunState initial_;  // as this process found it
+  RunState initial_;  // as this call found it
   Index initial_step_;
-  Index saved_step_;
-  Index skipped_in_validation_ = -1;
+  std::optional<Index> saved_step_;
   bool checkpoint_due_ = false;
-  Evaluation last_evaluation_;
-  Index evaluated_step_ = -1;
   Profile profile_;  // of the steps alone
-  Clock::time_point started_, saved_at_, shown_at_;
+  Clock::time_point started_, saved_at_;
 };
 
 }  // namespace shardgrad::ctr::detail

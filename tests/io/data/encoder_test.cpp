@@ -10,6 +10,7 @@
 
 #include "io/text/data_file.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/io/data/inference.h"
 #include "shardgrad/io/feature_key.h"
 
 namespace shardgrad::test {
@@ -28,15 +29,15 @@ Index key(std::string_view field, std::string_view token) {
 float log_of(double x) { return static_cast<float>(x < 0 ? -std::log(1 - x) : std::log(1 + x)); }
 
 struct Parsed {
-  explicit Parsed(const std::string& text, ColumnOptions options = {.encoding = Encoding::log}) {
+  explicit Parsed(const std::string& text, ColumnOptions options = {.encoding = NumericEncoding::log}) {
     if (options.targets.empty()) options.targets.emplace_back();
-    const Dataset data = dataset_of({text}, {.names = options.names()});
+    const TextSource data = source_of({text}, {.names = options.names()});
     schema = infer_schema(data, options);
     parse(data);
   }
 
-  void parse(const Dataset& data) {
-    rows = Parser(schema, data).parse(records_of(data, {0, data.size()}).records);
+  void parse(const Source& data) {
+    rows = Encoder(schema, data).encode(rows_of(data, {0, data.size()}).rows);
   }
 
   template <class T>
@@ -58,7 +59,7 @@ struct Parsed {
   Examples rows;
 };
 
-TEST(Parser, ReadsRandomCellsInEveryDialect) {
+TEST(Encoder, ReadsRandomCellsInEveryDialect) {
   std::mt19937 random(1);
   for (const char separator : {',', '\t', ';', '|'}) {
     // Half the rows need no quotes, and take the parser's fast way.
@@ -90,7 +91,7 @@ TEST(Parser, ReadsRandomCellsInEveryDialect) {
   }
 }
 
-TEST(Parser, KeepsIdsAsBytes) {
+TEST(Encoder, KeepsIdsAsBytes) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"3e814130", "3e814130"},
       {"007", "007"},
@@ -117,7 +118,7 @@ TEST(Parser, KeepsIdsAsBytes) {
   EXPECT_EQ(Parsed(text).keys("id"), expected);
 }
 
-TEST(Parser, ReadsCriteoByPosition) {
+TEST(Encoder, ReadsCriteoByPosition) {
   std::string text;
   for (int row = 0; row < 2; ++row) {
     text += std::to_string(row);
@@ -135,23 +136,23 @@ TEST(Parser, ReadsCriteoByPosition) {
   }
 }
 
-TEST(Parser, WarnsOfThousandsSeparatorsInLaterData) {
+TEST(Encoder, WarnsOfThousandsSeparatorsInLaterData) {
   const Parsed parsed("label,count\n0,12\n1,1234\n");
   std::vector<std::string> warnings;
   const WarningHandler before =
       set_warning_handler([&](std::string_view text) { warnings.emplace_back(text); });
   for (const char* text :
        {"count,x\n12,a\n7,a\n1.234,a\n2.500,a\n", "count,x\n12,a\n7,a\n1.234,a\n2.5,a\n3.125,a\n"})
-    warn_of_doubtful_numbers(dataset_of({text}), parsed.schema);
+    warn_of_doubtful_numbers(source_of({text}), parsed.schema);
   set_warning_handler(before);
   EXPECT_THAT(warnings, ElementsAre(testing::HasSubstr("'1.234' could be a fraction or thousands")));
 }
 
-TEST(Parser, BucketsAndStandardisesAmounts) {
+TEST(Encoder, BucketsAndStandardisesAmounts) {
   // The cube root of the row count gives ten buckets.
   std::string text = "label,x\n0,NA\n1,\n";
   for (int i = 0; i < 1000; ++i) text += fmt::format("{},{}.5\n", i % 2, i);
-  const Parsed parsed(text, {.encoding = Encoding::both});
+  const Parsed parsed(text, {.encoding = NumericEncoding::both});
   Keys buckets(2, key("x#bucket", ""));
   double mean = 0, variance = 0;
   for (int i = 0; i < 1000; ++i) {
@@ -165,7 +166,7 @@ TEST(Parser, BucketsAndStandardisesAmounts) {
   EXPECT_THAT(parsed.dense("x"), testing::Pointwise(testing::DoubleNear(1e-5), standard));
 }
 
-TEST(Parser, PoolsListsAndLeavesBadRowsOut) {
+TEST(Encoder, PoolsListsAndLeavesBadRowsOut) {
   const Parsed parsed("y,w,tags\n1,2.5,a|b| c |7.0\n0,-1,z\n0,0,\n1,1,['a'|'b']\n0,1,[a]|[b]\n",
                       {.weight = "w", .lists = {{"tags", '|'}}});
   Keys expected;
@@ -178,10 +179,10 @@ TEST(Parser, PoolsListsAndLeavesBadRowsOut) {
   EXPECT_THAT(parsed.rows.weights.to_vector<float>(), ElementsAre(2.5, 0, 1, 1));
   EXPECT_THAT(parsed.labels(), ElementsAre(1, 0, 1, 0));
   ASSERT_EQ(parsed.rows.bad.size(), 1);
-  EXPECT_EQ(parsed.rows.bad[0].record.number, 1);
+  EXPECT_EQ(parsed.rows.bad[0].row.number, 1);
 }
 
-TEST(Parser, ReadsLibsvmAsABagOrAsColumns) {
+TEST(Encoder, ReadsLibsvmAsABagOrAsColumns) {
   const Parsed bag("+1 qid:4 3:0.5 70:1 # why\n-1\n-1 3:-2e1\n");
   EXPECT_THAT(bag.labels(), ElementsAre(1, 0, 0));
   EXPECT_THAT(bag.rows.lists.splits, ElementsAre(0, 2, 2, 3));
@@ -192,21 +193,21 @@ TEST(Parser, ReadsLibsvmAsABagOrAsColumns) {
   Parsed columns("1 1:0.5 2000:7\n0 2000:8 1:1.5\n");
   EXPECT_THAT(columns.dense("f1"), ElementsAre(log_of(0.5), log_of(1.5)));
   EXPECT_THAT(columns.keys("f2000"), ElementsAre(key("f2000", "7"), key("f2000", "8")));
-  columns.parse(dataset_of({"1 1:3\n1 2000:9\n"}));
+  columns.parse(source_of({"1 1:3\n1 2000:9\n"}));
   EXPECT_THAT(columns.rows.dense.to_vector<float>(), ElementsAre(log_of(3), 0, 0, log_of(9)));
 }
 
-TEST(Parser, GivesALibsvmIndexOneKeyAtAnyPosition) {
+TEST(Encoder, GivesALibsvmIndexOneKeyAtAnyPosition) {
   Parsed parsed("1 1:1 5:1\n0 2:1 6:1\n");
   EXPECT_THAT(Inputs(parsed.schema).lists, ElementsAre("f1", "f2", "other"));
-  parsed.parse(dataset_of({"1 5:1\n0 1:1 5:1 6:1\n"}));
+  parsed.parse(source_of({"1 5:1\n0 1:1 5:1 6:1\n"}));
   EXPECT_THAT(parsed.rows.lists.splits, ElementsAre(0, 1, 1, 1, 2, 3, 4));
   EXPECT_THAT(
       parsed.rows.lists.ids.to_vector<Index>(),
       ElementsAre(key("features", "5"), key("features", "1"), key("features", "5"), key("features", "6")));
 }
 
-TEST(Parser, SortsLibffmEntriesIntoFields) {
+TEST(Encoder, SortsLibffmEntriesIntoFields) {
   const Parsed parsed("1 10:7:1 2:7:0.5 10:8:2\n0 2:9:3\n");
   EXPECT_THAT(Inputs(parsed.schema).lists, ElementsAre("f2", "f10", "other"));
   EXPECT_THAT(parsed.rows.lists.splits, ElementsAre(0, 1, 3, 3, 4, 4, 4));

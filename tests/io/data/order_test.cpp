@@ -14,27 +14,27 @@ using namespace detail;
 using Batches = std::vector<std::vector<Index>>;
 
 // Each row holds its own number.
-Dataset numbered(Index rows) {
+TextSource numbered(Index rows) {
   std::string text = "number,label\n";
   for (Index row = 0; world().rank() == 0 && row < rows; ++row) text += std::to_string(row) + ",1\n";
-  return dataset_of({text});
+  return source_of({text});
 }
 
 // The numbers in the text of each batch's records.
-Batches epoch_of(const Dataset& data, const Batching& batching, std::optional<Random> shuffle,
-                 Index epoch = 0, Index first_step = 0) {
+Batches epoch_of(const Source& data, const Batching& batching, std::optional<Random> shuffle, Index epoch = 0,
+                 Index first_step = 0) {
   Batches batches(batching.steps() - first_step);
   for (Index block = 0; block < batching.blocks(); ++block) {
     BlockStream stream(data, batching, block, shuffle);
     for (Index step = first_step; step < batching.steps(); ++step) {
-      for (const Record& record : stream.read(epoch, step))
-        batches[step - first_step].push_back(std::atol(record.text));
+      for (const Row& record : stream.read(epoch, step))
+        batches[step - first_step].push_back(std::atol(record.bytes));
     }
   }
   return batches;
 }
 
-TEST(Dataset, FindsRecordsWhoseQuotesSpanLinesAndSegments) {
+TEST(TextSource, FindsRecordsWhoseQuotesSpanLinesAndSegments) {
   // Most line breaks are inside quotes, so the guess at where a rank's share of a file starts is mostly
   // wrong.
   std::mt19937 random(2);
@@ -45,13 +45,12 @@ TEST(Dataset, FindsRecordsWhoseQuotesSpanLinesAndSegments) {
     record += "\"";
     texts[row < 8990 ? 0 : 2] += record + (row % 7 == 0 ? "\n \n" : "\n");
   }
-  const Dataset data = dataset_of(texts);
+  const TextSource data = source_of(texts);
   ASSERT_EQ(data.size(), std::ssize(records));
   for (Index first = 0; first < data.size(); first += 37) {
-    const RecordBuffer buffer = records_of(data, {first, std::min(first + 37, data.size())});
-    ASSERT_EQ(std::ssize(buffer.records), std::min<Index>(37, data.size() - first));
-    for (Index i = 0; i < std::ssize(buffer.records); ++i)
-      ASSERT_EQ(buffer.records[i].view(), records[first + i]);
+    const RowBuffer buffer = rows_of(data, {first, std::min(first + 37, data.size())});
+    ASSERT_EQ(std::ssize(buffer.rows), std::min<Index>(37, data.size() - first));
+    for (Index i = 0; i < std::ssize(buffer.rows); ++i) ASSERT_EQ(buffer.rows[i].view(), records[first + i]);
   }
 }
 
@@ -59,7 +58,7 @@ TEST(Order, VisitsEveryRowOnceAnEpoch) {
   for (const Batching batching :
        {Batching{1, 64, 64}, {15, 4, 3}, {1000, 1, 1}, {1025, 100, 32}, {150'001, 5000, 768}}) {
     // Some rows more, as with a hold-out at the tail.
-    const Dataset data = numbered(batching.rows + batching.rows / 10);
+    const TextSource data = numbered(batching.rows + batching.rows / 10);
     std::vector<Index> all(batching.rows);
     std::iota(all.begin(), all.end(), 0);
     for (const std::optional<Random> shuffle : {std::optional<Random>(), std::optional(Random(1))}) {
@@ -76,7 +75,7 @@ TEST(Order, VisitsEveryRowOnceAnEpoch) {
 
 TEST(Order, DependsOnSeedAndEpochButNotOnWhereARunStarts) {
   const Batching batching{140'000, 2048, 256};
-  const Dataset data = numbered(batching.rows);
+  const TextSource data = numbered(batching.rows);
   const Batches first = epoch_of(data, batching, Random(1));
   EXPECT_TRUE(epoch_of(data, batching, Random(1), 0, 30) == Batches(first.begin() + 30, first.end()));
   EXPECT_NE(epoch_of(data, batching, Random(1), 1)[0], first[0]);
@@ -86,8 +85,8 @@ TEST(Order, DependsOnSeedAndEpochButNotOnWhereARunStarts) {
 TEST(Order, MixesASortedFile) {
   // Large enough for the index to thin out.
   const Batching batching{1'100'000, 1000, 250};
-  const Dataset data = numbered(batching.rows);
-  ASSERT_EQ(data.stride(), 32);
+  const TextSource data = numbered(batching.rows);
+  ASSERT_EQ(data.grain(), 32);
   double squares = 0, neighbours = 0;
   for (const std::vector<Index>& batch : epoch_of(data, batching, Random(1))) {
     const auto early = std::ranges::count_if(batch, [&](Index row) { return row < batching.rows / 2; });
@@ -104,8 +103,8 @@ TEST(Holdout, HoldsExactlyItsRecords) {
   for (const Holdout holdout :
        {Holdout{10, 0}, {10, 9}, {1000, 1}, {1003, 100}, {1003, 700}, {1003, 100, true}}) {
     std::vector<Index> listed, held;
-    for (Index i = 0; i < holdout.count; ++i) listed.push_back(holdout.record(i));
-    for (Index record = 0; record < holdout.records; ++record) {
+    for (Index i = 0; i < holdout.count; ++i) listed.push_back(holdout.row(i));
+    for (Index record = 0; record < holdout.rows; ++record) {
       if (holdout.holds(record)) held.push_back(record);
     }
     EXPECT_EQ(held, listed);

@@ -7,9 +7,9 @@
 
 namespace shardgrad::test {
 
-/// A collective that writes each text to a file and opens them as one data set, which outlives their names.
-inline detail::Dataset dataset_of(const std::vector<std::string>& texts,
-                                  const detail::LayoutHints& hints = {}) {
+/// A collective that writes each text to a file and opens them as one source, which outlives their names.
+inline detail::TextSource source_of(const std::vector<std::string>& texts,
+                                    const detail::ReadHints& hints = {}) {
   const Scratch folder;
   for (std::size_t i = 0; world().rank() == 0 && i < texts.size(); ++i)
     std::ofstream(folder / ("part-" + std::to_string(i)), std::ios::binary) << texts[i];
@@ -17,8 +17,8 @@ inline detail::Dataset dataset_of(const std::vector<std::string>& texts,
   return {world(), {folder / "part-*"}, hints};
 }
 
-inline detail::RecordBuffer records_of(const detail::Dataset& data, detail::RecordRange range) {
-  detail::RecordBuffer buffer;
+inline detail::RowBuffer rows_of(const detail::Source& data, detail::RowRange range) {
+  detail::RowBuffer buffer;
   data.read({&range, 1}, buffer);
   return buffer;
 }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "shardgrad/apps/cli/setting_table.h"
+
+namespace shardgrad::cli {
+
+/// What a TOML file says, not yet set. A key may have underscores for dashes.
+SettingValues read_toml(const SettingTable& table, const std::string& path);
+
+/// The table's `saved_values`, as such a file.
+std::string to_toml(const SettingTable& table);
+
+}  // namespace shardgrad::cli

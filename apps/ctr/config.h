@@ -1,0 +1,117 @@
+#pragma once
+
+// The settings of a run. Each is the flag of train_ctr that has its name, and docs/training.md explains them.
+//
+// A setting that is left alone is inherited from the run that is resumed or continued. Failing that, a
+// `Defaulted` one has its default, and an optional one is off or is derived from the data.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardgrad/apps/ctr/settings.h"
+#include "shardgrad/core/defaulted.h"
+#include "shardgrad/core/task.h"
+#include "shardgrad/dist/store.h"
+#include "shardgrad/io/dataset.h"
+
+namespace shardgrad::ctr {
+
+enum class Architecture : std::uint8_t { lr, fm, wide_deep, deepfm, dcn_v2, dlrm };
+enum class TableKind : std::uint8_t { dynamic, sharded };
+enum class RuleName : std::uint8_t { sgd, momentum, nesterov, adagrad, rowwise_adagrad, adam, adamw, ftrl };
+enum class ScheduleName : std::uint8_t { constant, cosine, step };
+enum class HoldoutBy : std::uint8_t { random, tail };
+
+/// A column of text whose cells are lists.
+struct ListColumn {
+  std::string column;
+  char separator = ',';
+};
+
+struct FieldFile {
+  std::string field;
+  std::string path;
+};
+
+struct TrainConfig {
+  using Names = Defaulted<std::vector<std::string>>;
+
+  struct Data {
+    Names train, eval;  ///< paths, for a run that is not given a `Dataset`
+    Defaulted<Index> skip_bad_rows;
+    std::optional<std::string> group_by;
+    TextLayout layout;
+  } data;
+
+  struct Columns {
+    std::optional<std::string> label;
+    Names positive;
+    std::optional<double> label_threshold;
+    Defaulted<Task> task = Default{Task::binary};
+    std::optional<std::string> weight;
+    Names numeric, categorical, ignore;
+    Defaulted<std::vector<ListColumn>> multi;
+  } columns;
+
+  struct Model {
+    Defaulted<Architecture> architecture = Default{Architecture::deepfm};  ///< the setting called `model`
+    Defaulted<Index> dim = Default{Settings().dim};
+    Defaulted<std::vector<Index>> hidden = Default{Settings().hidden};
+    Defaulted<double> dropout;
+    Defaulted<Index> cross_layers = Default{2};
+    Defaulted<NumericEncoding> numeric_encoding = Default{NumericEncoding::both};
+    Names cross;  ///< each as "user:item"
+    Defaulted<TableKind> tables = Default{TableKind::dynamic};
+    std::optional<Index> rows;
+    Defaulted<std::vector<FieldFile>> init_embedding, embedding_tokens;
+    Names freeze;
+  } model;
+
+  struct Training {
+    std::optional<Index> epochs, steps;  ///< with neither, the run stops early
+    std::optional<Index> batch_size, block_size;
+    Defaulted<Index> seed;
+    Defaulted<bool> no_shuffle;
+    std::optional<RuleName> optimizer, dense_optimizer;
+    std::optional<double> lr, dense_lr;
+    std::optional<double> l2;
+    Defaulted<double> dense_l2, l1;
+    Defaulted<double> momentum = Default{0.9};
+    Defaulted<double> weight_decay = Default{0.01};
+    std::optional<double> initial_accumulator, dense_initial_accumulator;
+    Defaulted<double> clip_norm;
+    Defaulted<Index> warmup_steps;
+    Defaulted<ScheduleName> schedule = Default{ScheduleName::constant};
+    std::optional<Index> schedule_steps;
+  } training;
+
+  struct Validation {
+    std::optional<double> holdout;
+    Defaulted<HoldoutBy> holdout_by = Default{HoldoutBy::random};
+    std::optional<Index> eval_every;
+    Defaulted<Index> patience = Default{8};
+  } validation;
+
+  struct Growth {
+    Defaulted<Index> min_count, ttl_steps, max_keys;
+    Defaulted<Eviction> eviction = Default{Eviction::least_recent};
+    std::optional<Index> table_memory;  ///< in bytes
+  } growth;
+
+  struct Run {
+    std::string out;  ///< without it nothing is saved
+    bool resume = false;
+    std::optional<std::string> continue_from, warm_start;
+    Names warm_start_only;
+    std::optional<Index> checkpoint_every, log_every;
+    Defaulted<Index> keep = Default{2};
+    std::optional<Index> threads;  ///< for the length of the call; by default `thread_count()`
+    std::optional<Index> partitions;
+    bool profile = false;
+  } run;
+
+  bool stops_early() const { return !training.epochs && !training.steps; }
+};
+
+}  // namespace shardgrad::ctr

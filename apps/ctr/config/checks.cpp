@@ -1,0 +1,58 @@
+#include "shardgrad/apps/ctr/config/checks.h"
+
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/files/paths.h"
+
+namespace shardgrad::ctr::detail {
+
+using namespace shardgrad::detail;
+
+void check_start(const TrainConfig::Run& run) {
+  if (run.resume && run.out.empty()) refuse("`resume` needs `out`, the folder of the run");
+  if (run.continue_from && run.warm_start) refuse("give `continue_from` or `warm_start`, not both");
+}
+
+void check_combinations(const TrainConfig& config, bool has_eval) {
+  const TrainConfig::Columns& columns = config.columns;
+  const bool names_positives = !columns.positive->empty();
+  if (names_positives && columns.label_threshold) refuse("give `positive` or `label_threshold`, not both");
+  if (*columns.task == Task::regression && (names_positives || columns.label_threshold))
+    refuse("`positive` and `label_threshold` do not go with `task regression`");
+
+  const TrainConfig::Growth& growth = config.growth;
+  const bool is_dynamic = *config.model.tables == TableKind::dynamic;
+  const bool is_limited =
+      *growth.min_count > 1 || *growth.max_keys > 0 || *growth.ttl_steps > 0 || growth.table_memory;
+  if (config.model.hidden->empty()) refuse("`hidden` needs at least one width");
+  if (is_dynamic && config.model.rows)
+    refuse("`rows` needs `tables sharded`; dynamic tables grow by themselves");
+  if (!is_dynamic && is_limited)
+    refuse("`min_count`, `max_keys`, `ttl_steps` and `table_memory` need `tables dynamic`");
+  if (*growth.eviction == Eviction::least_frequent && (*growth.max_keys == 0 || *growth.ttl_steps > 0))
+    refuse("`eviction least_frequent` needs `max_keys`, and does not go with `ttl_steps`");
+
+  if (!config.run.warm_start_only->empty() && !config.run.warm_start)
+    refuse("`warm_start_only` needs `warm_start`");
+  if (config.stops_early() && !has_eval && config.validation.holdout == 0)
+    refuse("with `holdout 0` there is nothing to validate on; give `eval`, `epochs` or `steps`");
+}
+
+void make_paths_absolute(TrainConfig& config) {
+  for (TrainConfig::Names* patterns : {&config.data.train, &config.data.eval}) {
+    std::vector<std::string> all = **patterns;
+    std::ranges::transform(all, all.begin(), absolute_pattern);
+    if (!all.empty()) *patterns = all;
+  }
+  for (Defaulted<std::vector<FieldFile>>* files :
+       {&config.model.init_embedding, &config.model.embedding_tokens}) {
+    std::vector<FieldFile> all = **files;
+    for (FieldFile& file : all) file.path = absolute_path(file.path);
+    if (!all.empty()) *files = all;
+  }
+  for (std::optional<std::string>* run : {&config.run.continue_from, &config.run.warm_start}) {
+    // An empty one is how a daily script says "none" on its first day.
+    *run = run->value_or("").empty() ? std::nullopt : std::optional(absolute_path(**run));
+  }
+}
+
+}  // namespace shardgrad::ctr::detail

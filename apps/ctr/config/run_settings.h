@@ -1,0 +1,35 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/config/table.h"
+#include "shardgrad/io/checkpoint.h"
+
+namespace shardgrad::ctr::detail {
+
+enum class Inheritance : std::uint8_t { resume, continuation, warm_start, prediction };
+
+/// A configuration, and where each of its values came from: the caller, an earlier run, or the data.
+class RunSettings {
+ public:
+  /// Throws for a value out of range. `own` is as for `settings_of`.
+  RunSettings(TrainConfig given, const cli::SettingTable* own);
+  RunSettings(const RunSettings&) = delete;
+  RunSettings& operator=(const RunSettings&) = delete;
+
+  /// Fills in what was not given from an earlier run's settings. Throws for a given one that must not differ.
+  void inherit(const Metadata& saved, Inheritance kind);
+  /// Calls `fill`, and remembers that the settings that it sets were derived.
+  void derive(const std::function<void(TrainConfig&)>& fill);
+
+  void save_to(Metadata& metadata) const;
+  std::string to_toml() const;
+
+  TrainConfig config;
+
+ private:
+  bool inherits(const cli::Setting& setting, Inheritance kind, bool was_derived) const;
+
+  cli::SettingTable table_;
+  std::set<std::string> given_, derived_;
+};
+
+}  // namespace shardgrad::ctr::detail

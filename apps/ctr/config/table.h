@@ -1,0 +1,19 @@
+#pragma once
+
+#include "shardgrad/apps/cli/setting_table.h"
+#include "shardgrad/apps/ctr/config.h"
+#include "shardgrad/apps/ctr/score.h"
+
+namespace shardgrad::ctr::detail {
+
+using namespace shardgrad::detail;
+
+/// The one table of a run's settings, bound to `config`. `own` are those of a user's model, which take the
+/// place of the settings that choose a built-in one; null for a built-in model.
+cli::SettingTable settings_of(TrainConfig& config, const cli::SettingTable* own);
+
+cli::SettingTable settings_of(ScoreConfig& config);
+
+std::string_view to_string(RuleName rule);
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/network/features.h"
+#include "shardgrad/apps/ctr/network/model_card.h"
+
+namespace shardgrad::ctr::detail {
+
+/// A model and its variables.
+struct BuiltModel {
+  std::shared_ptr<Features> features;
+  AnyModel functions;
+};
+
+/// All that it takes to build a model. What it refers to must outlive it.
+struct Blueprint {
+  const ModelRegistry& models;
+  const TrainConfig& config;
+  const ModelCard& card;
+  Communicator world;
+
+  // Both are collectives.
+  VariableStore empty_store() const;
+  BuiltModel build_in(const VariableStore& store) const;
+};
+
+}  // namespace shardgrad::ctr::detail

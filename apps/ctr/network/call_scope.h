@@ -1,0 +1,25 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/observer.h"
+#include "shardgrad/core/base/warning_scope.h"
+#include "shardgrad/core/parallel.h"
+
+namespace shardgrad::ctr::detail {
+
+/// For the length of one call of `train` or `score`: its thread count, and warnings that go to its observer.
+class CallScope {
+ public:
+  CallScope(Observer& observer, std::optional<Index> threads)
+      : warnings_([&observer](std::string_view message) { observer.warning(message); }) {
+    if (threads) set_thread_count(static_cast<int>(*threads));
+  }
+  CallScope(const CallScope&) = delete;
+  CallScope& operator=(const CallScope&) = delete;
+  ~CallScope() { set_thread_count(threads_before_); }
+
+ private:
+  shardgrad::detail::WarningScope warnings_;
+  int threads_before_ = thread_count();
+};
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,93 @@
+#include "shardgrad/apps/ctr/network/limits.h"
+
+#include <array>
+
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/hash.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+struct Share {
+  Index fields = 0;
+  Index values = 0;  // fields times width
+};
+
+struct Survey {
+  std::map<std::string, Share> tables;  // those that grow, by name
+  Share total;
+  Index frozen_keys = 0;
+};
+
+Survey survey(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_keys) {
+  Survey found;
+  const VariableStore store = blueprint.empty_store();
+  store.state()->value_source = [](Table& /*table*/) { return true; };
+  store.state()->adjust_dynamic_options = [&](const std::string& name, DynamicOptions& options) {
+    if (options.grows) found.tables[name];
+  };
+  const BuiltModel model = blueprint.build_in(store);
+
+  for (auto& [name, share] : found.tables) {
+    for (const FieldGroup& group : model.features->groups)
+      share.fields += group.table.name() == name ? group.size() : 0;
+    share.fields = std::max<Index>(share.fields, 1);
+    share.values = share.fields * store.get(name).shape()[1];
+    found.total.fields += share.fields;
+    found.total.values += share.values;
+  }
+  if (*blueprint.config.growth.max_keys > 0) found.frozen_keys = count_frozen_keys(*model.features);
+  return found;
+}
+
+Index portion(Index whole, Index some, Index all) {
+  return std::max<Index>(1, static_cast<Index>(Wide(whole) * some / all));
+}
+
+void apply_limits(const TrainConfig::Growth& growth, const Survey& shares, const std::string& name,
+                  DynamicOptions& options) {
+  if (!options.grows) return;
+  if (*growth.min_count > 1) options.limits.min_count = *growth.min_count;
+  if (*growth.ttl_steps > 0) options.limits.ttl_steps = *growth.ttl_steps;
+  if (*growth.max_keys > 0) {
+    options.limits.max_keys =
+        portion(*growth.max_keys - shares.frozen_keys, shares.tables.at(name).fields, shares.total.fields);
+    options.limits.eviction = *growth.eviction;
+  }
+  if (growth.table_memory)
+    options.storage = {"hybrid",
+                       portion(*growth.table_memory, shares.tables.at(name).values, shares.total.values)};
+}
+
+}  // namespace
+
+BuiltModel build_with_limits(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_keys) {
+  const TrainConfig::Growth& growth = blueprint.config.growth;
+  const Survey shares =
+      *growth.max_keys > 0 || growth.table_memory ? survey(blueprint, count_frozen_keys) : Survey();
+  if (*growth.max_keys > 0 && *growth.max_keys <= shares.frozen_keys)
+    refuse("`max_keys {}` leaves no room beside the {} frozen pretrained vectors", *growth.max_keys,
+           shares.frozen_keys);
+
+  const VariableStore store = blueprint.empty_store();
+  store.state()->adjust_dynamic_options = [growth, shares](const std::string& name, DynamicOptions& options) {
+    apply_limits(growth, shares, name, options);
+  };
+  return blueprint.build_in(store);
+}
+
+TableTotals table_totals(const VariableStore& store) {
+  TableTotals mine;
+  for (const auto& table : store.state()->tables) {
+    if (!table->is_dynamic()) continue;
+    mine.keys += table->local_size();
+    mine.counts += table->local_counts();
+  }
+  const TableCounts& counts = mine.counts;
+  std::array sums{mine.keys, counts.admitted, counts.evicted, counts.memory_hits, counts.disk_reads};
+  store.communicator().sum(sums);
+  const auto [keys, admitted, evicted, memory_hits, disk_reads] = sums;
+  return {keys, {admitted, evicted, memory_hits, disk_reads}};
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,39 @@
+#include "shardgrad/apps/ctr/network/model_card.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+constexpr std::string_view kWidthPrefix = "pretrained/";
+
+}  // namespace
+
+void ModelCard::save_to(Metadata& metadata) const {
+  metadata["program"] = program;
+  metadata["schema"] = schema.to_json();
+  for (const auto& [field, width] : widths)
+    metadata[std::string(kWidthPrefix) + field] = std::to_string(width);
+}
+
+ModelCard ModelCard::from(const Metadata& metadata, const std::string& path) {
+  if (!metadata.contains("schema"))
+    fail<InputError>("{} holds only variables, and no model of a trainer", path);
+  ModelCard card{metadata.at("program"), DataSchema::from_json(metadata.at("schema"))};
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with(kWidthPrefix)) card.widths[key.substr(kWidthPrefix.size())] = std::stoll(value);
+  }
+  return card;
+}
+
+ModelCard ModelCard::from(const Metadata& metadata, const ModelRegistry& models, const std::string& path) {
+  ModelCard card = from(metadata, path);
+  if (models.is_built_in() && !card.program.empty()) {
+    fail<InputError>(
+        "{} holds a model of the program '{}', which alone knows its network; score with `{} predict`", path,
+        card.program, card.program);
+  }
+  if (!models.is_built_in() && card.program.empty())
+    fail<InputError>("{} holds a built-in model; use train_ctr or predict_ctr", path);
+  return card;
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "shardgrad/apps/ctr/network/registry.h"
+#include "shardgrad/io/checkpoint.h"
+#include "shardgrad/io/data/schema.h"
+
+namespace shardgrad::ctr::detail {
+
+using namespace shardgrad::detail;
+
+/// The widths of pretrained vectors, by field.
+using VectorWidths = std::map<std::string, Index>;
+
+/// What a saved model holds beside its variables and settings.
+struct ModelCard {
+  std::string program;  ///< empty for a built-in model
+  DataSchema schema;
+  VectorWidths widths;
+
+  void save_to(Metadata& metadata) const;
+  /// Throws if the trainer did not write the checkpoint.
+  static ModelCard from(const Metadata& metadata, const std::string& path);
+  /// Also throws if `models` cannot build it.
+  static ModelCard from(const Metadata& metadata, const ModelRegistry& models, const std::string& path);
+};
+
+}  // namespace shardgrad::ctr::detail

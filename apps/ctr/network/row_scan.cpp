@@ -1,0 +1,80 @@
+#include "shardgrad/apps/ctr/network/row_scan.h"
+
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/log.h"
+#include "shardgrad/core/parallel.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+constexpr Index kScanBlockRows = 256;
+constexpr Index kMostRowsReported = 5;
+
+}  // namespace
+
+void BadRowCount::add(const Batch& batch, const Source& data, const Communicator& communicator) {
+  std::map<Index, const BadRow*> mine;
+  std::vector<Index> my_numbers;
+  for (const BlockData& block : batch.blocks()) {
+    for (const BadRow& bad : block.examples.bad) {
+      mine[bad.row.number] = &bad;
+      my_numbers.push_back(bad.row.number);
+    }
+  }
+  if (communicator.sum(std::ssize(mine)) == 0) return;
+
+  std::map<Index, int> finders;  // the rank of each row
+  const std::vector<std::vector<Index>> by_rank = communicator.all_gather(my_numbers);
+  for (int rank = 0; rank < communicator.size(); ++rank) {
+    for (const Index number : by_rank[rank]) finders[number] = rank;
+  }
+  const auto describe = [&](Index number) {
+    std::string text;
+    communicator.together([&] {
+      if (mine.contains(number)) text = data.place_of(mine[number]->row) + mine[number]->problem;
+    });
+    return communicator.broadcast(text, finders[number]);
+  };
+  for (const auto& [number, rank] : finders) {
+    if (!allowed) throw InputError(describe(number));
+    if (*allowed == 0) refuse("{}; fix it, or pass `skip_bad_rows N`", describe(number));
+    if (seen >= *allowed)
+      refuse("{}; that is more than the {} bad rows of `skip_bad_rows`", describe(number), *allowed);
+    ++seen;
+    if (warns && seen <= kMostRowsReported) warn("skipped " + describe(number));
+  }
+}
+
+// `places` count the rows of the scan.
+Examples RowScan::read(RowRange places) const {
+  const Source& data = encoder_.source();
+  std::vector<RowRange> ranges;
+  for (Index place = places.begin; place < places.end; ++place) {
+    const Index number = holdout_ ? holdout_->row(place) : place;
+    // Near rows are read in one go, with those between them.
+    if (ranges.empty() || number - ranges.back().end >= data.grain()) ranges.push_back({number, number});
+    ranges.back().end = number + 1;
+  }
+  thread_local RowBuffer buffer;
+  data.read(ranges, buffer);
+  if (holdout_) std::erase_if(buffer.rows, [&](const Row& row) { return !holdout_->holds(row.number); });
+  return encoder_.encode(buffer.rows);
+}
+
+bool RowScan::run(Network& network, BadRowCount& bad_rows,
+                  const std::function<bool(const Batch&, const BatchOutputs&)>& visit) const {
+  const Communicator& communicator = network.store().communicator();
+  const Index rows = holdout_ ? holdout_->count : encoder_.source().size();
+  // The batch may follow the machine, since a row's outputs do not depend on the others.
+  const Index blocks = std::max<Index>(16, 4 * communicator.sum(thread_count()));
+  const Batching batching{rows, std::clamp<Index>(rows, 1, blocks * kScanBlockRows), kScanBlockRows};
+  for (Index step = 0; step < batching.steps(); ++step) {
+    const Batch batch = network.prepare({batching.blocks(), kScanBlockRows},
+                                        [&](Index block) { return read(batching.block_rows(step, block)); });
+    bad_rows.add(batch, encoder_.source(), communicator);
+    if (!visit(batch, network.evaluate(batch))) return false;
+  }
+  return true;
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,23 @@
+#include "shardgrad/apps/ctr/network/run_paths.h"
+
+#include "shardgrad/io/files/folders.h"
+
+namespace shardgrad::ctr::detail {
+
+namespace fs = std::filesystem;
+
+std::vector<Index> checkpoint_steps(const fs::path& run) {
+  return shardgrad::detail::numbered_steps(run / "checkpoints");
+}
+
+fs::path checkpoint_in(const fs::path& run, Index step) {
+  return run / "checkpoints" / ("step-" + std::to_string(step));
+}
+
+fs::path model_in(const fs::path& path) {
+  if (fs::exists(shardgrad::detail::committed_folder(path / "model"))) return path / "model";
+  const std::vector<Index> steps = checkpoint_steps(path);
+  return steps.empty() ? path : checkpoint_in(path, steps.back());
+}
+
+}  // namespace shardgrad::ctr::detail

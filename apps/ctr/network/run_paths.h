@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad::ctr::detail {
+
+/// The steps of a run folder's checkpoints, oldest first.
+std::vector<Index> checkpoint_steps(const std::filesystem::path& run);
+std::filesystem::path checkpoint_in(const std::filesystem::path& run, Index step);
+
+/// The model in a run folder, or `path` itself if that is a checkpoint or a model.
+std::filesystem::path model_in(const std::filesystem::path& path);
+
+}  // namespace shardgrad::ctr::detail

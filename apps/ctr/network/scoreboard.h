@@ -1,0 +1,25 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/network/network.h"
+#include "shardgrad/apps/ctr/summary.h"
+
+namespace shardgrad::ctr::detail {
+
+/// Metrics for each output of a network that has a target.
+class Scoreboard {
+ public:
+  explicit Scoreboard(const Network& network);
+
+  void add(const Batch& batch, const BatchOutputs& outputs);
+  /// A collective.
+  Evaluation finish();
+
+ private:
+  const Network* network_;
+  std::vector<Metrics> metrics_;
+};
+
+/// Appends the scores of this rank's rows, row by row.
+void append_scores(const Network& network, const BatchOutputs& outputs, std::vector<float>& scores);
+
+}  // namespace shardgrad::ctr::detail

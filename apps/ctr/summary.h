@@ -1,0 +1,68 @@
+#pragma once
+
+// What a run says about itself. docs/training.md explains the figures.
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shardgrad/dist/metrics.h"
+
+namespace shardgrad::ctr {
+
+struct OutputScores {
+  std::string name;
+  Task task;
+  Scores scores;
+};
+
+/// One entry for each output that has a target, the label's first.
+using Evaluation = std::vector<OutputScores>;
+
+/// Of all dynamic tables together.
+struct GrowthFigures {
+  Index keys = 0;
+  Index admitted = 0;
+  Index evicted = 0;
+  std::optional<double> memory_hit_rate;  ///< with `table_memory`
+};
+
+struct Progress {
+  Index step = 0;
+  Index examples = 0;
+  double epoch = 0;
+  double seconds = 0;
+  std::optional<double> train_loss;  ///< since the report before
+  GrowthFigures growth;
+  Index memory_bytes = 0;          ///< resident, on the largest rank
+  Evaluation evaluation;           ///< empty unless this step was validated
+  double examples_per_second = 0;  ///< of this call
+  double seconds_left = 0;         ///< with early stopping, if no validation improves again
+};
+
+/// Means over the steps of this call. Times are this rank's, and traffic is the busiest rank's.
+struct StepProfile {
+  std::vector<std::pair<std::string, double>> milliseconds;  ///< by phase
+  double bytes = 0;
+  double messages = 0;
+};
+
+struct Summary {
+  /// False if the run was asked to stop. The evaluation, the best step and the digest are then left empty.
+  bool finished = false;
+  Index steps = 0;      ///< since the run's start
+  Index last_step = 0;  ///< also counts those of the runs that it continues
+  Index examples = 0;
+  Index skipped_rows = 0;
+  double train_seconds = 0;
+  std::optional<double> train_loss;  ///< over the last epoch
+  GrowthFigures growth;
+  Evaluation evaluation;
+  Index best_step = 0;
+  std::string checkpoint;  ///< relative to the run folder
+  std::string model_digest;
+  std::optional<StepProfile> profile;
+};
+
+}  // namespace shardgrad::ctr

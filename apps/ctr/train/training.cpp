@@ -1,0 +1,79 @@
+#include "shardgrad/apps/ctr/train/training.h"
+
+#include "shardgrad/apps/ctr/config/checks.h"
+#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/network/call_scope.h"
+#include "shardgrad/apps/ctr/train/trainer.h"
+#include "shardgrad/core/base/advice.h"
+
+namespace shardgrad::ctr {
+namespace detail {
+namespace {
+
+// Paths move to the configuration, which is saved. Data in memory leaves an empty list there, so that no path
+// is inherited in its place.
+void record_paths(Dataset& data, TrainConfig::Names& paths) {
+  if (!data) return;
+  paths = data.paths();
+  if (!paths->empty()) data = {};
+}
+
+void warn_of_wasted_work(const TrainConfig& config, const Run& run, const Communicator& world) {
+  const Batching batching = batching_of(config, run.train->size());
+  const TrainConfig::Training& training = config.training;
+  if (*training.schedule == ScheduleName::cosine && !config.stops_early()) {
+    const Index decayed_at = *training.warmup_steps + training.schedule_steps.value();
+    if (total_steps(config, batching) > decayed_at - run.state.first_step)
+      warn(fmt::format("the cosine schedule takes the rate to zero at step {}; later steps learn nothing",
+                       decayed_at));
+  }
+  if (const Index cores = world.sum(thread_count()); batching.blocks() < cores) {
+    warn(
+        advice("a batch has {} block(s), so only as many of the {} cores compute; raise `batch_size` or "
+               "lower `block_size`",
+               batching.blocks(), cores));
+  }
+}
+
+void introduce(const TrainConfig& config, const Run& run, Observer& observer) {
+  for (const std::string& note : run.notes) observer.note(note);
+  observer.started({.config = config,
+                    .rows = run.train->size(),
+                    .files = std::ssize(run.train->parts()),
+                    .columns = describe(run.card.schema),
+                    .blocks = batching_of(config, run.train->size()).blocks(),
+                    .resumed_at = run.resumed ? std::optional(run.network->store().step()) : std::nullopt});
+}
+
+}  // namespace
+
+Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
+                   const Communicator& world) {
+  record_paths(data.train, config.data.train);
+  record_paths(data.eval, config.data.eval);
+  make_paths_absolute(config);
+  check_start(config.run);
+  RunSettings settings(std::move(config), models.own_settings());
+  const CallScope scope(observer, settings.config.run.threads);
+
+  RunFolder folder(settings.config.run, world);
+  const auto started = Trainer::Clock::now();
+  Run run = set_up_run(models, settings, data, folder, world);
+  Trainer trainer(settings, run, folder, observer, started);
+  world.together([&] { introduce(settings.config, run, observer); });
+  warn_of_wasted_work(settings.config, run, world);
+  try {
+    return trainer.train();
+  } catch (const NonFiniteError& error) {
+    refuse<NonFiniteError>("{}. Try a lower `lr`, or `clip_norm`", error.what());
+  }
+}
+
+}  // namespace detail
+
+Summary train(const TrainConfig& config, const TrainingData& data, Observer& observer,
+              const Communicator& world) {
+  return detail::train_with({}, config, data, observer, world);
+}
+
+}  // namespace shardgrad::ctr

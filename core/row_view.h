@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad::detail {
+
+using RowNumbers = std::span<const std::uint32_t>;
+
+/// `width` elements of each row of a table whose rows lie `stride` elements apart.
+struct RowView {
+  std::byte* base;
+  Index stride;
+  Index width;
+  DType dtype;
+
+  Index row_bytes() const { return width * size_of(dtype); }
+  std::byte* row(Index number) const { return base + number * stride * size_of(dtype); }
+  template <class T>
+  T* row_as(Index number) const {
+    return reinterpret_cast<T*>(base) + number * stride;
+  }
+};
+
+}  // namespace shardgrad::detail

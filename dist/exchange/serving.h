@@ -1,0 +1,52 @@
+#pragma once
+
+#include "shardgrad/core/rows/deduplicator.h"
+#include "shardgrad/dist/exchange/request_format.h"
+
+namespace shardgrad::detail {
+
+/// A stripe's distinct rows, and where the sum of each one's gradients is.
+struct TouchedRows {
+  RowNumbers rows;
+  RowNumbers gradient_rows;
+  bool finite = true;
+};
+
+/// The owner's side of a step, for one stripe of one table. Several blocks may ask for an id: its row is
+/// looked up once, copied to each, and updated with the sum of their gradients.
+class StripeServer {
+ public:
+  void clear() { runs_.clear(); }
+  /// Runs are added in block order. The row of the run's first id goes to `place` in the working set.
+  void add(const ReceivedRun& run, Index place);
+
+  /// Fills in the distinct ids of all runs.
+  void write_request(Request& request);
+  /// Copies the rows that were located for `request` to the places of all ids.
+  void copy_rows(const Request& request, const RowView& stored, const RowView& values);
+  /// Adds each id's gradients, in block order, into the place where it first appears. Leaves out the keys of
+  /// a dynamic table that have no row.
+  TouchedRows sum_gradients(const Request& request, const RowView& gradients, const Table& table);
+
+ private:
+  struct Run {
+    std::span<const Index> ids;
+    std::span<const Index> occurrences;
+    std::uint32_t place;
+  };
+
+  void fold_repeats(const RowView& gradients);
+  bool all_finite_in(const RowView& gradients) const;
+
+  std::vector<Run> runs_;
+  Deduplicator distinct_;
+  std::vector<std::uint32_t> numbers_;  // of each id of each run, among the distinct ones
+
+  // Buffers, kept to avoid allocation.
+  std::vector<std::uint32_t> stored_rows_;   // of each id of each run
+  std::vector<std::uint32_t> first_places_;  // of each distinct id
+  std::vector<std::uint32_t> repeat_places_, repeat_numbers_, sum_places_;
+  std::vector<std::uint32_t> touched_rows_;
+};
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,87 @@
+#pragma once
+
+// The forms in which a source hands over one row.
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad::detail {
+
+constexpr Index kMostColumns = 100'000;
+constexpr Index kMostListEntries = 100'000;
+
+/// A value with its type. It means what its spelling would mean in a CSV file.
+struct Cell {
+  enum class Kind : std::uint8_t { null, integer, float32, float64, text, list };
+
+  Kind kind = Kind::null;
+  bool decimal_comma = false;  ///< whether a text may be a number such as 1,5
+  Index integer = 0;
+  double real = 0;        ///< never NaN, which is a null
+  std::string_view text;  ///< without outer spaces
+  const Cell* first_item = nullptr;
+  std::size_t item_count = 0;
+
+  bool is_real() const { return kind == Kind::float32 || kind == Kind::float64; }
+  std::span<const Cell> items() const { return {first_item, item_count}; }
+};
+
+/// Room for the spelling of any number.
+using NumberText = std::array<char, 32>;
+
+/// A cell as text: empty for a null, and for a number the shortest that reads back the same.
+std::string_view spelled(const Cell& cell, NumberText& room);
+
+/// Texts that lie one byte apart in one buffer, with `kScanPadding` readable bytes after it.
+struct PackedTexts {
+  const char* text;
+  const std::uint32_t* ends;  ///< each starts one byte after the end before it; so does the first
+  std::size_t count;
+
+  std::size_t size() const { return count; }
+  std::string_view operator[](std::size_t i) const {
+    const std::uint32_t start = ends[i] + 1;
+    return {text + start, ends[i + 1] - start};
+  }
+};
+
+/// A row of delimited text, still where it was read. The encoder goes from these bytes straight to features,
+/// which is why text is not first turned into `Cell`s.
+struct TextCells {
+  PackedTexts values;   ///< without quotes and outer spaces
+  PackedTexts written;  ///< as they stand in the file
+  bool decimal_comma;
+
+  Cell operator[](std::size_t i) const {
+    return {.kind = Cell::Kind::text, .decimal_comma = decimal_comma, .text = values[i]};
+  }
+};
+
+using TypedCells = std::span<const Cell>;
+
+/// An entry of a libsvm or libffm row. Its texts are padded.
+struct SparseEntry {
+  std::string_view field;  ///< libffm only
+  std::string_view index;
+  std::string_view value;
+};
+
+struct SparseCells {
+  std::string_view label;  ///< empty if there is none
+  std::span<const SparseEntry> entries;
+};
+
+/// A row that cannot be cut into the cells of its part.
+struct Malformed {
+  std::string problem;
+};
+
+using Cells = std::variant<TextCells, TypedCells, SparseCells, Malformed>;
+
+}  // namespace shardgrad::detail

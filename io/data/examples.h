@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "shardgrad/core/ragged.h"
+#include "shardgrad/io/data/source.h"
+
+namespace shardgrad::detail {
+
+struct BadRow {
+  Row row;              ///< whose bytes are gone
+  std::string problem;  ///< to follow its place in a message
+};
+
+/// Encoded rows. Columns are in the order of `Inputs`.
+struct Examples {
+  Index size = 0;
+  Tensor dense;         ///< [size, dense inputs]
+  Tensor keys;          ///< [size, fields]
+  Ragged lists;         ///< a bag for each example and list column, example by example
+  Tensor list_weights;  ///< of each entry: its value in a sparse file, and else one over its list's length
+  std::vector<Tensor> targets;  ///< each [size, 1]
+  Tensor weights;  ///< [size, 1], if there is a weight column or labels are optional: 0 without a label
+  Tensor groups;   ///< [size], if asked for
+  /// For each example, the cells asked for as CSV, each followed by a comma.
+  std::vector<std::string> copies;
+  std::vector<BadRow> bad;  ///< left out of all the above
+};
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "shardgrad/io/data/schema.h"
+
+namespace shardgrad::detail {
+
+/// What the user says about columns; the rest is inferred.
+struct ColumnOptions {
+  std::vector<TargetSpec> targets;  ///< the label first; its column may be left empty
+  std::string weight;
+  std::vector<std::string> numeric, categorical, ignore;
+  std::vector<std::pair<std::string, char>> lists;
+  NumericEncoding encoding = NumericEncoding::both;
+
+  /// The names that a header is expected to hold.
+  std::vector<std::string> names() const;
+};
+
+/// Infers from evenly spaced rows, the same on every rank, and warns of columns that look useless.
+DataSchema infer_schema(const Source& data, const ColumnOptions& options);
+
+/// For evaluation data: one class there mostly means that it spells its labels in another way.
+void warn_of_one_class(const Source& data, const DataSchema& schema);
+/// For data that the schema was not inferred from: numbers such as 1.234 that may stand for 1234.
+void warn_of_doubtful_numbers(const Source& data, const DataSchema& schema);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,55 @@
+#include "shardgrad/io/data/source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace shardgrad::detail {
+
+std::string_view to_string(FileFormat format) {
+  return std::array{"csv", "criteo", "libsvm", "libffm"}.at(static_cast<std::size_t>(format));
+}
+
+ReadHints ReadHints::overridden_by(const TextLayout& given) const {
+  ReadHints hints = *this;
+  if (given.format) hints.layout.format = given.format;
+  if (given.separator) hints.layout.separator = given.separator;
+  if (given.header) hints.layout.header = given.header;
+  return hints;
+}
+
+Index Source::grain() const { return usual_grain(size()); }
+
+std::string Source::place_of(const Row& row) const { return fmt::format("row {}", row.number + 1); }
+
+Index usual_grain(Index rows) {
+  constexpr Index kSmallest = 16, kLargest = 256, kMostRuns = Index{1} << 16;
+  Index grain = kSmallest;
+  while (grain < kLargest && rows > grain * kMostRuns) grain *= 2;
+  return grain;
+}
+
+void scan_rows(const Source& source, RowRange range, const std::function<bool(std::span<const Row>)>& visit) {
+  constexpr Index kPieceRows = 4096;
+  RowBuffer buffer;
+  for (Index first = range.begin; first < range.end; first += kPieceRows) {
+    const RowRange piece{first, std::min(first + kPieceRows, range.end)};
+    source.read({&piece, 1}, buffer);
+    if (!visit(buffer.rows)) return;
+  }
+}
+
+void sample_rows(const Source& source, Index run_rows, Index most_runs,
+                 const std::function<void(std::span<const Row>)>& visit) {
+  const Index runs = (source.size() + run_rows - 1) / run_rows;
+  const Index taken = std::min(runs, most_runs);
+  RowBuffer buffer;
+  for (Index i = 0; i < taken; ++i) {
+    const Index first = i * runs / taken * run_rows;
+    const RowRange run{first, std::min(first + run_rows, source.size())};
+    source.read({&run, 1}, buffer);
+    visit(buffer.rows);
+  }
+}
+
+}  // namespace shardgrad::detail

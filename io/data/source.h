@@ -1,0 +1,102 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shardgrad/io/data/cells.h"
+#include "shardgrad/io/dataset.h"
+
+namespace shardgrad::detail {
+
+std::string_view to_string(FileFormat format);
+constexpr bool is_sparse(FileFormat format) {
+  return format == FileFormat::libsvm || format == FileFormat::libffm;
+}
+
+constexpr Index kCriteoNumeric = 13;
+constexpr Index kCriteoColumns = 40;
+
+/// What the user has said, or a schema knows, about data that is being opened. The rest is detected.
+struct ReadHints {
+  TextLayout layout;
+  std::vector<std::string> names;  ///< that a header would hold
+  Index width = 0;                 ///< that rows are expected to have
+  bool keeps_empty_rows = false;
+  /// Whether a wrongly quoted row is an error as soon as the data is opened, and not only once it is encoded.
+  bool refuses_misquotes = false;
+  bool wants_fingerprints = false;
+
+  /// With what the user has said in place of what was known.
+  ReadHints overridden_by(const TextLayout& given) const;
+};
+
+/// Consecutive rows that have the same cells, such as those of one file.
+struct Part {
+  std::string name;  ///< for messages
+  FileFormat format = FileFormat::csv;
+  Index width = 0;                      ///< cells in a row; 0 for a sparse format
+  std::vector<std::string> names;       ///< of the cells; none without a header
+  std::vector<std::size_t> list_cells;  ///< those whose type is a list
+  std::uint64_t fingerprint = 0;        ///< of the contents, if it was wanted
+};
+
+/// A row that has been read, but not yet cut into cells. Shuffling moves these.
+struct Row {
+  const char* bytes;  ///< what its source keeps of it in the buffer, if anything
+  std::uint32_t size;
+  std::uint32_t part;
+  Index number;  ///< over all parts
+  Index offset;  ///< where its source finds it again
+
+  std::string_view view() const { return {bytes, size}; }
+};
+
+struct RowRange {
+  Index begin;
+  Index end;
+};
+
+/// Rows and the memory that holds them. Reusing one avoids allocation.
+struct RowBuffer {
+  std::vector<Row> rows;
+  std::vector<char> bytes;
+};
+
+/// Rows by number, each of which gives typed cells. Every rank sees all rows. Threads may read together.
+class Source {
+ public:
+  Source() = default;
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  virtual ~Source() = default;
+
+  virtual Index size() const = 0;
+  /// At least one, and none without rows.
+  virtual const std::vector<Part>& parts() const = 0;
+  /// Shuffling keeps runs of this many rows together until they are read. It is part of the order of
+  /// examples, so sources with the same grain give the same model.
+  virtual Index grain() const;
+
+  /// Replaces the buffer's contents with the rows of `ranges`, in that order.
+  virtual void read(std::span<const RowRange> ranges, RowBuffer& buffer) const = 0;
+  /// Says that these will be read soon.
+  virtual void read_ahead(RowRange /*range*/) const {}
+  /// As many as the row's part has. Valid until the next call on this thread.
+  virtual Cells cells(const Row& row) const = 0;
+  /// As in "clicks.csv, line 12". It needs none of the row's bytes.
+  virtual std::string place_of(const Row& row) const;
+};
+
+/// From 16 to 256 rows: the smallest power of two that cuts so many rows into at most 65,536 runs.
+Index usual_grain(Index rows);
+
+/// Reads the rows of `range` a few thousand at a time, for as long as `visit` returns true.
+void scan_rows(const Source& source, RowRange range, const std::function<bool(std::span<const Row>)>& visit);
+
+/// Visits evenly spaced runs of `run_rows` rows, at most `most_runs` of them: all rows of small data.
+void sample_rows(const Source& source, Index run_rows, Index most_runs,
+                 const std::function<void(std::span<const Row>)>& visit);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "shardgrad/dist/communicator.h"
+
+namespace shardgrad {
+
+enum class FileFormat : std::uint8_t { csv, criteo, libsvm, libffm };
+
+/// Whether a file's first line names its columns.
+enum class Header : std::uint8_t { yes, no };
+
+/// How text files are written. What is not given is detected.
+struct TextLayout {
+  std::optional<FileFormat> format;
+  std::optional<char> separator;
+  std::optional<Header> header;
+};
+
+/// How a numeric feature reaches a model: as sign(x) log(1 + |x|); as the id of its quantile bucket; or as
+/// that id and the standardised logarithm.
+enum class NumericEncoding : std::uint8_t { log, buckets, both };
+
+/// One column of a table in memory.
+struct DataColumn {
+  std::string name;
+  std::variant<std::vector<Index>, std::vector<float>, std::vector<double>, std::vector<std::string>,
+               std::vector<std::vector<Index>>, std::vector<std::vector<std::string>>>
+      values;
+  /// Empty, or one for each row. A null, like a NaN, reads as an empty cell of a CSV file does.
+  std::vector<bool> is_null;
+};
+
+namespace detail {
+class Source;
+struct ReadHints;
+}  // namespace detail
+
+/// Rows to train on or to score. Copies share them. The same data gives the same model and the same scores,
+/// whether it comes as a CSV file or as columns.
+class Dataset {
+ public:
+  /// No data.
+  Dataset() = default;
+  /// Files, folders or shell patterns. Nothing is read yet.
+  static Dataset files(std::vector<std::string> paths);
+  /// Every rank passes all rows. Throws an `InputError` unless the columns have distinct names and equal
+  /// lengths of at least one.
+  static Dataset columns(std::vector<DataColumn> columns);
+
+  explicit operator bool() const { return !paths_.empty() || in_memory_ != nullptr; }
+  /// Empty for data in memory.
+  const std::vector<std::string>& paths() const { return paths_; }
+
+  /// For Shardgrad's own layers. A collective.
+  std::shared_ptr<const detail::Source> open(const Communicator& communicator,
+                                             const detail::ReadHints& hints) const;
+
+ private:
+  std::vector<std::string> paths_;
+  std::shared_ptr<const detail::Source> in_memory_;
+};
+
+}  // namespace shardgrad

@@ -1,0 +1,76 @@
+#include "shardgrad/io/files/paths.h"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "shardgrad/core/error.h"
+
+namespace shardgrad::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kWildcards = "*?[";
+
+void add_files(const fs::path& path, std::vector<std::string>& files) {
+  if (!fs::is_directory(path)) return files.push_back(path);
+  for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
+    // Such as .part-0.crc and _SUCCESS, which Hadoop and Spark leave beside the data.
+    const std::string name = entry.path().filename();
+    if (!name.starts_with('.') && !name.starts_with('_')) add_files(entry.path(), files);
+  }
+}
+
+std::string padded_numbers(const std::string& path) {
+  std::string key;
+  for (std::size_t at = 0; at < path.size();) {
+    const std::size_t digits = std::min(path.find_first_not_of("0123456789", at), path.size()) - at;
+    key += digits == 0 ? path.substr(at, 1) : fmt::format("{:0>20}", path.substr(at, digits));
+    at += std::max<std::size_t>(digits, 1);
+  }
+  return key + path;
+}
+
+}  // namespace
+
+std::vector<std::string> expand_paths(const std::vector<std::string>& patterns) {
+  std::vector<std::string> all;
+  for (const std::string& pattern : patterns) {
+    std::vector<std::string> files;
+    std::error_code ignored;
+    if (fs::exists(pattern, ignored)) {
+      add_files(pattern, files);
+      if (files.empty()) fail<InputError>("the folder {} holds no data file", pattern);
+    } else {
+      glob_t found{};
+      glob(pattern.c_str(), 0, nullptr, &found);
+      const std::vector<std::string> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+      globfree(&found);
+      for (const std::string& match : matches) add_files(match, files);
+      if (files.empty()) fail<InputError>("cannot read {}: no such file", pattern);
+    }
+    std::ranges::sort(files, {}, padded_numbers);
+    all.insert(all.end(), files.begin(), files.end());
+  }
+  return all;
+}
+
+std::string absolute_path(const std::string& path) {
+  return path.empty() ? path : (fs::absolute(path) / "").parent_path().string();
+}
+
+std::string absolute_pattern(const std::string& pattern) {
+  std::error_code ignored;
+  if (fs::exists(pattern, ignored) || pattern.find_first_of(kWildcards) == std::string::npos)
+    return absolute_path(pattern);
+  std::string escaped_folder;
+  for (const char c : fs::current_path().string()) {
+    if (c == '\\' || kWildcards.find(c) != std::string_view::npos) escaped_folder += '\\';
+    escaped_folder += c;
+  }
+  return absolute_path(fs::path(escaped_folder) / pattern);
+}
+
+}  // namespace shardgrad::detail

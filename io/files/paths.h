@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace shardgrad::detail {
+
+/// The files that some paths, folders and shell patterns stand for; those of one folder or pattern in natural
+/// order.
+std::vector<std::string> expand_paths(const std::vector<std::string>& patterns);
+
+/// Without a final slash. An empty path stays empty.
+std::string absolute_path(const std::string& path);
+/// The same for what may be a shell pattern: wildcards in the working folder's name stay plain text.
+std::string absolute_pattern(const std::string& pattern);
+
+}  // namespace shardgrad::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <new>
 #include <utility>
@@ -28,6 +29,38 @@ std::size_t class_of(std::size_t rounded) {
   return top * 4 + ((rounded >> (top - 2)) & 3);
 }
 
+// The header of a piece of memory that is not in use.
+struct Piece {
+  Piece* older;
+  std::size_t bytes;
+};
+
+void delete_all(Piece* piece) {
+  while (piece != nullptr) {
+    Piece* older = piece->older;
+    ::operator delete(piece, kAlignment);
+    piece = older;
+  }
+}
+
+// Where other threads leave the pieces that one thread allocated. Blocks are made on all threads and mostly
+// freed on one, whose cache would otherwise fill up while the others' stay empty.
+class Inbox {
+ public:
+  ~Inbox() { delete_all(take_all()); }
+
+  void add(void* memory, std::size_t bytes) {
+    auto* piece = new (memory) Piece{newest_.load(std::memory_order_relaxed), bytes};
+    while (!newest_.compare_exchange_weak(piece->older, piece, std::memory_order_release)) {
+    }
+  }
+
+  Piece* take_all() { return newest_.exchange(nullptr, std::memory_order_acquire); }
+
+ private:
+  std::atomic<Piece*> newest_ = nullptr;
+};
+
 // Static tensors are freed after their thread's cache is gone.
 thread_local bool cache_destroyed = false;
 
@@ -35,30 +68,35 @@ class Cache {
  public:
   ~Cache() {
     cache_destroyed = true;
-    for (Piece* piece : newest_) {
-      while (piece != nullptr) ::operator delete(std::exchange(piece, piece->older), kAlignment);
-    }
+    std::ranges::for_each(newest_, delete_all);
   }
 
   void* take(std::size_t rounded) {
     Piece*& newest = newest_[class_of(rounded)];
-    if (newest == nullptr) return nullptr;
+    if (newest == nullptr) empty_inbox();
+    if (newest == nullptr) return ::operator new(rounded, kAlignment);
     bytes_ -= rounded;
     return std::exchange(newest, newest->older);
   }
 
-  bool keep(void* memory, std::size_t rounded) {
-    if (bytes_ + rounded > kMostCachedBytes) return false;
+  void keep(void* memory, std::size_t rounded) {
+    if (bytes_ + rounded > kMostCachedBytes) return ::operator delete(memory, kAlignment);
     bytes_ += rounded;
     Piece*& newest = newest_[class_of(rounded)];
-    newest = new (memory) Piece{newest};
-    return true;
+    newest = new (memory) Piece{newest, rounded};
   }
 
+  const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
+
  private:
-  struct Piece {
-    Piece* older;
-  };
+  void empty_inbox() {
+    for (Piece* piece = inbox->take_all(); piece != nullptr;) {
+      Piece* older = piece->older;
+      keep(piece, piece->bytes);
+      piece = older;
+    }
+  }
+
   std::array<Piece*, 4 * std::bit_width(kLargestPooled)> newest_{};
   std::size_t bytes_ = 0;
 };
@@ -68,16 +106,18 @@ thread_local Cache cache;
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_pooled(std::size_t bytes) {
-  if (bytes > kLargestPooled) {
+  if (bytes > kLargestPooled || cache_destroyed) {
     const auto buffer = std::make_shared<MappedBuffer>();
-    buffer->reserve(bytes);
+    buffer->reserve(std::max(bytes, kSmallest));
     return {buffer, buffer->data()};
   }
   const std::size_t rounded = round_up(bytes);
-  void* memory = cache_destroyed ? nullptr : cache.take(rounded);
-  if (memory == nullptr) memory = ::operator new(rounded, kAlignment);
-  return {static_cast<std::byte*>(memory), [rounded](std::byte* freed) {
-            if (cache_destroyed || !cache.keep(freed, rounded)) ::operator delete(freed, kAlignment);
+  return {static_cast<std::byte*>(cache.take(rounded)), [rounded, home = cache.inbox](std::byte* freed) {
+            if (!cache_destroyed && cache.inbox == home) {
+              cache.keep(freed, rounded);
+            } else {
+              home->add(freed, rounded);
+            }
           }};
 }
 

@@ -29,6 +29,13 @@ Encoder::Plan Encoder::plan_column(std::size_t c) const {
 
   plan.boundaries = column.boundaries;
   plan.boundaries.resize((column.boundaries.size() + 15) / 16 * 16, INFINITY);
+  constexpr int kSmallNumbers = 1024;
+  std::uint8_t below = 0;  // a schema has at most 128 buckets
+  for (int number = 0; number < kSmallNumbers; ++number) {
+    while (below < column.boundaries.size() && column.boundaries[below] < static_cast<float>(number)) ++below;
+    plan.small_buckets.push_back(below);
+  }
+
   const std::string& field = inputs_.fields[plan.slots.bucket];
   for (std::size_t bucket = 0; bucket <= column.boundaries.size(); ++bucket)
     plan.bucket_keys.push_back(feature_key(field, std::to_string(bucket)));

@@ -34,8 +34,9 @@ class Encoder {
     std::uint64_t seed = 0;  // of its ids
     const Column* column = nullptr;
     Index missing_key = 0;
-    std::vector<float> boundaries;   // filled up with infinity to a multiple of 16
-    std::vector<Index> bucket_keys;  // the last for a missing value
+    std::vector<float> boundaries;            // filled up with infinity to a multiple of 16
+    std::vector<std::uint8_t> small_buckets;  // of the numbers 0, 1, 2..., which counts mostly are
+    std::vector<Index> bucket_keys;           // the last for a missing value
     std::vector<int> targets;
   };
 

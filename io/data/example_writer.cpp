@@ -218,7 +218,9 @@ class Encoder::Writer {
     if (small == kNotSmall) [[unlikely]]
       return read_number(plan, cell);
     const auto value = static_cast<float>(small);
-    put_number(plan, value, small < kTabledLogs ? logs_[small] : signed_log(value), cell);
+    const std::size_t bucket =
+        small < plan.small_buckets.size() ? plan.small_buckets[small] : bucket_of(value, plan.boundaries);
+    put_features(plan, small < kTabledLogs ? logs_[small] : signed_log(value), bucket, cell);
     return true;
   }
 
@@ -249,11 +251,11 @@ class Encoder::Writer {
 
   // `id` is the number's spelling, or empty if it is missing. Only a column that is an id too hashes it.
   void put_number(const Plan& plan, float value, std::string_view id) {
-    put_number(plan, value, signed_log(value), id);
+    put_features(plan, signed_log(value), bucket_of(value, plan.boundaries), id);
   }
 
-  [[gnu::always_inline]] void put_number(const Plan& plan, float value, float logarithm,
-                                         std::string_view id) {
+  [[gnu::always_inline]] void put_features(const Plan& plan, float logarithm, std::size_t bucket,
+                                           std::string_view id) {
     if (plan.slots.id >= 0) keys_[plan.slots.id] = key_of(id, plan.seed);
     if (plan.slots.bucket < 0) {
       dense_[plan.slots.dense] = logarithm;
@@ -261,9 +263,7 @@ class Encoder::Writer {
     }
     // Which values are missing cannot be predicted, so a mask chooses their last bucket and their zero.
     const std::size_t missing = -static_cast<std::size_t>(id.empty());
-    const std::size_t bucket =
-        std::min(bucket_of(value, plan.boundaries) | missing, plan.bucket_keys.size() - 1);
-    keys_[plan.slots.bucket] = plan.bucket_keys[bucket];
+    keys_[plan.slots.bucket] = plan.bucket_keys[std::min(bucket | missing, plan.bucket_keys.size() - 1)];
     if (plan.slots.dense < 0) return;
     const Column& column = *plan.column;
     const float standard =

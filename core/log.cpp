@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/base/warning_scope.h"
 
 namespace shardgrad {
@@ -35,7 +36,7 @@ void warn(std::string_view message) {
   if (current_handler()) {
     current_handler()(message);
   } else {
-    fmt::print(stderr, "warning: {}\n", message);
+    detail::say(fmt::format("warning: {}", message));
   }
 }
 

@@ -62,7 +62,15 @@ void set_thread_count(int count) {
 void parallel_for(Index count, const std::function<void(Index)>& body) {
   if (!threads || count <= 1 || inside_loop) {
     const LoopScope scope;
-    for (Index i = 0; i < count; ++i) body(i);
+    std::exception_ptr first_error;
+    for (Index i = 0; i < count; ++i) {
+      try {
+        body(i);
+      } catch (...) {
+        if (!first_error) first_error = std::current_exception();
+      }
+    }
+    if (first_error) std::rethrow_exception(first_error);
     return;
   }
   std::mutex mutex;

@@ -11,7 +11,7 @@ int thread_count();
 void set_thread_count(int threads);
 
 /// Runs `body(0)` to `body(count - 1)` on oneTBB's threads, with denormal numbers flushed to zero on each.
-/// If bodies throw, the exception of the lowest index is rethrown, whichever came first in time.
+/// If bodies throw, the others still run, and the exception of the lowest index is rethrown.
 /// A nested call runs on the calling thread.
 void parallel_for(Index count, const std::function<void(Index)>& body);
 

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "shardgrad/core/base/profile.h"
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/comm/block_scope.h"
 #include "shardgrad/dist/comm/group.h"
@@ -69,19 +70,22 @@ void exchange_alone(std::span<const Communicator::Message> sends,
 detail::Failure detail::Failure::current() {
   try {
     throw;
+  } catch (const Stopped& stop) {
+    return {Kind::stopped, stop.what()};
   } catch (const InputError& error) {
-    return {true, error.what()};
+    return {Kind::input, error.what()};
   } catch (const std::bad_alloc&) {
-    return {false, "out of memory"};
+    return {Kind::other, "out of memory"};
   } catch (const std::exception& error) {
-    return {false, error.what()};
+    return {Kind::other, error.what()};
   } catch (...) {
-    return {false, "an exception that is not a std::exception"};
+    return {Kind::other, "an exception that is not a std::exception"};
   }
 }
 
 void detail::Failure::raise() const {
-  if (input_error) throw InputError(message);
+  if (kind == Kind::stopped) throw Stopped();
+  if (kind == Kind::input) throw InputError(message);
   throw Error(message);
 }
 
@@ -137,7 +141,7 @@ void Communicator::together(const std::function<void()>& work) const {
   const auto first = static_cast<int>(min(failure ? rank_ : size_));
   if (first == size_) return;
   detail::Failure agreed = failure.value_or(detail::Failure{});
-  broadcast(std::as_writable_bytes(std::span(&agreed.input_error, 1)), first);
+  broadcast(std::as_writable_bytes(std::span(&agreed.kind, 1)), first);
   agreed.message = broadcast(agreed.message, first);
   agreed.raise();
 }

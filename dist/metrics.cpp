@@ -38,8 +38,16 @@ struct Metrics::State {
   std::string first_bad_row;  // reported by `finish`, on every rank
   detail::ExactSum loss;
   std::array<Sums, kBins> bins;
-  std::vector<detail::Scored> rows;
-  std::vector<detail::GroupedScore> grouped;
+  detail::AucCollector ranked;
+  std::string disk_failure;  // reported by `finish` too
+
+  void rank(const detail::Scored& row, std::optional<Index> group) {
+    try {
+      if (disk_failure.empty()) ranked.add(row, group);
+    } catch (const Error& error) {
+      disk_failure = error.what();
+    }
+  }
 };
 
 Metrics::Metrics(Task task) : state_(std::make_unique<State>()) { state_->task = task; }
@@ -77,8 +85,7 @@ void Metrics::add(const Tensor& outputs, const Tensor& labels, const Tensor& wei
       state.loss.add(weight * detail::log_loss<double>(output, label));
       state.bins[static_cast<int>(std::clamp(2 * (output + 10), 0.0F, kBins - 1.0F))].add(weight, row.score,
                                                                                           label);
-      state.rows.push_back(row);
-      if (groups.defined()) state.grouped.push_back({group_values.data<Index>()[i], row});
+      state.rank(row, groups.defined() ? std::optional(group_values.data<Index>()[i]) : std::nullopt);
     }
   }
 }
@@ -89,6 +96,7 @@ Scores Metrics::finish(const Communicator& communicator) {
   if (const Index bad = communicator.sum(state->not_finite); bad > 0)
     fail("the model's output is not finite for {} rows", bad);
   communicator.together([&] {
+    if (!state->disk_failure.empty()) fail("metrics: {}", state->disk_failure);
     if (state->first_bad_row.empty()) return;
     fail("metrics: a row has {}; a label must be {}, and a weight finite and not negative",
          state->first_bad_row, state->task == Task::binary ? "from 0 to 1" : "finite");
@@ -109,8 +117,8 @@ Scores Metrics::finish(const Communicator& communicator) {
   communicator.sum(state->loss.words());
   if (total.weight.value() > 0) scores.loss = state->loss.value() / total.weight.value();
   if (total.label.value() != 0) scores.calibration = total.prediction.value() / total.label.value();
-  scores.auc = detail::exact_auc(communicator, std::move(state->rows));
-  scores.group_auc = detail::grouped_auc(communicator, std::move(state->grouped));
+  scores.auc = state->ranked.auc(communicator);
+  scores.group_auc = state->ranked.group_auc(communicator);
   return scores;
 }
 

@@ -27,7 +27,8 @@ struct Scores {
   std::vector<CalibrationBin> calibration_curve;
 };
 
-/// Collects predictions. A binary task keeps 8 bytes a row, or 24 with groups.
+/// Collects predictions. Beyond a million rows on a rank, a binary task keeps them in $TMPDIR: 16 bytes a
+/// row, or 48 with groups.
 class Metrics {
  public:
   explicit Metrics(Task task);

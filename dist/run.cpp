@@ -1,31 +1,34 @@
 #include "shardgrad/dist/run.h"
 
+#include <cerrno>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <thread>
 
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/cores.h"
 #include "shardgrad/dist/comm/group.h"
+#include "shardgrad/dist/comm/launcher.h"
 
 namespace shardgrad {
 namespace {
 
 using namespace std::chrono_literals;
 
-// A lone process skips MPI, whose start takes a third of a second.
-bool launched() {
-  return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMIX_RANK") != nullptr ||
-         std::getenv("PMI_RANK") != nullptr;
-}
-
 std::shared_ptr<detail::Group> copy_of_world() {
   auto group = std::make_shared<detail::Group>();
   MPI_Comm_dup(MPI_COMM_WORLD, &group->handle);
   return group;
+}
+
+void flush_results() {
+  if (std::fflush(stdout) != 0) fail("cannot write the standard output: {}", std::strerror(errno));
+  if (std::ferror(stdout) != 0) fail("cannot write the standard output");
 }
 
 // Every rank joins the vote as it ends. One that has failed waits only so long, since the others may be in a
@@ -47,9 +50,10 @@ std::optional<int> vote(const detail::Group& group, const Communicator& world, b
 }  // namespace
 
 int run(const std::function<int(const Communicator&)>& body) {
+  detail::fill_closed_streams();
   int initialized = 0;
   MPI_Initialized(&initialized);
-  const bool owns_mpi = initialized == 0 && launched();
+  const bool owns_mpi = initialized == 0 && detail::was_launched();
   if (owns_mpi) {
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
@@ -62,19 +66,21 @@ int run(const std::function<int(const Communicator&)>& body) {
   int status = 0;
   std::optional<detail::Failure> failure;
   try {
+    detail::require_joined(world);
     if (const char* kernels = std::getenv("SHARDGRAD_KERNELS")) detail::force_target(kernels);
     set_thread_count(detail::survey_cores(world).threads);
     status = body(world);
+    flush_results();
   } catch (...) {
     failure = detail::Failure::current();
-    status = failure->input_error ? 2 : 1;
+    status = failure->kind == detail::Failure::Kind::input ? 2 : 1;
   }
 
   std::fflush(stdout);
   const std::optional<int> speaker = ending ? vote(*ending, world, failure.has_value()) : 0;
   if (failure && speaker.value_or(world.rank()) == world.rank()) {
-    fmt::print(stderr, "error{}: {}\n", speaker ? "" : fmt::format(" on rank {}", world.rank()),
-               failure->message);
+    detail::say(fmt::format("error{}: {}", speaker ? "" : fmt::format(" on rank {}", world.rank()),
+                            failure->message));
   }
   if (!speaker) MPI_Abort(MPI_COMM_WORLD, status);
   if (owns_mpi) MPI_Finalize();

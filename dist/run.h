@@ -10,7 +10,8 @@ namespace shardgrad {
 /// of the node's cores as threads, runs `body` and returns its exit status.
 ///
 /// If `body` throws on every rank, one message is printed. If it throws on some only, the job is aborted, so
-/// no rank hangs. The status is then 2 for an `InputError` and 1 otherwise.
+/// no rank hangs. The status is then 2 for an `InputError` and 1 otherwise. It is 1 too if stdout cannot be
+/// written, and 2 if a launcher started several processes that MPI did not join.
 int run(const std::function<int(const Communicator& world)>& body);
 
 }  // namespace shardgrad

@@ -1,5 +1,6 @@
 // Making variables: their names, their shards and where those go.
 
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/store.h"
 #include "shardgrad/dist/table/dynamic_table.h"
@@ -18,13 +19,16 @@ std::string path_under(const std::string& path, std::string_view name) {
 
 // A checkpoint keeps these under each variable's name.
 bool hides_in(const std::string& inner, const std::string& outer) {
-  return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"values", "keys", "slots", "state"},
-      [&](std::string_view part) { return (inner + "/").starts_with(fmt::format("{}/{}/", outer, part)); });
+  return inner.starts_with(outer) &&
+         std::ranges::any_of(std::initializer_list<std::string_view>{"values", "keys", "slots", "state"},
+                             [&](std::string_view part) {
+                               return (inner + "/").starts_with(fmt::format("{}/{}/", outer, part));
+                             });
 }
 
 // Such as "NAME/part_3" for NAME, whether or not it is split, so that names do not depend on partitioning.
 bool names_a_shard(const std::string& inner, const std::string& outer) {
+  if (!inner.starts_with(outer)) return false;
   const std::string prefix = outer + "/part_";
   return inner.size() > prefix.size() && inner.starts_with(prefix) &&
          inner.find_first_not_of("0123456789", prefix.size()) == std::string::npos;
@@ -99,6 +103,8 @@ void make_together(const Store& store, const std::string& name, const std::funct
   store.context->communicator.together([&] {
     try {
       work();
+    } catch (const detail::Stopped&) {
+      throw;
     } catch (const InputError& error) {
       fail<InputError>("variable '{}': {}", name, error.what());
     } catch (const Error& error) {
@@ -140,6 +146,13 @@ Shards place(const Store& store, const Shape& shape, const VariableOptions& opti
     shards.push_back({offset, rows / count + (i < rows % count ? 1 : 0), take_owner(store, next_owner)});
   }
   return shards;
+}
+
+Index local_rows(const Shards& shards, int rank) {
+  Index rows = 0;
+  for (const FixedTable::Shard& shard : shards)
+    rows += shard.owner == rank || shard.owner == FixedTable::kEveryRank ? shard.rows : 0;
+  return rows;
 }
 
 void check_shards(const Store& store, const std::vector<Variable>& shards) {
@@ -187,10 +200,13 @@ Variable Scope::variable(std::string_view name, const Shape& shape, const Variab
   make_together(*store_, full, [&] {
     shape.size();  // throws for a negative extent
     const Shards shards = place(*store_, shape, options, next_owner);
-    table = std::make_shared<FixedTable>(
-        detail::Table::Description{store_->context, full, shape, options.dtype,
-                                   options.trainable && is_floating(options.dtype), options.constraint},
-        shards, shards.size() > 1);
+    const detail::Table::Description about{
+        store_->context,   full, shape, options.dtype, options.trainable && is_floating(options.dtype),
+        options.constraint};
+    if (store_->before_allocating)
+      store_->before_allocating(about, shards.front().owner == FixedTable::kEveryRank,
+                                local_rows(shards, communicator().rank()));
+    table = std::make_shared<FixedTable>(about, shards, shards.size() > 1);
   });
   require_agreement(*store_, full, describe(*table));
   if (!restored(*store_, *table))

@@ -19,7 +19,7 @@ std::uint64_t local_digest(const detail::Table& table) {
   const std::uint64_t name = detail::hash_text(table.about.name);
   const Index row_bytes = table.width() * size_of(table.about.dtype);
   std::uint64_t sum = 0;
-  table.for_each_piece(piece_rows_of(table), 1, [&](const detail::Piece& piece) {
+  table.for_each_piece(piece_rows_of(table), 1, detail::RowOrder::any, [&](const detail::Piece& piece) {
     const std::byte* row = piece.columns[0].bytes();
     for (const Index id : piece.ids.span<Index>()) {
       sum += detail::hash_bytes(std::exchange(row, row + row_bytes), row_bytes, name ^ detail::scramble(id));

@@ -46,7 +46,9 @@ double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient
   for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
     scatter_add_rows(rows.gradients(t), rows.places(0, t, gradient.indices), gradient.values.bytes());
   });
-  return updater.apply(rows, {gradients}, store.communicator().size(), detail::Norm::always);
+  detail::ReplicatedGradients replicated(store, store.communicator().size());
+  replicated.add(0, gradients);
+  return updater.apply(rows, replicated, detail::Norm::always);
 }
 
 void require_finished(const Tape& tape) {

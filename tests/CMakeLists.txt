@@ -24,6 +24,10 @@ target_compile_definitions(test_support PRIVATE SHARDGRAD_TESTS_DIR="${CMAKE_CUR
 # Optimising test bodies costs more time than it saves.
 target_compile_options(test_support PUBLIC -O0)
 
+add_library(failing_disk MODULE support/failing_disk.cpp)
+shardgrad_private_settings(failing_disk)
+target_compile_features(failing_disk PRIVATE cxx_std_20)
+
 # One GoogleTest program, run under mpirun on each of RANKS, or without MPI if there are none.
 function(shardgrad_gtest name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;RANKS;LINK")

@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <csignal>
 #include <filesystem>
 
 #include "shardgrad/core/base/advice.h"
@@ -89,6 +90,8 @@ bool read_command_line(const SettingTable& table, const Invocation& call, const 
 
 int run_program(int argc, char** argv, const std::function<int(const Invocation&)>& body) {
   detail::set_setting_speller(as_flag);
+  // A file size limit then fails the write, with a message, instead of killing the rank.
+  std::signal(SIGXFSZ, SIG_IGN);
   return run([&](const Communicator& world) {
     return body({std::filesystem::path(argv[0]).filename(), {argv + 1, argv + argc}, world});
   });

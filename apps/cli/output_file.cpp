@@ -1,15 +1,45 @@
 #include "shardgrad/apps/cli/output_file.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
 
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::cli {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+// A writer holds a lock on its file for as long as it lives.
+void sweep_unfinished(const fs::path& folder, const std::string& prefix) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (!entry.path().filename().string().starts_with(prefix)) continue;
+    const int file = open(entry.path().c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (file < 0) continue;
+    if (flock(file, LOCK_EX | LOCK_NB) == 0) fs::remove(entry.path(), ignored);
+    close(file);
+  }
+}
+
+bool belongs_to_a_run(const fs::path& file) {
+  std::error_code absent;
+  const fs::path folder = file.parent_path();
+  if (fs::exists(folder / "manifest.h5", absent)) return true;
+  const bool is_kept_by_runs = detail::is_one_of(
+      file.filename().string(), {"config.toml", "metrics.jsonl", "summary.json", "model", "checkpoints"});
+  return is_kept_by_runs && fs::exists(folder / "checkpoints", absent);
+}
+
+}  // namespace
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   if (path_.empty() || path_ == "-") {
@@ -17,11 +47,17 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     return;
   }
   std::error_code absent;
-  const std::filesystem::file_status status = std::filesystem::symlink_status(path_, absent);
-  if (!std::filesystem::exists(status) || std::filesystem::is_regular_file(status))
-    unfinished_ = fmt::format("{}.unfinished-{}", path_, getpid());
+  const fs::file_status status = fs::symlink_status(path_, absent);
+  if (!fs::exists(status) || fs::is_regular_file(status)) {
+    const fs::path folder = fs::absolute(path_).parent_path();
+    const std::string prefix = fmt::format(".{}.unfinished-", fs::path(path_).filename().string());
+    sweep_unfinished(folder, prefix);
+    unfinished_ = folder / (prefix + std::to_string(getpid()));
+    on_signal_.emplace(unfinished_);
+  }
   stream_ = std::fopen((unfinished_.empty() ? path_ : unfinished_).c_str(), "wb");
   if (stream_ == nullptr) fail<InputError>("cannot write {}: {}", path_, std::strerror(errno));
+  if (!unfinished_.empty()) flock(fileno(stream_), LOCK_EX | LOCK_NB);
 }
 
 OutputFile::~OutputFile() {
@@ -44,7 +80,11 @@ void OutputFile::finish() {
 
 void require_apart(const std::string& output, const std::vector<std::string>& inputs,
                    const Communicator& world) {
+  if (output.empty() || output == "-") return;
   world.together([&] {
+    std::error_code unresolved;
+    if (belongs_to_a_run(fs::weakly_canonical(fs::absolute(output), unresolved)))
+      fail<InputError>("{} would be among the files of a model or a run; write it elsewhere", output);
     for (const std::string& path : detail::expand_paths(inputs)) {
       if (std::error_code absent; std::filesystem::equivalent(path, output, absent))
         fail<InputError>("--output would replace the input {}", path);

@@ -1,14 +1,17 @@
 #pragma once
 
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "shardgrad/apps/cli/signals.h"
 #include "shardgrad/dist/communicator.h"
 
 namespace shardgrad::cli {
 
 /// A program's results, on stdout if the path is empty or "-". A regular file appears only once it is whole.
+/// What a killed program left of it goes when it is next written.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -23,10 +26,12 @@ class OutputFile {
   [[noreturn]] void failed() const;
 
   std::string path_, unfinished_;
+  std::optional<DeleteOnSignal> on_signal_;
   std::FILE* stream_ = stdout;
 };
 
-/// A collective that throws if `output` is one of the files that `inputs` stand for, under any name.
+/// A collective that throws if `output` is one of the files that `inputs` stand for, under any
+/// name, or lies in a checkpoint or model, or is a file that a run keeps.
 void require_apart(const std::string& output, const std::vector<std::string>& inputs,
                    const Communicator& world);
 

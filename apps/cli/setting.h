@@ -21,8 +21,9 @@ using Texts = std::vector<std::string>;
 enum class Lifetime : std::uint8_t {
   columns,  ///< says what the data means, so the weights make no sense with another
   network,  ///< the same for the shape of the model; a warm start inherits it too
-  run,      ///< resuming refuses another; a continued run may take one
-  start,    ///< the same, but a continued run does not inherit it
+  order,    ///< decides which rows a step takes, so only a continued run may take another
+  run,      ///< a resumed run may take another too, if changes are accepted
+  start,    ///< says what the run began from; a continued run does not inherit it
   input,    ///< may change as long as the data does not; a continued run does not inherit it
   process,  ///< may change at any time, and is otherwise inherited
   call,     ///< never saved

@@ -1,26 +1,58 @@
 #include "shardgrad/apps/cli/signals.h"
 
+#include <unistd.h>
+
+#include <array>
 #include <atomic>
 #include <csignal>
 
 namespace shardgrad::cli {
 namespace {
 
+constexpr std::array kStopSignals = {SIGUSR1, SIGTERM, SIGHUP, SIGINT};
+
 std::atomic<bool> asked_to_stop = false;
+std::atomic<const DeleteOnSignal*> innermost_doomed = nullptr;
+
+void (*handler_of(int number))(int) {
+  struct sigaction action{};
+  sigaction(number, nullptr, &action);
+  return action.sa_handler;
+}
+
+void install(int number, void (*handler)(int), unsigned flags) {
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = static_cast<int>(flags);
+  sigaction(number, &action, nullptr);
+}
 
 }  // namespace
 
 void catch_stop_signals() {
-  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) {
-    struct sigaction action{};
-    action.sa_handler = [](int) { asked_to_stop = true; };
-    action.sa_flags = SA_RESTART | (number == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);
-    sigaction(number, &action, nullptr);
+  for (const int number : kStopSignals) {
+    // Under nohup, a run is meant to outlive its terminal.
+    if (number == SIGHUP && handler_of(number) == SIG_IGN) continue;
+    install(
+        number, [](int) { asked_to_stop = true; }, number == SIGINT ? SA_RESTART | SA_RESETHAND : SA_RESTART);
   }
-  // A file size limit then fails the write, with a message, instead of killing the rank.
-  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 bool stop_was_signalled() { return asked_to_stop; }
+
+DeleteOnSignal::DeleteOnSignal(std::string path) : path_(std::move(path)), outer_(innermost_doomed) {
+  innermost_doomed = this;
+  for (const int number : kStopSignals) {
+    if (handler_of(number) == SIG_DFL) install(number, delete_all_and_end, SA_RESETHAND);
+  }
+}
+
+DeleteOnSignal::~DeleteOnSignal() { innermost_doomed = outer_; }
+
+void DeleteOnSignal::delete_all_and_end(int number) {
+  for (const DeleteOnSignal* file = innermost_doomed; file != nullptr; file = file->outer_)
+    unlink(file->path_.c_str());
+  raise(number);
+}
 
 }  // namespace shardgrad::cli

@@ -1,9 +1,27 @@
 #pragma once
 
+#include <string>
+
 namespace shardgrad::cli {
 
-/// From now on SIGUSR1, SIGTERM and SIGINT only ask the program to stop. A second SIGINT ends the process.
+/// From now on SIGUSR1, SIGTERM, SIGHUP and SIGINT only ask the program to stop. A second SIGINT ends the
+/// process.
 void catch_stop_signals();
 bool stop_was_signalled();
+
+/// While it lives, a signal that ends the process deletes this file first.
+class DeleteOnSignal {
+ public:
+  explicit DeleteOnSignal(std::string path);
+  DeleteOnSignal(const DeleteOnSignal&) = delete;
+  DeleteOnSignal& operator=(const DeleteOnSignal&) = delete;
+  ~DeleteOnSignal();
+
+ private:
+  static void delete_all_and_end(int number);
+
+  std::string path_;
+  const DeleteOnSignal* outer_;
+};
 
 }  // namespace shardgrad::cli

@@ -102,6 +102,7 @@ struct TrainConfig {
   struct Run {
     std::string out;  ///< without it nothing is saved
     bool resume = false;
+    bool accept_changes = false;
     std::optional<std::string> continue_from, warm_start;
     Names warm_start_only;
     std::optional<Index> checkpoint_every, log_every;

@@ -32,7 +32,8 @@ class Observer {
   virtual void note(std::string_view /*message*/) {}
   /// Something that is allowed but probably unwanted.
   virtual void warning(std::string_view /*message*/) {}
-  /// Asked before each batch. If any rank's says yes, all stop, and a run with a folder saves first.
+  /// Asked before each batch, and several times a second during other long work. If any rank's says yes, all
+  /// stop, and a run with a folder saves first.
   virtual bool stop_requested() noexcept { return false; }
 };
 

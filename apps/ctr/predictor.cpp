@@ -17,10 +17,10 @@ struct Predictor::State {
     const RowScan scan(source, network.features().data, {.labels = Labels::optional});
     std::vector<float> scores;
     BadRowCount none_allowed;
-    scan.run(network, none_allowed, [&](const Batch& /*batch*/, const BatchOutputs& outputs) {
-      append_scores(network, outputs, scores);
-      return true;
-    });
+    scan.run(network, none_allowed,
+             [&](const Batch& /*batch*/, const BatchOutputs& outputs, bool /*is_last*/) {
+               append_scores(network, outputs, scores);
+             });
     return scores;
   }
 };

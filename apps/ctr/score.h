@@ -21,6 +21,7 @@ struct ScoredRows {
   std::vector<std::string> outputs;  ///< their names
   std::vector<float> scores;         ///< row by row, one for each output
   std::vector<std::string> copies;   ///< for each row, the cells of `copy` as CSV, each followed by a comma
+  bool is_last = false;              ///< whether this batch ends the data
 };
 
 /// Called on every rank for each batch, with that rank's share, which may be empty. The shares follow one
@@ -30,7 +31,7 @@ using ScoreSink = std::function<void(const ScoredRows&)>;
 struct ScoreSummary {
   bool finished = false;      ///< false if it was asked to stop
   std::vector<float> scores;  ///< of all rows, as in `ScoredRows`, unless they went to a sink
-  Evaluation evaluation;      ///< empty without labels
+  Evaluation evaluation;      ///< empty without labels, or with a warning if the metrics failed
 };
 
 /// Scores every row with a saved built-in model, as predict_ctr does. It prints nothing, handles no signal

@@ -62,6 +62,7 @@ struct Summary {
   Index best_step = 0;
   std::string checkpoint;  ///< relative to the run folder
   std::string model_digest;
+  std::vector<std::string> changes;  ///< that were accepted when the run was resumed
   std::optional<StepProfile> profile;
 };
 

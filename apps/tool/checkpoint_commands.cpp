@@ -1,9 +1,12 @@
+#include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
 #include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/tool/commands.h"
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/base/units.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
+#include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::tool {
 
@@ -14,11 +17,11 @@ int inspect(const Call& call) {
   cli::SettingTable flags;
   flags.add_positional("PATH", &path, "a checkpoint, a model or a run folder");
   if (!call.read(flags)) return 0;
-  const Checkpoint checkpoint(model_in(path), call.world);
+  const Checkpoint checkpoint = open_model(path, call.world);
   if (!call.speaks()) return 0;
 
-  fmt::print("{}: format version {}, step {}\n", model_in(path).string(), checkpoint.format_version(),
-             checkpoint.step());
+  fmt::print("{}: format version {}, step {}\n", printable(model_in(path).string()),
+             checkpoint.format_version(), checkpoint.step());
   if (checkpoint.metadata().contains("schema"))
     fmt::print("{}", describe(ModelCard::from(checkpoint.metadata(), path).schema));
   std::size_t widest = 0;
@@ -26,7 +29,7 @@ int inspect(const Call& call) {
     widest = std::max(widest, variable.name.size());
   Index bytes = 0, keys = 0;
   for (const SavedVariable& variable : checkpoint.variables()) {
-    fmt::print("{:<{}}  {} {:<16}{:>10}{}{}{}\n", variable.name, widest, to_string(variable.dtype),
+    fmt::print("{:<{}}  {} {:<16}{:>10}{}{}{}\n", printable(variable.name), widest, to_string(variable.dtype),
                to_string(variable.shape), short_bytes(static_cast<double>(variable.bytes)),
                variable.dynamic ? fmt::format("  dynamic, {} keys", variable.shape[0]) : "",
                variable.trainable ? "" : "  frozen",
@@ -44,15 +47,24 @@ int verify(const Call& call) {
   cli::SettingTable flags;
   flags.add_positional("PATH", &path, "a checkpoint, a model, or a run folder for all of its own");
   if (!call.read(flags)) return 0;
-  std::set<std::filesystem::path> folders{model_in(path)};
-  for (const Index step : checkpoint_steps(path)) folders.insert(checkpoint_in(path, step));
+  const auto list_folders = [&] {
+    std::set<std::filesystem::path> folders{call.world.broadcast(model_in(path))};
+    const std::vector<std::vector<Index>> steps = call.world.all_gather(checkpoint_steps(path));
+    for (const Index step : steps.front()) folders.insert(checkpoint_in(path, step));
+    return folders;
+  };
   std::vector<std::string> faults;
-  for (const std::filesystem::path& folder : folders) {
-    try {
-      Checkpoint(folder, call.world).verify();
-      if (call.speaks()) fmt::print("{} is sound\n", folder.string());
-    } catch (const DamagedCheckpoint& damage) {
-      faults.emplace_back(damage.what());
+  for (Index checked = 0; checked == 0;) {
+    for (const std::filesystem::path& folder : list_folders()) {
+      try {
+        Checkpoint(folder, call.world).verify();
+        if (call.speaks()) fmt::print("{} is sound\n", printable(folder.string()));
+      } catch (const InputError& error) {
+        // A trainer has pruned it meanwhile.
+        if (!list_folders().contains(folder)) continue;
+        faults.emplace_back(error.what());
+      }
+      ++checked;
     }
   }
   if (!faults.empty()) throw DamagedCheckpoint(joined(faults, "\n  "));
@@ -67,11 +79,14 @@ int export_model(const Call& call) {
   flags.add_positional("OUT", &out, "a new folder");
   flags.add("only", &only, "the variables that match these patterns");
   if (!call.read(flags)) return 0;
+  cli::require_apart(out, {}, call.world);
   call.world.together([&] {
-    if (std::filesystem::exists(out) && !std::filesystem::is_empty(out))
+    namespace fs = std::filesystem;
+    if (fs::exists(out) &&
+        !(fs::is_directory(out) && std::all_of(fs::directory_iterator(out), {}, is_stray_file)))
       fail<InputError>("{} exists already; choose another folder", out);
   });
-  const Checkpoint checkpoint(model_in(path), call.world);
+  const Checkpoint checkpoint = open_model(path, call.world);
   const VariableStore store(call.world);
   for (const SavedVariable& variable : checkpoint.variables()) {
     if (is_selected(only, variable.name)) checkpoint.load(store, variable.name);
@@ -81,6 +96,9 @@ int export_model(const Call& call) {
   std::erase_if(metadata, [](const auto& entry) {
     return entry.first.starts_with("run/") || entry.first.starts_with("data/");
   });
+  // So that a signal leaves no half-written folder.
+  cli::catch_stop_signals();
+  const StopScope stoppable(cli::stop_was_signalled);
   save_checkpoint(store, out, {.only = only, .training_state = false, .metadata = metadata});
   if (call.speaks()) fmt::print("wrote {} variables to {}\n", store.variables().size(), out);
   return 0;

@@ -11,7 +11,7 @@ namespace shardgrad::tool {
 namespace {
 
 using namespace detail;
-using ctr::detail::model_in;
+using ctr::detail::open_model;
 
 struct Difference {
   Index values = 0;
@@ -36,7 +36,7 @@ std::vector<std::string> compare_rows(const Table& a, Table& b) {
   const Communicator& world = a.communicator();
   std::vector<Difference> differences(1 + a.slots().size());
   Index rows = 0, shared = 0;
-  a.for_each_piece(piece_rows_of(a), differences.size(), [&](const Piece& piece) {
+  a.for_each_piece(piece_rows_of(a), differences.size(), RowOrder::any, [&](const Piece& piece) {
     Request request{.ids = piece.ids.span<Index>()};
     b.find(0, request, Access::read);
     for (Index i = 0; i < piece.ids.size(); ++i, ++rows) {
@@ -98,7 +98,8 @@ int diff(const Call& call) {
   flags.add_positional("A", &path_a, "a checkpoint, a model or a run folder");
   flags.add_positional("B", &path_b, "another");
   if (!call.read(flags)) return 0;
-  const Checkpoint a(model_in(path_a), call.world), b(model_in(path_b), call.world);
+  const Checkpoint a = open_model(path_a, call.world);
+  const Checkpoint b = open_model(path_b, call.world);
   const std::vector<SavedVariable> in_a = a.variables(), in_b = b.variables();
   std::map<std::string, std::pair<const SavedVariable*, const SavedVariable*>> pairs;
   for (const SavedVariable& variable : in_a) pairs[variable.name].first = &variable;
@@ -108,7 +109,7 @@ int diff(const Call& call) {
   for (const auto& [name, pair] : pairs) {
     const std::vector<std::string> findings = compare(a, pair.first, b, pair.second, call.world);
     differing += findings.empty() ? 0 : 1;
-    if (!findings.empty() && call.speaks()) fmt::print("{}: {}\n", name, joined(findings, "; "));
+    if (!findings.empty() && call.speaks()) fmt::print("{}: {}\n", printable(name), joined(findings, "; "));
   }
   if (call.speaks()) fmt::print("{} of {} variables differ\n", differing, pairs.size());
   return differing == 0 ? 0 : 1;

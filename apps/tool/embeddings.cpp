@@ -5,6 +5,7 @@
 #include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/data/binding.h"
@@ -77,6 +78,18 @@ class TokenList {
 
   std::unordered_set<std::uint64_t> seen_;
 };
+
+// Both outputs have one token a line, and such a token would shift all that follow it.
+void drop_tokens_with_line_breaks(std::vector<std::string>& tokens) {
+  const auto has_break = [](const std::string& token) {
+    return token.find_first_of("\r\n") != std::string::npos;
+  };
+  const auto first = std::ranges::find_if(tokens, has_break);
+  if (first == tokens.end()) return;
+  const std::string example = quote(*first);
+  warn(fmt::format("{} tokens hold a line break, such as {}, and are left out",
+                   std::erase_if(tokens, has_break), example));
+}
 
 std::string table_for(const Checkpoint& model, const std::string& field) {
   std::vector<std::string> tables;
@@ -156,7 +169,7 @@ int embeddings(const Call& call) {
   if (field.empty() || input.empty())
     fail<InputError>("--field and --input are needed; see shardgrad embeddings --help");
 
-  const Checkpoint model(model_in(path), call.world);
+  const Checkpoint model = open_model(path, call.world);
   const DataSchema schema = ModelCard::from(model.metadata(), path).schema;
   const Column& spec = schema.columns[schema.require(field, "--field")];
   if (spec.role != Role::categorical && spec.role != Role::whole && spec.role != Role::list)
@@ -166,9 +179,12 @@ int embeddings(const Call& call) {
   hints.names.push_back(column.empty() ? field : column);
   const std::shared_ptr<const Source> data = Dataset::files(input).open(call.world, hints);
   cli::require_apart(output, input, call.world);
+  if (output.ends_with(".npy")) cli::require_apart(output + ".tokens", input, call.world);
   TokenList list(schema, spec, hints.names.back());
   call.world.together([&] {
-    if (call.speaks()) list.add(*data);
+    if (!call.speaks()) return;
+    list.add(*data);
+    drop_tokens_with_line_breaks(list.tokens);
   });
 
   const AnyVariable table =
@@ -185,9 +201,8 @@ int embeddings(const Call& call) {
     write_vectors(vectors, width, output);
     const std::size_t unknown = vectors.unknown.size();
     vectors.unknown.resize(std::min<std::size_t>(unknown, 10));
-    fmt::print(stderr, "{} vectors of width {}; {} tokens are unknown to the model{}{}\n",
-               vectors.tokens.size(), width, unknown, unknown > 0 ? ", such as " : "",
-               joined(vectors.unknown, ", "));
+    say(fmt::format("{} vectors of width {}; {} tokens are unknown to the model{}{}", vectors.tokens.size(),
+                    width, unknown, unknown > 0 ? ", such as " : "", joined(vectors.unknown, ", ")));
   });
   return 0;
 }

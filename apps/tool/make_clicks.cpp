@@ -7,6 +7,7 @@
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/logistic.h"
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/random.h"
 #include "shardgrad/dist/metrics.h"
@@ -139,8 +140,10 @@ int make_clicks(const Call& call) {
       if (first < kMostScored) best.add(logits, labels);
     }
     file.finish();
-    fmt::print(path == "-" ? stderr : stdout, "wrote {} rows to {}; best possible AUC {:.4f}\n", rows, path,
-               best.finish({}).auc.value_or(NAN));
+    const std::string outcome = fmt::format("wrote {} rows to {}; best possible AUC {:.4f}", rows,
+                                            detail::printable(path), best.finish({}).auc.value_or(NAN));
+    if (path == "-") return detail::say(outcome);
+    fmt::print("{}\n", outcome);
   });
   return 0;
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
@@ -12,8 +13,26 @@
 
 namespace shardgrad::detail {
 
-File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
+struct File::Handle {
+  int descriptor;
+  std::string name;
+
+  Handle(int opened, std::string path) : descriptor(opened), name(std::move(path)) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() { close(descriptor); }
+};
+
+File::File(int descriptor, std::string name)
+    : handle_(std::make_shared<Handle>(descriptor, std::move(name))) {}
+
+int File::descriptor() const { return handle_->descriptor; }
+
+File File::window(Index offset, Index size) const {
+  File part = *this;
+  part.window_start_ += offset;
+  part.window_size_ = size;
+  return part;
 }
 
 File File::open(const std::filesystem::path& path) {
@@ -32,25 +51,30 @@ File File::scratch(const std::filesystem::path& folder) {
   std::string name = folder / "shardgrad-XXXXXX";
   const int descriptor = mkostemp(name.data(), O_CLOEXEC);
   if (descriptor < 0)
-    fail<InputError>("cannot make a scratch file in {}: {}", folder.string(), std::strerror(errno));
+    fail<InputError>("cannot make a scratch file in {}: {}; set TMPDIR", folder.string(),
+                     std::strerror(errno));
   unlink(name.c_str());
   return {descriptor, "a scratch file in " + folder.string()};
 }
 
 void File::failed(std::string_view action) const {
-  fail("cannot {} {}: {}", action, name_, std::strerror(errno));
+  fail("cannot {} {}: {}", action, handle_->name, std::strerror(errno));
 }
 
-Index File::size() const {
+File::Stamp File::stamp() const {
   struct stat status{};
-  if (fstat(descriptor_, &status) != 0) failed("examine");
-  return status.st_size;
+  if (fstat(descriptor(), &status) != 0) failed("examine");
+  return {status.st_ino, status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
+
+Index File::size() const { return window_size_ ? *window_size_ : stamp().size; }
 
 Index File::read_some(Index offset, void* out, Index bytes) const {
+  if (window_size_) bytes = std::min(bytes, *window_size_ - offset);
+  offset += window_start_;
   Index done = 0;
   while (done < bytes) {
-    const ssize_t count = pread(descriptor_, static_cast<char*>(out) + done, bytes - done, offset + done);
+    const ssize_t count = pread(descriptor(), static_cast<char*>(out) + done, bytes - done, offset + done);
     if (count == 0) break;
     if (count < 0 && errno != EINTR) failed("read");
     if (count > 0) done += count;
@@ -60,7 +84,8 @@ Index File::read_some(Index offset, void* out, Index bytes) const {
 
 void File::read(Index offset, void* out, Index bytes) const {
   if (read_some(offset, out, bytes) < bytes) {
-    fail<InputError>("{} ends at byte {}, but {} bytes were expected", name_, size(), offset + bytes);
+    fail<InputError>("{} ends at byte {}, but {} bytes were expected", handle_->name, stamp().size,
+                     window_start_ + offset + bytes);
   }
 }
 
@@ -73,26 +98,26 @@ std::string File::read_text(Index offset, Index most_bytes) const {
 void File::write(Index offset, const void* data, Index bytes) const {
   for (Index done = 0; done < bytes;) {
     const ssize_t count =
-        pwrite(descriptor_, static_cast<const char*>(data) + done, bytes - done, offset + done);
+        pwrite(descriptor(), static_cast<const char*>(data) + done, bytes - done, offset + done);
     if (count < 0 && errno != EINTR) failed("write");
     if (count > 0) done += count;
   }
 }
 
 void File::truncate(Index bytes) const {
-  if (ftruncate(descriptor_, bytes) != 0) failed("resize");
+  if (ftruncate(descriptor(), bytes) != 0) failed("resize");
 }
 
 void File::sync() const {
   // Some file systems cannot sync a folder, and say so with EINVAL.
-  if (fsync(descriptor_) != 0 && errno != EINVAL) failed("sync");
+  if (fsync(descriptor()) != 0 && errno != EINVAL) failed("sync");
 }
 
 void File::will_read(Index offset, Index bytes) const {
-  posix_fadvise(descriptor_, offset, bytes, POSIX_FADV_WILLNEED);
+  posix_fadvise(descriptor(), window_start_ + offset, bytes, POSIX_FADV_WILLNEED);
 }
 
-void File::start_writeback() const { sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }
+void File::start_writeback() const { sync_file_range(descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE); }
 
 std::filesystem::path scratch_folder() {
   const char* chosen = std::getenv("TMPDIR");
@@ -102,11 +127,17 @@ std::filesystem::path scratch_folder() {
 
 void write_atomically(const std::filesystem::path& path, std::string_view text) {
   const std::filesystem::path unfinished = path.string() + ".tmp";
-  const File file = File::open_writable(unfinished);
-  file.truncate(0);
-  file.write(0, text);
-  file.sync();
-  std::filesystem::rename(unfinished, path);
+  try {
+    const File file = File::open_writable(unfinished);
+    file.truncate(0);
+    file.write(0, text);
+    file.sync();
+    if (std::rename(unfinished.c_str(), path.c_str()) != 0)
+      fail("cannot write {}: {}", path.string(), std::strerror(errno));
+  } catch (const Error&) {
+    unlink(unfinished.c_str());
+    throw;
+  }
   File::open(std::filesystem::absolute(path).parent_path()).sync();
 }
 

@@ -2,25 +2,20 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "shardgrad/core/dtype.h"
 
 namespace shardgrad::detail {
 
-/// Owns a file descriptor. Every failure throws an error that names the file. Threads may read together.
+/// An open file, or a window on one. Copies share the descriptor, which the last of them closes. Every
+/// failure throws an error that names the file. Threads may read together.
 class File {
  public:
   File() = default;
-  File(File&& other) noexcept { *this = std::move(other); }
-  File& operator=(File&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    std::swap(name_, other.name_);
-    return *this;
-  }
-  ~File();
 
   /// For reading; a folder will do for `sync`. Failing to open is an `InputError`.
   static File open(const std::filesystem::path& path);
@@ -29,8 +24,22 @@ class File {
   /// A file without a name, which vanishes when closed, however the process ends.
   static File scratch(const std::filesystem::path& folder);
 
-  int descriptor() const { return descriptor_; }
+  /// For reading: `size` bytes from `offset`, as if they were the whole file.
+  File window(Index offset, Index size) const;
+
+  explicit operator bool() const { return handle_ != nullptr; }
+  int descriptor() const;
   Index size() const;
+
+  /// Changes when the file is written to, or when another takes its place.
+  struct Stamp {
+    std::uint64_t inode = 0;
+    Index size = 0;
+    Index modified = 0;  ///< in nanoseconds
+
+    bool operator==(const Stamp&) const = default;
+  };
+  Stamp stamp() const;
 
   /// Reads up to `bytes`, fewer only at the end of the file.
   Index read_some(Index offset, void* out, Index bytes) const;
@@ -46,11 +55,14 @@ class File {
   void start_writeback() const;
 
  private:
-  File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+  struct Handle;
+
+  File(int descriptor, std::string name);
   [[noreturn]] void failed(std::string_view action) const;
 
-  int descriptor_ = -1;
-  std::string name_;
+  std::shared_ptr<const Handle> handle_;
+  Index window_start_ = 0;
+  std::optional<Index> window_size_;
 };
 
 /// $TMPDIR, or /var/tmp, since /tmp is often held in memory.

@@ -1,6 +1,8 @@
 #include "shardgrad/core/base/mapped_buffer.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <new>
@@ -30,6 +32,13 @@ void MappedBuffer::touch_ahead(std::size_t used) {
   madvise(data_ + start, end - start, MADV_POPULATE_WRITE);
 }
 
+void MappedBuffer::reserve_anew(std::size_t bytes) {
+  if (bytes <= capacity_) return;
+  MappedBuffer fresh;
+  fresh.grow(std::max(bytes, capacity_ + capacity_ / 4));
+  *this = std::move(fresh);
+}
+
 void MappedBuffer::grow(std::size_t bytes) {
   // Untouched pages cost nothing, so only address space pays for growing ahead of need.
   const bool huge = bytes > kHugePage / 4;
@@ -47,7 +56,9 @@ void MappedBuffer::grow(std::size_t bytes) {
   if (slack > lead) munmap(start + capacity, slack - lead);
 
   if (capacity_ >= kHugePage) {
-    if (mremap(data_, capacity_, capacity, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED) {
+    // UCX up to 1.14 replaces the C library's mremap by one that drops the address. It need not hear of this
+    // move, since MPI never sees a buffer that grows this way.
+    if (syscall(SYS_mremap, data_, capacity_, capacity, MREMAP_MAYMOVE | MREMAP_FIXED, start) == -1) {
       munmap(start, capacity);
       throw std::bad_alloc();
     }

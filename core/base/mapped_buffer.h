@@ -30,6 +30,9 @@ class MappedBuffer {
     if (bytes > capacity_) grow(bytes);
   }
 
+  /// The same, but the contents may be lost. This is the one for memory that MPI sends or receives.
+  void reserve_anew(std::size_t bytes);
+
   /// Has the kernel provide the pages that follow the `used` bytes: as many as came into use since the last
   /// call. It may move `data()`, and does nothing if there is no memory.
   void touch_ahead(std::size_t used);

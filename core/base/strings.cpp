@@ -84,14 +84,24 @@ std::string_view next_word(std::string_view& text) {
   return {start, end};
 }
 
+std::string printable(std::string_view text) {
+  const auto byte = [&](std::size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
+  // U+0080 to U+009F, which are two bytes in UTF-8.
+  const auto starts_wide_control = [&](std::size_t i) {
+    return byte(i) == 0xC2 && (byte(i + 1) & 0xE0) == 0x80;
+  };
+  std::string shown;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const bool is_control =
+        byte(i) < ' ' || byte(i) == 0x7F || starts_wide_control(i) || (i > 0 && starts_wide_control(i - 1));
+    shown += is_control ? fmt::format("\\x{:02x}", byte(i)) : std::string(1, text[i]);
+  }
+  return shown;
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t kMostShown = 60;
-  std::string shown = "'";
-  for (const char c : text.substr(0, kMostShown)) {
-    const auto byte = static_cast<unsigned char>(c);
-    shown += byte < ' ' || byte == 0x7F ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
-  }
-  return shown + (text.size() > kMostShown ? "...'" : "'");
+  return "'" + printable(text.substr(0, kMostShown)) + (text.size() > kMostShown ? "...'" : "'");
 }
 
 std::string csv_cell(std::string_view text) {

@@ -25,7 +25,9 @@ std::string joined(const std::vector<std::string>& texts, std::string_view separ
 /// Takes the next word off the front of `text`; empty at the end.
 std::string_view next_word(std::string_view& text);
 
-/// In quotes, shortened and with control characters escaped, for a message.
+/// With control characters, which a terminal would obey, written as \x1b.
+std::string printable(std::string_view text);
+/// Printable, shortened and in quotes, for a message.
 std::string quote(std::string_view text);
 /// In double quotes, if a comma-separated file needs them.
 std::string csv_cell(std::string_view text);

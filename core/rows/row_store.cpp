@@ -28,6 +28,17 @@ void RowStore::read(std::uint32_t number, std::byte* out) const {
   }
 }
 
+void RowStore::scan_log(const std::function<void(Index, const std::byte*)>& visit) const {
+  const Index batch = kBufferBytes / row_bytes_ + 1;
+  std::vector<std::byte> rows;
+  for (Index first = 0; first < log_records_; first += batch) {
+    const Index count = std::min(batch, log_records_ - first);
+    rows.resize(count * row_bytes_);
+    log_.read(first * row_bytes_, rows.data(), std::ssize(rows));
+    for (Index i = 0; i < count; ++i) visit(first + i, &rows[i * row_bytes_]);
+  }
+}
+
 std::uint32_t RowStore::allocate(std::uint64_t hash) {
   std::uint32_t number = rows_made_;
   if (free_rows_.empty()) {
@@ -122,20 +133,20 @@ RowStore::NewLog RowStore::copy_live_records(std::span<const std::byte> tail) co
     copy.records += std::popcount(group.live);
   }
 
-  const Index batch = kBufferBytes / row_bytes_ + 1;
-  std::vector<std::byte> all, live;
-  for (Index first = 0, written = 0; first < log_records_; first += batch, written += std::ssize(live)) {
-    all.resize(std::min(batch, log_records_ - first) * row_bytes_);
-    log_.read(first * row_bytes_, all.data(), std::ssize(all));
-    live.clear();
-    Index record = first;
-    for (auto bytes = all.begin(); bytes != all.end(); bytes += row_bytes_, ++record) {
-      if ((copy.groups[record / 64].live >> record % 64 & 1) == 0) continue;
-      live.insert(live.end(), bytes, bytes + row_bytes_);
-      live.insert(live.end(), tail.begin(), tail.end());
-    }
+  std::vector<std::byte> live;
+  Index written = 0;
+  const auto flush = [&] {
     copy.file.write(written, live.data(), std::ssize(live));
-  }
+    written += std::ssize(live);
+    live.clear();
+  };
+  scan_log([&](Index record, const std::byte* bytes) {
+    if ((copy.groups[record / 64].live >> record % 64 & 1) == 0) return;
+    live.insert(live.end(), bytes, bytes + row_bytes_);
+    live.insert(live.end(), tail.begin(), tail.end());
+    if (std::ssize(live) >= kBufferBytes) flush();
+  });
+  flush();
   return copy;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -45,6 +46,13 @@ class RowStore {
   std::byte* row(std::uint32_t number) const { return memory_.data() + number * row_bytes_; }
   /// Copies a row from either tier.
   void read(std::uint32_t number, std::byte* out) const;
+
+  Index row_bytes() const { return row_bytes_; }
+  const std::filesystem::path& disk_folder() const { return tier_->folder; }
+  /// Dead ones too.
+  Index log_records() const { return log_records_; }
+  /// Visits all of them in order, through large reads.
+  void scan_log(const std::function<void(Index record, const std::byte* row)>& visit) const;
 
   /// Starts a round, in which the rows that are pinned, fetched or inserted stay in memory, budget or not.
   void start_round() { ++round_; }

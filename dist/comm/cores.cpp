@@ -4,24 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
 #include <cmath>
-#include <fstream>
+
+#include "shardgrad/core/base/machine.h"
 
 namespace shardgrad::detail {
-namespace {
-
-// The cores that the control group's quota pays for, in version 2 or 1.
-int quota_cores() {
-  double quota = 0, period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? static_cast<int>(std::ceil(quota / period)) : INT_MAX;
-}
-
-}  // namespace
 
 Cores survey_cores(const Communicator& world) {
   const Communicator node = world.node();
@@ -39,7 +26,7 @@ Cores survey_cores(const Communicator& world) {
     if (CPU_ISSET(cpu, &mine)) share += 1 / static_cast<double>(users[cpu]);
     reached += users[cpu] > 0 ? 1 : 0;
   }
-  const int quota = quota_cores();
+  const auto quota = static_cast<int>(std::ceil(quota_cores().value_or(CPU_SETSIZE)));
   return {.threads = std::max(1, std::min(static_cast<int>(share + 1e-6), quota / node.size())),
           .unreachable = std::max(0, std::min(CPU_COUNT(&launcher), quota) - reached)};
 }

@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 
+#include <cstdint>
 #include <exception>
 #include <string>
 
@@ -23,10 +24,12 @@ struct Group {
 
 /// An exception in a form that can travel between ranks.
 struct Failure {
+  enum class Kind : std::uint8_t { other, input, stopped };
+
   static Failure current();
   [[noreturn]] void raise() const;
 
-  bool input_error = false;
+  Kind kind = Kind::other;
   std::string message;
 };
 

@@ -30,48 +30,60 @@ struct Pairs {
   }
 };
 
-template <class Rows, class Part>
-double weight_scale(const Communicator& communicator, const Rows& rows, Part part) {
-  float largest = 0;
-  for (const auto& row : rows) largest = std::max(largest, std::abs(std::invoke(part, row).signed_weight));
-  const auto bits = static_cast<std::int32_t>(communicator.max(std::bit_cast<std::int32_t>(largest)));
-  return bits == 0 ? 0 : 0x1p28 / std::bit_cast<float>(bits);
-}
+// Takes rows in order of score.
+class PairCounter {
+ public:
+  explicit PairCounter(double scale) : scale_(scale) {}
 
-template <class Iterator, class Part>
-Pairs count_sorted(Iterator at, Iterator end, double scale, Part part) {
-  Pairs pairs;
-  while (at != end) {
-    Pairs tied;
-    const float score = std::invoke(part, *at).score;
-    for (; at != end && std::invoke(part, *at).score == score; ++at) {
-      const float weight = std::invoke(part, *at).signed_weight;
-      (weight > 0 ? tied.positive : tied.negative) += std::llround(std::abs(weight) * scale);
-    }
-    tied.twice_ordered = tied.positive * tied.negative;
-    pairs.append(tied);
+  void add(const Scored& row) {
+    if (row.score != tied_score_) close_tie();
+    tied_score_ = row.score;
+    (row.signed_weight > 0 ? tied_.positive : tied_.negative) +=
+        std::llround(std::abs(row.signed_weight) * scale_);
   }
-  return pairs;
-}
 
-template <class Row, class Owner>
-std::vector<Row> redistribute(const Communicator& communicator, std::vector<Row> rows, Owner owner) {
-  if (communicator.size() == 1) return rows;
-  std::vector<std::vector<Row>> outgoing(communicator.size()), incoming;
-  for (const Row& row : std::exchange(rows, {})) outgoing[owner(row)].push_back(row);
-  communicator.all_to_all(outgoing, incoming);
-  outgoing.clear();
-  for (std::vector<Row>& part : incoming)
-    std::ranges::copy(std::exchange(part, {}), std::back_inserter(rows));
-  return rows;
+  // Also starts afresh.
+  Pairs take() {
+    close_tie();
+    return std::exchange(lower_, {});
+  }
+
+ private:
+  void close_tie() {
+    tied_.twice_ordered = tied_.positive * tied_.negative;
+    lower_.append(std::exchange(tied_, {}));
+  }
+
+  double scale_;
+  Pairs lower_, tied_;
+  float tied_score_ = 0;
+};
+
+// Sends each row to its owner, a chunk at a time, and visits those of this rank in order.
+template <class Row, class Owner, class Visit>
+void visit_own_in_order(const Communicator& communicator, Spill<Row>& rows, Owner owner, Visit visit) {
+  Spill<Row> own(rows.chunk_values(), Spill<Row>::Order::sorted);
+  const Index chunks = communicator.max(rows.chunks());
+  for (Index chunk = 0; chunk < chunks; ++chunk) {
+    std::vector<std::vector<Row>> outgoing(communicator.size()), incoming;
+    communicator.together([&] {
+      check_stop();
+      for (const Row& row : rows.take_chunk(chunk)) outgoing[owner(row)].push_back(row);
+    });
+    communicator.all_to_all(outgoing, incoming);
+    communicator.together([&] {
+      for (const std::vector<Row>& part : incoming) {
+        for (const Row& row : part) own.add(row);
+      }
+    });
+  }
+  communicator.together([&] { own.visit_in_order(visit); });
 }
 
 // Scores that cut all ranks' rows into about equal ranges, one for each rank.
-std::vector<float> splitters(const Communicator& communicator, const std::vector<Scored>& rows) {
-  constexpr std::size_t kSamples = 256;
-  std::vector<float> mine, all, cuts;
-  for (std::size_t i = 0; i < rows.size(); i += rows.size() / kSamples + 1) mine.push_back(rows[i].score);
-  for (const std::vector<float>& part : communicator.all_gather(mine))
+std::vector<float> splitters(const Communicator& communicator, const std::vector<float>& sample) {
+  std::vector<float> all, cuts;
+  for (const std::vector<float>& part : communicator.all_gather(sample))
     all.insert(all.end(), part.begin(), part.end());
   std::ranges::sort(all);
   for (int rank = 1; rank < communicator.size() && !all.empty(); ++rank)
@@ -81,38 +93,60 @@ std::vector<float> splitters(const Communicator& communicator, const std::vector
 
 }  // namespace
 
-std::optional<double> exact_auc(const Communicator& communicator, std::vector<Scored> rows) {
-  const double scale = weight_scale(communicator, rows, std::identity());
-  const std::vector<float> cuts = splitters(communicator, rows);
-  rows = redistribute(communicator, std::move(rows), [&](const Scored& row) {
-    return std::ranges::upper_bound(cuts, row.score) - cuts.begin();
-  });
-  std::ranges::sort(rows, {}, &Scored::score);
-  Pairs total;
-  for (const std::vector<Pairs>& part :
-       communicator.all_gather(std::vector{count_sorted(rows.begin(), rows.end(), scale, std::identity())})) {
-    total.append(part[0]);
+void AucCollector::add(const Scored& row, std::optional<Index> group) {
+  rows_.add(row);
+  if (group) grouped_.add({*group, row});
+  largest_weight_ = std::max(largest_weight_, std::abs(row.signed_weight));
+
+  // Reservoir sampling. The sample only balances the ranks' work, and has no part in the result.
+  constexpr std::size_t kSampleSize = 256;
+  ++count_;
+  if (sample_.size() < kSampleSize) {
+    sample_.push_back(row.score);
+  } else if (const std::uint64_t place = scale_to(scramble(count_), count_); place < kSampleSize) {
+    sample_[place] = row.score;
   }
+}
+
+double AucCollector::weight_scale(const Communicator& communicator) const {
+  const auto bits = static_cast<std::int32_t>(communicator.max(std::bit_cast<std::int32_t>(largest_weight_)));
+  return bits == 0 ? 0 : 0x1p28 / std::bit_cast<float>(bits);
+}
+
+std::optional<double> AucCollector::auc(const Communicator& communicator) {
+  PairCounter counter(weight_scale(communicator));
+  const std::vector<float> cuts = splitters(communicator, sample_);
+  const auto owner = [&](const Scored& row) {
+    return std::ranges::upper_bound(cuts, row.score) - cuts.begin();
+  };
+  visit_own_in_order(communicator, rows_, owner, [&](const Scored& row) { counter.add(row); });
+  Pairs total;
+  for (const std::vector<Pairs>& part : communicator.all_gather(std::vector{counter.take()}))
+    total.append(part[0]);
   return total.auc();
 }
 
-std::optional<double> grouped_auc(const Communicator& communicator, std::vector<GroupedScore> rows) {
-  const double scale = weight_scale(communicator, rows, &GroupedScore::row);
-  rows = redistribute(communicator, std::move(rows), [&](const GroupedScore& row) {
-    return scale_to(scramble(row.group), communicator.size());
-  });
-  std::ranges::sort(rows, {}, [](const GroupedScore& row) { return std::pair(row.group, row.row.score); });
+std::optional<double> AucCollector::group_auc(const Communicator& communicator) {
+  PairCounter counter(weight_scale(communicator));
   ExactSum weighted, weights;
-  for (auto first = rows.begin(); first != rows.end();) {
-    const auto end =
-        std::find_if(first, rows.end(), [&](const GroupedScore& row) { return row.group != first->group; });
-    const Pairs pairs = count_sorted(std::exchange(first, end), end, scale, &GroupedScore::row);
+  const auto close_group = [&] {
+    const Pairs pairs = counter.take();
     if (const std::optional<double> auc = pairs.auc()) {
       const auto weight = static_cast<double>(pairs.positive + pairs.negative);
       weighted.add(*auc * weight);
       weights.add(weight);
     }
-  }
+  };
+  Index group = 0;
+  const auto owner = [&](const GroupedScore& row) {
+    return scale_to(scramble(row.group), communicator.size());
+  };
+  visit_own_in_order(communicator, grouped_, owner, [&](const GroupedScore& row) {
+    if (row.group != group) close_group();
+    group = row.group;
+    counter.add(row.row);
+  });
+  close_group();
   communicator.sum(weighted.words());
   communicator.sum(weights.words());
   return weights.value() > 0 ? std::optional(weighted.value() / weights.value()) : std::nullopt;

@@ -1,7 +1,7 @@
 #include "shardgrad/dist/exchange/tree_sum.h"
 
+#include <algorithm>
 #include <array>
-#include <bit>
 
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/parallel.h"
@@ -12,36 +12,29 @@ namespace {
 constexpr Index kChunkBytes = 8192;
 alignas(64) constexpr std::array<std::byte, kChunkBytes> kZeros{};
 
-// A node of the tree covers blocks [begin, end); its left child covers the largest power of two that leaves a
-// right.
-Index middle(Index begin, Index end) {
-  return begin + static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(end - begin)) / 2);
+// Appends the largest nodes below `node` that lie within `blocks`.
+void cover(Subtree node, Subtree blocks, std::vector<Subtree>& nodes) {
+  if (node.end <= blocks.begin || blocks.end <= node.begin || blocks.begin == blocks.end) return;
+  if (blocks.begin <= node.begin && node.end <= blocks.end) return nodes.push_back(node);
+  cover(node.left(), blocks, nodes);
+  cover(node.right(), blocks, nodes);
 }
 
-// The largest nodes within [first, last), as (begin, end).
-void cover(Index begin, Index end, Index first, Index last, std::vector<std::pair<Index, Index>>& nodes) {
-  if (end <= first || last <= begin || first == last) return;
-  if (first <= begin && end <= last) return nodes.push_back({begin, end});
-  cover(begin, middle(begin, end), first, last, nodes);
-  cover(middle(begin, end), end, first, last, nodes);
-}
-
-// `known(begin, end)` gives a node's sum, or null if it must be added up. The result is `out` or a known sum.
+// `known(node)` gives a node's sum, or null if it must be added up. The result is `out` or a known sum.
 template <class T, class Known>
-const T* add_node(Index begin, Index end, Index count, const Known& known, T* out) {
-  if (const std::byte* sum = known(begin, end)) return reinterpret_cast<const T*>(sum);
-  alignas(64) std::array<T, kChunkBytes / sizeof(T)>
-      right;  // NOLINT(*-member-init): written before it is read
-  const T* left = add_node(begin, middle(begin, end), count, known, out);
-  add(left, add_node(middle(begin, end), end, count, known, right.data()), count, out);
+const T* add_node(Subtree node, Index count, const Known& known, T* out) {
+  if (const std::byte* sum = known(node)) return reinterpret_cast<const T*>(sum);
+  alignas(64) std::array<T, kChunkBytes / sizeof(T)> right;  // written before it is read
+  const T* left = add_node(node.left(), count, known, out);
+  add(left, add_node(node.right(), count, known, right.data()), count, out);
   return out;
 }
 
 template <class Known>
-void add_chunk(DType dtype, Index begin, Index end, Index count, const Known& known, std::byte* out) {
+void add_chunk(DType dtype, Subtree node, Index count, const Known& known, std::byte* out) {
   with_floating("gradient", dtype, [&]<class T>() {
     T* to = reinterpret_cast<T*>(out);
-    if (const T* sum = add_node(begin, end, count, known, to); sum != to) std::copy_n(sum, count, to);
+    if (const T* sum = add_node(node, count, known, to); sum != to) std::copy_n(sum, count, to);
   });
 }
 
@@ -55,62 +48,83 @@ std::span<std::byte> TreeSum::slice(std::byte* all, int rank) const {
   return {all + chunk_start(first_chunk(rank)), all + chunk_start(first_chunk(rank + 1))};
 }
 
-void TreeSum::start(const Communicator& communicator, Index blocks, std::vector<Term> terms, Messages& sends,
-                    Messages& receives) {
-  communicator_ = communicator;
-  blocks_ = blocks;
-  terms_ = std::move(terms);
+// The terms lie end to end in flat buffers. A chunk is small enough for its partial sums to stay in cache.
+void TreeSum::cut_into_chunks() {
   starts_.assign(1, 0);
   chunks_.clear();
   for (std::size_t t = 0; t < terms_.size(); ++t) {
-    const Index element = size_of(terms_[t].dtype), bytes = terms_[t].size * element;
+    const Index element = size_of(terms_[t].dtype);
+    const Index bytes = terms_[t].size * element;
     for (Index at = 0; at < bytes; at += kChunkBytes)
       chunks_.push_back({t, at, std::min(kChunkBytes, bytes - at) / element});
     starts_.push_back(starts_.back() + (bytes + 63) / 64 * 64);
   }
-  const int ranks = communicator.size(), rank = communicator.rank();
-  const auto nodes_of = [&](int owner) {
-    std::vector<std::pair<Index, Index>> nodes;
-    cover(0, blocks, first_block(owner, ranks, blocks), first_block(owner + 1, ranks, blocks), nodes);
-    return nodes;
-  };
-  const auto mine = nodes_of(rank);
-  const Index flat_bytes = starts_.back(), first = first_block(rank, ranks, blocks);
-  totals_.reserve(flat_bytes);
-  if (ranks > 1) partials_.reserve(flat_bytes * mine.size());
-  std::byte* partials = ranks > 1 ? partials_.data() : totals_.data();
+}
+
+std::vector<Subtree> TreeSum::subtrees_of(int rank) const {
+  const int ranks = communicator_.size();
+  std::vector<Subtree> nodes;
+  cover({0, blocks_}, {first_block(rank, ranks, blocks_), first_block(rank + 1, ranks, blocks_)}, nodes);
+  return nodes;
+}
+
+void TreeSum::start(const Communicator& communicator, const BlockSums& blocks, std::vector<Term> terms,
+                    Messages& sends, Messages& receives) {
+  communicator_ = communicator;
+  blocks_ = blocks.all_blocks();
+  terms_ = std::move(terms);
+  cut_into_chunks();
+
+  // One flat buffer for each of this rank's subtrees. A lone rank's only subtree is the total.
+  const bool is_alone = communicator.size() == 1;
+  const std::vector<Subtree> mine = subtrees_of(communicator.rank());
+  const Index flat_bytes = starts_.back();
+  totals_.reserve_anew(flat_bytes);
+  if (!is_alone) partials_.reserve_anew(flat_bytes * mine.size());
+  std::byte* partials = is_alone ? totals_.data() : partials_.data();
 
   parallel_for(std::ssize(chunks_), [&](Index c) {
     const Chunk& chunk = chunks_[c];
-    const Term& term = terms_[chunk.term];
-    const auto leaf = [&](Index begin, Index end) -> const std::byte* {
-      if (end - begin > 1) return nullptr;
-      return term.blocks[begin - first].defined() ? term.blocks[begin - first].bytes() + chunk.offset
-                                                  : kZeros.data();
+    const auto held = [&](Subtree node) -> const std::byte* {
+      if (!blocks.holds(node)) return nullptr;
+      const std::byte* sum = blocks.sum_of(node, chunk.term);
+      return sum == nullptr ? kZeros.data() : sum + chunk.offset;
     };
-    for (std::size_t n = 0; n < mine.size(); ++n) {
-      add_chunk(term.dtype, mine[n].first, mine[n].second, chunk.count, leaf,
+    for (std::size_t n = 0; n < mine.size(); ++n)
+      add_chunk(terms_[chunk.term].dtype, mine[n], chunk.count, held,
                 partials + n * flat_bytes + chunk_start(c));
-    }
   });
-  for (Term& term : terms_) term.blocks.clear();
-  if (ranks == 1) return;
+  if (!is_alone) plan_exchange(partials, sends, receives);
+}
 
-  const std::size_t slice_bytes = slice(partials, rank).size();
+// Each rank gets its slice of every subtree's sum.
+void TreeSum::plan_exchange(std::byte* partials, Messages& sends, Messages& receives) {
+  const int rank = communicator_.rank();
+  const std::size_t own_subtrees = subtrees_of(rank).size();
+  const auto own_slice = [&](std::size_t subtree, int peer) {
+    return slice(partials + subtree * starts_.back(), peer);
+  };
+  const std::size_t slice_bytes = own_slice(0, rank).size();
   std::size_t foreign = 0;
-  for (int peer = 0; peer < ranks; ++peer) foreign += peer == rank ? 0 : nodes_of(peer).size();
-  received_.reserve(foreign * slice_bytes);
-  std::byte* next = received_.data();
+  for (int peer = 0; peer < communicator_.size(); ++peer)
+    foreign += peer == rank ? 0 : subtrees_of(peer).size();
+  received_.reserve_anew(foreign * slice_bytes);
+
   subtrees_.clear();
-  for (int peer = 0; peer < ranks; ++peer) {
-    const auto theirs = nodes_of(peer);
-    for (std::size_t n = 0; n < theirs.size(); ++n) {
-      subtrees_.emplace_back(theirs[n].first,
-                             peer == rank ? slice(partials + n * flat_bytes, rank).data() : next);
-      if (peer != rank) receives.push_back({peer, {std::exchange(next, next + slice_bytes), slice_bytes}});
+  std::byte* next = received_.data();
+  for (int peer = 0; peer < communicator_.size(); ++peer) {
+    const std::vector<Subtree> theirs = subtrees_of(peer);
+    if (peer == rank) {
+      for (std::size_t n = 0; n < own_subtrees; ++n)
+        subtrees_.push_back({theirs[n], own_slice(n, rank).data()});
+      continue;
     }
-    for (std::size_t n = 0; n < mine.size() && peer != rank; ++n)
-      sends.push_back({peer, slice(partials + n * flat_bytes, peer)});
+    for (const Subtree& subtree : theirs) {
+      subtrees_.push_back({subtree, next});
+      receives.push_back({peer, {next, slice_bytes}});
+      next += slice_bytes;
+    }
+    for (std::size_t n = 0; n < own_subtrees; ++n) sends.push_back({peer, own_slice(n, peer)});
   }
 }
 
@@ -120,14 +134,13 @@ void TreeSum::finish() {
   const std::size_t first = first_chunk(rank);
   parallel_for(static_cast<Index>(first_chunk(rank + 1) - first), [&](Index i) {
     const Index start = chunk_start(first + i);
-    const auto subtree = [&](Index begin, Index end) -> const std::byte* {
-      const auto found =
-          std::ranges::lower_bound(subtrees_, begin, {}, &std::pair<Index, const std::byte*>::first);
-      const Index found_end = found + 1 == subtrees_.end() ? blocks_ : (found + 1)->first;
-      return found_end == end ? found->second + (start - chunk_start(first)) : nullptr;
+    const auto received = [&](Subtree node) -> const std::byte* {
+      const auto found = std::ranges::lower_bound(subtrees_, node.begin, {},
+                                                  [](const SubtreeSum& sum) { return sum.subtree.begin; });
+      return found->subtree == node ? found->slice + (start - chunk_start(first)) : nullptr;
     };
     const Chunk& chunk = chunks_[first + i];
-    add_chunk(terms_[chunk.term].dtype, 0, blocks_, chunk.count, subtree, totals_.data() + start);
+    add_chunk(terms_[chunk.term].dtype, {0, blocks_}, chunk.count, received, totals_.data() + start);
   });
   Messages sends, receives;
   for (int peer = 0; peer < communicator_.size(); ++peer) {

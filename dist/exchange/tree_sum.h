@@ -3,15 +3,10 @@
 #include <vector>
 
 #include "shardgrad/core/base/mapped_buffer.h"
-#include "shardgrad/core/tensor.h"
 #include "shardgrad/dist/communicator.h"
+#include "shardgrad/dist/exchange/block_sums.h"
 
 namespace shardgrad::detail {
-
-/// Of `blocks` blocks, rank r takes those from `first_block(r)` up to `first_block(r + 1)`.
-constexpr Index first_block(Index rank, Index ranks, Index blocks) {
-  return (rank * blocks + ranks - 1) / ranks;
-}
 
 /// Adds tensors over the blocks of all ranks, along one binary tree over block numbers, so that the bits do
 /// not depend on the rank count. A rank adds the subtrees that it wholly owns, sends each rank one slice of
@@ -24,12 +19,11 @@ class TreeSum {
   struct Term {
     Index size;
     DType dtype;
-    std::vector<Tensor> blocks;  ///< this rank's; an undefined one counts as zeros
   };
 
   /// Adds this rank's blocks, and lists the messages to exchange before `finish`.
-  void start(const Communicator& communicator, Index blocks, std::vector<Term> terms, Messages& sends,
-             Messages& receives);
+  void start(const Communicator& communicator, const BlockSums& blocks, std::vector<Term> terms,
+             Messages& sends, Messages& receives);
   /// A collective.
   void finish();
   /// Valid until the next `start`.
@@ -42,6 +36,15 @@ class TreeSum {
     Index count;
   };
 
+  struct SubtreeSum {
+    Subtree subtree;
+    const std::byte* slice;
+  };
+
+  void cut_into_chunks();
+  // The largest subtrees that a rank wholly owns.
+  std::vector<Subtree> subtrees_of(int rank) const;
+  void plan_exchange(std::byte* partials, Messages& sends, Messages& receives);
   Index chunk_start(std::size_t chunk) const;
   std::size_t first_chunk(int rank) const { return chunks_.size() * rank / communicator_.size(); }
   std::span<std::byte> slice(std::byte* all, int rank) const;
@@ -53,7 +56,7 @@ class TreeSum {
   std::vector<Chunk> chunks_;
   MappedBuffer partials_, received_, totals_;
   // The subtrees of all ranks, in order, each with this rank's slice of its sum.
-  std::vector<std::pair<Index, const std::byte*>> subtrees_;
+  std::vector<SubtreeSum> subtrees_;
 };
 
 }  // namespace shardgrad::detail

@@ -30,8 +30,8 @@ void WorkingSet::pull(const Requests& requests, Access access, std::size_t colum
     Buffers& buffers = buffers_[t];
     const Index bytes_per_column = buffers.served_starts.back() * size_of(table.about.dtype);
     buffers.value_width = column == kNoColumn ? 0 : table.column_width(column);
-    buffers.values.reserve(bytes_per_column * buffers.value_width);
-    buffers.gradients.reserve(bytes_per_column * table.width());
+    buffers.values.reserve_anew(bytes_per_column * buffers.value_width);
+    buffers.gradients.reserve_anew(bytes_per_column * table.width());
     add_messages(values(t), t, asked, served);
   }
   const auto ask = [&](Index i) { servers_[i].write_request(located_[i]); };
@@ -65,8 +65,10 @@ void WorkingSet::receive_requests() {
     for (std::size_t t = 0; t < tables().size(); ++t) {
       std::vector<Index>& starts = buffers_[t].served_starts;
       starts.push_back(is_own ? starts.back() : next_places[t]);
+      // No `Error`, since those of a step are thrown on all ranks.
       if (starts.back() > UINT32_MAX)
-        fail("variable '{}': a step is limited to 2^32 rows on a rank", tables()[t]->about.name);
+        throw std::length_error(
+            fmt::format("variable '{}': a step is limited to 2^32 rows on a rank", tables()[t]->about.name));
     }
   }
 }

@@ -122,7 +122,7 @@ void DynamicTable::start_step(Stripe& stripe) const {
   // All wait for a stripe that meets a new huge page, so stripes had better meet theirs in the same step.
   if (step % kStepsBetweenFaults == 0) stripe.rows.touch_ahead();
   stripe.used_this_step.clear();
-  if (stripe.sketch) stripe.sketch->age();
+  if (stripe.sketch && !repeats_step()) stripe.sketch->age();
   if (ttl > 0 && step % std::max<Index>(1, ttl / 4) == 0) {
     stripe.counts.evicted +=
         erase_rows(stripe.rows, [&](const Entry& entry) { return step + 1 - entry.usage > ttl; });
@@ -136,7 +136,8 @@ void DynamicTable::note_use(Stripe& stripe, const Request& request, std::size_t 
     return;
   }
   const Index uses = request.occurrences.empty() ? 1 : request.occurrences[position];
-  usage = static_cast<std::uint32_t>(std::min<Index>(usage + uses, kInUse - 1));
+  if (usage == 0 || !repeats_step())
+    usage = static_cast<std::uint32_t>(std::min<Index>(usage + uses, kInUse - 1));
   stripe.used_this_step.push_back(stripe.hashes[position]);
 }
 
@@ -144,7 +145,8 @@ void DynamicTable::admit(Stripe& stripe, Request& request) const {
   std::vector<std::uint32_t>& missing = request.to_create;
   CountSketch& sketch = *stripe.sketch;
   // All are added before any is judged, so that the order of keys does not matter.
-  for (std::size_t n = 0; n < missing.size(); ++n) {
+  const std::size_t uncounted = repeats_step() ? 0 : missing.size();
+  for (std::size_t n = 0; n < uncounted; ++n) {
     if (n + kPrefetchAhead < missing.size()) sketch.prefetch(stripe.hashes[missing[n + kPrefetchAhead]]);
     sketch.add(stripe.hashes[missing[n]], request.occurrences[missing[n]]);
   }
@@ -200,10 +202,8 @@ void DynamicTable::evict(Index needed, bool in_step) {
   }
   mark_rows_in_use(0);
   if (candidates < needed) {
-    refuse(
-        "variable '{}': one step uses {} keys, but it may hold only {}; raise `max_keys` "
-        "or use a smaller batch",
-        about.name, capacity + needed - candidates, capacity);
+    refuse("variable '{}': one step uses {} keys, but it may hold only {}; raise `max_keys`", about.name,
+           capacity + needed - candidates, capacity);
   }
 }
 

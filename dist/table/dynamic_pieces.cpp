@@ -4,6 +4,7 @@
 
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/core/rows/row_scan.h"
 #include "shardgrad/dist/table/dynamic_table.h"
 
 namespace shardgrad::detail {
@@ -19,43 +20,51 @@ std::vector<Range> DynamicTable::local_ranges() const {
   return ranges;
 }
 
-void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns,
+void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns, RowOrder order,
                                   const std::function<void(const Piece&)>& visit) const {
-  std::vector<KeyIndex::Entry> entries;
-  std::vector<std::uint32_t> rows;
-  const auto flush = [&](int stripe) {
-    if (entries.empty()) return;
-    const RowStore& store = stripes_[stripe].rows;
-    const Index count = std::ssize(entries);
-    Piece piece{.ids = Tensor::empty({count}, DType::int64), .usage = Tensor::empty({count}, DType::int32)};
-    std::ranges::transform(entries, piece.ids.data<Index>(), unscramble, &KeyIndex::Entry::hash);
-    std::ranges::transform(entries, piece.usage.data<std::int32_t>(), [&](const KeyIndex::Entry& entry) {
-      return static_cast<std::int32_t>(entry.usage) - usage_offset();
-    });
-    rows.resize(count);
-    std::ranges::transform(entries, rows.begin(), &KeyIndex::Entry::row);
-    Tensor staged;
-    if (store.has_disk_tier()) {
-      staged = Tensor::empty({count, column(stripe, 0).stride}, about.dtype);
-      for (Index i = 0; i < count; ++i)
-        store.read(std::exchange(rows[i], i), staged.bytes() + i * row_bytes());
-    }
-    for (std::size_t c = 0; c < columns; ++c) {
-      RowView view = column(stripe, c);
-      if (staged.defined()) view.base = staged.bytes() + column_offset(c) * size_of(about.dtype);
-      gather_rows(view, rows,
-                  piece.columns.emplace_back(Tensor::empty({count, view.width}, about.dtype)).bytes());
-    }
-    entries.clear();
-    visit(piece);
-  };
-  for (int stripe = 0; stripe < std::ssize(stripes_); ++stripe) {
-    stripes_[stripe].rows.index().for_each([&](const KeyIndex::Entry& entry) {
+  for (const Stripe& stripe : stripes_) {
+    const RowStore& store = stripe.rows;
+    std::vector<KeyIndex::Entry> entries;
+    std::vector<std::byte> staged;  // their rows, if some are on disk
+    const auto flush = [&] {
+      if (!entries.empty())
+        visit(piece_of(entries, store.has_disk_tier() ? staged.data() : store.row(0), columns));
+      entries.clear();
+      staged.clear();
+    };
+    const auto add = [&](const KeyIndex::Entry& entry) {
       entries.push_back(entry);
-      if (std::ssize(entries) == piece_rows) flush(stripe);
-    });
-    flush(stripe);
+      if (std::ssize(entries) == piece_rows) flush();
+    };
+    if (store.has_disk_tier()) {
+      scan_store(store, order, [&](const KeyIndex::Entry& entry, const std::byte* row) {
+        staged.insert(staged.end(), row, row + store.row_bytes());
+        add({entry.hash, static_cast<std::uint32_t>(entries.size()), entry.usage});
+      });
+    } else {
+      store.index().for_each(add);
+    }
+    flush();
   }
+}
+
+Piece DynamicTable::piece_of(std::span<const KeyIndex::Entry> entries, std::byte* first_row,
+                             std::size_t columns) const {
+  const Index count = std::ssize(entries);
+  Piece piece{.ids = Tensor::empty({count}, DType::int64), .usage = Tensor::empty({count}, DType::int32)};
+  std::vector<std::uint32_t> rows(count);
+  for (Index i = 0; i < count; ++i) rows[i] = entries[i].row;
+  std::ranges::transform(entries, piece.ids.data<Index>(), unscramble, &KeyIndex::Entry::hash);
+  std::ranges::transform(entries, piece.usage.data<std::int32_t>(), [&](const KeyIndex::Entry& entry) {
+    return static_cast<std::int32_t>(entry.usage) - usage_offset();
+  });
+  for (std::size_t c = 0; c < columns; ++c) {
+    RowView view = column(0, c);
+    view.base = first_row + column_offset(c) * size_of(about.dtype);
+    gather_rows(view, rows,
+                piece.columns.emplace_back(Tensor::empty({count, view.width}, about.dtype)).bytes());
+  }
+  return piece;
 }
 
 void DynamicTable::load(const Piece& piece) {

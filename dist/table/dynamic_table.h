@@ -29,7 +29,7 @@ class DynamicTable final : public Table {
   bool counts_occurrences() const override { return has_admission() || ranks_by_frequency(); }
   bool is_bounded() const override { return options_.limits.max_keys > 0; }
   std::vector<Range> local_ranges() const override;
-  void for_each_piece(Index piece_rows, std::size_t columns,
+  void for_each_piece(Index piece_rows, std::size_t columns, RowOrder order,
                       const std::function<void(const Piece&)>& visit) const override;
   Usage usage() const override;
   Index sketch_bytes() const override { return has_admission() ? CountSketch::kSectorBytes : 0; }
@@ -75,6 +75,10 @@ class DynamicTable final : public Table {
   Index column_offset(std::size_t column) const;
   Index row_bytes() const { return column_offset(slots_.size() + 1) * size_of(about.dtype); }
   Tensor fresh_row() const;
+  // Each entry's `row` counts from `first_row`.
+  Piece piece_of(std::span<const KeyIndex::Entry> entries, std::byte* first_row, std::size_t columns) const;
+  // Whether the uses of this step were counted before, in an attempt that failed.
+  bool repeats_step() const { return about.context->repeated_step == about.context->step; }
   void start_step(Stripe& stripe) const;
   void note_use(Stripe& stripe, const Request& request, std::size_t position, std::uint32_t& usage) const;
   void admit(Stripe& stripe, Request& request) const;

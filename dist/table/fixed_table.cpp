@@ -2,6 +2,7 @@
 
 #include "shardgrad/autograd/ops/gather.h"
 #include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
 
@@ -36,6 +37,7 @@ void FixedTable::initialize(const Initializer& initializer) {
   const Index step = piece_rows_of(*this);
   for (const Range& range : local_ranges()) {
     parallel_for((range.count + step - 1) / step, [&](Index i) {
+      check_stop();
       const Tensor ids = consecutive_ids(range.first + i * step, std::min(step, range.count - i * step));
       Tensor values = Tensor::empty(Shape{ids.size()} + row_shape(), about.dtype);
       initializer({about.shape, ids.span<Index>(), random}, values);
@@ -92,7 +94,7 @@ std::vector<Range> FixedTable::local_ranges() const {
   return ranges;
 }
 
-void FixedTable::for_each_piece(Index piece_rows, std::size_t columns,
+void FixedTable::for_each_piece(Index piece_rows, std::size_t columns, RowOrder /*order*/,
                                 const std::function<void(const Piece&)>& visit) const {
   for (const Range& range : local_ranges()) {
     for (Index done = 0; done < range.count; done += piece_rows) {

@@ -50,7 +50,8 @@ std::vector<Table*> distributed_tables(const VariableStore& store) {
 void locate_rows(std::span<Table* const> tables, std::span<Request> requests, Access access,
                  const std::function<void(Index)>& before, const std::function<void(Index)>& after) {
   if (tables.empty()) return;
-  const Context& context = *tables.front()->about.context;
+  Context& context = *tables.front()->about.context;
+  if (access == Access::train) context.counted_step = context.step;
   const auto on_stripes = [&](const std::function<void(Table&, int, Index)>& work) {
     context.communicator.together([&] {
       parallel_for(std::ssize(requests), [&](Index i) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shardgrad/core/row_view.h"
+#include "shardgrad/core/rows/row_order.h"
 #include "shardgrad/dist/store.h"
 
 namespace shardgrad::detail {
@@ -21,6 +22,12 @@ struct Context {
   int stripes = 1;
   Index step = 0;
   Mode mode = Mode::training;
+  /// The last step whose lookups have been counted, for admission and eviction.
+  Index counted_step = -1;
+  /// A step that was counted before it failed and the store was saved, and so must not be counted again.
+  Index repeated_step = -1;
+  /// Set while weights are being changed. If it is set after an error, they belong to no step.
+  bool is_updating = false;
   /// Buffers that lookups outside a block reuse.
   std::shared_ptr<SingleBlock> single_block;
 };
@@ -153,9 +160,9 @@ class Table {
   /// The rows that this rank stores.
   virtual Index local_size() const = 0;
 
-  /// What this rank stores, in the order of `for_each_piece`. A replicated table is all on every rank.
+  /// What this rank stores, in the order `by_index`. A replicated table is all on every rank.
   virtual std::vector<Range> local_ranges() const = 0;
-  virtual void for_each_piece(Index piece_rows, std::size_t columns,
+  virtual void for_each_piece(Index piece_rows, std::size_t columns, RowOrder order,
                               const std::function<void(const Piece&)>& visit) const = 0;
 
   // Loading rows, all of which this rank must own: `load` or `replace` for each piece, and then
@@ -188,6 +195,8 @@ struct Store {
   int next_owner = 0;
   /// A collective that is offered each new table, and returns whether it gave it values.
   std::function<bool(Table&)> value_source;
+  /// Hears of each new table of fixed shape before it takes memory on this rank, and may throw.
+  std::function<void(const Table::Description&, bool is_replicated, Index local_rows)> before_allocating;
   /// May change the options of each new dynamic table. The trainer sets its growth limits so.
   std::function<void(const std::string& name, DynamicOptions&)> adjust_dynamic_options;
 };

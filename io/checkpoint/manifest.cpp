@@ -80,7 +80,7 @@ std::string read_manifest(const fs::path& folder) {
   Index version = 0;
   std::string index;
   try {
-    // Even if unsound, since a later format may check itself in another way.
+    // Even if damaged, since a later format may check itself in another way.
     const Hdf5File file = Hdf5File::open(path);
     version = file.read_attribute("format_version");
     if (intact && version <= kFormatVersion) index = file.read_text("/index");

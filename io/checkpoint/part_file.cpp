@@ -1,6 +1,7 @@
 #include "shardgrad/io/checkpoint/part_file.h"
 
 #include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/io/files/hdf5.h"
 
 namespace shardgrad::detail {
@@ -87,8 +88,9 @@ PartEntry PartWriter::finish() {
   return entry_;
 }
 
-PartReader::PartReader(const std::filesystem::path& folder, const PartEntry& entry)
-    : path_(folder / entry.file), entry_(&entry) {
+PartReader::PartReader(const std::filesystem::path& folder, const PartEntry& entry, File opened)
+    : path_(folder / entry.file), entry_(&entry), file_(std::move(opened)) {
+  if (file_) return;
   if (!std::filesystem::exists(path_)) fail<InputError>("{} is missing", path_);
   file_ = File::open(path_);
   if (file_.size() != entry.size)
@@ -110,6 +112,7 @@ void PartReader::check_values() {
 }
 
 void PartReader::read_chunk(const std::string& dataset, Index chunk, std::span<std::byte> out) const {
+  check_stop();
   const Extent& extent = entry_->extents.at(dataset);
   std::uint64_t checksum = 0;
   try {

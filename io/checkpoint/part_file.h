@@ -41,8 +41,10 @@ class PartWriter {
 /// Damage is an `InputError` that names the file.
 class PartReader {
  public:
-  /// The entry must outlive the reader.
-  PartReader(const std::filesystem::path& folder, const PartEntry& entry);
+  /// The entry must outlive the reader. It opens the file unless it is given one.
+  PartReader(const std::filesystem::path& folder, const PartEntry& entry, File opened = {});
+
+  const File& file() const { return file_; }
 
   /// Checks all bytes that are not values.
   void check_frame() const;

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint.h"
 #include "shardgrad/io/checkpoint/part_file.h"
@@ -72,11 +73,14 @@ std::span<const std::byte> bytes_of(const Tensor& tensor) {
 void write_variable(PartWriter& writer, const Chosen& chosen) {
   const VariableEntry& entry = chosen.entry;
   const std::vector<DatasetEntry> datasets = entry.row_datasets();
-  chosen.table->for_each_piece(piece_rows_of(*chosen.table), 1 + entry.slots.size(), [&](const Piece& piece) {
-    std::vector<Tensor> tensors = piece.columns;
-    tensors.insert(tensors.end(), {piece.ids, piece.usage});
-    for (std::size_t d = 0; d < datasets.size(); ++d) writer.append(datasets[d].path, bytes_of(tensors[d]));
-  });
+  chosen.table->for_each_piece(piece_rows_of(*chosen.table), 1 + entry.slots.size(), RowOrder::by_index,
+                               [&](const Piece& piece) {
+                                 check_stop();
+                                 std::vector<Tensor> tensors = piece.columns;
+                                 tensors.insert(tensors.end(), {piece.ids, piece.usage});
+                                 for (std::size_t d = 0; d < datasets.size(); ++d)
+                                   writer.append(datasets[d].path, bytes_of(tensors[d]));
+                               });
   Index start = 0;
   for (const Range& range : chosen.ranges) {
     writer.append(entry.path("state/starts"), bytes_of(Tensor::of<Index>({range.first, start})));
@@ -103,18 +107,6 @@ std::string write_part(const fs::path& path, const std::string& identity, std::v
   PartEntry part = writer.finish();
   for (const Chosen& chosen : variables) part.ranges[chosen.entry.name] = chosen.ranges;
   return part.to_json();
-}
-
-void require_replaceable(const fs::path& folder) {
-  if (!fs::exists(folder)) return;
-  const auto is_ours = [](const fs::directory_entry& entry) {
-    const std::string name = entry.path().filename();
-    return name == kManifestName || (name.starts_with("part-") && name.ends_with(".h5"));
-  };
-  if (fs::is_directory(folder) &&
-      std::all_of(fs::directory_iterator(folder), fs::directory_iterator(), is_ours))
-    return;
-  fail<InputError>("{} exists and holds more than a checkpoint, so it is not replaced", folder.string());
 }
 
 }  // namespace

@@ -1,10 +1,12 @@
 #include "shardgrad/io/checkpoint/saved_parts.h"
 
 #include <fnmatch.h>
+#include <fstream>
 
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint/part_file.h"
 #include "shardgrad/io/files/folders.h"
+#include "shardgrad/io/files/input_file.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -18,13 +20,21 @@ void read_together(const Communicator& communicator, const std::function<void()>
   }
 }
 
+// Differs between any two checkpoints that are at `folder` in turn, since the manifest starts with its
+// checksum.
+std::string manifest_identity(const std::filesystem::path& folder) {
+  const std::filesystem::path path = committed_folder(folder) / kManifestName;
+  std::string start;
+  std::getline(std::ifstream(path), start);
+  return path.string() + start;
+}
+
 // Copies one variable's rows from one part into a table.
 class RowLoader {
  public:
-  RowLoader(const std::filesystem::path& folder, const PartEntry& part, const VariableEntry& saved,
-            Table& table, bool training_state, bool with_usage)
-      : folder_(&folder),
-        part_(&part),
+  RowLoader(std::function<PartReader()> open, const VariableEntry& saved, Table& table, bool training_state,
+            bool with_usage)
+      : open_(std::move(open)),
         saved_(&saved),
         table_(&table),
         datasets_(saved.row_datasets()),
@@ -68,7 +78,7 @@ class RowLoader {
   }
 
  private:
-  PartReader& reader() { return reader_ ? *reader_ : reader_.emplace(*folder_, *part_); }
+  PartReader& reader() { return reader_ ? *reader_ : reader_.emplace(open_()); }
 
   Tensor read(const DatasetEntry& dataset, Index first, Index count) {
     Tensor rows = Tensor::empty({count, dataset.row_shape.size()}, dataset.dtype);
@@ -89,8 +99,7 @@ class RowLoader {
     }
   }
 
-  const std::filesystem::path* folder_;
-  const PartEntry* part_;
+  std::function<PartReader()> open_;
   const VariableEntry* saved_;
   Table* table_;
   std::vector<DatasetEntry> datasets_;
@@ -106,6 +115,20 @@ std::string usage_name(Usage usage) {
   return usage == Usage::count ? "count" : "step";
 }
 
+void require_replaceable(const std::filesystem::path& folder) {
+  if (!std::filesystem::exists(folder)) return;
+  const auto is_ours = [](const std::filesystem::directory_entry& entry) {
+    const std::string name = entry.path().filename();
+    return is_stray_file(entry) || name == kManifestName ||
+           (name.starts_with("part-") && name.ends_with(".h5"));
+  };
+  if (std::filesystem::is_directory(folder) && std::all_of(std::filesystem::directory_iterator(folder),
+                                                           std::filesystem::directory_iterator(), is_ours))
+    return;
+  fail<InputError>("{} exists and holds more than a checkpoint, so it is not replaced; move the other files",
+                   folder.string());
+}
+
 bool is_selected(const std::vector<std::string>& patterns, const std::string& name) {
   return patterns.empty() || std::ranges::any_of(patterns, [&](const std::string& pattern) {
            return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
@@ -114,6 +137,24 @@ bool is_selected(const std::vector<std::string>& patterns, const std::string& na
 
 SavedParts::SavedParts(const std::filesystem::path& folder, Communicator communicator)
     : communicator_(std::move(communicator)) {
+  // A folder that is replaced halfway through opening looks damaged, and is simply opened again.
+  for (std::string before = communicator_.broadcast(manifest_identity(folder));;) {
+    try {
+      open(folder);
+      return;
+    } catch (const InputError&) {
+      const std::string now = communicator_.broadcast(manifest_identity(folder));
+      if (now == before) throw;
+      before = now;
+    }
+  }
+}
+
+PartReader SavedParts::reader_of(std::size_t part) const {
+  return {folder_, manifest_.parts[part], part < files_.size() ? files_[part] : File()};
+}
+
+void SavedParts::open(const std::filesystem::path& folder) {
   std::string text, place;
   Index damaged = 0;
   communicator_.together([&] {
@@ -130,9 +171,12 @@ SavedParts::SavedParts(const std::filesystem::path& folder, Communicator communi
   text = communicator_.broadcast(text);
   if (communicator_.sum(damaged) > 0) throw DamagedCheckpoint(text);
   manifest_ = Manifest::from_json(text);
+  files_.clear();
   read_together(communicator_, [&] {
+    const Index kept = std::min(std::ssize(manifest_.parts), most_files_kept_open());
+    for (Index p = 0; p < kept; ++p) files_.push_back(reader_of(p).file());
     for (std::size_t p = communicator_.rank(); p < manifest_.parts.size(); p += communicator_.size())
-      PartReader(folder_, manifest_.parts[p]).check_frame();
+      reader_of(p).check_frame();
   });
 }
 
@@ -144,10 +188,11 @@ void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_st
   read_together(table.communicator(), [&] {
     table.reset();
     for (std::size_t s = 0; training_state && s < saved.slots.size(); ++s) table.ensure_slot(saved.slots[s]);
-    for (const PartEntry& part : manifest_.parts) {
+    for (std::size_t p = 0; p < manifest_.parts.size(); ++p) {
+      const PartEntry& part = manifest_.parts[p];
       const auto ranges = part.ranges.find(saved.name);
       if (ranges == part.ranges.end()) continue;
-      RowLoader loader(folder_, part, saved, table, training_state, with_usage);
+      RowLoader loader([&] { return reader_of(p); }, saved, table, training_state, with_usage);
       if (saved.dynamic()) {
         loader.load_dynamic(ranges->second);
       } else {
@@ -161,7 +206,7 @@ void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_st
 void SavedParts::verify() const {
   read_together(communicator_, [&] {
     for (std::size_t p = communicator_.rank(); p < manifest_.parts.size(); p += communicator_.size())
-      PartReader(folder_, manifest_.parts[p]).check_values();
+      reader_of(p).check_values();
   });
 }
 

@@ -1,16 +1,21 @@
 #pragma once
 
-#include "shardgrad/io/checkpoint/manifest.h"
+#include "shardgrad/io/checkpoint/part_file.h"
 
 namespace shardgrad::detail {
 
 /// As `VariableEntry::usage` names it.
 std::string usage_name(Usage usage);
 
+/// Throws if saving to `folder` would delete anything but a checkpoint.
+void require_replaceable(const std::filesystem::path& folder);
+
 /// Whether `name` matches one of some shell patterns; every name does if there are none.
 bool is_selected(const std::vector<std::string>& patterns, const std::string& name);
 
 /// An open checkpoint. All functions are collectives, and throw `DamagedCheckpoint` on every rank alike.
+///
+/// Its files stay open, so it can be read to the end while a trainer replaces or deletes the folder.
 class SavedParts {
  public:
   SavedParts(const std::filesystem::path& folder, Communicator communicator);
@@ -23,9 +28,13 @@ class SavedParts {
   void verify() const;
 
  private:
+  void open(const std::filesystem::path& folder);
+  PartReader reader_of(std::size_t part) const;
+
   std::filesystem::path folder_;
   Communicator communicator_;
   Manifest manifest_;
+  std::vector<File> files_;  // of the first parts, as many as may be kept open
 };
 
 }  // namespace shardgrad::detail

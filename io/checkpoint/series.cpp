@@ -1,9 +1,23 @@
 #include "shardgrad/io/checkpoint_series.h"
 
 #include "shardgrad/core/log.h"
+#include "shardgrad/io/files/folder_lock.h"
 #include "shardgrad/io/files/folders.h"
 
 namespace shardgrad {
+
+namespace {
+
+// The new checkpoint is safe by now, so an old one that stays is no reason to end the run.
+void discard_or_warn(const std::filesystem::path& folder) {
+  try {
+    detail::discard_folder(folder);
+  } catch (const Error& error) {
+    warn(fmt::format("an old checkpoint is kept for now: {}", error.what()));
+  }
+}
+
+}  // namespace
 
 CheckpointSeries::CheckpointSeries(const std::filesystem::path& folder, const Communicator& communicator,
                                    Index keep)
@@ -32,16 +46,20 @@ std::filesystem::path CheckpointSeries::path_of(Index step) const {
 
 void CheckpointSeries::save(const VariableStore& store, const SaveOptions& options,
                             std::optional<Index> spared) const {
+  communicator_.together([&] {
+    if (lock_) lock_->require_held();
+  });
   save_checkpoint(store, path_of(store.step()), options);
   damaged_.erase(store.step());
   communicator_.together([&] {
     if (communicator_.rank() != 0) return;
+    detail::sweep_leftovers(folder_, "step-");
     // Damaged steps must not push out valid ones, and go only once the run has passed them.
     const std::vector<Index> all = detail::numbered_steps(folder_);
     Index valid = 0;
     for (auto step = all.rbegin(); step != all.rend(); ++step) {
       const bool stays = *step > store.step() || (!damaged_.contains(*step) && ++valid <= keep_);
-      if (!stays && *step != spared) detail::discard_folder(path_of(*step));
+      if (!stays && *step != spared) discard_or_warn(path_of(*step));
     }
   });
 }

@@ -141,7 +141,7 @@ class Encoder::Writer {
       if (!read_entry(encoder_->plans_[encoder_->sparse_.column_of(line.entries[i], i)], line.entries[i]))
         return false;
     }
-    if (!encoder_->options_.copy.empty()) out_.copies.push_back(std::string(line.label) + ",");
+    if (!encoder_->options_.copy.empty()) out_.copies.push_back(csv_cell(line.label) + ",");
     return true;
   }
 

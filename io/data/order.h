@@ -3,6 +3,7 @@
 // Which rows each block of each step gets: a function of the row count, the batch and block sizes, the
 // seed and the epoch, and of nothing else.
 
+#include <algorithm>
 #include <optional>
 
 #include "shardgrad/core/random.h"
@@ -30,7 +31,7 @@ struct Batching {
 
   Index steps() const { return (rows + batch_size - 1) / batch_size; }
   /// Also of the last batch, where some may be empty.
-  Index blocks() const { return (batch_size + block_size - 1) / block_size; }
+  Index blocks() const { return (std::min(batch_size, rows) + block_size - 1) / block_size; }
   RowRange block_rows(Index step, Index block) const;
 };
 

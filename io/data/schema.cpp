@@ -15,18 +15,19 @@ constexpr std::size_t kMostNamesShown = 50;
 std::string listed(const std::vector<std::string>& names) {
   std::string text;
   for (std::size_t i = 0; i < std::min(names.size(), kMostNamesShown); ++i)
-    text += (i == 0 ? "" : ", ") + names[i];
+    text += (i == 0 ? "" : ", ") + printable(names[i]);
   return names.size() > kMostNamesShown ? fmt::format("{} and {} more", text, names.size() - kMostNamesShown)
                                         : text;
 }
 
 std::string describe(const TargetSpec& target) {
-  if (target.task == Task::regression) return target.column + " (a number)";
-  if (target.threshold) return fmt::format("{} (positive from {})", target.column, *target.threshold);
-  if (target.positive.empty()) return target.column;
+  const std::string column = printable(target.column);
+  if (target.task == Task::regression) return column + " (a number)";
+  if (target.threshold) return fmt::format("{} (positive from {})", column, *target.threshold);
+  if (target.positive.empty()) return column;
   std::vector<std::string> values;
   std::ranges::transform(target.positive, std::back_inserter(values), quote);
-  return fmt::format("{} (positive: {}{}{})", target.column, listed(values),
+  return fmt::format("{} (positive: {}{}{})", column, listed(values),
                      target.negative.empty() ? "" : "; negative: ", target.negative);
 }
 

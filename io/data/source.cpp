@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "shardgrad/core/base/stop.h"
+
 namespace shardgrad::detail {
 
 std::string_view to_string(FileFormat format) {
@@ -34,6 +36,7 @@ void scan_rows(const Source& source, RowRange range, const std::function<bool(st
   RowBuffer buffer;
   for (Index first = range.begin; first < range.end; first += kPieceRows) {
     const RowRange piece{first, std::min(first + kPieceRows, range.end)};
+    check_stop();
     source.read({&piece, 1}, buffer);
     if (!visit(buffer.rows)) return;
   }
@@ -47,6 +50,7 @@ void sample_rows(const Source& source, Index run_rows, Index most_runs,
   for (Index i = 0; i < taken; ++i) {
     const Index first = i * runs / taken * run_rows;
     const RowRange run{first, std::min(first + run_rows, source.size())};
+    check_stop();
     source.read({&run, 1}, buffer);
     visit(buffer.rows);
   }

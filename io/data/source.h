@@ -26,7 +26,7 @@ struct ReadHints {
   bool keeps_empty_rows = false;
   /// Whether a wrongly quoted row is an error as soon as the data is opened, and not only once it is encoded.
   bool refuses_misquotes = false;
-  bool wants_fingerprints = false;
+  std::string left_out;  ///< a folder whose files are no data, even within one that is named
 
   /// With what the user has said in place of what was known.
   ReadHints overridden_by(const TextLayout& given) const;
@@ -39,7 +39,7 @@ struct Part {
   Index width = 0;                      ///< cells in a row; 0 for a sparse format
   std::vector<std::string> names;       ///< of the cells; none without a header
   std::vector<std::size_t> list_cells;  ///< those whose type is a list
-  std::uint64_t fingerprint = 0;        ///< of the contents, if it was wanted
+  std::uint64_t fingerprint = 0;        ///< of the contents
 };
 
 /// A row that has been read, but not yet cut into cells. Shuffling moves these.
@@ -79,7 +79,9 @@ class Source {
   /// examples, so sources with the same grain give the same model.
   virtual Index grain() const;
 
-  /// Replaces the buffer's contents with the rows of `ranges`, in that order.
+  /// Replaces the buffer's contents with the rows of `ranges`, in that order. They are as they were when the
+  /// source
+  /// was opened, or else this throws.
   virtual void read(std::span<const RowRange> ranges, RowBuffer& buffer) const = 0;
   /// Says that these will be read soon.
   virtual void read_ahead(RowRange /*range*/) const {}

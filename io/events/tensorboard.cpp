@@ -115,8 +115,9 @@ TensorBoard::TensorBoard(const std::filesystem::path& folder, const Communicator
     output_ = std::make_shared<Output>(Output{File::open_writable(
         folder / fmt::format("{}{}.{:04}{}", kFilePrefix, std::time(nullptr), earlier, kFileSuffix))});
     write_event(0, message(3, "brain.Event:2"));
-    // A session start makes a running TensorBoard forget the steps that were just removed.
-    if (resumed_at && earlier > 0) write_event(*resumed_at + 1, message(7, integer(1, 1)));
+    // A session start makes a running TensorBoard forget the steps that were just removed. Its loader ignores
+    // the first one, so the first file has one too.
+    if (resumed_at) write_event(*resumed_at + 1, message(7, integer(1, 1)));
   });
 }
 
@@ -148,7 +149,7 @@ void TensorBoard::histogram(const AnyVariable& variable, Index step) {
   double sum = 0, squares = 0;
   communicator_.together([&] {
     if (table.is_replicated() && communicator_.rank() != 0) return;
-    table.for_each_piece(piece_rows_of(table), 1, [&](const detail::Piece& piece) {
+    table.for_each_piece(piece_rows_of(table), 1, detail::RowOrder::any, [&](const detail::Piece& piece) {
       const Tensor values = piece.columns[0].cast(DType::float32);
       for (const float value : values.span<float>()) {
         if (!std::isfinite(value)) continue;
@@ -176,10 +177,11 @@ void TensorBoard::histogram(const AnyVariable& variable, Index step) {
   }
   sum = sum_over_ranks(communicator_, sum);
   squares = sum_over_ranks(communicator_, squares);
-  write_event(step, summary(variable.name(),
-                            message(5, real(1, from_ordered_bits(least)) + real(2, from_ordered_bits(most)) +
-                                           real(3, static_cast<double>(total)) + real(4, sum) +
-                                           real(5, squares) + message(6, limits) + message(7, heights))));
+  const std::string event = summary(
+      variable.name(), message(5, real(1, from_ordered_bits(least)) + real(2, from_ordered_bits(most)) +
+                                      real(3, static_cast<double>(total)) + real(4, sum) + real(5, squares) +
+                                      message(6, limits) + message(7, heights)));
+  communicator_.together([&] { write_event(step, event); });
 }
 
 void TensorBoard::graph(const std::vector<GraphNode>& nodes) {

@@ -1,7 +1,6 @@
 #include "shardgrad/io/files/decode.h"
 
 #include <iconv.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -10,13 +9,13 @@
 #include <cstring>
 #include <functional>
 
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad::detail {
 namespace {
 
-namespace fs = std::filesystem;
 using namespace std::string_view_literals;
 using Sink = std::function<void(std::string_view)>;
 
@@ -102,10 +101,13 @@ void inflate_zstd(const File& file, const std::string& path, const Sink& sink) {
 // Writes a stream as UTF-8 with line feeds. Its first bytes decide what must change.
 class TextWriter {
  public:
-  TextWriter(const File& target, std::string path, Content content)
-      : target_(&target), path_(std::move(path)), content_(content) {}
+  TextWriter(const File& target, Index start, std::string path, Content content)
+      : target_(&target), start_(start), path_(std::move(path)), content_(content) {}
+
+  Index written() const { return written_; }
 
   void add(std::string_view piece) {
+    check_stop();
     waiting_ += piece;
     if (std::ssize(waiting_) >= kSniffedBytes) flush();
   }
@@ -123,7 +125,12 @@ class TextWriter {
     std::string text = converter_ ? convert() : std::exchange(waiting_, {});
     if (first) bare_returns_ = has_bare_returns(text);
     if (bare_returns_) std::ranges::replace(text, '\r', '\n');
-    target_->write(written_, text);
+    try {
+      target_->write(start_ + written_, text);
+    } catch (const Error& error) {
+      fail<InputError>("{} cannot be unpacked: {}; set TMPDIR to a folder with room for its plain text",
+                       path_, error.what());
+    }
     written_ += std::ssize(text);
   }
 
@@ -141,6 +148,7 @@ class TextWriter {
   }
 
   const File* target_;
+  Index start_;
   std::string path_;
   Content content_;
   std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
@@ -149,8 +157,9 @@ class TextWriter {
   bool bare_returns_ = false;
 };
 
-void decode(const File& file, const std::string& path, Content content, const File& target) {
-  TextWriter writer(target, path, content);
+// Writes to `target` from `start` on, and returns how many bytes.
+Index decode(const File& file, const std::string& path, Content content, const File& target, Index start) {
+  TextWriter writer(target, start, path, content);
   const Sink sink = [&](std::string_view piece) { writer.add(piece); };
   const std::string head = file.read_text(0, 4);
   if (is_gzip(head)) {
@@ -161,6 +170,7 @@ void decode(const File& file, const std::string& path, Content content, const Fi
     for_each_piece(file, sink);
   }
   writer.finish();
+  return writer.written();
 }
 
 bool needs_decoding(const File& file, Content content) {
@@ -169,58 +179,74 @@ bool needs_decoding(const File& file, Content content) {
          (content == Content::text && (wide_encoding(head) != nullptr || has_bare_returns(head)));
 }
 
-// One scratch file that all ranks of a node have open. Its name is gone before anything is written to it.
-File shared_scratch(const Communicator& world, const Communicator& node) {
+// A scratch file for each rank of a node, which all of them have open. The names are gone before anything is
+// written.
+std::vector<File> shared_scratch_files(const Communicator& world, const Communicator& node) {
   std::string name = scratch_folder() / "shardgrad-XXXXXX";
+  std::vector<File> files;
+  // Unlinks the name however this function ends.
+  std::unique_ptr<const char, int (*)(const char*)> made(nullptr, unlink);
   world.together([&] {
-    if (node.rank() != 0) return;
     const int descriptor = mkstemp(name.data());
     if (descriptor < 0)
       fail<InputError>("cannot make a scratch file in {}: {}; set TMPDIR", scratch_folder().string(),
                        std::strerror(errno));
     close(descriptor);
+    made.reset(name.c_str());
   });
-  name = node.broadcast(name);
-  File file;
-  world.together([&] { file = File::open_writable(name); });
-  if (node.rank() == 0) unlink(name.c_str());
-  return file;
+  const std::vector<std::vector<char>> names = node.all_gather(std::vector(name.begin(), name.end()));
+  world.together([&] {
+    for (const std::vector<char>& each : names)
+      files.push_back(File::open_writable(std::string(each.begin(), each.end())));
+  });
+  return files;
+}
+
+// The ranks of a node take turns, and each writes its files end to end.
+void unpack(const Communicator& world, const std::vector<InputFile*>& packed, Content content) {
+  const Communicator node = world.node();
+  const std::vector<File> scratch = shared_scratch_files(world, node);
+  std::vector<Index> sizes(packed.size());
+  world.together([&] {
+    Index start = 0;
+    for (std::size_t i = node.rank(); i < packed.size(); i += node.size()) {
+      sizes[i] = decode(packed[i]->open(), packed[i]->path(), content, scratch[node.rank()], start);
+      start += sizes[i];
+      if (packed[i]->current_stamp() != packed[i]->first_stamp()) packed[i]->fail_changed();
+    }
+  });
+  node.sum(sizes);
+  std::vector<Index> starts(node.size());
+  for (std::size_t i = 0; i < packed.size(); ++i) {
+    const std::size_t writer = i % node.size();
+    *packed[i] = InputFile(packed[i]->path(), scratch[writer].window(starts[writer], sizes[i]));
+    starts[writer] += sizes[i];
+  }
 }
 
 }  // namespace
 
-std::vector<File> open_decoded(const Communicator& communicator, const std::vector<std::string>& paths,
-                               Content content) {
-  // Every file stays open, and the usual soft limit is only 1024.
-  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
-  std::vector<File> files;
-  std::vector<Index> packed;
+std::vector<InputFile> open_decoded(const Communicator& communicator, const std::vector<std::string>& paths,
+                                    Content content) {
+  std::vector<InputFile> files;
+  std::vector<Index> is_packed;
   communicator.together([&] {
+    Index spare_descriptors = most_files_kept_open();
     for (const std::string& path : paths) {
-      std::error_code ignored;
-      if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
-        fail<InputError>("{} is not a regular file; a pipe cannot be read twice, so write the data to a file",
-                         path);
-      }
-      packed.push_back(needs_decoding(files.emplace_back(File::open(path)), content) ? 1 : 0);
+      check_stop();
+      InputFile& file = files.emplace_back(path);
+      is_packed.push_back(needs_decoding(file.open(), content) ? 1 : 0);
+      if (is_packed.back() == 1 || spare_descriptors == 0) continue;
+      file.keep_open();
+      --spare_descriptors;
     }
   });
-  communicator.sum(packed);
-  if (std::ranges::all_of(packed, [](Index ranks) { return ranks == 0; })) return files;
-
-  const Communicator node = communicator.node();
-  std::vector<std::pair<std::size_t, File>> originals;
+  communicator.sum(is_packed);
+  std::vector<InputFile*> packed;
   for (std::size_t i = 0; i < files.size(); ++i) {
-    if (packed[i] > 0) originals.emplace_back(i, std::exchange(files[i], shared_scratch(communicator, node)));
+    if (is_packed[i] > 0) packed.push_back(&files[i]);
   }
-  communicator.together([&] {
-    for (std::size_t n = node.rank(); n < originals.size(); n += node.size()) {
-      decode(originals[n].second, paths[originals[n].first], content, files[originals[n].first]);
-    }
-  });
+  if (!packed.empty()) unpack(communicator, packed, content);
   return files;
 }
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "shardgrad/core/base/file.h"
 #include "shardgrad/dist/communicator.h"
+#include "shardgrad/io/files/input_file.h"
 
 namespace shardgrad::detail {
 
@@ -14,7 +14,7 @@ enum class Content : std::uint8_t { text, any };
 /// A collective that opens files for reading at any offset. Those in gzip or zstd are first unpacked to
 /// scratch, once for each node. So is text in UTF-16 or with bare carriage returns, which becomes UTF-8 with
 /// line feeds.
-std::vector<File> open_decoded(const Communicator& communicator, const std::vector<std::string>& paths,
-                               Content content);
+std::vector<InputFile> open_decoded(const Communicator& communicator, const std::vector<std::string>& paths,
+                                    Content content);
 
 }  // namespace shardgrad::detail

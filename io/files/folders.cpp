@@ -5,12 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <chrono>
-#include <thread>
+#include <random>
 
 #include "shardgrad/core/error.h"
-#include "shardgrad/core/log.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -29,6 +26,21 @@ fs::path hidden_beside(const fs::path& target, std::string_view suffix) {
   return tidy(target).parent_path() / fmt::format(".{}{}", tidy(target).filename().string(), suffix);
 }
 
+void rename_folder(const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  fs::rename(from, to, error);
+  if (error) fail("cannot rename {} to {}: {}", from.string(), to.string(), error.message());
+}
+
+// Under a name of its own each time, since an earlier deletion may not have finished.
+void discard_as(const fs::path& folder, const fs::path& target) {
+  const fs::path hidden =
+      hidden_beside(target, fmt::format("{}{:08x}-deletion", kUnfinished, std::random_device()()));
+  rename_folder(folder, hidden);
+  std::error_code left_for_later;
+  fs::remove_all(hidden, left_for_later);
+}
+
 void make_folder(const fs::path& path) {
   std::error_code error;
   fs::create_directory(path, error);
@@ -36,24 +48,6 @@ void make_folder(const fs::path& path) {
 }
 
 }  // namespace
-
-FolderLock::FolderLock(const fs::path& folder) {
-  using namespace std::chrono_literals;
-  make_folders(folder);
-  file_ = File::open_writable(folder / ".lock");
-  // The ranks of a killed mpirun linger for a second or two.
-  const auto deadline = std::chrono::steady_clock::now() + 4s;
-  while (flock(file_.descriptor(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK && errno != EINTR) {
-      warn(fmt::format("the file system of {} has no locks, so nothing stops a second run from writing there",
-                       folder.string()));
-      return;
-    }
-    if (std::chrono::steady_clock::now() > deadline)
-      fail<InputError>("{} is in use by another run; wait for it, or choose another folder", folder.string());
-    std::this_thread::sleep_for(20ms);
-  }
-}
 
 void make_folders(const fs::path& folder) {
   const fs::path path = tidy(folder);
@@ -76,28 +70,30 @@ void commit_folder(const fs::path& finished, const fs::path& target) {
   File::open(finished).sync();
   const fs::path place = tidy(target), earlier = hidden_beside(target, ".earlier");
   if (!fs::exists(place)) {
-    fs::rename(finished, place);
+    rename_folder(finished, place);
   } else if (renameat2(AT_FDCWD, finished.c_str(), AT_FDCWD, place.c_str(), RENAME_EXCHANGE) != 0) {
     // Network file systems cannot swap.
-    fs::remove_all(earlier);
-    fs::rename(place, earlier);
-    fs::rename(finished, place);
+    if (fs::exists(earlier)) discard_as(earlier, target);
+    rename_folder(place, earlier);
+    rename_folder(finished, place);
   }
   File::open(place.parent_path()).sync();
-  fs::remove_all(finished);
-  fs::remove_all(earlier);
+  std::error_code left_for_later;
+  fs::remove_all(finished, left_for_later);
+  if (fs::exists(earlier)) discard_as(earlier, target);
 }
 
 fs::path committed_folder(const fs::path& target) {
   const fs::path earlier = hidden_beside(target, ".earlier");
-  return !fs::exists(target) && fs::exists(earlier) ? earlier : target;
+  std::error_code unreadable;
+  return !fs::exists(target, unreadable) && fs::exists(earlier, unreadable) ? earlier : target;
 }
 
-void discard_folder(const fs::path& folder) {
-  const fs::path hidden = hidden_beside(folder, fmt::format("{}deletion", kUnfinished));
-  fs::remove_all(hidden);
-  fs::rename(folder, hidden);
-  fs::remove_all(hidden);
+void discard_folder(const fs::path& folder) { discard_as(folder, folder); }
+
+bool is_stray_file(const fs::directory_entry& entry) {
+  const std::string name = entry.path().filename();
+  return !entry.is_directory() && (name.starts_with('.') || name == "Thumbs.db" || name == "desktop.ini");
 }
 
 void sweep_leftovers(const fs::path& parent, std::string_view prefix) {

@@ -9,16 +9,6 @@
 
 namespace shardgrad::detail {
 
-/// Held for as long as it and its process live.
-class FolderLock {
- public:
-  /// Makes the folder if need be. Throws if a live process holds it.
-  explicit FolderLock(const std::filesystem::path& folder);
-
- private:
-  File file_;
-};
-
 /// Like `create_directories`, but durable, and with an error for people.
 void make_folders(const std::filesystem::path& folder);
 
@@ -29,10 +19,14 @@ void commit_folder(const std::filesystem::path& finished, const std::filesystem:
 /// `target`, or its earlier self if a crash came halfway through replacing it.
 std::filesystem::path committed_folder(const std::filesystem::path& target);
 
-/// Hides a folder at once, and then deletes it.
+/// Hides a folder at once, and then deletes it as far as it can: on NFS, a file that someone has open stays
+/// for now. `sweep_leftovers` takes the rest.
 void discard_folder(const std::filesystem::path& folder);
 /// Deletes what unfinished calls of the above left in `parent` for names that start with `prefix`.
 void sweep_leftovers(const std::filesystem::path& parent, std::string_view prefix);
+/// Such as .DS_Store, which file managers and NFS leave behind. It may go with its folder.
+bool is_stray_file(const std::filesystem::directory_entry& entry);
+
 /// Deletes the folders in `parent` whose names start with `prefix`, and whose `FolderLock` died with its
 /// process.
 void sweep_abandoned(const std::filesystem::path& parent, std::string_view prefix);

@@ -14,12 +14,13 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kWildcards = "*?[";
 
-void add_files(const fs::path& path, std::vector<std::string>& files) {
+void add_files(const fs::path& path, const fs::path& left_out, std::vector<std::string>& files) {
   if (!fs::is_directory(path)) return files.push_back(path);
+  if (std::error_code absent; fs::equivalent(path, left_out, absent)) return;
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     // Such as .part-0.crc and _SUCCESS, which Hadoop and Spark leave beside the data.
     const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && !name.starts_with('_')) add_files(entry.path(), files);
+    if (!name.starts_with('.') && !name.starts_with('_')) add_files(entry.path(), left_out, files);
   }
 }
 
@@ -35,20 +36,20 @@ std::string padded_numbers(const std::string& path) {
 
 }  // namespace
 
-std::vector<std::string> expand_paths(const std::vector<std::string>& patterns) {
+std::vector<std::string> expand_paths(const std::vector<std::string>& patterns, const std::string& left_out) {
   std::vector<std::string> all;
   for (const std::string& pattern : patterns) {
     std::vector<std::string> files;
     std::error_code ignored;
     if (fs::exists(pattern, ignored)) {
-      add_files(pattern, files);
+      add_files(pattern, left_out, files);
       if (files.empty()) fail<InputError>("the folder {} holds no data file", pattern);
     } else {
       glob_t found{};
       glob(pattern.c_str(), 0, nullptr, &found);
       const std::vector<std::string> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
       globfree(&found);
-      for (const std::string& match : matches) add_files(match, files);
+      for (const std::string& match : matches) add_files(match, left_out, files);
       if (files.empty()) fail<InputError>("cannot read {}: no such file", pattern);
     }
     std::ranges::sort(files, {}, padded_numbers);

@@ -6,8 +6,9 @@
 namespace shardgrad::detail {
 
 /// The files that some paths, folders and shell patterns stand for; those of one folder or pattern in natural
-/// order.
-std::vector<std::string> expand_paths(const std::vector<std::string>& patterns);
+/// order. The folder `left_out` is not searched.
+std::vector<std::string> expand_paths(const std::vector<std::string>& patterns,
+                                      const std::string& left_out = "");
 
 /// Without a final slash. An empty path stays empty.
 std::string absolute_path(const std::string& path);

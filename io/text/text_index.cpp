@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
@@ -33,18 +34,20 @@ struct Scan {
 Index guess_first(const TextFile& source, const Segment& segment) {
   if (segment.begin == source.layout.data_offset) return segment.begin;
   constexpr Index kStep = 4096;
+  const File file = source.input.open();
   for (Index at = segment.begin - 1; at < segment.end; at += kStep) {
-    if (const std::size_t found = source.file.read_text(at, kStep).find('\n'); found != std::string::npos)
+    if (const std::size_t found = file.read_text(at, kStep).find('\n'); found != std::string::npos)
       return at + static_cast<Index>(found) + 1;
   }
   return segment.end;
 }
 
-Scan scan_segment(const TextFile& source, const Segment& segment, Index first, bool fingerprints,
+Scan scan_segment(const TextFile& source, const Segment& segment, Index first,
                   std::vector<std::uint32_t>& offsets) {
   Scan scan{.first = first};
   offsets.clear();
-  RecordCursor cursor(source.file, first, source.layout.dialect);
+  const File file = source.input.open();
+  RecordCursor cursor(file, first, source.layout.dialect);
   try {
     for (Index offset = first; offset < segment.end; offset = cursor.offset()) {
       const std::optional<std::string_view> record = cursor.next();
@@ -52,7 +55,7 @@ Scan scan_segment(const TextFile& source, const Segment& segment, Index first, b
       if (is_blank(*record, source.layout.dialect)) continue;
       if (cursor.misquoted() && scan.misquoted < 0) scan.misquoted = offset;
       offsets.push_back(static_cast<std::uint32_t>(offset - segment.begin));
-      if (fingerprints) scan.fingerprint += hash_text(*record, offset);
+      scan.fingerprint += hash_text(*record, offset);
     }
   } catch (const RecordCursor::TooLong& line) {
     scan.too_long = line.offset;
@@ -63,10 +66,11 @@ Scan scan_segment(const TextFile& source, const Segment& segment, Index first, b
 }
 
 [[noreturn]] void fail_misquoted(const TextFile& source, Index offset) {
-  RecordCursor cursor(source.file, offset, source.layout.dialect);
+  const File file = source.input.open();
+  RecordCursor cursor(file, offset, source.layout.dialect);
   const std::string_view record = cursor.next().value();
   const char* problem = CellSplitter().split(record, source.layout.dialect.separator);
-  fail<InputError>("{}, line {}: {}, in {}", source.path, line_of(source.file, offset),
+  fail<InputError>("{}, line {}: {}, in {}", source.input.path(), line_of(file, offset),
                    problem == nullptr ? "the file has changed while it was being read" : problem,
                    quote(record));
 }
@@ -75,12 +79,12 @@ Scan scan_segment(const TextFile& source, const Segment& segment, Index first, b
 class Round {
  public:
   Round(const Communicator& communicator, const std::vector<TextFile>& files,
-        std::span<const Segment> segments, Index per_rank, bool fingerprints)
+        std::span<const Segment> segments, Index per_rank)
       : communicator_(communicator),
         files_(&files),
         segments_(segments),
         per_rank_(per_rank),
-        fingerprints_(fingerprints),
+
         mine_(std::clamp<Index>(std::ssize(segments) - communicator.rank() * per_rank, 0, per_rank)),
         offsets_(mine_.size()) {}
 
@@ -111,12 +115,12 @@ class Round {
  private:
   std::vector<Scan> scan_from(const std::vector<Index>& firsts) {
     communicator_.together([&] {
+      check_stop();
       parallel_for(std::ssize(mine_), [&](Index i) {
         const Index number = communicator_.rank() * per_rank_ + i;
         const TextFile& source = (*files_)[segments_[number].file];
         const Index first = firsts[number] < 0 ? guess_first(source, segments_[number]) : firsts[number];
-        if (first != mine_[i].first)
-          mine_[i] = scan_segment(source, segments_[number], first, fingerprints_, offsets_[i]);
+        if (first != mine_[i].first) mine_[i] = scan_segment(source, segments_[number], first, offsets_[i]);
       });
     });
     std::vector<Scan> all;
@@ -129,7 +133,7 @@ class Round {
   const std::vector<TextFile>* files_;
   std::span<const Segment> segments_;
   Index per_rank_;
-  bool fingerprints_;
+
   std::vector<Scan> mine_;
   std::vector<std::vector<std::uint32_t>> offsets_;
 };
@@ -137,10 +141,16 @@ class Round {
 std::vector<Segment> segments_of(const std::vector<TextFile>& files) {
   std::vector<Segment> segments;
   for (std::uint32_t f = 0; f < files.size(); ++f) {
-    for (Index at = files[f].layout.data_offset; at < files[f].size; at += kSegmentBytes)
-      segments.push_back({f, at, std::min(at + kSegmentBytes, files[f].size)});
+    for (Index at = files[f].layout.data_offset; at < files[f].input.size(); at += kSegmentBytes)
+      segments.push_back({f, at, std::min(at + kSegmentBytes, files[f].input.size())});
   }
   return segments;
+}
+
+std::uint64_t fingerprint_of_header(const Layout& layout) {
+  std::uint64_t fingerprint = 0;
+  for (const std::string& name : layout.names) fingerprint = hash_text(name, fingerprint);
+  return fingerprint;
 }
 
 // Drops every other entry until the stride suits the records so far.
@@ -153,20 +163,30 @@ void thin_out(TextIndex& index) {
 
 }  // namespace
 
+std::uint64_t fingerprint_of(const TextFile& file) {
+  std::uint64_t fingerprint = fingerprint_of_header(file.layout);
+  std::vector<std::uint32_t> offsets;
+  for (Index first = file.layout.data_offset; first < file.input.size();) {
+    const Scan scan =
+        scan_segment(file, {0, first, std::min(first + kSegmentBytes, file.input.size())}, first, offsets);
+    if (scan.next <= first) file.input.fail_changed();
+    fingerprint += scan.fingerprint;
+    first = scan.next;
+  }
+  return fingerprint;
+}
+
 TextIndex index_text(const Communicator& communicator, const std::vector<TextFile>& files,
                      const ReadHints& hints) {
   TextIndex index;
-  for (const TextFile& source : files) {
-    std::uint64_t& fingerprint = index.fingerprints.emplace_back(0);
-    for (const std::string& name : source.layout.names) fingerprint = hash_text(name, fingerprint);
-  }
+  for (const TextFile& source : files) index.fingerprints.push_back(fingerprint_of_header(source.layout));
   const std::vector<Segment> segments = segments_of(files);
   const Index per_rank = 2 * communicator.max(thread_count());
   const Index per_round = per_rank * communicator.size();
   Index next = 0;
   for (Index first = 0; first < std::ssize(segments); first += per_round) {
     const auto taken = std::span(segments).subspan(first, std::min(per_round, std::ssize(segments) - first));
-    Round round(communicator, files, taken, per_rank, hints.wants_fingerprints);
+    Round round(communicator, files, taken, per_rank);
     const std::vector<Scan> scans = round.run(next);
     next = scans.back().next;
 
@@ -175,7 +195,7 @@ TextIndex index_text(const Communicator& communicator, const std::vector<TextFil
       const Scan& scan = scans[i];
       const TextFile& source = files[taken[i].file];
       if (hints.refuses_misquotes && scan.misquoted >= 0) fail_misquoted(source, scan.misquoted);
-      if (scan.too_long >= 0) fail_too_long(source.file, source.path, scan.too_long);
+      if (scan.too_long >= 0) fail_too_long(source.input.open(), source.input.path(), scan.too_long);
       if (const std::vector<std::uint32_t>* offsets = round.offsets(i)) {
         const Index first_indexed = (index.stride - index.records % index.stride) % index.stride;
         for (Index r = first_indexed; r < scan.records; r += index.stride)
@@ -188,7 +208,7 @@ TextIndex index_text(const Communicator& communicator, const std::vector<TextFil
       index.starts.insert(index.starts.end(), part.begin(), part.end());
     thin_out(index);
   }
-  index.starts.push_back(files.empty() ? 0 : files.back().start + files.back().size);
+  index.starts.push_back(files.empty() ? 0 : files.back().start + files.back().input.size());
   return index;
 }
 

@@ -1,14 +1,13 @@
 #pragma once
 
+#include "shardgrad/io/files/input_file.h"
 #include "shardgrad/io/text/layout.h"
 
 namespace shardgrad::detail {
 
 struct TextFile {
-  std::string path;
-  File file;
+  InputFile input;
   Layout layout;
-  Index size = 0;
   Index start = 0;  ///< of its bytes, were all files laid end to end
 };
 
@@ -23,5 +22,8 @@ struct TextIndex {
 /// A collective, in which the ranks share one pass over the files.
 TextIndex index_text(const Communicator& communicator, const std::vector<TextFile>& files,
                      const ReadHints& hints);
+
+/// What `index_text` would now find, from one thread.
+std::uint64_t fingerprint_of(const TextFile& file);
 
 }  // namespace shardgrad::detail

@@ -1,7 +1,9 @@
 #include "shardgrad/io/text/text_source.h"
 
 #include <algorithm>
+#include <set>
 
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/files/decode.h"
 #include "shardgrad/io/files/paths.h"
@@ -11,37 +13,44 @@ namespace shardgrad::detail {
 TextSource::TextSource(const Communicator& communicator, const std::vector<std::string>& patterns,
                        ReadHints hints) {
   std::vector<std::string> paths;
-  communicator.together([&] { paths = expand_paths(patterns); });
+  communicator.together([&] { paths = expand_paths(patterns, hints.left_out); });
   const auto require_agreement = [&](Index value) {
     if (communicator.min(value) == communicator.max(value)) return;
     fail<InputError>("the ranks see different data at {}; every node needs the same files", patterns.front());
   };
   require_agreement(std::ssize(paths));
 
-  std::vector<File> opened = open_decoded(communicator, paths, Content::text);
+  std::vector<InputFile> opened = open_decoded(communicator, paths, Content::text);
   Index bytes = 0;
   communicator.together([&] {
     for (std::size_t i = 0; i < paths.size(); ++i) {
-      const Layout layout = detect_layout(opened[i], paths[i], hints);
+      check_stop();
+      const Layout layout = detect_layout(opened[i].open(), paths[i], hints);
       const Index size = opened[i].size();
       if (layout.data_offset >= size) continue;
       if (files_.empty()) {
         hints.names.insert(hints.names.end(), layout.names.begin(), layout.names.end());
         hints.width = layout.width;
       }
-      files_.push_back({paths[i], std::move(opened[i]), layout, size, bytes});
+      files_.push_back({std::move(opened[i]), layout, bytes});
       bytes += size;
     }
   });
   require_agreement(bytes);
 
   index_ = index_text(communicator, files_, hints);
+  communicator.together([&] {
+    for (const TextFile& file : files_) {
+      const File::Stamp now = file.input.current_stamp();
+      if (now != file.input.first_stamp() && now.size <= file.input.size()) file.input.fail_changed();
+    }
+  });
   if (index_.records == 0)
     fail<InputError>("{} is empty: it holds no rows of data",
                      paths.size() == 1 ? paths.front() : patterns.front());
   for (std::size_t f = 0; f < files_.size(); ++f) {
     const Layout& layout = files_[f].layout;
-    parts_.push_back({.name = files_[f].path,
+    parts_.push_back({.name = files_[f].input.path(),
                       .format = layout.format,
                       .width = layout.width,
                       .names = layout.names,
@@ -58,7 +67,7 @@ std::vector<TextSource::Extent> TextSource::extents_of(RowRange range) const {
   for (; file != files_.end() && file->start < end; ++file) {
     const Extent extent{static_cast<std::uint32_t>(file - files_.begin()),
                         std::max(begin - file->start, file->layout.data_offset),
-                        std::min(end - file->start, file->size)};
+                        std::min(end - file->start, file->input.size())};
     if (extent.begin < extent.end) extents.push_back(extent);
   }
   return extents;
@@ -77,6 +86,27 @@ void TextSource::read(std::span<const RowRange> ranges, RowBuffer& buffer) const
   for (const RowRange& range : ranges) {
     if (range.begin < range.end) bytes = read_range(range, bytes, buffer.rows);
   }
+  // After reading, so that a change that these rows may have caught is seen.
+  std::set<std::uint32_t> checked;
+  for (std::size_t i = 0; i < buffer.rows.size(); ++i) {
+    const std::uint32_t file = buffer.rows[i].part;
+    if ((i == 0 || file != buffer.rows[i - 1].part) && checked.insert(file).second) require_unchanged(file);
+  }
+}
+
+// A file that was only touched, or added to, may still be read. A log that keeps growing is scanned just
+// once.
+void TextSource::require_unchanged(std::uint32_t file) const {
+  const InputFile& input = files_[file].input;
+  if (input.current_stamp() == input.first_stamp()) return;
+  const std::scoped_lock lock(verifying_);
+  const File::Stamp now = input.current_stamp();
+  Verified& verified = verified_.try_emplace(file, Verified{input.first_stamp()}).first->second;
+  if (now == verified.stamp) return;
+  const bool has_grown = now.size > verified.stamp.size;
+  if (!(has_grown && verified.is_appended_to) && fingerprint_of(files_[file]) != index_.fingerprints[file])
+    input.fail_changed();
+  verified = {now, has_grown};
 }
 
 char* TextSource::read_range(RowRange range, char* bytes, std::vector<Row>& rows) const {
@@ -85,7 +115,8 @@ char* TextSource::read_range(RowRange range, char* bytes, std::vector<Row>& rows
   for (const Extent& extent : extents) {
     const Dialect& dialect = files_[extent.file].layout.dialect;
     char* const end = bytes + (extent.end - extent.begin);
-    files_[extent.file].file.read(extent.begin, bytes, end - bytes);
+    const InputFile& input = files_[extent.file].input;
+    if (input.open().read_some(extent.begin, bytes, end - bytes) < end - bytes) input.fail_changed();
     for (const char* at = bytes; at < end && number < range.end;) {
       const std::string_view text(at, record_end(at, end, true, dialect).at);
       if (!is_blank(text, dialect)) {
@@ -98,20 +129,19 @@ char* TextSource::read_range(RowRange range, char* bytes, std::vector<Row>& rows
     }
     bytes = end;
   }
-  if (number != range.end)
-    fail<InputError>("{} has changed while it was being read", files_[extents.back().file].path);
+  if (number != range.end) files_[extents.back().file].input.fail_changed();
   return bytes;
 }
 
 void TextSource::read_ahead(RowRange range) const {
   range.end = std::min(range.end, size());
   for (const Extent& extent : extents_of(range))
-    files_[extent.file].file.will_read(extent.begin, extent.end - extent.begin);
+    files_[extent.file].input.open().will_read(extent.begin, extent.end - extent.begin);
 }
 
 std::string TextSource::place_of(const Row& row) const {
   const TextFile& source = files_[row.part];
-  return fmt::format("{}, line {}", source.path, line_of(source.file, row.offset));
+  return fmt::format("{}, line {}", source.input.path(), line_of(source.input.open(), row.offset));
 }
 
 }  // namespace shardgrad::detail

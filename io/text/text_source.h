@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <mutex>
+
 #include "shardgrad/io/text/text_index.h"
 
 namespace shardgrad::detail {
@@ -24,6 +27,13 @@ class TextSource final : public Source {
     Index begin, end;
   };
 
+  // The stamp with which a file's contents were last found to be as at the start.
+  struct Verified {
+    File::Stamp stamp;
+    bool is_appended_to = false;
+  };
+
+  void require_unchanged(std::uint32_t file) const;
   // From the indexed record at or before the range's first.
   std::vector<Extent> extents_of(RowRange range) const;
   // Returns the end of the bytes that it used.
@@ -32,6 +42,8 @@ class TextSource final : public Source {
   std::vector<TextFile> files_;
   std::vector<Part> parts_;
   TextIndex index_;
+  mutable std::mutex verifying_;
+  mutable std::map<std::uint32_t, Verified> verified_;  // only files whose stamp has changed
 };
 
 }  // namespace shardgrad::detail

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <mutex>
 
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/rows/deduplicator.h"
@@ -35,6 +36,7 @@ class Collector {
   }
 
   void flush() {
+    check_stop();
     if (table_->is_dynamic()) keep_last_of_each();
     table_->replace(
         {.ids = Tensor::of(ids_), .columns = {rows_.rows(0, std::ssize(ids_)).cast(table_->about.dtype)}});
@@ -69,10 +71,11 @@ File open_vectors(const Communicator& communicator, const std::string& path) {
     is_text = mark == "\xFF\xFE" || mark == "\xFE\xFF" || !has_control_bytes(file) ? 1 : 0;
   });
   const Content content = communicator.min(is_text) == 1 ? Content::text : Content::any;
-  return std::move(open_decoded(communicator, {path}, content).front());
+  return open_decoded(communicator, {path}, content).front().open();
 }
 
 void read_finite(const Matrix& matrix, const std::string& path, Index first, Tensor& out) {
+  check_stop();
   matrix.read(first, out);
   if (!is_floating(out.dtype()) ||
       with_floating("", out.dtype(), [&]<class T>() { return all_finite(out.data<T>(), out.size()); }))

@@ -128,7 +128,7 @@ StepResult BlockStep::train_routed(const RoutedBatch& batch, Optimizer& optimize
   rows.pull(*batch.requests, detail::Access::train);
 
   const Random random = store.state()->context->random.fork("tapes").fork(store.step());
-  std::vector<detail::Updater::BlockGradients> gradients(batch.sizes.size());
+  detail::ReplicatedGradients gradients(store, batch.shape.blocks);
   std::vector<double> block_losses(batch.sizes.size());
   // A block without examples may still have declared ids.
   for (Index i = 0; i < std::ssize(batch.sizes); ++i) {
@@ -140,7 +140,7 @@ StepResult BlockStep::train_routed(const RoutedBatch& batch, Optimizer& optimize
     block_losses[i] = sum_in_order(losses);
     rows.zero_gradients(i);
     tape.backward(losses, 1 / static_cast<double>(examples));
-    gradients[i] = detail::TapeAccess::source_gradients(tape);
+    gradients.add(i, detail::TapeAccess::source_gradients(tape));
   });
 
   detail::ExactSum total;
@@ -148,7 +148,7 @@ StepResult BlockStep::train_routed(const RoutedBatch& batch, Optimizer& optimize
   store.communicator().sum(total.words());
   if (!std::isfinite(total.value()))
     fail<NonFiniteError>("the loss is not finite in step {}; nothing was updated", store.step() + 1);
-  optimizer.updater().apply(rows, gradients, batch.shape.blocks, detail::Norm::if_clipped);
+  optimizer.updater().apply(rows, gradients, detail::Norm::if_clipped);
   return {examples, total.value()};
 }
 

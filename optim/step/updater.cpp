@@ -25,14 +25,11 @@ bool finite(const RowView& view, Index rows) {
 }
 
 // A collective: the sum of the gradients that lookups left on a replicated table, in block order.
-IndexedSlices gather_slices(const Table& table, const std::vector<Updater::BlockGradients>& blocks) {
+IndexedSlices gather_slices(const Table& table, const ReplicatedGradients& replicated) {
   Bytes mine;
-  for (const Updater::BlockGradients& block : blocks) {
-    for (const SourceGradient& gradient : block) {
-      if (gradient.source != &table || !gradient.indices.defined()) continue;
-      append_tensor(mine, gradient.indices);
-      append_tensor(mine, gradient.values.reshaped({gradient.indices.size(), table.width()}));
-    }
+  for (const IndexedSlices& slices : replicated.slices_of(table)) {
+    append_tensor(mine, slices.indices);
+    append_tensor(mine, slices.values);
   }
   const std::vector<Tensor> tensors = read_tensors(table.communicator().all_gather(std::move(mine)));
   std::vector<IndexedSlices> parts;
@@ -48,17 +45,6 @@ RowNumbers as_row_numbers(const Tensor& int32_rows) {
 void add_slices(const IndexedSlices& slices, const RowView& whole) {
   const Tensor rows = slices.indices.cast(DType::int32);
   scatter_add_rows(whole, as_row_numbers(rows), slices.values.bytes());
-}
-
-// By block; undefined where a block did not use the table whole.
-std::vector<Tensor> whole_gradients(const Table& table, const std::vector<Updater::BlockGradients>& blocks) {
-  std::vector<Tensor> gradients(blocks.size());
-  for (std::size_t b = 0; b < blocks.size(); ++b) {
-    for (const SourceGradient& gradient : blocks[b]) {
-      if (gradient.source == &table && !gradient.indices.defined()) gradients[b] = gradient.values;
-    }
-  }
-  return gradients;
 }
 
 void constrain(const Table& table, const RowView& weights, RowNumbers rows) {
@@ -127,17 +113,11 @@ void Updater::add_sparse_work(Table& table, const IndexedSlices& gradient) {
   work_.push_back({&table, 0, rows, rows_of(gradient.values), RowNumbers(counting_).first(rows.size())});
 }
 
-std::vector<Updater::Uses> Updater::count_uses(const std::vector<Table*>& tables,
-                                               const std::vector<BlockGradients>& blocks) const {
+std::vector<Updater::Uses> Updater::count_uses(const ReplicatedGradients& replicated) const {
   std::vector<Index> counts;
-  for (const Table* table : tables) {
-    Uses mine;
-    for (const BlockGradients& block : blocks) {
-      for (const SourceGradient& gradient : block) {
-        if (gradient.source == table) ++(gradient.indices.defined() ? mine.looked_up : mine.whole);
-      }
-    }
-    counts.insert(counts.end(), {mine.whole, mine.looked_up});
+  for (std::size_t t = 0; t < replicated.tables().size(); ++t) {
+    counts.push_back(replicated.whole().has_any(t) ? 1 : 0);
+    counts.push_back(replicated.slices_of(*replicated.tables()[t]).empty() ? 0 : 1);
   }
   store_.communicator().sum(counts);
   std::vector<Uses> uses;
@@ -147,29 +127,25 @@ std::vector<Updater::Uses> Updater::count_uses(const std::vector<Table*>& tables
 }
 
 // The gradients of distributed tables travel in the same exchange.
-void Updater::sum_replicated(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks) {
-  std::vector<Table*> tables;
-  for (const auto& table : store_.state()->tables) {
-    if (table->is_replicated() && table->about.trainable) tables.push_back(table.get());
-  }
-  const std::vector<Uses> uses = count_uses(tables, blocks);
+void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated) {
+  const std::vector<Table*>& tables = replicated.tables();
+  const std::vector<Uses> uses = count_uses(replicated);
   std::vector<TreeSum::Term> terms;
   for (std::size_t t = 0; t < tables.size(); ++t) {
     const Table::Description& about = tables[t]->about;
-    terms.push_back(
-        {uses[t].whole > 0 ? about.shape.size() : 0, about.dtype, whole_gradients(*tables[t], blocks)});
+    terms.push_back({uses[t].whole > 0 ? about.shape.size() : 0, about.dtype});
   }
 
   const Communicator& communicator = store_.communicator();
   WorkingSet::Messages sends, receives;
   set.plan_push(sends, receives);
-  tree_.start(communicator, all_blocks, std::move(terms), sends, receives);
+  tree_.start(communicator, replicated.whole(), std::move(terms), sends, receives);
   communicator.exchange(sends, receives);
   tree_.finish();
 
   for (std::size_t t = 0; t < tables.size(); ++t) {
     Table& table = *tables[t];
-    const IndexedSlices slices = uses[t].looked_up > 0 ? gather_slices(table, blocks) : IndexedSlices();
+    const IndexedSlices slices = uses[t].looked_up > 0 ? gather_slices(table, replicated) : IndexedSlices();
     if (uses[t].whole > 0) {
       if (uses[t].looked_up > 0)
         add_slices(slices, {tree_.total(t), table.width(), table.width(), table.about.dtype});
@@ -230,8 +206,7 @@ void Updater::update(const Work& work, double scale, double rate_factor) const {
   }
 }
 
-double Updater::apply(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks,
-                      Norm wanted) {
+double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, Norm wanted) {
   const PhaseTimer reducing(Phase::reduce);
   prepare();
   work_.clear();
@@ -242,7 +217,7 @@ double Updater::apply(WorkingSet& set, const std::vector<BlockGradients>& blocks
       work_.push_back({.table = table, .stripe = stripe, .gradients = set.gradients(t)});
     }
   }
-  sum_replicated(set, blocks, all_blocks);
+  sum_replicated(set, replicated);
   parallel_for(std::ssize(work_), [&](Index i) {
     Work& work = work_[i];
     if (work.table->is_replicated()) {
@@ -259,8 +234,11 @@ double Updater::apply(WorkingSet& set, const std::vector<BlockGradients>& blocks
 
   const PhaseTimer updating(Phase::update);
   const double rate_factor = options_.schedule ? options_.schedule(store_.step()) : 1;
+  Context& context = *store_.state()->context;
+  context.is_updating = true;
   parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale, rate_factor); });
-  ++store_.state()->context->step;
+  context.is_updating = false;
+  ++context.step;
   return length;
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "shardgrad/autograd/tape.h"
 #include "shardgrad/dist/exchange/tree_sum.h"
 #include "shardgrad/dist/exchange/working_set.h"
 #include "shardgrad/optim/optimizer.h"
+#include "shardgrad/optim/step/replicated_gradients.h"
 
 namespace shardgrad::detail {
 
@@ -14,16 +14,14 @@ enum class Norm : std::uint8_t { always, if_clipped };
 /// updates.
 class Updater {
  public:
-  using BlockGradients = std::vector<SourceGradient>;
-
   /// Gives the store's variables their slots.
   Updater(VariableStore store, Rule rule, OptimizerOptions options);
 
   const VariableStore& store() const { return store_; }
 
-  /// A collective. `set` holds the gradients of distributed tables, and `blocks` those of replicated ones,
-  /// for this rank's share of `all_blocks`. Returns the gradient's norm, or 0 if it was not computed.
-  double apply(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks, Norm wanted);
+  /// A collective. `set` holds the gradients of distributed tables, and `replicated` the others. Returns the
+  /// gradient's norm, or 0 if it was not computed.
+  double apply(WorkingSet& set, const ReplicatedGradients& replicated, Norm wanted);
 
  private:
   // Rows of one table that one thread checks and updates.
@@ -35,7 +33,7 @@ class Updater {
     RowNumbers gradient_rows;
     bool finite = true;
   };
-  // How many blocks of all ranks have a gradient of a replicated table.
+  // How many ranks have a gradient of a replicated table.
   struct Uses {
     Index whole = 0;
     Index looked_up = 0;
@@ -50,9 +48,8 @@ class Updater {
   const Plan& plan_of(const Table& table) const;
   void add_dense_work(Table& table, std::byte* gradient);
   void add_sparse_work(Table& table, const IndexedSlices& gradient);
-  std::vector<Uses> count_uses(const std::vector<Table*>& tables,
-                               const std::vector<BlockGradients>& blocks) const;
-  void sum_replicated(WorkingSet& set, const std::vector<BlockGradients>& blocks, Index all_blocks);
+  std::vector<Uses> count_uses(const ReplicatedGradients& replicated) const;
+  void sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated);
   void require_finite() const;
   double norm() const;
   void update(const Work& work, double scale, double rate_factor) const;

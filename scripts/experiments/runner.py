@@ -97,6 +97,8 @@ class Runner:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError as error:
                 raise UsageError(f"another sweep is running in {self.folder}") from error
+            except OSError:
+                pass  # the file system has no locks; each trial still guards its own folder
             listing = self.folder / "sweep.json.part"
             listing.write_text(json.dumps({trial.name: trial.varied for trial in self.plan.trials}, indent=1))
             listing.rename(self.folder / "sweep.json")

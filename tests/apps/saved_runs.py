@@ -2,9 +2,10 @@
 
 import io
 import json
+import os
 import subprocess
 
-from programs import ProgramTest, command, make_clicks
+from programs import BUILD, ProgramTest, command, make_clicks
 
 SMALL = [
     "--dim", 4, "--hidden", 8, "--batch-size", 128, "--block-size", 16, "--optimizer", "adam", "--lr", 0.03]
@@ -38,6 +39,12 @@ def saved_steps(run_folder):
     return sorted(int(path.name.removeprefix("step-")) for path in run_folder.glob("checkpoints/step-*"))
 
 
+def failing_disk(**settings):
+    """An environment for tests/support/failing_disk.cpp."""
+    return os.environ | {"LD_PRELOAD": str(BUILD / "tests/libfailing_disk.so")} | {
+        f"DISK_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 def last_part(checkpoint):
     return max(checkpoint.glob("part-*.h5"))
 
@@ -56,11 +63,19 @@ class SavedRunTest(ProgramTest):
         self.flags = ["--train", self.clicks, *SMALL]
         self.out = self.folder / "run"
 
-    def start_endless_run(self, *flags, ranks=1):
+    def assert_same_run(self, first, second):
+        summaries = [repeatable(json.loads((each / "summary.json").read_text())) for each in (first, second)]
+        self.assertEqual(*summaries)
+        self.assertEqual(logged(first), logged(second))
+        self.assertEqual(plotted_steps(second), [line["step"] for line in logged(first)])
+        self.assert_same_bits(first / "model", second / "model")
+        self.assert_same_bits(first / summaries[0]["checkpoint"], second / summaries[0]["checkpoint"])
+
+    def start_endless_run(self, *flags, ranks=1, **options):
         """Returns the process once it has logged a step."""
         words = command("train_ctr", *self.flags, *flags, "--out", self.out, "--steps", 10**9, ranks=ranks)
         process = self.enterContext(
-            subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
+            subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options))
         self.addCleanup(process.terminate)
         for line in process.stderr:
             if line.startswith("step "):

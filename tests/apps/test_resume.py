@@ -1,6 +1,5 @@
 """A resumed run is the same run."""
 
-import json
 import shutil
 import signal
 import subprocess
@@ -10,21 +9,10 @@ import unittest
 import h5py
 
 from programs import BUILD, ROOT, make_clicks, read_variables, run, train
-from saved_runs import SavedRunTest, logged, plotted_steps, repeatable, saved_steps
+from saved_runs import SavedRunTest, logged, saved_steps
 
 
 class Resume(SavedRunTest):
-    def assert_same_run(self, first, second):
-        summaries = [repeatable(json.loads((each / "summary.json").read_text())) for each in (first, second)]
-        self.assertEqual(*summaries)
-        self.assertEqual(logged(first), logged(second))
-        # A finished run that was made longer also keeps the point at which it first ended.
-        plotted = plotted_steps(second)
-        self.assertEqual(plotted, sorted(set(plotted)))
-        self.assertLessEqual({line["step"] for line in logged(first)}, set(plotted))
-        self.assert_same_bits(first / "model", second / "model")
-        self.assert_same_bits(first / summaries[0]["checkpoint"], second / summaries[0]["checkpoint"])
-
     def test_ten_steps_on_four_ranks_and_ten_on_three_equal_twenty_on_one(self):
         held_out = make_clicks(self.folder / "eval.csv", 300, "--seed", 2)
         for name, tables in {"dynamic": [], "sharded": ["--tables", "sharded", "--rows", 999]}.items():
@@ -103,8 +91,37 @@ class Resume(SavedRunTest):
         train(*flags, "--out", again, "--resume")
         self.assert_same_run(self.out, again)
 
+    def test_a_longer_run_and_one_resumed_at_its_end_report_as_an_unbroken_one(self):
+        lines = self.clicks.read_text().splitlines(keepends=True)
+        self.clicks.write_text("".join(line if n % 50 != 49 else "oops\n" for n, line in enumerate(lines)))
+        flags = [*self.flags, "--skip-bad-rows", 99, "--holdout", 0.2, "--log-every", 5, "--resume",
+                 "--eval", make_clicks(self.folder / "eval.csv", 100)]
+        self.assertEqual(train(*flags, "--steps", 20, "--out", self.folder / "whole")["skipped_rows"], 30)
+        for steps in (10, 20, 20):
+            train(*flags, "--steps", steps, "--out", self.out)
+        self.assert_same_run(self.folder / "whole", self.out)
+
+    def test_a_run_that_is_killed_before_its_first_checkpoint_goes_on_as_itself(self):
+        whole = train(*self.flags, "--model", "fm", "--steps", 6, "--out", self.folder / "whole")
+        process = self.start_endless_run("--model", "fm")
+        process.kill()
+        process.wait()
+        self.assertEqual(saved_steps(self.out), [])
+        resume = ["--out", self.out, "--resume", "--steps", 6]
+        self.assert_refused("train_ctr", *resume, "--dim", 9, words=["--dim is 9", "--accept-changes"])
+        self.assert_refused("train_ctr", *resume, "--train", make_clicks(self.folder / "b.csv", 99), words=["differs"])
+        as_released = shutil.copytree(self.out, self.folder / "as-released", ignore=shutil.ignore_patterns(".start*"))
+        train(*resume, ranks=2)
+        self.assert_same_run(self.folder / "whole", self.out)
+        self.assertEqual(train("--out", as_released, "--resume", "--steps", 6)["model_digest"], whole["model_digest"])
+
+    def test_a_command_that_was_refused_does_not_bind_the_corrected_one(self):
+        flags = [*self.flags, "--out", self.out, "--resume", "--steps", 2]
+        self.assert_refused("train_ctr", *flags, "--ignore", "prise", words=["price"])
+        self.assertEqual(train(*flags)["model_digest"], train(*self.flags, "--steps", 2)["model_digest"])
+
     def test_a_stop_signal_saves_and_gives_status_75(self):
-        for number, ranks in [(signal.SIGUSR1, 3), (signal.SIGTERM, 1), (signal.SIGINT, 1)]:
+        for number, ranks in [(signal.SIGUSR1, 3), (signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGHUP, 1)]:
             before = saved_steps(self.out) or [0]
             process = self.start_endless_run("--resume", "--log-every", 2, ranks=ranks)
             process.send_signal(number)
@@ -118,7 +135,7 @@ class Resume(SavedRunTest):
         self.assert_same_run(self.folder / "whole", self.out)
 
     def test_a_run_survives_being_killed(self):
-        done = subprocess.run([sys.executable, ROOT / "scripts/kill-test", "--build", BUILD, "--kills", "6"],
+        done = subprocess.run([sys.executable, ROOT / "scripts/kill-test", "--build", BUILD, "--stops", "12"],
                               capture_output=True, text=True, timeout=400)
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
 

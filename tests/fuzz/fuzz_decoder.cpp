@@ -36,8 +36,8 @@ std::optional<std::string> from_utf16be(std::string_view bytes) {
 void fuzz(std::string_view bytes) {
   std::optional<std::string> decoded;
   try {
-    const std::vector<File> files = open_decoded({}, {as_file(bytes)}, Content::text);
-    decoded = files[0].read_text(0, std::min<Index>(files[0].size(), 2 * std::ssize(bytes)));
+    const File file = open_decoded({}, {as_file(bytes)}, Content::text).front().open();
+    decoded = file.read_text(0, std::min<Index>(file.size(), 2 * std::ssize(bytes)));
   } catch (const InputError&) {
     decoded.reset();
   }

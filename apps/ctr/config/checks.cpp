@@ -9,6 +9,7 @@ using namespace shardgrad::detail;
 
 void check_start(const TrainConfig::Run& run) {
   if (run.resume && run.out.empty()) refuse("`resume` needs `out`, the folder of the run");
+  if (run.accept_changes && !run.resume) refuse("`accept_changes` needs `resume`");
   if (run.continue_from && run.warm_start) refuse("give `continue_from` or `warm_start`, not both");
 }
 

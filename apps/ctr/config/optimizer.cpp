@@ -32,6 +32,13 @@ Schedule decay_of(const TrainConfig::Training& training) {
 
 }  // namespace
 
+Index slots_per_weight(const TrainConfig::Training& training, Weights weights) {
+  const RuleName name = training.optimizer.value();
+  const Rule rule =
+      make_rule(training, weights == Weights::dense ? training.dense_optimizer.value_or(name) : name, 1, 1);
+  return std::ranges::count(rule.slots(), false, &Slot::per_row);
+}
+
 Optimizer make_optimizer(const TrainConfig::Training& training, const VariableStore& store) {
   const RuleName name = training.optimizer.value();
   const double rate = training.lr.value();

@@ -46,19 +46,29 @@ Texts essence(const cli::Setting& setting, Texts texts) {
   return texts;
 }
 
-bool is_fixed(Lifetime lifetime, Inheritance kind) {
-  if (kind == Inheritance::resume) return lifetime <= Lifetime::start;
+bool resumes(Inheritance kind) { return kind == Inheritance::resume || kind == Inheritance::restart; }
+
+// Throws unless the run may go on with another value.
+void require_changeable(const cli::Setting& given, const std::string& before, Inheritance kind,
+                        bool is_accepted) {
+  const std::string change =
+      fmt::format("{} is {} now, but was {} in the run to be {}", setting(given.name),
+                  joined(given.get().value(), ","), before, resumes(kind) ? "resumed" : "continued");
+  const bool can_accept =
+      kind == Inheritance::restart || (kind == Inheritance::resume && given.lifetime == Lifetime::run);
+  if (!can_accept) refuse("{}; leave it as it was, or start a new run with `warm_start`", change);
+  if (!is_accepted)
+    refuse("{}; leave it as it was, or pass `accept_changes` to go on with the new value", change);
+}
+
+bool is_compared(Lifetime lifetime, Inheritance kind) {
+  if (resumes(kind)) return lifetime <= Lifetime::start;
   return kind == Inheritance::continuation && lifetime <= Lifetime::network;
 }
 
-void require_unchanged(const cli::Setting& given, const std::optional<Texts>& before, Inheritance kind) {
-  const Texts now = given.get().value();
-  if (essence(given, before.value_or(Texts())) == essence(given, now)) return;
-  refuse(
-      "{} is {} now, but was {} in the run to be {}; leave it as it was, or start a new run with "
-      "`warm_start`",
-      setting(given.name), joined(now, ","), before ? joined(*before, ",") : "not given",
-      kind == Inheritance::resume ? "resumed" : "continued");
+void put_values(const cli::SettingValues& values, const Texts& derived, Metadata& metadata) {
+  for (const auto& [name, texts] : values) metadata[std::string(kSettingPrefix) + name] = packed(texts);
+  metadata[kDerived] = packed(derived);
 }
 
 }  // namespace
@@ -68,35 +78,52 @@ RunSettings::RunSettings(TrainConfig given, const cli::SettingTable* own)
   table_.check();
 }
 
-bool RunSettings::inherits(const cli::Setting& setting, Inheritance kind, bool was_derived) const {
-  if (given_.contains(setting.rival)) return false;
+bool RunSettings::inherits(const cli::Setting& setting, Inheritance kind) const {
+  if (given_.contains(setting.name) || given_.contains(setting.rival)) return false;
   switch (kind) {
-    case Inheritance::resume:
-      return true;
     case Inheritance::prediction:
       return setting.lifetime <= Lifetime::network;
     case Inheritance::warm_start:
       return setting.lifetime == Lifetime::network;
     case Inheritance::continuation:
+      return setting.lifetime != Lifetime::start && setting.lifetime != Lifetime::input;
+    case Inheritance::resume:
+    case Inheritance::restart:
       break;
   }
-  const auto is_given = [&](const std::string& name) { return given_.contains(name); };
-  const bool outdated = was_derived && std::ranges::any_of(setting.leaders, is_given);
-  return setting.lifetime != Lifetime::start && setting.lifetime != Lifetime::input && !outdated;
+  return setting.lifetime != Lifetime::call;
 }
 
-void RunSettings::inherit(const Metadata& saved, Inheritance kind) {
-  const Texts derived_before = unpacked(saved.at(kDerived));
-  for (const cli::Setting& setting : table_.rows()) {
-    const std::optional<Texts> before = saved_value(saved, setting);
-    const bool was_derived = std::ranges::count(derived_before, setting.name) > 0;
-    if (given_.contains(setting.name)) {
-      if (is_fixed(setting.lifetime, kind)) require_unchanged(setting, before, kind);
-    } else if (before && inherits(setting, kind, was_derived)) {
-      setting.set(*before);
-      if (was_derived) derived_.insert(setting.name);
-    }
+Texts RunSettings::inherit(const Metadata& saved, Inheritance kind) {
+  Texts changes;
+  std::set<std::string> changed;
+  for (const cli::Setting& row : table_.rows()) {
+    if (!given_.contains(row.name) || !is_compared(row.lifetime, kind)) continue;
+    const std::optional<Texts> before = saved_value(saved, row);
+    const Texts now = row.get().value();
+    if (essence(row, before.value_or(Texts())) == essence(row, now)) continue;
+    const std::string was = before ? joined(*before, ",") : "not given";
+    require_changeable(row, was, kind, config.run.accept_changes);
+    changed.insert(row.name);
+    changes.push_back(fmt::format("{} from {} to {}", row.name, was, joined(now, ",")));
   }
+
+  const std::set<std::string>& new_leaders = kind == Inheritance::continuation ? given_ : changed;
+  const bool derives_all_anew = kind == Inheritance::restart && config.run.accept_changes;
+  const Texts derived_before = unpacked(saved.at(kDerived));
+  for (const cli::Setting& row : table_.rows()) {
+    const std::optional<Texts> before = saved_value(saved, row);
+    if (!before || !inherits(row, kind)) continue;
+    if (std::ranges::count(derived_before, row.name) > 0) {
+      const auto is_new = [&](const std::string& leader) { return new_leaders.contains(leader); };
+      if (derives_all_anew || std::ranges::any_of(row.leaders, is_new)) continue;
+      derived_.insert(row.name);
+    }
+    row.set(*before);
+  }
+  // The run that it begins from must not override these.
+  if (kind == Inheritance::restart) given_ = table_.chosen();
+  return changes;
 }
 
 void RunSettings::derive(const std::function<void(TrainConfig&)>& fill) {
@@ -108,9 +135,19 @@ void RunSettings::derive(const std::function<void(TrainConfig&)>& fill) {
 }
 
 void RunSettings::save_to(Metadata& metadata) const {
-  for (const auto& [name, texts] : table_.saved_values())
-    metadata[std::string(kSettingPrefix) + name] = packed(texts);
-  metadata[kDerived] = packed({derived_.begin(), derived_.end()});
+  put_values(table_.saved_values(), {derived_.begin(), derived_.end()}, metadata);
+}
+
+void RunSettings::save_given_to(Metadata& metadata) const {
+  cli::SettingValues values = table_.saved_values();
+  std::erase_if(values, [&](const auto& entry) { return !given_.contains(entry.first); });
+  put_values(values, {}, metadata);
+}
+
+Metadata RunSettings::from_toml(const std::string& path) const {
+  Metadata metadata;
+  put_values(cli::read_toml(table_, path), {}, metadata);
+  return metadata;
 }
 
 std::string RunSettings::to_toml() const { return cli::to_toml(table_); }

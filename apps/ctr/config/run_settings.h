@@ -5,7 +5,13 @@
 
 namespace shardgrad::ctr::detail {
 
-enum class Inheritance : std::uint8_t { resume, continuation, warm_start, prediction };
+enum class Inheritance : std::uint8_t {
+  resume,
+  restart,  ///< of a run that was resumed, but has no checkpoint
+  continuation,
+  warm_start,
+  prediction,
+};
 
 /// A configuration, and where each of its values came from: the caller, an earlier run, or the data.
 class RunSettings {
@@ -16,17 +22,22 @@ class RunSettings {
   RunSettings& operator=(const RunSettings&) = delete;
 
   /// Fills in what was not given from an earlier run's settings. Throws for a given one that must not differ.
-  void inherit(const Metadata& saved, Inheritance kind);
+  /// Returns, in words, the changes to a resumed run that were accepted.
+  std::vector<std::string> inherit(const Metadata& saved, Inheritance kind);
   /// Calls `fill`, and remembers that the settings that it sets were derived.
   void derive(const std::function<void(TrainConfig&)>& fill);
 
   void save_to(Metadata& metadata) const;
+  /// Only what was given, for a run that has inherited and derived nothing yet.
+  void save_given_to(Metadata& metadata) const;
   std::string to_toml() const;
+  /// A run's config.toml, as `save_to` would have saved it.
+  Metadata from_toml(const std::string& path) const;
 
   TrainConfig config;
 
  private:
-  bool inherits(const cli::Setting& setting, Inheritance kind, bool was_derived) const;
+  bool inherits(const cli::Setting& setting, Inheritance kind) const;
 
   cli::SettingTable table_;
   std::set<std::string> given_, derived_;

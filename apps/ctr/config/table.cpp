@@ -49,7 +49,7 @@ void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.section("Data", Lifetime::process);
   table.add("skip-bad-rows", &data.skip_bad_rows, "skip and report up to this many bad rows").range(0);
   table.add("group-by", &data.group_by, "also report the AUC within the groups of this column");
-  table.section("Data", Lifetime::run);
+  table.section("Data", Lifetime::order);
   add_layout(table, data.layout);
 }
 
@@ -80,7 +80,7 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
            "the same in batches; with neither, train until validation stops improving")
       .range(0)
       .instead_of("epochs");
-  table.section("Training", Lifetime::run);
+  table.section("Training", Lifetime::order);
   table.add("batch-size", &training.batch_size, "over all ranks; by default from the data's size")
       .range(1, 1 << 24);
   table
@@ -90,6 +90,7 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
       .follows({"batch-size"});
   table.add("seed", &training.seed, "for initial values, shuffling and dropout");
   table.add("no-shuffle", &training.no_shuffle, "take the rows in file order");
+  table.section("Training", Lifetime::run);
   table.add("optimizer", &training.optimizer, "by default adagrad for tables and adam for other weights")
       .one_of(rules)
       .follows(rule_choices);
@@ -128,11 +129,12 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
 }
 
 void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
-  table.section("Validation", Lifetime::run);
+  table.section("Validation", Lifetime::order);
   table.add("holdout", &validation.holdout, "share of the training rows to validate on instead")
       .range(0, 0.99)
       .follows({"train"});
   table.add("holdout-by", &validation.holdout_by, "which rows").one_of({"random", "tail"});
+  table.section("Validation", Lifetime::run);
   table
       .add("eval-every", &validation.eval_every,
            "steps between validations; with --epochs or --steps, by default only at the end")
@@ -158,6 +160,8 @@ void add_run(SettingTable& table, TrainConfig::Run& run) {
   table.add("out", &run.out, "the run folder; without it nothing is saved");
   table.add("resume", &run.resume,
             "go on from the newest valid checkpoint in --out, or start if there is none");
+  table.add("accept-changes", &run.accept_changes,
+            "with --resume: go on with corrected data or other training settings, and record that");
   add_threads(table, run.threads);
   table.add("partitions", &run.partitions, "shards of a sharded table; by default one for each rank")
       .range(1, 1 << 20);
@@ -183,7 +187,7 @@ void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTabl
   if (own == nullptr) {
     table.add("model", &model.architecture, "the network")
         .one_of({"lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm"});
-    table.add("cross-layers", &model.cross_layers, "cross layers of dcn_v2");
+    table.add("cross-layers", &model.cross_layers, "cross layers of dcn_v2").range(-HUGE_VAL, 1000);
   } else {
     for (const cli::Setting& setting : own->rows()) table.add(setting);
   }

@@ -5,8 +5,10 @@
 
 namespace shardgrad::ctr::detail {
 
-VariableStore Blueprint::empty_store() const {
-  return VariableStore(world, {.seed = static_cast<std::uint64_t>(*config.training.seed)});
+VariableStore Blueprint::empty_store(MemoryBudget& budget) const {
+  const VariableStore store(world, {.seed = static_cast<std::uint64_t>(*config.training.seed)});
+  store.state()->before_allocating = std::bind_front(&MemoryBudget::add_variable, &budget);
+  return store;
 }
 
 BuiltModel Blueprint::build_in(const VariableStore& store) const {
@@ -27,6 +29,7 @@ BuiltModel Blueprint::build_in(const VariableStore& store) const {
   }
 
   BuiltModel built{features, models.make(model, store, Schema(features))};
+  store.state()->before_allocating = nullptr;
   if (!features->crosses.empty() && !features->crosses_used)
     refuse("`cross`: this model does not use schema.crosses()");
   for (const auto& [field, vectors] : features->pretrained) {

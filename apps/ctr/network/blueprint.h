@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/network/features.h"
+#include "shardgrad/apps/ctr/network/memory_budget.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
 
 namespace shardgrad::ctr::detail {
@@ -17,9 +18,11 @@ struct Blueprint {
   const TrainConfig& config;
   const ModelCard& card;
   Communicator world;
+  MemoryBudget& memory;
 
   // Both are collectives.
-  VariableStore empty_store() const;
+  /// Its variables are charged to `budget`.
+  VariableStore empty_store(MemoryBudget& budget) const;
   BuiltModel build_in(const VariableStore& store) const;
 };
 

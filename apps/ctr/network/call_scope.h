@@ -1,16 +1,19 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/observer.h"
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/warning_scope.h"
 #include "shardgrad/core/parallel.h"
 
 namespace shardgrad::ctr::detail {
 
-/// For the length of one call of `train` or `score`: its thread count, and warnings that go to its observer.
+/// For the length of one call of `train` or `score`: its thread count, and an observer that gets the warnings
+/// and can stop long work.
 class CallScope {
  public:
   CallScope(Observer& observer, std::optional<Index> threads)
-      : warnings_([&observer](std::string_view message) { observer.warning(message); }) {
+      : warnings_([&observer](std::string_view message) { observer.warning(message); }),
+        stops_([&observer] { return observer.stop_requested(); }) {
     if (threads) set_thread_count(static_cast<int>(*threads));
   }
   CallScope(const CallScope&) = delete;
@@ -19,6 +22,7 @@ class CallScope {
 
  private:
   shardgrad::detail::WarningScope warnings_;
+  shardgrad::detail::StopScope stops_;
   int threads_before_ = thread_count();
 };
 

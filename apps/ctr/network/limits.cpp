@@ -21,7 +21,8 @@ struct Survey {
 
 Survey survey(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_keys) {
   Survey found;
-  const VariableStore store = blueprint.empty_store();
+  MemoryBudget trial = blueprint.memory;
+  const VariableStore store = blueprint.empty_store(trial);
   store.state()->value_source = [](Table& /*table*/) { return true; };
   store.state()->adjust_dynamic_options = [&](const std::string& name, DynamicOptions& options) {
     if (options.grows) found.tables[name];
@@ -69,7 +70,7 @@ BuiltModel build_with_limits(const Blueprint& blueprint, const CountFrozenKeys& 
     refuse("`max_keys {}` leaves no room beside the {} frozen pretrained vectors", *growth.max_keys,
            shares.frozen_keys);
 
-  const VariableStore store = blueprint.empty_store();
+  const VariableStore store = blueprint.empty_store(blueprint.memory);
   store.state()->adjust_dynamic_options = [growth, shares](const std::string& name, DynamicOptions& options) {
     apply_limits(growth, shares, name, options);
   };

@@ -1,5 +1,6 @@
 #include "shardgrad/apps/ctr/network/network.h"
 
+#include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/base/logistic.h"
 #include "shardgrad/core/base/strings.h"
 
@@ -139,6 +140,19 @@ BatchOutputs Network::evaluate(const Batch& batch) {
       values.push_back(output.value.value().cast(DType::float32).reshaped({-1}));
     return values;
   });
+}
+
+StepResult Network::measure_loss(const Batch& batch) {
+  const std::vector<double> sums = step_.evaluate(batch, [&](const BlockData& data) {
+    const Block block(data);
+    return sum(loss(block, forward(block))).value().item();
+  });
+  ExactSum total;
+  Index examples = 0;
+  for (const double block_sum : sums) total.add(block_sum);
+  for (const BlockData& block : batch.blocks()) examples += block.size();
+  store().communicator().sum(total.words());
+  return {store().communicator().sum(examples), total.value()};
 }
 
 float score_of(Task task, float output) { return task == Task::binary ? logistic(output) : output; }

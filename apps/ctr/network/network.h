@@ -29,9 +29,11 @@ class Network {
 
   /// Local. Calls `examples_of` with each of this rank's block numbers, in parallel.
   Batch prepare(const BatchShape& shape, const std::function<Examples(Index block)>& examples_of);
-  // Both are collectives.
+  // These are collectives.
   StepResult train(const Batch& batch, Optimizer& optimizer);
   BatchOutputs evaluate(const Batch& batch);
+  /// What `train` would return without dropout, but nothing changes.
+  StepResult measure_loss(const Batch& batch);
 
  private:
   void probe();

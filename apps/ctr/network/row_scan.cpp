@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/network/row_scan.h"
 
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 
@@ -12,14 +13,20 @@ constexpr Index kMostRowsReported = 5;
 
 }  // namespace
 
-void BadRowCount::add(const Batch& batch, const Source& data, const Communicator& communicator) {
+std::vector<BadRow> bad_rows_in(const Batch& batch) {
+  std::vector<BadRow> bad;
+  for (const BlockData& block : batch.blocks())
+    bad.insert(bad.end(), block.examples.bad.begin(), block.examples.bad.end());
+  return bad;
+}
+
+void BadRowCount::add(const std::vector<BadRow>& found, const Source& data,
+                      const Communicator& communicator) {
   std::map<Index, const BadRow*> mine;
   std::vector<Index> my_numbers;
-  for (const BlockData& block : batch.blocks()) {
-    for (const BadRow& bad : block.examples.bad) {
-      mine[bad.row.number] = &bad;
-      my_numbers.push_back(bad.row.number);
-    }
+  for (const BadRow& bad : found) {
+    mine[bad.row.number] = &bad;
+    my_numbers.push_back(bad.row.number);
   }
   if (communicator.sum(std::ssize(mine)) == 0) return;
 
@@ -61,20 +68,40 @@ Examples RowScan::read(RowRange places) const {
   return encoder_.encode(buffer.rows);
 }
 
-bool RowScan::run(Network& network, BadRowCount& bad_rows,
-                  const std::function<bool(const Batch&, const BatchOutputs&)>& visit) const {
-  const Communicator& communicator = network.store().communicator();
-  const Index rows = holdout_ ? holdout_->count : encoder_.source().size();
-  // The batch may follow the machine, since a row's outputs do not depend on the others.
+// The batch may follow the machine, since a row's outputs do not depend on the others.
+Batching RowScan::batching_for(const Communicator& communicator) const {
   const Index blocks = std::max<Index>(16, 4 * communicator.sum(thread_count()));
-  const Batching batching{rows, std::clamp<Index>(rows, 1, blocks * kScanBlockRows), kScanBlockRows};
+  return {size(), blocks * kScanBlockRows, kScanBlockRows};
+}
+
+void RowScan::check(BadRowCount& bad_rows, const Communicator& communicator) const {
+  const Batching batching = batching_for(communicator);
   for (Index step = 0; step < batching.steps(); ++step) {
+    std::vector<std::vector<BadRow>> by_block(batching.blocks());
+    communicator.together([&] {
+      check_stop();
+      parallel_for(batching.blocks(), [&](Index block) {
+        if (block % communicator.size() == communicator.rank())
+          by_block[block] = read(batching.block_rows(step, block)).bad;
+      });
+    });
+    std::vector<BadRow> found;
+    for (const std::vector<BadRow>& some : by_block) found.insert(found.end(), some.begin(), some.end());
+    bad_rows.add(found, encoder_.source(), communicator);
+  }
+}
+
+void RowScan::run(Network& network, BadRowCount& bad_rows,
+                  const std::function<void(const Batch&, const BatchOutputs&, bool)>& visit) const {
+  const Communicator& communicator = network.store().communicator();
+  const Batching batching = batching_for(communicator);
+  for (Index step = 0; step < batching.steps(); ++step) {
+    communicator.together(check_stop);
     const Batch batch = network.prepare({batching.blocks(), kScanBlockRows},
                                         [&](Index block) { return read(batching.block_rows(step, block)); });
-    bad_rows.add(batch, encoder_.source(), communicator);
-    if (!visit(batch, network.evaluate(batch))) return false;
+    bad_rows.add(bad_rows_in(batch), encoder_.source(), communicator);
+    visit(batch, network.evaluate(batch), step + 1 == batching.steps());
   }
-  return true;
 }
 
 }  // namespace shardgrad::ctr::detail

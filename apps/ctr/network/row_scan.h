@@ -13,8 +13,11 @@ struct BadRowCount {
   bool warns = true;
 
   /// A collective. Its message is the same on any rank count.
-  void add(const Batch& batch, const Source& data, const Communicator& communicator);
+  void add(const std::vector<BadRow>& found, const Source& data, const Communicator& communicator);
 };
+
+/// Of this rank's blocks.
+std::vector<BadRow> bad_rows_in(const Batch& batch);
 
 /// Rows that a model is run on in order: all of a source, or its held-out rows.
 class RowScan {
@@ -24,12 +27,17 @@ class RowScan {
           std::optional<Holdout> holdout = {})
       : encoder_(schema, data, options), holdout_(holdout) {}
 
-  /// A collective that evaluates each batch, for as long as `visit` returns true on all ranks alike.
-  /// Returns whether it reached the end.
-  bool run(Network& network, BadRowCount& bad_rows,
-           const std::function<bool(const Batch&, const BatchOutputs&)>& visit) const;
+  Index size() const { return holdout_ ? holdout_->count : encoder_.source().size(); }
+
+  // Collectives, which can be stopped.
+  /// Only reads the rows, to find the bad ones.
+  void check(BadRowCount& bad_rows, const Communicator& communicator) const;
+  /// Evaluates each batch.
+  void run(Network& network, BadRowCount& bad_rows,
+           const std::function<void(const Batch&, const BatchOutputs&, bool is_last)>& visit) const;
 
  private:
+  Batching batching_for(const Communicator& communicator) const;
   Examples read(RowRange places) const;
 
   Encoder encoder_;

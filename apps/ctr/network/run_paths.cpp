@@ -20,4 +20,21 @@ fs::path model_in(const fs::path& path) {
   return steps.empty() ? path : checkpoint_in(path, steps.back());
 }
 
+Checkpoint open_model(const fs::path& path, const Communicator& world) {
+  const auto find = [&] {
+    std::string found;
+    world.together([&] { found = model_in(path); });
+    return world.broadcast(found);
+  };
+  for (std::string tried = find();;) {
+    try {
+      return Checkpoint(tried, world);
+    } catch (const InputError&) {
+      const std::string newer = find();
+      if (newer == tried) throw;
+      tried = newer;
+    }
+  }
+}
+
 }  // namespace shardgrad::ctr::detail

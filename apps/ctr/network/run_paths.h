@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "shardgrad/core/dtype.h"
+#include "shardgrad/io/checkpoint.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -13,5 +13,8 @@ std::filesystem::path checkpoint_in(const std::filesystem::path& run, Index step
 
 /// The model in a run folder, or `path` itself if that is a checkpoint or a model.
 std::filesystem::path model_in(const std::filesystem::path& path);
+
+/// A collective that opens that, even while a trainer is replacing it.
+Checkpoint open_model(const std::filesystem::path& path, const Communicator& world);
 
 }  // namespace shardgrad::ctr::detail

@@ -5,6 +5,7 @@
 #include "shardgrad/apps/cli/signals.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/base/units.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
@@ -59,7 +60,7 @@ void Console::progress(const Progress& now) {
 }
 
 void Console::note(std::string_view message) {
-  if (world_.rank() == 0) fmt::print(stderr, "{}\n", message);
+  if (world_.rank() == 0) say(message);
 }
 
 void Console::warning(std::string_view message) { warn(message); }

@@ -42,12 +42,9 @@ class ScoreWriter {
     on_first_rank([&] {
       if (is_first_batch_ && !copied_.empty()) file_->write(csv_header(copied_, rows.outputs));
       for (const std::vector<char>& share : shares) file_->write({share.data(), share.size()});
+      if (rows.is_last) file_->finish();
     });
     is_first_batch_ = false;
-  }
-
-  void finish() {
-    on_first_rank([&] { file_->finish(); });
   }
 
  private:
@@ -83,7 +80,7 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   ScoreWriter writer(output, config.copy, call.world);
   const ScoreSummary summary = score_with(models, config, Dataset::files(input), console, call.world,
                                           [&](const ScoredRows& rows) { writer.write(rows); });
-  writer.finish();
+
   if (!summary.evaluation.empty()) console.note(to_text(summary.evaluation));
   return 0;
 }

@@ -57,9 +57,11 @@ int train_main(const ModelRegistry& models, const cli::Invocation& call) {
   Console console(call.world);
   const Summary summary = train_with(models, arguments->config, {}, console, call.world);
   if (!summary.finished) {
-    console.note(
-        fmt::format("stopped on request at step {}; {}", summary.last_step,
-                    summary.checkpoint.empty() ? "without --out, nothing was saved" : "go on with --resume"));
+    const std::string when =
+        summary.last_step > 0 ? fmt::format("at step {}", summary.last_step) : "while starting";
+    const bool is_kept = !arguments->config.run.out.empty();
+    console.note(fmt::format("stopped on request {}; {}", when,
+                             is_kept ? "go on with --resume" : "without --out, nothing was saved"));
     return kStatusStopped;
   }
   if (call.speaks()) fmt::print("{}\n", arguments->json ? to_json(summary) : to_text(summary));

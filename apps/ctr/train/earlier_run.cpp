@@ -23,9 +23,16 @@ Checkpoint checkpoint_to_continue(const std::filesystem::path& path, const Commu
     warn(advice("`continue_from`: the run in {} stopped at step {} before it had finished", path.string(),
                 newest.step()));
   const Index best = RunState::from(saved).validations.best_step;
-  const bool stopped_early = !saved.contains("flag/epochs") && !saved.contains("flag/steps");
-  return stopped_early && std::ranges::count(steps, best) > 0 ? Checkpoint(checkpoint_in(path, best), world)
-                                                              : newest;
+
+  if (!stopped_early(saved) || best < 0 || steps.empty()) return newest;
+  if (std::ranges::count(steps, best) == 0) {
+    refuse(
+        "`continue_from`: {} has lost the checkpoint of its best model, of step {}; use `warm_start` for "
+        "that model's "
+        "weights, or name {} to go on from the last step",
+        path.string(), best, checkpoint_in(path, steps.back()).string());
+  }
+  return Checkpoint(checkpoint_in(path, best), world);
 }
 
 void adopt_encodings(const DataSchema& earlier, const ColumnOptions& options, DataSchema& schema) {

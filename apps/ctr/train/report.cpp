@@ -80,6 +80,7 @@ std::string to_json(const Summary& summary) {
   json["best_step"] = summary.best_step;
   json["checkpoint"] = summary.checkpoint.empty() ? Json() : Json(summary.checkpoint);
   json["model_digest"] = summary.model_digest;
+  if (!summary.changes.empty()) json["changes"] = summary.changes;
   if (const std::optional<StepProfile>& steps = summary.profile) {
     json["profile"] = {{"bytes_per_step", steps->bytes}, {"messages_per_step", steps->messages}};
     for (const auto& [phase, milliseconds] : steps->milliseconds)

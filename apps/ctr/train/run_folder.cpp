@@ -8,6 +8,9 @@
 #include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/log.h"
+#include "shardgrad/io/checkpoint/saved_parts.h"
+#include "shardgrad/io/files/folder_lock.h"
 #include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::ctr::detail {
@@ -16,11 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // With the host's name, since some shared file systems keep a lock only on the host that took it.
-std::string scratch_prefix() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  return fmt::format(".shardgrad-{}@{}=", getuid(), host.data());
-}
+std::string scratch_prefix() { return fmt::format(".shardgrad-{}@{}=", getuid(), host_name()); }
 
 }  // namespace
 
@@ -41,9 +40,9 @@ RunFolder::RunFolder(const TrainConfig::Run& run, const Communicator& communicat
           "and use `warm_start`",
           path_.string());
     }
-    was_finished_ = fs::exists(path_ / "summary.json");
+    require_replaceable(path_ / "model");
   });
-  was_finished_ = communicator.max(was_finished_ ? 1 : 0) == 1;
+
   checkpoints_.emplace(path_ / "checkpoints", communicator);
   // Again under the lock, for which a run that has just ended may have kept us waiting.
   on_first_rank([&] {
@@ -79,55 +78,73 @@ const CheckpointSeries& RunFolder::checkpoints() {
   return checkpoints_.emplace(scratch_, communicator_, 1);
 }
 
-void RunFolder::start(const RunSettings& settings, const Network& network, Index metrics_bytes) {
+void RunFolder::begin_anew(const RunSettings& settings) {
+  Metadata given;
+  settings.save_given_to(given);
+  start_record().write(given);
+  is_new_ = true;
+}
+
+void RunFolder::withdraw_if_new() {
+  try {
+    if (is_new_) start_record().withdraw();
+  } catch (const Error& error) {
+    warn(error.what());
+  }
+}
+
+void RunFolder::discard_checkpoint(Index step) {
+  on_first_rank([&] { discard_folder(checkpoint_in(path_, step)); });
+}
+
+void RunFolder::start(const RunSettings& settings, const Network& network, const RunState& state) {
   if (!checkpoints_ || !is_kept()) return;
   checkpoints_->set_keep(*settings.config.run.keep);  // which may have been inherited since
   on_first_rank([&] {
+    std::error_code error;
+    fs::remove(path_ / "summary.json", error);
+    if (error) fail("cannot remove {}: {}", (path_ / "summary.json").string(), error.message());
+    // This also syncs the folder.
     write_atomically(path_ / "config.toml", settings.to_toml());
     metrics_ = File::open_writable(path_ / "metrics.jsonl");
-    metrics_bytes_ = std::min(metrics_bytes, metrics_.size());
+    metrics_bytes_ = std::min(state.metrics_bytes, metrics_.size());
     metrics_.truncate(metrics_bytes_);
   });
   const bool fresh = checkpoints().steps().empty();
-  board_.emplace(path_ / "tensorboard", communicator_, fresh ? -1 : network.store().step());
+  const Index step = network.store().step();
+  const Index last_plotted = state.unreported_step == step ? step - 1 : step;
+  board_.emplace(path_ / "tensorboard", communicator_, fresh ? -1 : last_plotted);
   on_first_rank([&] {
     if (fresh) board_->graph(network.graph());
   });
 }
 
-void RunFolder::mark_unfinished() const {
-  on_first_rank([&] {
-    if (fs::remove(path_ / "summary.json")) File::open(path_).sync();
-  });
-}
-
-void RunFolder::log(const Progress& progress, bool plots) {
+Index RunFolder::log(const Progress& progress) {
   on_first_rank([&] {
     const std::string line = to_json(progress) + "\n";
     metrics_.write(metrics_bytes_, line);
+    for (const auto& [tag, value] : scalars_of(progress)) board_->scalar(tag, progress.step, value);
     metrics_bytes_ += std::ssize(line);
-    for (const auto& [tag, value] : scalars_of(progress)) {
-      if (plots && board_) board_->scalar(tag, progress.step, value);
-    }
-  });
-}
-
-void RunFolder::log_weights(const VariableStore& store) {
-  for (const AnyVariable& variable : store.trainable_variables()) {
-    if (board_) board_->histogram(variable, store.step());
-  }
-}
-
-Index RunFolder::sync_logs() {
-  on_first_rank([&] {
-    metrics_.sync();
-    if (board_) board_->sync();
   });
   return communicator_.max(metrics_bytes_);
 }
 
-void RunFolder::finish(const VariableStore& store, const Metadata& model, const Summary& summary) const {
-  if (is_kept()) save_checkpoint(store, path_ / "model", {.training_state = false, .metadata = model});
+void RunFolder::log_weights(const VariableStore& store) {
+  if (!board_) return;
+  for (const AnyVariable& variable : store.trainable_variables()) board_->histogram(variable, store.step());
+}
+
+void RunFolder::sync_logs() {
+  on_first_rank([&] {
+    metrics_.sync();
+    board_->sync();
+  });
+}
+
+void RunFolder::finish(const VariableStore& store, const Metadata& model, const Summary& summary) {
+  if (!is_kept()) return;
+  save_checkpoint(store, path_ / "model", {.training_state = false, .metadata = model});
+  sync_logs();
   on_first_rank([&] { write_atomically(path_ / "summary.json", to_json(summary) + "\n"); });
 }
 

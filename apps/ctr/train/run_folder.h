@@ -3,6 +3,8 @@
 #include "shardgrad/apps/ctr/config/run_settings.h"
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/summary.h"
+#include "shardgrad/apps/ctr/train/run_state.h"
+#include "shardgrad/apps/ctr/train/start_record.h"
 #include "shardgrad/core/base/file.h"
 #include "shardgrad/io/checkpoint_series.h"
 #include "shardgrad/io/tensorboard.h"
@@ -20,21 +22,23 @@ class RunFolder {
   ~RunFolder();
 
   bool is_kept() const { return !path_.empty(); }
+  const std::filesystem::path& path() const { return path_; }
   const CheckpointSeries& checkpoints();
+  StartRecord start_record() const { return {path_, communicator_}; }
+  /// Records the settings that a new run was given.
+  void begin_anew(const RunSettings& settings);
+  /// Takes that back, for a run that has failed before its first step.
+  void withdraw_if_new();
+  void discard_checkpoint(Index step);
 
-  /// Writes config.toml, and cuts the logs back to a checkpoint's step and `metrics_bytes`.
-  void start(const RunSettings& settings, const Network& network, Index metrics_bytes);
-  /// Removes the summary of a run that is being made longer, since its presence means finished.
-  void mark_unfinished() const;
-  /// `plots` is false for a line that TensorBoard already has.
-  void log(const Progress& progress, bool plots);
+  /// Writes config.toml, removes the summary, whose presence means finished, and cuts the logs back to
+  /// `state`.
+  void start(const RunSettings& settings, const Network& network, const RunState& state);
+  /// Returns the size of metrics.jsonl.
+  Index log(const Progress& progress);
   void log_weights(const VariableStore& store);
-  /// Makes the logs durable, and returns the size of metrics.jsonl.
-  Index sync_logs();
-
-  /// Whether the folder held the summary of a finished run at the start.
-  bool was_finished() const { return was_finished_; }
-  void finish(const VariableStore& store, const Metadata& model, const Summary& summary) const;
+  void sync_logs();
+  void finish(const VariableStore& store, const Metadata& model, const Summary& summary);
 
  private:
   void on_first_rank(const std::function<void()>& work) const;
@@ -45,7 +49,7 @@ class RunFolder {
   std::optional<TensorBoard> board_;
   File metrics_;
   Index metrics_bytes_ = 0;
-  bool was_finished_ = false;
+  bool is_new_ = false;
 };
 
 }  // namespace shardgrad::ctr::detail

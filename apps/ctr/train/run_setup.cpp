@@ -4,7 +4,9 @@
 #include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/network/limits.h"
 #include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/ctr/train/divergence.h"
 #include "shardgrad/apps/ctr/train/earlier_run.h"
+#include "shardgrad/apps/ctr/train/room.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/target.h"
@@ -35,30 +37,32 @@ class Setup {
         const Communicator& world)
       : models_(models), settings_(settings), config_(settings.config), data_(data), world_(world) {}
 
-  // Called again, with an older checkpoint, if this one proves damaged.
-  void resume(const Checkpoint& checkpoint) {
-    const Metadata& saved = checkpoint.metadata();
-    run_.card = ModelCard::from(saved, models_, config_.run.out);
-    settings_.inherit(saved, Inheritance::resume);
-    open_train(run_.card.schema.hints());
-    open_eval();
-    require_same_data(run_.train.get(), "train", saved);
-    if (config_.stops_early()) require_same_data(run_.eval.get(), "eval", saved);
-    run_.state = RunState::from(saved);
-    if (run_.state.fused_multiply_add != all_have_fma())
-      warn(
-          "this CPU and the earlier one differ in fused multiply-add, so the run will not end with an "
-          "unbroken one's bits");
-    restore(checkpoint);
-    run_.resumed = true;
-
-    const Index done = checkpoint.step() - run_.state.first_step;
-    if (done <= total_steps(config_, batching_of(config_, run_.train->size()))) return;
-    warn(fmt::format("the run has already trained {} steps, more than are asked for now; it ends there",
-                     done));
-    config_.training.epochs.reset();
-    config_.training.steps = done;
+  // False if there is no checkpoint to go on from.
+  bool resume(RunFolder& folder) {
+    Metadata newest;
+    const auto load = [&](const Checkpoint& checkpoint) {
+      resume_from(checkpoint);
+      newest = checkpoint.metadata();
+    };
+    while (folder.checkpoints().use_newest(load)) {
+      TrainingFeed feed(*run_.train, run_.card.schema, config_);
+      if (!config_.run.accept_changes || !cannot_go_on(*run_.network, feed, run_.state)) {
+        reconcile_length(newest);
+        return true;
+      }
+      const Index step = run_.network->store().step();
+      warn(fmt::format("the weights had diverged by step {}; going back to before that checkpoint", step));
+      folder.discard_checkpoint(step);
+    }
+    started_as_ = newest.empty() ? folder.start_record().read(settings_) : newest;
+    if (!started_as_) return false;
+    run_ = {.train = run_.train, .eval = run_.eval};
+    changes_ = settings_.inherit(*started_as_, Inheritance::restart);
+    return false;
   }
+
+  // Whether this is the start of a run that was begun before.
+  bool restarts() const { return started_as_.has_value(); }
 
   void continue_from(const std::string& path) {
     const Checkpoint checkpoint = checkpoint_to_continue(path, world_);
@@ -72,7 +76,7 @@ class Setup {
   }
 
   void warm_start(const std::string& path) {
-    const Checkpoint warm(model_in(path), world_);
+    const Checkpoint warm = open_model(path, world_);
     const DataSchema earlier = ModelCard::from(warm.metadata(), path).schema;
     settings_.inherit(warm.metadata(), Inheritance::warm_start);
     const std::vector<std::string>& only = *config_.run.warm_start_only;
@@ -98,6 +102,15 @@ class Setup {
   }
 
   Run finish() {
+    if (started_as_ && started_as_->contains("data/train")) compare_data(*started_as_);
+    for (const std::string& change : changes_) {
+      run_.state.changes.push_back(
+          printable(fmt::format("at step {}: {}", run_.network->store().step(), change)));
+      run_.notes.push_back("changed " + run_.state.changes.back());
+    }
+    run_.has_new_changes = !changes_.empty();
+    run_.state.train_rows = run_.train->size();
+    require_memory_for_batch(*memory_, *run_.network, *run_.train, batching_of(config_, run_.train->size()));
     run_.state.fused_multiply_add = all_have_fma();
     if (world_.max(target_has_fma() ? 1 : 0) != run_.state.fused_multiply_add)
       warn("the ranks' CPUs differ in fused multiply-add, so the bits depend on where blocks run");
@@ -105,6 +118,67 @@ class Setup {
   }
 
  private:
+  // Called again, with an older checkpoint, if this one proves damaged or diverged.
+  void resume_from(const Checkpoint& checkpoint) {
+    const Metadata& saved = checkpoint.metadata();
+    run_.card = ModelCard::from(saved, models_, config_.run.out);
+    changes_ = settings_.inherit(saved, Inheritance::resume);
+    open_train(run_.card.schema.hints());
+    open_eval();
+    run_.state = RunState::from(saved);
+    compare_data(saved);
+    if (run_.state.fused_multiply_add != all_have_fma())
+      warn(
+          "this CPU and the earlier one differ in fused multiply-add, so the run will not end with an "
+          "unbroken one's bits");
+    restore(checkpoint);
+    run_.network->store().state()->context->repeated_step = run_.state.counted_step;
+    run_.resumed = true;
+  }
+
+  void compare_data(const Metadata& saved) {
+    const auto compare = [&](const Source* data, const std::string& name) {
+      const std::optional<std::string> change = data_change(data, name, saved);
+      if (!change) return;
+      if (!config_.run.accept_changes) {
+        refuse(
+            "{}; resume on the same data, pass `accept_changes` if it was only corrected, or train on new "
+            "data with `continue_from`",
+            *change);
+      }
+      changes_.push_back(name + " data");
+    };
+    compare(run_.train.get(), "train");
+    // Other evaluation data only changes what is reported, unless it decides when the run stops.
+    if (config_.stops_early()) compare(run_.eval.get(), "eval");
+
+    const Index rows_before = run_.state.train_rows;
+    if (rows_before == 0 || rows_before == run_.train->size()) return;
+    warn(
+        fmt::format("the training data has {} rows now, and had {}; rows are chosen by number, so this epoch "
+                    "may repeat or miss "
+                    "some, and other rows are held out. Correcting rows in place avoids that",
+                    run_.train->size(), rows_before));
+  }
+
+  void reconcile_length(const Metadata& saved) {
+    const Index done = run_.network->store().step() - run_.state.first_step;
+    const Index asked = total_steps(config_, batching_of(config_, run_.train->size()));
+    const bool loses_best = stopped_early(saved) && !config_.stops_early();
+    if (loses_best && done < asked) {
+      warn(
+          advice("with `epochs` or `steps` the run keeps its last model and not its best; the checkpoint of "
+                 "step {} stays",
+                 run_.state.validations.best_step));
+    }
+    if (done < asked || (done == asked && !loses_best)) return;
+    warn(fmt::format("the run has already trained {} steps, and no more are asked for now; it ends there{}",
+                     done, stopped_early(saved) ? ", with its best model" : ""));
+    run_.ends_here = true;
+    config_.training.epochs.reset();
+    config_.training.steps = stopped_early(saved) ? std::nullopt : std::optional(done);
+  }
+
   Index all_have_fma() const { return world_.min(target_has_fma() ? 1 : 0); }
   Dataset train_data() const { return data_.train ? data_.train : Dataset::files(*config_.data.train); }
   Dataset eval_data() const { return data_.eval ? data_.eval : Dataset::files(*config_.data.eval); }
@@ -112,7 +186,7 @@ class Setup {
   std::shared_ptr<const Source> open(const Dataset& data, const ReadHints& known) const {
     ReadHints hints = known.overridden_by(config_.data.layout);
     hints.refuses_misquotes = *config_.data.skip_bad_rows == 0;
-    hints.wants_fingerprints = !config_.run.out.empty();
+    hints.left_out = config_.run.out;
     return data.open(world_, hints);
   }
 
@@ -131,19 +205,23 @@ class Setup {
     });
   }
 
-  void build(const CountFrozenKeys& count_frozen_keys) {
+  void build(const CountFrozenKeys& count_frozen_keys, const Checkpoint* to_restore = nullptr) {
     const RunFacts facts{.rows = run_.train->size(),
                          .schema = &run_.card.schema,
                          .has_eval = run_.eval != nullptr,
                          .is_shallow = models_.is_shallow(config_.model)};
     settings_.derive([&](TrainConfig& config) { derive_defaults(config, facts); });
     run_.network.reset();  // a damaged checkpoint may have half filled one
+    memory_.emplace(world_, &config_.training);
+    const bool is_bounded = config_.growth.table_memory || *config_.growth.max_keys > 0;
+    if (to_restore != nullptr && !is_bounded) world_.together([&] { memory_->add_saved_rows(*to_restore); });
+
     run_.network = std::make_unique<Network>(
-        build_with_limits({models_, config_, run_.card, world_}, count_frozen_keys));
+        build_with_limits({models_, config_, run_.card, world_, *memory_}, count_frozen_keys));
   }
 
   void restore(const Checkpoint& checkpoint) {
-    build([&](const Features& /*features*/) { return run_.state.frozen_keys; });
+    build([&](const Features& /*features*/) { return run_.state.frozen_keys; }, &checkpoint);
     checkpoint.restore(run_.network->store());
   }
 
@@ -153,24 +231,40 @@ class Setup {
   const TrainingData& data_;
   Communicator world_;
   Run run_;
+  std::optional<MemoryBudget> memory_;
+  std::optional<Metadata> started_as_;
+  std::vector<std::string> changes_;
 };
 
 }  // namespace
 
+Metadata Run::description(const RunSettings& settings) const {
+  Metadata metadata;
+  settings.save_to(metadata);
+  card.save_to(metadata);
+  save_fingerprints(*train, "train", metadata);
+  if (eval) save_fingerprints(*eval, "eval", metadata);
+  return metadata;
+}
+
 Run set_up_run(const ModelRegistry& models, RunSettings& settings, const TrainingData& data,
                RunFolder& folder, const Communicator& world) {
   Setup setup(models, settings, data, world);
+  if (settings.config.run.resume && setup.resume(folder)) return setup.finish();
+
+  // Before the data is read, which can take long enough to be killed in.
+  if (!setup.restarts()) folder.begin_anew(settings);
   const TrainConfig::Run asked = settings.config.run;
-  const auto resume = [&](const Checkpoint& checkpoint) { setup.resume(checkpoint); };
-  if (asked.resume && folder.checkpoints().use_newest(resume)) return setup.finish();
-  if (asked.continue_from) {
+  if (!asked.continue_from.value_or("").empty()) {
     setup.continue_from(*asked.continue_from);
-  } else if (asked.warm_start) {
+  } else if (!asked.warm_start.value_or("").empty()) {
     setup.warm_start(*asked.warm_start);
   } else {
     setup.start();
   }
-  return setup.finish();
+  Run run = setup.finish();
+  folder.start_record().write(run.description(settings));
+  return run;
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -12,8 +12,13 @@ struct Run {
   ModelCard card;
   std::unique_ptr<Network> network;
   RunState state;
-  bool resumed = false;
+  bool resumed = false;            ///< from a checkpoint
+  bool has_new_changes = false;    ///< which that checkpoint does not hold yet
+  bool ends_here = false;          ///< it was resumed with a total that it has already reached
   std::vector<std::string> notes;  ///< on what was loaded
+
+  /// The settings, the card and what the data holds: all of a checkpoint's metadata that never changes.
+  Metadata description(const RunSettings& settings) const;
 };
 
 /// A collective, which also completes `settings`. Data that is given as paths is in there, and not in `data`.

@@ -8,6 +8,8 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
+constexpr const char* kChanges = "run/changes";
+
 template <class State, class Visit>
 void for_each_field(State& state, Visit visit) {
   visit("first_step", state.first_step);
@@ -26,6 +28,10 @@ void for_each_field(State& state, Visit visit) {
   visit("evicted", state.evicted);
   visit("frozen_keys", state.frozen_keys);
   visit("fused_multiply_add", state.fused_multiply_add);
+  visit("train_rows", state.train_rows);
+  visit("first_loss", state.first_loss);
+  visit("unreported_step", state.unreported_step);
+  visit("counted_step", state.counted_step);
 }
 
 std::string fingerprint_of(const Part& part) { return fmt::format("{:016x}", part.fingerprint); }
@@ -36,6 +42,7 @@ void RunState::save_to(Metadata& metadata) const {
   for_each_field(*this, [&](const std::string& name, const auto& value) {
     metadata["run/" + name] = fmt::format("{}", value);
   });
+  metadata[kChanges] = joined(changes, "\n");
 }
 
 RunState RunState::from(const Metadata& metadata) {
@@ -45,6 +52,7 @@ RunState RunState::from(const Metadata& metadata) {
       std::from_chars(found->second.data(), found->second.data() + found->second.size(), value);
     }
   });
+  if (metadata.contains(kChanges)) state.changes = split(metadata.at(kChanges), '\n');
   return state;
 }
 
@@ -54,20 +62,21 @@ void save_fingerprints(const Source& data, const std::string& name, Metadata& me
   metadata["data/" + name] = joined(all, ",");
 }
 
-void require_same_data(const Source* data, const std::string& name, const Metadata& metadata) {
+std::optional<std::string> data_change(const Source* data, const std::string& name,
+                                       const Metadata& metadata) {
   const auto found = metadata.find("data/" + name);
   const std::vector<std::string> before =
       found == metadata.end() ? std::vector<std::string>() : split(found->second, ',');
-  const std::string remedy = advice("resume on the same data, or train on new data with `continue_from`");
   const std::size_t count = data == nullptr ? 0 : data->parts().size();
   if (count != before.size())
-    fail<InputError>("{} has {} files now, but had {} in the run to be resumed; {}", setting(name), count,
-                     before.size(), remedy);
+    return fmt::format("{} has {} files now, but had {} in the run to be resumed", setting(name), count,
+                       before.size());
   for (std::size_t i = 0; i < count; ++i) {
     if (fingerprint_of(data->parts()[i]) != before[i])
-      fail<InputError>("{}: {} differs from the data of the run to be resumed; {}", setting(name),
-                       data->parts()[i].name, remedy);
+      return fmt::format("{}: {} differs from the data of the run to be resumed", setting(name),
+                         data->parts()[i].name);
   }
+  return std::nullopt;
 }
 
 }  // namespace shardgrad::ctr::detail

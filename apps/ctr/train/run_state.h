@@ -22,14 +22,27 @@ struct RunState {
   Index admitted = 0, evicted = 0;
   Index frozen_keys = 0;
   Index fused_multiply_add = 0;
+  Index train_rows = 0;          ///< 0 if unknown
+  double first_loss = HUGE_VAL;  ///< the mean of the run's first batch, before it was trained on
+  /// A step that was trained, but not yet validated and logged, when the checkpoint was saved; or -1.
+  Index unreported_step = -1;
+  /// A step that failed after its lookups had been counted; or -1.
+  Index counted_step = -1;
+  std::vector<std::string> changes;  ///< that were accepted on resuming
 
   void save_to(Metadata& metadata) const;
   /// A field that the checkpoint lacks keeps its default.
   static RunState from(const Metadata& metadata);
 };
 
-/// Records what some data holds; and throws, naming the file, if it is not what was recorded.
+/// Whether the run that saved this was given neither epochs nor steps.
+inline bool stopped_early(const Metadata& saved) {
+  return !saved.contains("flag/epochs") && !saved.contains("flag/steps");
+}
+
+/// Records what the data of the setting `name` holds.
 void save_fingerprints(const Source& data, const std::string& name, Metadata& metadata);
-void require_same_data(const Source* data, const std::string& name, const Metadata& metadata);
+/// How it differs from what was recorded, for a message; nothing if it does not.
+std::optional<std::string> data_change(const Source* data, const std::string& name, const Metadata& metadata);
 
 }  // namespace shardgrad::ctr::detail

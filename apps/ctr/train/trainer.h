@@ -2,10 +2,10 @@
 
 #include <chrono>
 
+#include "shardgrad/apps/ctr/train/run_meter.h"
 #include "shardgrad/apps/ctr/train/run_setup.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/apps/ctr/train/validation.h"
-#include "shardgrad/core/base/profile.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -14,32 +14,33 @@ class Trainer {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// `started` is when this call began to read the data.
+  /// A collective that checks what can be known before the first step. `started` is when this call began to
+  /// read the data.
   Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Observer& observer,
           Clock::time_point started);
 
-  /// A collective.
+  /// A collective. Whatever ends the run early, it first saves the steps that are done, if they are valid.
   Summary train();
 
  private:
   const VariableStore& store() const { return network_.store(); }
   Index steps_done() const { return store().step() - state_.first_step; }
   bool is_finished() const;
-  /// False if asked to stop.
-  bool step();
-  void count(const StepResult& result, bool starts_epoch);
-  void after_step();
-
-  GrowthFigures growth();
-  Progress progress(Evaluation evaluation);
+  // With early stopping, if no validation improves again.
   Index steps_left() const;
-  StepProfile step_profile() const;
-  Summary summary_so_far();
+  void take_steps();
+  void step();
 
-  Metadata model_metadata() const;
-  void save();
-  void restore_best();
+  // Validates and logs the step just taken, as far as either is due.
+  void report_step();
+  void log(const Progress& now);
+  Summary summary_so_far();
+  void require_usable_model();
   Summary finish();
+
+  void save();
+  // Returns what to add to the error's message.
+  std::string save_after(const Error& error);
 
   const RunSettings& settings_;
   const TrainConfig& config_;
@@ -56,12 +57,12 @@ class Trainer {
   std::optional<Validation> report_;      // other rows, scored once at the end
   Index total_steps_;
 
-  RunState initial_;  // as this call found it
-  Index initial_step_;
+  RunMeter meter_;
   std::optional<Index> saved_step_;
+  bool saved_before_report_ = false;
   bool checkpoint_due_ = false;
-  Profile profile_;  // of the steps alone
-  Clock::time_point started_, saved_at_;
+  std::optional<Summary> at_last_step_;  // once the store may no longer be at that step
+  Clock::time_point saved_at_;
 };
 
 }  // namespace shardgrad::ctr::detail

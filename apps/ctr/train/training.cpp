@@ -45,6 +45,22 @@ void introduce(const TrainConfig& config, const Run& run, Observer& observer) {
                     .resumed_at = run.resumed ? std::optional(run.network->store().step()) : std::nullopt});
 }
 
+Summary train_in(RunFolder& folder, const ModelRegistry& models, RunSettings& settings,
+                 const TrainingData& data, Observer& observer, const Communicator& world) {
+  const auto started = Trainer::Clock::now();
+  Run run;
+  try {
+    run = set_up_run(models, settings, data, folder, world);
+    Trainer trainer(settings, run, folder, observer, started);
+    world.together([&] { introduce(settings.config, run, observer); });
+    warn_of_wasted_work(settings.config, run, world);
+    return trainer.train();
+  } catch (const InputError&) {
+    if (!run.network || run.network->store().step() == run.state.first_step) folder.withdraw_if_new();
+    throw;
+  }
+}
+
 }  // namespace
 
 Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
@@ -56,16 +72,11 @@ Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData
   RunSettings settings(std::move(config), models.own_settings());
   const CallScope scope(observer, settings.config.run.threads);
 
-  RunFolder folder(settings.config.run, world);
-  const auto started = Trainer::Clock::now();
-  Run run = set_up_run(models, settings, data, folder, world);
-  Trainer trainer(settings, run, folder, observer, started);
-  world.together([&] { introduce(settings.config, run, observer); });
-  warn_of_wasted_work(settings.config, run, world);
   try {
-    return trainer.train();
-  } catch (const NonFiniteError& error) {
-    refuse<NonFiniteError>("{}. Try a lower `lr`, or `clip_norm`", error.what());
+    RunFolder folder(settings.config.run, world);
+    return train_in(folder, models, settings, data, observer, world);
+  } catch (const Stopped&) {
+    return {};
   }
 }
 

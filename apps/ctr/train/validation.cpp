@@ -5,20 +5,22 @@
 namespace shardgrad::ctr::detail {
 
 Validation::Validation(const Source& data, const DataSchema& schema, const TrainConfig::Data& settings,
-                       std::optional<Holdout> holdout)
-    : scan_(data, schema, {.group = settings.group_by.value_or("")}, holdout),
-      allowed_bad_rows_(*settings.skip_bad_rows) {}
+                       const Communicator& world, std::optional<Holdout> holdout)
+    : scan_(data, schema, {.group = settings.group_by.value_or("")}, holdout) {
+  BadRowCount bad_rows{.allowed = *settings.skip_bad_rows};
+  scan_.check(bad_rows, world);
+  skipped_rows_ = bad_rows.seen;
+  if (skipped_rows_ == scan_.size()) fail<InputError>("all {} rows to validate on are bad", skipped_rows_);
+}
 
 const Evaluation& Validation::of(Network& network) {
   if (scored_step_ == network.store().step()) return latest_;
-  BadRowCount bad_rows{.allowed = allowed_bad_rows_, .warns = !scored_step_};
+  BadRowCount already_reported{.allowed = skipped_rows_, .warns = false};
   Scoreboard board(network);
-  scan_.run(network, bad_rows, [&](const Batch& batch, const BatchOutputs& outputs) {
-    board.add(batch, outputs);
-    return true;
-  });
+  scan_.run(
+      network, already_reported,
+      [&](const Batch& batch, const BatchOutputs& outputs, bool /*is_last*/) { board.add(batch, outputs); });
   latest_ = board.finish();
-  skipped_rows_ = bad_rows.seen;
   scored_step_ = network.store().step();
   return latest_;
 }

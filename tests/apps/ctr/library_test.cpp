@@ -67,13 +67,13 @@ struct Recorder : Observer {
   void progress(const Progress& now) override { steps.push_back(now.step); }
   void warning(std::string_view message) override { warnings.emplace_back(message); }
   bool stop_requested() noexcept override {
-    return world().rank() == world().size() - 1 && ++asked == stops_at;
+    return world().rank() == world().size() - 1 && !steps.empty() && steps.back() == stops_at;
   }
 
   RunStart start;
   std::vector<Index> steps;
   std::vector<std::string> warnings;
-  int asked = 0, stops_at = -1;
+  Index stops_at = -1;
 };
 
 class Library : public testing::Test {
@@ -177,12 +177,13 @@ TEST_F(Library, AStoppedRunResumesWithItsSettingsAndOnlyOnItsData) {
   config.model.dim = 5;
   const Summary unbroken = train(config, {columns_}, observer_, world());
   config.run.out = scratch_ / "stopped";
-  observer_.asked = 0;
-  observer_.stops_at = 8;
+  observer_.stops_at = 7;
+  config.run.log_every = 1;
   const Summary stopped = train(config, {columns_}, observer_, world());
   EXPECT_FALSE(stopped.finished);
   EXPECT_EQ(stopped.steps, 7);
 
+  observer_.stops_at = -1;
   TrainConfig resumed{.run = {.out = config.run.out, .resume = true}};
   EXPECT_THAT([&] { train(resumed, {Dataset::columns(Table(3000, 2).columns)}, observer_, world()); },
               FailsWith<InputError>("`train`", "differs"));
@@ -194,6 +195,44 @@ TEST_F(Library, AStoppedRunResumesWithItsSettingsAndOnlyOnItsData) {
               FailsWith<InputError>("`dim` is 16 now, but was 5"));
   EXPECT_EQ(train(resumed, {columns_}, observer_, world()).model_digest, unbroken.model_digest);
   EXPECT_EQ(observer_.start.resumed_at, 7);
+}
+
+// Says stop from its n-th question on, and so can stop each phase of a run in turn.
+struct Impatient : Observer {
+  bool stop_requested() noexcept override { return ++asked > patience; }
+
+  Index patience;
+  Index asked = 0;
+
+  explicit Impatient(Index questions) : patience(questions) {}
+};
+
+TEST_F(Library, AStopInAnyPhaseResumesToTheUnbrokenRun) {
+  // Its bare carriage returns make the file one that has to be unpacked first.
+  std::string text = "label,w,id\r";
+  for (int row = 0; row < 200; ++row) text += fmt::format("{},1,a{}\r", row % 7 < 3 ? 1 : 0, row % 14);
+  const Dataset file = as_file(text);
+  TrainConfig config = config_for("unbroken");
+  config.model.architecture = Architecture::lr;
+  config.training.epochs.reset();
+  config.training.batch_size = 100;
+  config.training.lr = 50;
+  config.validation.patience = 1;
+  config.run.resume = true;
+  const Summary unbroken = train(config, {file, file}, observer_, world());
+
+  Index stops = 0;
+  for (Index questions = 0;; questions += 2 * world().size() - 1) {
+    config.run.out = scratch_ / std::to_string(questions);
+    Impatient impatient(questions);
+    if (train(config, {file, file}, impatient, world()).finished) break;
+    ++stops;
+    const Summary resumed =
+        train({.run = {.out = config.run.out, .resume = true}}, {file, file}, observer_, world());
+    ASSERT_EQ(resumed.model_digest, unbroken.model_digest) << questions;
+    ASSERT_EQ(resumed.steps, unbroken.steps) << questions;
+  }
+  EXPECT_GT(stops, 5);
 }
 
 TEST_F(Library, RaggedTablesAreRefused) {

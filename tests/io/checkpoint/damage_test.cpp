@@ -4,6 +4,7 @@
 
 #include "io/saving.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint_series.h"
 #include "shardgrad/optim/optimizer.h"
 
@@ -22,6 +23,7 @@ namespace fs = std::filesystem;
 struct Disk {
   long calls_until_full = -1;  // writes and syncs; negative for never
   long bytes_read = 0;
+  long reads = 0;
   std::vector<fs::path> synced;
 
   bool is_full() {
@@ -38,6 +40,7 @@ ssize_t watched_pwrite(int file, const void* data, size_t size, off_t offset) {
 }
 ssize_t watched_pread(int file, void* data, size_t size, off_t offset) {
   disk.bytes_read += static_cast<long>(size);
+  ++disk.reads;
   return real_pread(file, data, size, offset);
 }
 int watched_fsync(int file) {
@@ -204,6 +207,54 @@ TEST(Checkpoint, ARankReadsOnlyItsShare) {
     saved.load(VariableStore(world()), name);
     EXPECT_NEAR(disk.bytes_read, 16.0 * kMegabyte / world().size() + kMegabyte, 1.5 * kMegabyte) << name;
   }
+}
+
+TEST(Saving, ReadsColdRowsInLargePiecesEvenWithoutRoomToSortThem) {
+  const Scratch folder;
+  if (world().rank() != 0) return;
+  // 26 MB of cold rows, which is more than is sorted in memory.
+  constexpr Index kKeys = 50'000, kDim = 128;
+  const auto filled = [](const StorageOptions& storage) {
+    const VariableStore store;
+    const DynamicVariable table = store.dynamic_variable("table", kDim, {.storage = storage});
+    for (Index first = 0; first < kKeys; first += 1000)
+      embedding_lookup(table, detail::consecutive_ids(first, 1000));
+    return store;
+  };
+  const VariableStore hybrid = filled({"hybrid", 1 << 20});
+  const std::string expected = filled({}).digest();
+  const auto digest_of = [](const fs::path& saved) {
+    const VariableStore store;
+    Checkpoint(saved).load(store, "table");
+    return store.digest();
+  };
+
+  disk.reads = 0;
+  EXPECT_EQ(hybrid.digest(), expected);
+  save_checkpoint(hybrid, folder / "sorted");
+  EXPECT_LT(disk.reads, kKeys / 100);
+  EXPECT_EQ(digest_of(folder / "sorted"), expected);
+
+  std::vector<Index> keys;
+  disk.calls_until_full = 0;
+  DynamicVariable(hybrid.get("table")).export_rows([&](const IndexedSlices& piece) {
+    EXPECT_EQ(piece.values.size(), piece.indices.size() * kDim);
+    std::ranges::copy(piece.indices.span<Index>(), std::back_inserter(keys));
+  });
+  disk.calls_until_full = -1;
+  std::ranges::sort(keys);
+  EXPECT_TRUE(keys == detail::consecutive_ids(0, kKeys).to_vector<Index>());
+}
+
+TEST(Reading, GoesOnWhileTheFolderIsReplaced) {
+  const Scratch folder;
+  save_checkpoint(store_of(world(), 1), folder / "model");
+  const Checkpoint opened(folder / "model", world());
+  save_checkpoint(store_of(world(), 2), folder / "model");
+  const VariableStore store = store_of(world(), 0);
+  opened.verify();
+  opened.restore(store);
+  EXPECT_EQ(store.digest(), store_of(world(), 1).digest());
 }
 
 }  // namespace

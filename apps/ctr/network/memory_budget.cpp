@@ -1,0 +1,45 @@
+#include "shardgrad/apps/ctr/network/memory_budget.h"
+
+#include "shardgrad/apps/ctr/config/optimizer.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/units.h"
+
+namespace shardgrad::ctr::detail {
+
+MemoryBudget::MemoryBudget(const Communicator& world, const TrainConfig::Training* training)
+    : limit_(memory_limit(world.node().size())), ranks_(world.size()), total_(limit_.in_use) {
+  if (training == nullptr) return;
+  table_copies_ += static_cast<double>(slots_per_weight(*training, Weights::tables));
+  // One block's gradient, and the total.
+  dense_copies_ += static_cast<double>(slots_per_weight(*training, Weights::dense) + 2);
+}
+
+void MemoryBudget::add(double bytes, std::string_view what, std::string_view remedy) {
+  total_ += bytes;
+  if (total_ <= limit_.bytes) return;
+  fail<InputError>("a rank would need at least {} of memory, {} of it for {}, but has only {} ({}); {}",
+                   short_bytes(total_), short_bytes(bytes), what, short_bytes(limit_.bytes), limit_.origin,
+                   remedy);
+}
+
+void MemoryBudget::add_variable(const Table::Description& about, bool is_replicated, Index local_rows) {
+  const Index width = about.shape.rank() == 0 ? 1 : about.shape.from(1).size();
+  const double bytes = static_cast<double>(local_rows) * static_cast<double>(width * size_of(about.dtype));
+  const double copies = is_replicated ? dense_copies_ : table_copies_;
+  add(about.trainable ? bytes * copies : bytes, fmt::format("these {} weights", to_string(about.shape)),
+      is_replicated ? advice("lower `dim`, `hidden` or `cross_layers`, or leave columns out with `ignore`")
+                    : advice("lower `rows` or `dim`, or use more nodes"));
+}
+
+void MemoryBudget::add_saved_rows(const Checkpoint& checkpoint) {
+  double bytes = 0;
+  for (const SavedVariable& saved : checkpoint.variables()) {
+    if (saved.dynamic)
+      bytes += static_cast<double>(saved.shape.size() * size_of(saved.dtype)) *
+               (saved.trainable ? table_copies_ : 1);
+  }
+  add(bytes / ranks_, "the saved tables",
+      advice("keep cold rows on disk with `table_memory`, or use more nodes"));
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/config/run_settings.h"
+
+namespace shardgrad::ctr::detail {
+
+/// How a run was started, kept in its folder until there is a checkpoint to say so. It has a checkpoint's
+/// metadata, as far as that is known. Every function is a collective, and does nothing without a folder.
+class StartRecord {
+ public:
+  StartRecord(std::filesystem::path run, Communicator world)
+      : run_(std::move(run)), world_(std::move(world)) {}
+
+  /// Nothing if no run was started here, or if it was refused before its first step.
+  std::optional<Metadata> read(const RunSettings& settings) const;
+  void write(const Metadata& metadata) const;
+  /// So that the corrected command is not held to the mistaken one. Local, since the error may be.
+  void withdraw() const;
+  void remove() const;
+
+ private:
+  std::filesystem::path path() const { return run_ / ".start.json"; }
+
+  std::filesystem::path run_;
+  Communicator world_;
+};
+
+}  // namespace shardgrad::ctr::detail

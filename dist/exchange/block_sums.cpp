@@ -1,0 +1,82 @@
+#include "shardgrad/dist/exchange/block_sums.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "shardgrad/core/kernels/elementwise.h"
+
+namespace shardgrad::detail {
+namespace {
+
+// Zeros are really added, as `TreeSum` adds them, since that turns -0 into 0.
+Tensor sum_of_two(const Tensor& left, const Tensor& right) {
+  const Tensor& either = left.defined() ? left : right;
+  if (!either.defined()) return {};
+  const auto or_zeros = [&](const Tensor& term) {
+    return term.defined() ? term : Tensor::zeros(either.shape(), either.dtype());
+  };
+  Tensor sum = Tensor::empty(either.shape(), either.dtype());
+  with_floating("gradient", sum.dtype(), [&]<class T>() {
+    const Tensor a = or_zeros(left), b = or_zeros(right);
+    add(a.data<T>(), b.data<T>(), sum.size(), sum.data<T>());
+  });
+  return sum;
+}
+
+}  // namespace
+
+Subtree Subtree::left() const {
+  return {begin, begin + static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(end - begin)) / 2)};
+}
+
+BlockSums::BlockSums(Index all_blocks, Subtree mine, Index most_bytes)
+    : all_blocks_(all_blocks), mine_(mine), most_bytes_(most_bytes) {
+  for (Index block = mine.begin; block < mine.end; ++block) nodes_.push_back({.end = block + 1});
+}
+
+// The root is its own parent.
+Subtree BlockSums::parent_of(Subtree child) const {
+  Subtree parent{0, all_blocks_};
+  for (Subtree node = parent; node != child;
+       node = child.begin < node.left().end ? node.left() : node.right())
+    parent = node;
+  return parent;
+}
+
+void BlockSums::add(Index block, std::vector<Tensor> terms) {
+  Index bytes = 0;
+  for (const Tensor& term : terms) bytes += term.defined() ? term.byte_size() : 0;
+  const bool folds = bytes * std::ssize(nodes_) > most_bytes_;
+
+  for (Subtree done{block, block + 1};;) {
+    std::unique_lock lock(mutex_);
+    const Subtree parent = parent_of(done);
+    const bool is_left = done.begin == parent.begin;
+    const Subtree sibling = is_left ? parent.right() : parent.left();
+    const bool is_mine = parent != done && mine_.begin <= parent.begin && parent.end <= mine_.end;
+    if (!folds || !is_mine || !holds(sibling) || !node_at(sibling.begin).is_done) {
+      node_at(done.begin) = {done.end, true, std::move(terms)};
+      return;
+    }
+    node_at(sibling.begin).is_done = false;
+    const std::vector<Tensor> others = std::exchange(node_at(sibling.begin).terms, {});
+    lock.unlock();
+
+    for (std::size_t t = 0; t < terms.size(); ++t)
+      terms[t] = is_left ? sum_of_two(terms[t], others[t]) : sum_of_two(others[t], terms[t]);
+    done = parent;
+  }
+}
+
+const std::byte* BlockSums::sum_of(Subtree held, std::size_t term) const {
+  const std::vector<Tensor>& terms = node_at(held.begin).terms;
+  return term < terms.size() && terms[term].defined() ? terms[term].bytes() : nullptr;
+}
+
+bool BlockSums::has_any(std::size_t term) const {
+  return std::ranges::any_of(
+      nodes_, [&](const Node& node) { return term < node.terms.size() && node.terms[term].defined(); });
+}
+
+}  // namespace shardgrad::detail

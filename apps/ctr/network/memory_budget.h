@@ -12,7 +12,7 @@ using namespace shardgrad::detail;
 /// Adds up what a rank is about to need, and throws as soon as that cannot fit. Under a control group's limit
 /// the allocation itself would succeed, and the kernel would kill the rank later without a word.
 ///
-/// It counts only what is certain to be needed, so it refuses nothing that would have run.
+/// It aims low: buffers that depend on the data are left out, and the first block stands for all.
 class MemoryBudget {
  public:
   /// A collective. `training` is settled, or null for a model that only scores.

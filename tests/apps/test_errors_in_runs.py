@@ -45,7 +45,8 @@ class Advice(SavedRunTest):
         # No step evicts until the one that fails, so a larger table from the start is the oracle.
         tokens = [range(row % 40, row % 40 + 2) if row != 700 else [*range(900)] * 2 for row in range(1000)]
         self.clicks.write_text("label,tags\n" + "".join(
-            f"{row % 2},{'|'.join(f't{n}' for n in [*each, 1000 + row // 2 % 300])}\n" for row, each in enumerate(tokens)))
+            f"{row % 2},{'|'.join(f't{n}' for n in [*each, 1000 + row // 2 % 300])}\n"
+            for row, each in enumerate(tokens)))
         flags = [*self.flags, "--multi", "tags=|", "--no-shuffle", "--epochs", 2, "--min-count", 2,
                  "--eviction", "least_frequent"]
         whole = train(*flags, "--max-keys", 9000, "--out", self.folder / "whole")
@@ -95,7 +96,8 @@ class UpFront(SavedRunTest):
     def test_what_cannot_fit_is_refused_with_its_flags(self):
         for flags, words in [(["--hidden", "30000,30000"], ["--hidden"]),
                              (["--tables", "sharded", "--rows", 10**9], ["--rows"]),
-                             (["--model", "fm", "--dim", 65536, "--block-size", 1024, "--batch-size", 1024], ["--dim"])]:
+                             (["--model", "fm", "--dim", 65536, "--block-size", 1024, "--batch-size", 1024],
+                              ["--dim"])]:
             self.assert_refused("train_ctr", *self.flags[:2], "--steps", 1, *flags, words=["memory", "ulimit", *words],
                                 preexec_fn=limited(resource.RLIMIT_AS, 2 << 30))
 
@@ -120,7 +122,8 @@ class UpFront(SavedRunTest):
 
 class UsableModel(SavedRunTest):
     def test_weights_that_the_last_step_ruined_are_no_model(self):
-        done = run("train_ctr", *self.flags, "--optimizer", "sgd", "--lr", 1e30, "--steps", 1, "--out", self.out, status=1)
+        done = run("train_ctr", *self.flags, "--optimizer", "sgd", "--lr", 1e30, "--steps", 1, "--out", self.out,
+                   status=1)
         self.assertIn("diverged", done.stderr)
         self.assertFalse((self.out / "model").exists())
 
@@ -151,7 +154,8 @@ class UsableModel(SavedRunTest):
         last_part(best).unlink()
         self.assertEqual(train("--out", self.out, "--resume")["model_digest"], first["model_digest"])
         shutil.rmtree(best)
-        self.assert_refused("train_ctr", "--continue-from", self.out, "--train", self.clicks, words=["lost", "--warm-start"])
+        self.assert_refused("train_ctr", "--continue-from", self.out, "--train", self.clicks,
+                            words=["lost", "--warm-start"])
 
 
 class Reporting(SavedRunTest):
@@ -161,7 +165,8 @@ class Reporting(SavedRunTest):
         reader, broken_pipe = os.pipe()
         os.close(reader)
         with open("/dev/full", "w") as full, os.fdopen(broken_pipe):
-            for number, options in enumerate([{"stderr": full}, {"stderr": broken_pipe}, {"preexec_fn": lambda: os.close(2)}]):
+            for number, options in enumerate([{"stderr": full}, {"stderr": broken_pipe},
+                                              {"preexec_fn": lambda: os.close(2)}]):
                 out = self.folder / f"run{number}"
                 printed = subprocess.check_output(command("train_ctr", *flags, "--out", out), **options)
                 self.assertEqual(json.loads(printed)["model_digest"], expected)
@@ -178,7 +183,8 @@ class Reporting(SavedRunTest):
                     self.assertIn("cannot write the standard output", done.stderr)
 
     def test_sighup_is_ignored_under_nohup(self):
-        process = self.start_endless_run("--log-every", 1, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+        process = self.start_endless_run("--log-every", 1,
+                                         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
         process.send_signal(signal.SIGHUP)
         size = (self.out / "metrics.jsonl").stat().st_size
         while (self.out / "metrics.jsonl").stat().st_size < size + 5000:
@@ -188,7 +194,8 @@ class Reporting(SavedRunTest):
 class SharedFolders(SavedRunTest):
     def test_a_live_run_is_seen_without_locks(self):
         first = self.start_endless_run(env=failing_disk(locks="none"))
-        self.assert_refused("train_ctr", "--out", self.out, "--resume", words=["in use"], env=failing_disk(locks="none"))
+        self.assert_refused("train_ctr", "--out", self.out, "--resume", words=["in use"],
+                            env=failing_disk(locks="none"))
         first.terminate()
         self.assertEqual(first.wait(), 75)
         train("--out", self.out, "--resume", "--steps", 1, env=failing_disk(locks="none"))
@@ -221,8 +228,10 @@ class SharedFolders(SavedRunTest):
 class Launchers(SavedRunTest):
     def test_a_process_that_mpi_left_alone_refuses_unless_that_is_wanted(self):
         flags = [*self.flags, "--steps", 1]
-        for variables, remedy in [({"SLURM_STEP_NUM_TASKS": "2"}, "--mpi=pmix"), ({"PMI_SIZE": "2", "PMI_RANK": "0"}, "mpirun")]:
-            self.assert_refused("train_ctr", *flags, words=["one of 2", remedy, "SHARDGRAD_ALONE"], env=os.environ | variables)
+        for variables, remedy in [({"SLURM_STEP_NUM_TASKS": "2"}, "--mpi=pmix"),
+                                  ({"PMI_SIZE": "2", "PMI_RANK": "0"}, "mpirun")]:
+            self.assert_refused("train_ctr", *flags, words=["one of 2", remedy, "SHARDGRAD_ALONE"],
+                                env=os.environ | variables)
             train(*flags, env=os.environ | variables | {"SHARDGRAD_ALONE": "1"})
         train(*flags, env=os.environ | {"SLURM_STEP_NUM_TASKS": "1"})
 

@@ -32,7 +32,8 @@ class Outputs(SavedRunTest):
         train(*self.flags, "--steps", 1, "--out", self.out)
         (self.folder / "link").symlink_to(self.out / "model/manifest.h5")
         for output in (self.out / "model/manifest.h5", self.folder / "link", self.out / "summary.json"):
-            self.assert_refused("predict_ctr", "--model", self.out, "--input", self.clicks, "--output", output, words=[output])
+            self.assert_refused("predict_ctr", "--model", self.out, "--input", self.clicks, "--output", output,
+                                words=[output])
         self.assert_refused("shardgrad", "export", self.out, self.out / "model/copy", words=["elsewhere"])
         tokens = self.clicks.rename(self.folder / "items.npy.tokens")
         self.assert_refused("shardgrad", "embeddings", self.out, "--field", "item", "--input", tokens,
@@ -58,10 +59,12 @@ class Outputs(SavedRunTest):
         self.assertEqual(shown.count(r"\x1b]0;title\x07\xc2\x9b31m\x0dred"), 3)
         self.assertTrue(shown.replace("\n", "").isprintable())
 
-        run("predict_ctr", "--model", self.out, "--input", self.clicks, "--copy", name, "--output", self.folder / "s.csv")
+        run("predict_ctr", "--model", self.out, "--input", self.clicks, "--copy", name, "--output",
+            self.folder / "s.csv")
         with (self.folder / "s.csv").open(newline="") as file:
             self.assertEqual([row[0] for row in csv.reader(file)][:4], [name, "a", "b\nc", "d"])
-        done = run("shardgrad", "embeddings", self.out, "--field", name, "--input", self.clicks, "--output", self.folder / "v.npy")
+        done = run("shardgrad", "embeddings", self.out, "--field", name, "--input", self.clicks, "--output",
+                   self.folder / "v.npy")
         self.assertIn("warning: 1 tokens hold a line break", done.stderr)
         self.assertEqual((self.folder / "v.npy.tokens").read_text(), "a\nd\n")
         self.assertEqual(len(np.load(self.folder / "v.npy")), 2)

@@ -80,9 +80,10 @@ class Source {
   virtual Index grain() const;
 
   /// Replaces the buffer's contents with the rows of `ranges`, in that order. They are as they were when the
-  /// source
-  /// was opened, or else this throws.
+  /// source was opened, or else this or `confirm_reads` throws.
   virtual void read(std::span<const RowRange> ranges, RowBuffer& buffer) const = 0;
+  /// Makes the checks that `read` has put off. Call it before keeping what was made of the rows.
+  virtual void confirm_reads() const {}
   /// Says that these will be read soon.
   virtual void read_ahead(RowRange /*range*/) const {}
   /// As many as the row's part has. Valid until the next call on this thread.

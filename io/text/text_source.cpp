@@ -94,8 +94,7 @@ void TextSource::read(std::span<const RowRange> ranges, RowBuffer& buffer) const
   }
 }
 
-// A file that was only touched, or added to, may still be read. A log that keeps growing is scanned just
-// once.
+// A file that was only touched, or added to, may still be read.
 void TextSource::require_unchanged(std::uint32_t file) const {
   const InputFile& input = files_[file].input;
   if (input.current_stamp() == input.first_stamp()) return;
@@ -103,10 +102,29 @@ void TextSource::require_unchanged(std::uint32_t file) const {
   const File::Stamp now = input.current_stamp();
   Verified& verified = verified_.try_emplace(file, Verified{input.first_stamp()}).first->second;
   if (now == verified.stamp) return;
-  const bool has_grown = now.size > verified.stamp.size;
-  if (!(has_grown && verified.is_appended_to) && fingerprint_of(files_[file]) != index_.fingerprints[file])
-    input.fail_changed();
-  verified = {now, has_grown};
+  if (now.size > verified.stamp.size && std::chrono::steady_clock::now() < verified.next_scan) {
+    verified.is_put_off = true;
+  } else {
+    scan_again(file, verified);
+  }
+}
+
+void TextSource::scan_again(std::uint32_t file, Verified& verified) const {
+  // So that a log that keeps growing costs at most a tenth of the time.
+  constexpr int kRestPerScan = 9;
+  const InputFile& input = files_[file].input;
+  const File::Stamp stamp = input.current_stamp();
+  const auto start = std::chrono::steady_clock::now();
+  if (fingerprint_of(files_[file]) != index_.fingerprints[file]) input.fail_changed();
+  const auto end = std::chrono::steady_clock::now();
+  verified = {stamp, stamp.size > verified.stamp.size ? end + kRestPerScan * (end - start) : end};
+}
+
+void TextSource::confirm_reads() const {
+  const std::scoped_lock lock(verifying_);
+  for (auto& [file, verified] : verified_) {
+    if (verified.is_put_off) scan_again(file, verified);
+  }
 }
 
 char* TextSource::read_range(RowRange range, char* bytes, std::vector<Row>& rows) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <mutex>
 
@@ -16,6 +17,7 @@ class TextSource final : public Source {
   Index size() const override { return index_.records; }
   const std::vector<Part>& parts() const override { return parts_; }
   void read(std::span<const RowRange> ranges, RowBuffer& buffer) const override;
+  void confirm_reads() const override;
   void read_ahead(RowRange range) const override;
   Cells cells(const Row& row) const override { return cells_of(row.view(), files_[row.part].layout); }
   std::string place_of(const Row& row) const override;
@@ -30,10 +32,12 @@ class TextSource final : public Source {
   // The stamp with which a file's contents were last found to be as at the start.
   struct Verified {
     File::Stamp stamp;
-    bool is_appended_to = false;
+    std::chrono::steady_clock::time_point next_scan;  // of a file that only seems to have grown
+    bool is_put_off = false;
   };
 
   void require_unchanged(std::uint32_t file) const;
+  void scan_again(std::uint32_t file, Verified& verified) const;
   // From the indexed record at or before the range's first.
   std::vector<Extent> extents_of(RowRange range) const;
   // Returns the end of the bytes that it used.

@@ -76,6 +76,57 @@ class Advice(SavedRunTest):
             self.assert_refused("train_ctr", "--out", self.out, "--resume", "--accept-changes", flag, 7,
                                 words=[flag, "--warm-start"])
 
+    def test_diverged_weights_do_not_push_out_the_last_sound_checkpoint(self):
+        flags = [*self.flags[:-4], "--optimizer", "sgd", "--model", "lr", "--lr", 0.1, "--checkpoint-every", 4]
+        train(*flags, "--steps", 12, "--out", self.out)
+        done = run("train_ctr", "--out", self.out, "--resume", "--accept-changes", "--steps", 40, "--lr", 1e6, status=1)
+        self.assertIn("saved at step 12", done.stderr)
+        self.assertEqual(self.resume("--lr", 0.1)["model_digest"], train(*flags, "--steps", 40)["model_digest"])
+
+    def test_a_run_whose_last_checkpoint_was_discarded_can_still_be_resumed(self):
+        flags = [*self.flags[:-4], "--optimizer", "sgd", "--model", "lr", "--keep", 1, "--checkpoint-every", 1]
+        train(*flags, "--steps", 2, "--out", self.out)
+        change = ["--out", self.out, "--resume", "--accept-changes", "--steps", 9]
+        run("train_ctr", *change, "--lr", 1e9, status=1)
+        bad = self.folder / "eval.csv"
+        bad.write_text(self.clicks.read_text() + "oops\n")
+        self.assert_refused("train_ctr", *change, "--lr", 0.1, "--eval", bad, words=[bad])
+        self.assertEqual(saved_steps(self.out), [])
+        self.assertEqual(self.resume("--lr", 0.1, "--eval", self.clicks)["model_digest"],
+                         train(*flags, "--steps", 9, "--lr", 0.1)["model_digest"])
+
+    def test_the_best_model_is_scored_again_after_a_change(self):
+        whole = make_clicks(self.folder / "eval.csv", 800, "--seed", 2).read_text()
+        rows = whole.splitlines(keepends=True)
+        few_clicks = "".join(row for n, row in enumerate(rows) if not row.startswith("1,") or n % 20 == 0)
+        for start, change in [(few_clicks, []), (whole, ["--max-keys", 800])]:
+            shutil.rmtree(self.out, ignore_errors=True)
+            (self.folder / "eval.csv").write_text(start)
+            flags = [*self.flags[:2], "--batch-size", 64, "--model", "fm", "--eval", self.folder / "eval.csv"]
+            first = train(*flags, "--patience", 1, "--eval-every", 12, "--out", self.out)
+            (self.folder / "eval.csv").write_text(whole)
+            second = self.resume("--patience", 4, *change, ranks=2)
+            later = [line["eval"]["logloss"] for line in logged(self.out)
+                     if line["step"] > first["steps"] and "eval" in line]
+            self.assertLessEqual(second["eval"]["logloss"], min(later))
+
+    def test_a_continued_run_has_the_changes_made_after_the_best_step(self):
+        first = train(*self.flags, "--patience", 2, "--out", self.out)
+        self.assertEqual(self.resume("--lr", 1e-9)["best_step"], first["best_step"])
+        train("--continue-from", self.out, "--train", self.clicks, "--steps", 1, "--out", self.folder / "next")
+        self.assertEqual(tomllib.loads((self.folder / "next/config.toml").read_text())["lr"], 1e-9)
+
+    def test_a_start_that_failed_is_taken_up_only_on_request(self):
+        flags = [*self.flags, "--model", "fm", "--epochs", 1]
+        self.assert_refused("train_ctr", *flags, "--max-keys", 100, "--out", self.out, words=["raise --max-keys"])
+        self.assert_refused("train_ctr", *self.flags[:2], "--out", self.out, "--resume",
+                            words=["--dim", "--model", "--accept-changes"])
+        expected = train(*flags, "--max-keys", 9000)["model_digest"]
+        shutil.copytree(self.out, self.folder / "copy")
+        self.assertEqual(self.resume("--max-keys", 9000)["model_digest"], expected)
+        corrected = train(*flags, "--max-keys", 9000, "--out", self.folder / "copy", "--resume")
+        self.assertEqual(corrected["model_digest"], expected)
+
 
 class UpFront(SavedRunTest):
     def test_a_bad_evaluation_row_is_found_before_the_first_step(self):
@@ -145,6 +196,27 @@ class UsableModel(SavedRunTest):
         steps = ["--steps", saved_steps(self.out)[-1] + 1]
         self.assertEqual(train("--out", self.out, "--resume", *steps)["model_digest"],
                          train(*self.flags, *steps)["model_digest"])
+
+    def test_a_rewrite_that_looks_like_more_appending_is_found(self):
+        original = self.clicks.read_text()
+        process = self.start_endless_run("--log-every", 1)
+        with self.clicks.open("a") as file:
+            file.write("1,1,1,a,a,a,a,a,a\n")
+        goal = (self.out / "metrics.jsonl").read_text().count("\n") + 30
+        while (self.out / "metrics.jsonl").read_text().count("\n") < goal:
+            self.assertIsNone(process.poll())
+        with self.clicks.open("r+") as file:
+            file.write(original.replace("\n0,", "\n1,") + "1,1,1,a,a,a,a,a,a\n" * 5)
+        self.assertRegex(process.communicate(timeout=120)[1], "error: .*clicks.csv has changed")
+
+    def test_drifting_data_is_not_taken_for_divergence(self):
+        for day, drift in [("monday", 0), ("tuesday", 0.01)]:
+            (self.folder / f"{day}.csv").write_text("y,item\n" + "".join(
+                f"{100 + 10 * (row % 10) + drift * row},i{row % 10}\n" for row in range(8000)))
+        train("--train", self.folder / "monday.csv", "--task", "regression", "--epochs", 3, "--no-shuffle",
+              "--out", self.out)
+        self.assertLess(train("--train", self.folder / "tuesday.csv", "--continue-from", self.out,
+                              "--epochs", 1)["train_loss"], 100)
 
     def test_the_best_model_stays(self):
         first = train(*self.flags, "--patience", 2, "--out", self.out)

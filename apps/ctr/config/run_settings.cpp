@@ -126,6 +126,15 @@ Texts RunSettings::inherit(const Metadata& saved, Inheritance kind) {
   return changes;
 }
 
+Texts RunSettings::left_out_of(const Metadata& saved) const {
+  Texts names;
+  for (const cli::Setting& row : table_.rows()) {
+    if (row.lifetime != Lifetime::columns && saved_value(saved, row) && inherits(row, Inheritance::restart))
+      names.push_back(setting(row.name));
+  }
+  return names;
+}
+
 void RunSettings::derive(const std::function<void(TrainConfig&)>& fill) {
   const std::set<std::string> before = table_.chosen();
   fill(config);

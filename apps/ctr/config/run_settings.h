@@ -24,6 +24,8 @@ class RunSettings {
   /// Fills in what was not given from an earlier run's settings. Throws for a given one that must not differ.
   /// Returns, in words, the changes to a resumed run that were accepted.
   std::vector<std::string> inherit(const Metadata& saved, Inheritance kind);
+  /// The settings that a restart would take from `saved`, as a message names them, but for those of columns.
+  std::vector<std::string> left_out_of(const Metadata& saved) const;
   /// Calls `fill`, and remembers that the settings that it sets were derived.
   void derive(const std::function<void(TrainConfig&)>& fill);
 

@@ -100,7 +100,9 @@ void RowScan::run(Network& network, BadRowCount& bad_rows,
     const Batch batch = network.prepare({batching.blocks(), kScanBlockRows},
                                         [&](Index block) { return read(batching.block_rows(step, block)); });
     bad_rows.add(bad_rows_in(batch), encoder_.source(), communicator);
-    visit(batch, network.evaluate(batch), step + 1 == batching.steps());
+    const bool is_last = step + 1 == batching.steps();
+    if (is_last) communicator.together([&] { encoder_.source().confirm_reads(); });
+    visit(batch, network.evaluate(batch), is_last);
   }
 }
 

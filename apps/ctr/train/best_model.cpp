@@ -3,9 +3,7 @@
 #include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
-namespace {
 
-// Checked in full, since a restore that fails midway would take the last model with it.
 std::optional<Checkpoint> open_intact(const std::filesystem::path& path, const Communicator& world,
                                       std::string& damage) {
   try {
@@ -17,8 +15,6 @@ std::optional<Checkpoint> open_intact(const std::filesystem::path& path, const C
     return std::nullopt;
   }
 }
-
-}  // namespace
 
 void restore_best(const VariableStore& store, Index best_step, RunFolder& folder) {
   const Communicator& world = store.communicator();

@@ -9,7 +9,7 @@
 
 namespace shardgrad::ctr::detail {
 
-Checkpoint checkpoint_to_continue(const std::filesystem::path& path, const Communicator& world) {
+RunToContinue run_to_continue(const std::filesystem::path& path, const Communicator& world) {
   const std::vector<Index> steps = world.all_gather(checkpoint_steps(path))[0];
   const Checkpoint newest(steps.empty() ? model_in(path) : checkpoint_in(path, steps.back()), world);
   const Metadata& saved = newest.metadata();
@@ -24,7 +24,7 @@ Checkpoint checkpoint_to_continue(const std::filesystem::path& path, const Commu
                 newest.step()));
   const Index best = RunState::from(saved).validations.best_step;
 
-  if (!stopped_early(saved) || best < 0 || steps.empty()) return newest;
+  if (!stopped_early(saved) || best < 0 || steps.empty()) return {newest, saved};
   if (std::ranges::count(steps, best) == 0) {
     refuse(
         "`continue_from`: {} has lost the checkpoint of its best model, of step {}; use `warm_start` for "
@@ -32,7 +32,7 @@ Checkpoint checkpoint_to_continue(const std::filesystem::path& path, const Commu
         "weights, or name {} to go on from the last step",
         path.string(), best, checkpoint_in(path, steps.back()).string());
   }
-  return Checkpoint(checkpoint_in(path, best), world);
+  return {Checkpoint(checkpoint_in(path, best), world), saved};
 }
 
 void adopt_encodings(const DataSchema& earlier, const ColumnOptions& options, DataSchema& schema) {

@@ -34,7 +34,7 @@ RunFolder::RunFolder(const TrainConfig::Run& run, const Communicator& communicat
     if (!run.resume && holds_a_run())
       refuse("{} already holds a run; pass `resume` to go on with it, or choose another `out`",
              path_.string());
-    if (holds_a_run() && checkpoint_steps(path_).empty()) {
+    if (holds_a_run() && checkpoint_steps(path_).empty() && !start_record().exists()) {
       refuse(
           "{} holds a finished run without its checkpoints, which cannot be resumed; choose another `out`, "
           "and use `warm_start`",
@@ -82,12 +82,12 @@ void RunFolder::begin_anew(const RunSettings& settings) {
   Metadata given;
   settings.save_given_to(given);
   start_record().write(given);
-  is_new_ = true;
+  begun_with_ = given;
 }
 
 void RunFolder::withdraw_if_new() {
   try {
-    if (is_new_) start_record().withdraw();
+    if (begun_with_) start_record().withdraw(*begun_with_);
   } catch (const Error& error) {
     warn(error.what());
   }

@@ -49,7 +49,7 @@ class RunFolder {
   std::optional<TensorBoard> board_;
   File metrics_;
   Index metrics_bytes_ = 0;
-  bool is_new_ = false;
+  std::optional<Metadata> begun_with_;
 };
 
 }  // namespace shardgrad::ctr::detail

@@ -4,6 +4,7 @@
 #include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/network/limits.h"
 #include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/ctr/train/best_model.h"
 #include "shardgrad/apps/ctr/train/divergence.h"
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 #include "shardgrad/apps/ctr/train/room.h"
@@ -52,9 +53,13 @@ class Setup {
       }
       const Index step = run_.network->store().step();
       warn(fmt::format("the weights had diverged by step {}; going back to before that checkpoint", step));
+      // It may be the last, and then only this says what the run was.
+      folder.start_record().write(newest);
       folder.discard_checkpoint(step);
     }
     started_as_ = newest.empty() ? folder.start_record().read(settings_) : newest;
+    if (started_as_ && StartRecord::is_withdrawn(*started_as_) && !takes_up(*started_as_))
+      started_as_.reset();
     if (!started_as_) return false;
     run_ = {.train = run_.train, .eval = run_.eval};
     changes_ = settings_.inherit(*started_as_, Inheritance::restart);
@@ -65,9 +70,9 @@ class Setup {
   bool restarts() const { return started_as_.has_value(); }
 
   void continue_from(const std::string& path) {
-    const Checkpoint checkpoint = checkpoint_to_continue(path, world_);
+    const auto [checkpoint, latest] = run_to_continue(path, world_);
     run_.card = ModelCard::from(checkpoint.metadata(), models_, path);
-    settings_.inherit(checkpoint.metadata(), Inheritance::continuation);
+    settings_.inherit(latest, Inheritance::continuation);
     open_train(run_.card.schema.hints());
     open_eval();
     run_.state = {.first_step = checkpoint.step(),
@@ -118,6 +123,17 @@ class Setup {
   }
 
  private:
+  // A start that failed may have been the mistake itself, so its settings are neither held nor dropped
+  // unasked.
+  bool takes_up(const Metadata& withdrawn) const {
+    const std::vector<std::string> left_out = settings_.left_out_of(withdrawn);
+    if (left_out.empty() || config_.run.accept_changes) return !left_out.empty();
+    refuse(
+        "the run in {} failed before its first step, with settings that are not given now: {}; pass "
+        "`accept_changes` to keep them, or leave out `resume` to start anew",
+        config_.run.out, joined(left_out, ", "));
+  }
+
   // Called again, with an older checkpoint, if this one proves damaged or diverged.
   void resume_from(const Checkpoint& checkpoint) {
     const Metadata& saved = checkpoint.metadata();
@@ -131,9 +147,22 @@ class Setup {
       warn(
           "this CPU and the earlier one differ in fused multiply-add, so the run will not end with an "
           "unbroken one's bits");
+    if (!changes_.empty() && config_.stops_early()) score_best_again();
     restore(checkpoint);
     run_.network->store().state()->context->repeated_step = run_.state.counted_step;
     run_.resumed = true;
+  }
+
+  // Other rows or tighter limits give it another loss, against which later validations must be held.
+  void score_best_again() {
+    const Index step = run_.state.validations.best_step;
+    std::string damage;
+    const std::optional<Checkpoint> best =
+        step < 0 ? std::nullopt : open_intact(checkpoint_in(config_.run.out, step), world_, damage);
+    if (!best) return;
+    restore(*best);
+    if (const std::unique_ptr<Validation> validation = run_.steering_validation(config_, world_))
+      run_.state.validations.revise_best(validation->of(*run_.network));
   }
 
   void compare_data(const Metadata& saved) {
@@ -245,6 +274,13 @@ Metadata Run::description(const RunSettings& settings) const {
   save_fingerprints(*train, "train", metadata);
   if (eval) save_fingerprints(*eval, "eval", metadata);
   return metadata;
+}
+
+std::unique_ptr<Validation> Run::steering_validation(const TrainConfig& config,
+                                                     const Communicator& world) const {
+  if (const Holdout holdout = holdout_of(config, train->size()); holdout.count > 0)
+    return std::make_unique<Validation>(*train, card.schema, config.data, world, holdout);
+  return eval ? std::make_unique<Validation>(*eval, card.schema, config.data, world) : nullptr;
 }
 
 Run set_up_run(const ModelRegistry& models, RunSettings& settings, const TrainingData& data,

@@ -3,6 +3,7 @@
 #include "shardgrad/apps/ctr/train.h"
 #include "shardgrad/apps/ctr/train/run_folder.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
+#include "shardgrad/apps/ctr/train/validation.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -19,6 +20,8 @@ struct Run {
 
   /// The settings, the card and what the data holds: all of a checkpoint's metadata that never changes.
   Metadata description(const RunSettings& settings) const;
+  /// A collective: of the held-out rows, or else of `eval`. Null if there are neither.
+  std::unique_ptr<Validation> steering_validation(const TrainConfig& config, const Communicator& world) const;
 };
 
 /// A collective, which also completes `settings`. Data that is given as paths is in there, and not in `data`.

@@ -6,6 +6,8 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
+constexpr const char* kWithdrawn = "withdrawn";
+
 std::string as_json(const Metadata& metadata) {
   Json json = Json::object();
   for (const auto& [key, value] : metadata) json[bytes_to_json(key)] = bytes_to_json(value);
@@ -18,7 +20,7 @@ std::optional<Metadata> StartRecord::read(const RunSettings& settings) const {
   std::string text = "{}";
   world_.together([&] {
     if (world_.rank() != 0) return;
-    if (std::filesystem::exists(path())) {
+    if (exists()) {
       const File file = File::open(path());
       text = file.read_text(0, file.size());
     } else if (std::filesystem::exists(run_ / "config.toml")) {
@@ -40,9 +42,12 @@ void StartRecord::write(const Metadata& metadata) const {
   });
 }
 
-void StartRecord::withdraw() const {
-  if (world_.rank() == 0 && !run_.empty()) write_atomically(path(), as_json({}));
+void StartRecord::withdraw(Metadata given) const {
+  given[kWithdrawn] = "";
+  if (world_.rank() == 0 && !run_.empty()) write_atomically(path(), as_json(given));
 }
+
+bool StartRecord::is_withdrawn(const Metadata& record) { return record.contains(kWithdrawn); }
 
 void StartRecord::remove() const {
   // Beside a checkpoint it is never read, so it may as well stay.

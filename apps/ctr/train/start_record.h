@@ -11,11 +11,14 @@ class StartRecord {
   StartRecord(std::filesystem::path run, Communicator world)
       : run_(std::move(run)), world_(std::move(world)) {}
 
-  /// Nothing if no run was started here, or if it was refused before its first step.
+  /// Nothing if no run was started here.
   std::optional<Metadata> read(const RunSettings& settings) const;
   void write(const Metadata& metadata) const;
-  /// So that the corrected command is not held to the mistaken one. Local, since the error may be.
-  void withdraw() const;
+  /// Marks a start that failed, with the settings that it was given. Local, since the error may be.
+  void withdraw(Metadata given) const;
+  static bool is_withdrawn(const Metadata& record);
+  /// Local.
+  bool exists() const { return std::filesystem::exists(path()); }
   void remove() const;
 
  private:

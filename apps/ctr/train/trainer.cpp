@@ -28,15 +28,14 @@ Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Obser
       world_(store().communicator()),
       optimizer_(make_optimizer(config_.training, store())),
       feed_(*run.train, run.card.schema, config_),
+      validation_(run.steering_validation(config_, world_)),
       total_steps_(run.ends_here ? steps_done() : total_steps(config_, feed_.batching())),
       meter_(store(), state_, feed_.batching().steps(), started),
       saved_at_(started) {
   if (run.resumed && !run.has_new_changes) saved_step_ = store().step();
   saved_before_report_ = state_.unreported_step == store().step();
-  const Holdout holdout = holdout_of(config_, run.train->size());
-  if (holdout.count > 0) validation_.emplace(*run.train, run.card.schema, config_.data, world_, holdout);
-  if (run.eval)
-    (validation_ ? report_ : validation_).emplace(*run.eval, run.card.schema, config_.data, world_);
+  if (run.eval && holdout_of(config_, run.train->size()).count > 0)
+    report_ = std::make_unique<Validation>(*run.eval, run.card.schema, config_.data, world_);
   if (config_.stops_early() && !validation_)
     refuse("there is nothing to validate on; give `eval`, `holdout`, `epochs` or `steps`");
 
@@ -103,7 +102,9 @@ void Trainer::step() {
   BadRowCount skipped{.allowed = *config_.data.skip_bad_rows, .seen = state_.skipped_rows};
   // Later epochs meet the same rows again.
   if (bad_rows > 0 && steps_done() < feed_.batching().steps()) skipped.add(my_bad_rows, *run_.train, world_);
-  meter_.count(network_.train(batch, optimizer_));
+  const StepResult result = network_.train(batch, optimizer_);
+  meter_.count(result);
+  may_have_diverged_ = is_suspicious(result.mean_loss(), state_);
   state_.skipped_rows = skipped.seen;
   state_.unreported_step = store().step();
 }
@@ -138,6 +139,9 @@ void Trainer::log(const Progress& now) {
 void Trainer::save() {
   if (saved_step_ == store().step()) return;
   const StopScope not_stoppable;
+  world_.together([&] { run_.train->confirm_reads(); });
+  // Their checkpoints would push out the last sound ones, unless a best one is kept.
+  if (may_have_diverged_ && state_.validations.best_step < 0 && has_diverged(network_, feed_, state_)) return;
   const bool is_reported = state_.unreported_step != store().step();
   // A log that fails is reported, but only once the weights are safe.
   std::optional<Error> log_failure;
@@ -194,12 +198,12 @@ void Trainer::require_usable_model() {
   if (steps_done() > 0 && state_.examples == 0)
     refuse("no row was trained on, since `skip_bad_rows` skipped them all");
   if (steps_done() > 0 && has_diverged(network_, feed_, state_))
-    fail<NonFiniteError>(
-        "the weights have diverged: by step {} the loss of the first batch has grown over a hundredfold",
-        store().step());
+    fail<NonFiniteError>("the weights have diverged: by step {} the loss has grown over a hundredfold",
+                         store().step());
 }
 
 Summary Trainer::finish() {
+  world_.together([&] { run_.train->confirm_reads(); });
   if (folder_.is_kept()) save();
   at_last_step_ = summary_so_far();
   Summary summary = *at_last_step_;
@@ -212,7 +216,7 @@ Summary Trainer::finish() {
 
   if (last.train_loss && validation_ && store().step() == summary.last_step)
     last.evaluation = validation_->of(network_);
-  if (std::optional<Validation>& reported = report_ ? report_ : validation_)
+  if (const std::unique_ptr<Validation>& reported = report_ ? report_ : validation_)
     summary.evaluation = reported->of(network_);
   if (validation_) summary.skipped_rows += validation_->skipped_rows();
   if (report_) summary.skipped_rows += report_->skipped_rows();

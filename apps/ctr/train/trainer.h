@@ -53,14 +53,15 @@ class Trainer {
 
   Optimizer optimizer_;
   TrainingFeed feed_;
-  std::optional<Validation> validation_;  // steers the run
-  std::optional<Validation> report_;      // other rows, scored once at the end
+  std::unique_ptr<Validation> validation_;  // steers the run
+  std::unique_ptr<Validation> report_;      // other rows, scored once at the end
   Index total_steps_;
 
   RunMeter meter_;
   std::optional<Index> saved_step_;
   bool saved_before_report_ = false;
   bool checkpoint_due_ = false;
+  bool may_have_diverged_ = false;
   std::optional<Summary> at_last_step_;  // once the store may no longer be at that step
   Clock::time_point saved_at_;
 };

@@ -9,8 +9,7 @@ namespace shardgrad::ctr::detail {
 class Validation {
  public:
   /// A collective that reads all rows once, so that a bad one ends the run before it has begun. The source
-  /// and
-  /// the schema must outlive it.
+  /// and the schema must outlive it.
   Validation(const Source& data, const DataSchema& schema, const TrainConfig::Data& settings,
              const Communicator& world, std::optional<Holdout> holdout = {});
 

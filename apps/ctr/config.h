@@ -42,6 +42,7 @@ struct TrainConfig {
     Defaulted<Index> skip_bad_rows;
     std::optional<std::string> group_by;
     TextLayout layout;
+    std::optional<double> negative_rate;
   } data;
 
   struct Columns {
@@ -110,6 +111,7 @@ struct TrainConfig {
     std::optional<Index> threads;  ///< for the length of the call; by default `thread_count()`
     std::optional<Index> partitions;
     bool profile = false;
+    bool strict = false;
   } run;
 
   bool stops_early() const { return !training.epochs && !training.steps; }

@@ -89,18 +89,19 @@ ModelType model_type(const std::shared_ptr<Options>&... options) {
   return type;
 }
 
-int run_program(const ModelType& type, int argc, char** argv);
+int run_program(const std::function<ModelType()>& make_type, int argc, char** argv);
 
 }  // namespace detail
 
-/// A whole trainer, with all the flags of train_ctr. `PROGRAM predict ...` scores with a model that it saved.
+/// A whole trainer, with all the flags of train_ctr. Its commands `predict`, `compare` and `importance` work
+/// on the models that it saved.
 template <class Model>
 int main(int argc, char** argv) {
   if constexpr (requires { typename Model::Options; }) {
-    return detail::run_program(detail::model_type<Model>(std::make_shared<typename Model::Options>()), argc,
-                               argv);
+    return detail::run_program(
+        [] { return detail::model_type<Model>(std::make_shared<typename Model::Options>()); }, argc, argv);
   } else {
-    return detail::run_program(detail::model_type<Model>(), argc, argv);
+    return detail::run_program([] { return detail::model_type<Model>(); }, argc, argv);
   }
 }
 

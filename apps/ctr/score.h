@@ -14,6 +14,7 @@ struct ScoreConfig {
   TextLayout layout;
   std::optional<Index> table_memory;  ///< in bytes
   std::optional<Index> threads;       ///< for the length of the call; by default `thread_count()`
+  bool strict = false;
 };
 
 /// Consecutive rows. A score is a probability for a binary target, and else the predicted value.
@@ -32,6 +33,7 @@ struct ScoreSummary {
   bool finished = false;      ///< false if it was asked to stop
   std::vector<float> scores;  ///< of all rows, as in `ScoredRows`, unless they went to a sink
   Evaluation evaluation;      ///< empty without labels, or with a warning if the metrics failed
+  std::vector<std::string> warnings;
 };
 
 /// Scores every row with a saved built-in model, as predict_ctr does. It prints nothing, handles no signal

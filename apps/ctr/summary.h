@@ -64,6 +64,9 @@ struct Summary {
   std::string model_digest;
   std::vector<std::string> changes;  ///< that were accepted when the run was resumed
   std::optional<StepProfile> profile;
+  /// Of the model that a continued or warm run started from, on the same rows: the label's loss and AUC.
+  Evaluation evaluation_before;
+  std::vector<std::string> warnings;  ///< also from before a resume, but without advice on speed
 };
 
 }  // namespace shardgrad::ctr

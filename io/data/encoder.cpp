@@ -17,6 +17,11 @@ Encoder::Encoder(const DataSchema& schema, const Source& source, EncoderOptions 
   for (const Part& part : source.parts()) parts_.push_back(plan_part(part));
 }
 
+bool Encoder::has_weights() const {
+  return options_.labels == Labels::optional || options_.negative_weight != 1 ||
+         std::ranges::count(plans_, Role::weight, &Plan::role) > 0;
+}
+
 Encoder::Plan Encoder::plan_column(std::size_t c) const {
   const Column& column = schema_->columns[c];
   const std::string key_field = schema_->key_field(column.name);
@@ -68,7 +73,7 @@ Encoder::PartPlan Encoder::plan_part(const Part& part) const {
   const std::vector<std::string> names = cell_names(*schema_, part, columns);
   if (!options_.group.empty()) planned.group = require_cell(names, options_.group, "group_by", part);
   for (const std::string& name : options_.copy)
-    planned.copies.push_back(require_cell(names, name, "copy", part));
+    planned.copies.push_back(require_cell(names, name, options_.copy_setting, part));
   return planned;
 }
 

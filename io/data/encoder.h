@@ -9,8 +9,11 @@ namespace shardgrad::detail {
 
 struct EncoderOptions {
   Labels labels = Labels::required;
-  std::string group;              ///< a column to hash into `groups`
-  std::vector<std::string> copy;  ///< columns for `copies`
+  std::string group;                  ///< a column to hash into `groups`
+  std::vector<std::string> copy;      ///< columns for `copies`
+  std::string copy_setting = "copy";  ///< that names them, for messages
+  double negative_weight = 1;         ///< a factor on the weight of rows whose label is 0
+  double weight_scale = 1;            ///< and one on all weights
 };
 
 /// Makes features of a source's cells. Threads may encode together.
@@ -22,6 +25,8 @@ class Encoder {
   Encoder& operator=(const Encoder&) = delete;
 
   const Source& source() const { return *source_; }
+  /// Whether examples have `weights`.
+  bool has_weights() const;
   Examples encode(std::span<const Row> rows) const;
 
  private:

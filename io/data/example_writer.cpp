@@ -52,9 +52,7 @@ class Encoder::Writer {
     keys_ = out_.keys.data<Index>();
     for (std::size_t t = 0; t < schema_->targets.size(); ++t)
       targets_.push_back(out_.targets.emplace_back(Tensor::zeros({rows, 1})).data<float>());
-    if (encoder.options_.labels == Labels::optional ||
-        std::ranges::count(encoder.plans_, Role::weight, &Plan::role) > 0)
-      out_.weights = Tensor::empty({rows, 1});
+    if (encoder.has_weights()) out_.weights = Tensor::empty({rows, 1});
     if (!encoder.options_.group.empty()) out_.groups = Tensor::empty({rows}, DType::int64);
   }
 
@@ -62,6 +60,7 @@ class Encoder::Writer {
     weight_ = 1;
     labelled_ = false;
     decimal_comma_ = false;
+    problem_.clear();
     for (auto& bag : bags_) bag.clear();
     const PartPlan& part = encoder_->parts_[row.part];
     if (!std::visit([&](const auto& cells) { return this->read_row(cells, part); },
@@ -76,7 +75,7 @@ class Encoder::Writer {
       }
       out_.lists.splits.push_back(std::ssize(list_keys_));
     }
-    if (out_.weights.defined()) out_.weights.data<float>()[out_.size] = labelled_ ? weight_ : 0;
+    if (out_.weights.defined()) put_weight(row);
     dense_ += encoder_->inputs_.dense.size();
     keys_ += encoder_->inputs_.fields.size();
     ++out_.size;
@@ -92,6 +91,16 @@ class Encoder::Writer {
   }
 
  private:
+  void put_weight(const Row& row) {
+    const EncoderOptions& options = encoder_->options_;
+    const double factor = options.weight_scale * (targets_[0][out_.size] == 0 ? options.negative_weight : 1);
+    const bool counts = labelled_ && problem_.empty();
+    out_.weights.data<float>()[out_.size] = counts ? static_cast<float>(weight_ * factor) : 0;
+    if (!problem_.empty()) out_.unlabelled.push_back({row, std::move(problem_)});
+  }
+
+  bool needs_labels() const { return encoder_->options_.labels == Labels::required; }
+
   bool reject(std::string problem) {
     problem_ = std::move(problem);
     return false;
@@ -229,7 +238,7 @@ class Encoder::Writer {
       put_number(plan, static_cast<float>(*number), plan.slots.id < 0 ? cell : plain_spelling(cell));
     } else if (is_missing(cell)) {
       put_number(plan, 0, "");
-    } else if (encoder_->options_.labels == Labels::optional) {
+    } else if (!needs_labels()) {
       return reject(plan, cell, "is not a finite number, though the model was trained on numbers there");
     } else {
       return reject(plan, cell,
@@ -276,8 +285,10 @@ class Encoder::Writer {
     for (const int t : plan.targets) {
       const TargetSpec& target = schema_->targets[t];
       const std::optional<float> label = target.parse(cell, decimal_comma_);
-      if (!label && encoder_->options_.labels == Labels::optional && is_missing(cell)) continue;
-      if (!label) return reject(plan, cell, why_no_label(target));
+      if (!label && same_name(cell, target.column))
+        return reject(plan, cell, "is the column's name, so this line repeats the header");
+      if (!label && !needs_labels() && is_missing(cell)) continue;
+      if (!label) return reject(plan, cell, why_no_label(target)) || !needs_labels();
       targets_[t][out_.size] = *label;
       labelled_ = labelled_ || t == 0;
     }
@@ -287,7 +298,7 @@ class Encoder::Writer {
   bool read_weight(const Plan& plan, std::string_view cell) {
     const double weight = parse_number(cell, decimal_comma_).value_or(-1);
     weight_ = static_cast<float>(weight);
-    return weight >= 0 || reject(plan, cell, "is not a weight: a number of 0 or more");
+    return weight >= 0 || reject(plan, cell, "is not a weight: a number of 0 or more") || !needs_labels();
   }
 
   bool read_list(const Plan& plan, const Cell& cell) {

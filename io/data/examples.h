@@ -25,7 +25,9 @@ struct Examples {
   Tensor groups;   ///< [size], if asked for
   /// For each example, the cells asked for as CSV, each followed by a comma.
   std::vector<std::string> copies;
-  std::vector<BadRow> bad;  ///< left out of all the above
+  /// Where labels are optional: rows whose label or weight is there, but cannot be read. They weigh 0.
+  std::vector<BadRow> unlabelled;
+  std::vector<BadRow> bad;  ///< left out of all the others
 };
 
 }  // namespace shardgrad::detail

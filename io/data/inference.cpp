@@ -96,6 +96,37 @@ std::string default_label(const DataSchema& schema) {
   return std::string(found.front());
 }
 
+// The label, and how to read it, are the earlier model's as far as nothing else is said.
+void inherit_label(const ColumnOptions& options, DataSchema& schema) {
+  const TargetSpec& before = options.earlier->targets.front();
+  TargetSpec label = schema.targets.front();
+  if (schema.find(before.column) < 0 || !(label.column.empty() || same_name(label.column, before.column)))
+    return;
+  label.column = before.column;
+  if (label.positive.empty() && !label.threshold && (!options.task_is_given || label.task == before.task))
+    label = before;
+  schema.targets.front() = label;
+  const auto is_label = [&](const TargetSpec& target) { return same_name(target.column, label.column); };
+  schema.targets.erase(std::remove_if(schema.targets.begin() + 1, schema.targets.end(), is_label),
+                       schema.targets.end());
+}
+
+// False if the column is still to be inferred.
+bool inherit_role(const ColumnOptions& options, FileFormat format, Column& column) {
+  const int found = options.earlier->find(column.name);
+  if (found < 0) return false;
+  const Column& before = options.earlier->columns[found];
+  // A label or weight that has been replaced would give the new label away.
+  const bool is_replaced = before.role == Role::target || (before.role == Role::weight && options.weight);
+  const Role role = is_replaced ? Role::ignored : before.role;
+  const bool is_sparse_field = (is_sparse(format) && column.role == Role::list) ||
+                               (is_sparse(options.earlier->format) && role == Role::list);
+  if (is_sparse_field && role != Role::ignored) return false;
+  column.role = role;
+  column.list_separator = before.list_separator;
+  return true;
+}
+
 // Returns which columns are left to infer.
 std::vector<bool> apply_options(const ColumnOptions& options, const Part& part, DataSchema& schema) {
   std::vector<std::string_view> given_by(schema.columns.size());
@@ -113,6 +144,7 @@ std::vector<bool> apply_options(const ColumnOptions& options, const Part& part, 
     return schema.columns[c];
   };
   schema.targets = options.targets;
+  if (options.earlier != nullptr) inherit_label(options, schema);
   // A model that names its own targets needs no other label.
   const auto exists = [&](std::string_view name) { return schema.find(name) >= 0; };
   if (schema.targets.size() > 1 && schema.targets[0].column.empty() &&
@@ -123,13 +155,17 @@ std::vector<bool> apply_options(const ColumnOptions& options, const Part& part, 
     target.column =
         assign(target.column.empty() ? default_label(schema) : target.column, Role::target, "label").name;
   }
-  if (!options.weight.empty()) assign(options.weight, Role::weight, "weight");
+  if (!options.weight.value_or("").empty()) assign(*options.weight, Role::weight, "weight");
   for (const std::string& name : options.numeric) assign(name, Role::numeric, "numeric");
   for (const std::string& name : options.categorical) assign(name, Role::categorical, "categorical");
   for (const auto& [name, separator] : options.lists)
     assign(name, Role::list, "multi").list_separator = separator;
   for (const std::string& name : options.ignore) assign(name, Role::ignored, "ignore");
 
+  for (std::size_t c = 0; options.earlier != nullptr && c < given_by.size(); ++c) {
+    if (given_by[c].empty() && inherit_role(options, schema.format, schema.columns[c]))
+      given_by[c] = "warm_start";
+  }
   for (const std::size_t c : part.list_cells) {
     // A comma, so that the model can also score text with lists such as [1, 2].
     if (given_by[c].empty()) assign(schema.columns[c].name, Role::list, "multi").list_separator = ',';
@@ -167,6 +203,15 @@ std::string find_both_classes(const Source& data, const DataSchema& schema, cons
       survey.values_seen(), quote(target.column));
 }
 
+void check_target(const Source& data, const DataSchema& schema, const ColumnReader& reader,
+                  const TargetSpec& target, TargetSurvey& sample) {
+  sample.check(target);
+  if (data.size() <= 1 || !sample.only_class()) return;
+  const std::string problem = find_both_classes(data, schema, reader, target, sample);
+  if (!problem.empty()) throw InputError(problem);
+  sample.check(target);
+}
+
 void settle_columns(const Source& data, const ColumnOptions& options, const std::vector<bool>& open,
                     std::vector<ColumnSurvey>& surveys, DataSchema& schema) {
   const ColumnSurvey::Habits habits = ColumnSurvey::habits_of(surveys);
@@ -175,8 +220,11 @@ void settle_columns(const Source& data, const ColumnOptions& options, const std:
     if (open[c]) column.role = surveys[c].infer_role(column.name);
     const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
     if (const std::string doubt = surveys[c].doubt(column.name, habits);
-        !doubt.empty() && column.is_numeric() && std::ranges::none_of(options.numeric, names_it))
-      refuse("{}, or pass `numeric` for that column if it is a fraction", doubt);
+        !doubt.empty() && column.is_numeric() && std::ranges::none_of(options.numeric, names_it)) {
+      const std::string message = advice("{}, or pass `numeric` for that column if it is a fraction", doubt);
+      if (options.earlier == nullptr || options.earlier->find(column.name) < 0) throw InputError(message);
+      warn(message);
+    }
     if (open[c] && column.role != Role::numeric && surveys[c].nearly_unique(data.size())) {
       warn(
           advice("column {} has another value in nearly every row, so a model can only memorise it; "
@@ -196,6 +244,8 @@ std::vector<std::string> ColumnOptions::names() const {
   for (const auto& list : lists) all.push_back(list.first);
   for (const std::vector<std::string>* given : {&numeric, &categorical, &ignore})
     all.insert(all.end(), given->begin(), given->end());
+  if (earlier != nullptr && earlier->has_header)
+    std::ranges::copy(earlier->hints().names, std::back_inserter(all));
   return all;
 }
 
@@ -221,12 +271,8 @@ DataSchema infer_schema(const Source& data, const ColumnOptions& options) {
   };
   for_each_sampled(data, std::ssize(schema.columns), [&](const Row& row) { reader.read(row, survey); });
   for (std::size_t t = 0; t < targets.size(); ++t) {
-    targets[t].check(schema.targets[t]);
-    if (data.size() > 1 && targets[t].only_class()) {
-      const std::string problem = find_both_classes(data, schema, reader, schema.targets[t], targets[t]);
-      if (!problem.empty()) throw InputError(problem);
-      targets[t].check(schema.targets[t]);
-    }
+    check_target(data, schema, reader, schema.targets[t], targets[t]);
+
     targets[t].fit(schema.columns[schema.find(schema.targets[t].column)]);
     if (!schema.targets[t].positive.empty())
       schema.targets[t].negative = targets[t].values_seen(&schema.targets[t]);
@@ -236,6 +282,19 @@ DataSchema infer_schema(const Source& data, const ColumnOptions& options) {
     fail<InputError>("{} has no column left to learn from", first.name);
   }
   return schema;
+}
+
+void require_labels(const Source& data, const DataSchema& schema) {
+  const ColumnReader reader(data, schema, Labels::required);
+  for (const TargetSpec& target : schema.targets) {
+    const int column = schema.find(target.column);
+    TargetSurvey sample;
+    const ColumnReader::Visitor add_label = [&](int c, const Cell& cell) {
+      if (c == column) sample.add(target, cell);
+    };
+    for_each_sampled(data, std::ssize(schema.columns), [&](const Row& row) { reader.read(row, add_label); });
+    check_target(data, schema, reader, target, sample);
+  }
 }
 
 void warn_of_one_class(const Source& data, const DataSchema& schema) {

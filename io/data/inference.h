@@ -6,11 +6,14 @@ namespace shardgrad::detail {
 
 /// What the user says about columns; the rest is inferred.
 struct ColumnOptions {
-  std::vector<TargetSpec> targets;  ///< the label first; its column may be left empty
-  std::string weight;
+  std::vector<TargetSpec> targets;    ///< the label first; its column may be left empty
+  std::optional<std::string> weight;  ///< empty for none
   std::vector<std::string> numeric, categorical, ignore;
   std::vector<std::pair<std::string, char>> lists;
   NumericEncoding encoding = NumericEncoding::both;
+  /// Of the model that this one starts from. A column that no option names keeps its role there.
+  const DataSchema* earlier = nullptr;
+  bool task_is_given = false;
 
   /// The names that a header is expected to hold.
   std::vector<std::string> names() const;
@@ -19,6 +22,8 @@ struct ColumnOptions {
 /// Infers from evenly spaced rows, the same on every rank, and warns of columns that look useless.
 DataSchema infer_schema(const Source& data, const ColumnOptions& options);
 
+/// What inference demands of training data's labels, for data that the schema was not inferred from.
+void require_labels(const Source& data, const DataSchema& schema);
 /// For evaluation data: one class there mostly means that it spells its labels in another way.
 void warn_of_one_class(const Source& data, const DataSchema& schema);
 /// For data that the schema was not inferred from: numbers such as 1.234 that may stand for 1234.

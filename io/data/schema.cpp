@@ -20,18 +20,12 @@ std::string listed(const std::vector<std::string>& names) {
                                         : text;
 }
 
-std::string describe(const TargetSpec& target) {
-  const std::string column = printable(target.column);
-  if (target.task == Task::regression) return column + " (a number)";
-  if (target.threshold) return fmt::format("{} (positive from {})", column, *target.threshold);
-  if (target.positive.empty()) return column;
-  std::vector<std::string> values;
-  std::ranges::transform(target.positive, std::back_inserter(values), quote);
-  return fmt::format("{} (positive: {}{}{})", column, listed(values),
-                     target.negative.empty() ? "" : "; negative: ", target.negative);
-}
-
 }  // namespace
+
+bool TargetSpec::means_the_same_as(const TargetSpec& other) const {
+  return same_name(column, other.column) && task == other.task && threshold == other.threshold &&
+         std::ranges::is_permutation(positive, other.positive, same_name);
+}
 
 std::optional<float> TargetSpec::parse(std::string_view cell, bool decimal_comma) const {
   if (task == Task::regression || threshold) {
@@ -97,6 +91,17 @@ Inputs::Inputs(const DataSchema& schema) : slots(schema.columns.size()) {
     if (schema.encoding != NumericEncoding::buckets) slots[c].dense = append(dense, name);
     if (schema.encoding != NumericEncoding::log) slots[c].bucket = append(fields, name + "#bucket");
   }
+}
+
+std::string describe(const TargetSpec& target) {
+  const std::string column = printable(target.column);
+  if (target.task == Task::regression) return column + " (a number)";
+  if (target.threshold) return fmt::format("{} (positive from {})", column, *target.threshold);
+  if (target.positive.empty()) return column;
+  std::vector<std::string> values;
+  std::ranges::transform(target.positive, std::back_inserter(values), quote);
+  return fmt::format("{} (positive: {}{}{})", column, listed(values),
+                     target.negative.empty() ? "" : "; negative: ", target.negative);
 }
 
 std::string describe(const DataSchema& schema) {

@@ -36,6 +36,7 @@ struct TargetSpec {
   std::optional<double> threshold;
   std::string negative;  ///< beside `positive`, the other values seen; only for people, and not saved
 
+  bool means_the_same_as(const TargetSpec& other) const;
   /// Nothing if the cell is no label of this kind.
   std::optional<float> parse(std::string_view cell, bool decimal_comma) const;
 };
@@ -80,6 +81,7 @@ struct Inputs {
   std::vector<std::string> dense, fields, lists;
 };
 
+std::string describe(const TargetSpec& target);
 /// A table of the columns and their roles, for people.
 std::string describe(const DataSchema& schema);
 

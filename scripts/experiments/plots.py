@@ -1,4 +1,4 @@
-"""Learning curves and the calibration plot, as SVG. Curves are named by their row in the table."""
+"""The plots of a report, as SVG. Curves are named by their row in the table."""
 
 import io
 import sys
@@ -11,10 +11,11 @@ try:
 except ImportError:
     sys.exit("error: reports need matplotlib; on Debian, install python3-matplotlib")
 
-from .results import Ranking, Run
+from .results import Ranking, Run, printable
 
 MOST_GROUPS = 10  # as many as there are colours
 MOST_POINTS = 400
+MOST_BARS = 40
 Points = list[tuple[float, float]]
 
 
@@ -44,6 +45,38 @@ def plot(ranking: Ranking, title: str, x_title: str, points_of: Callable[[Run], 
         axes.axline((middle, middle), slope=1, color="grey", linestyle="--", linewidth=1)
     else:
         axes.xaxis.set_major_formatter(EngFormatter())
+    return as_svg(figure, title)
+
+
+def intervals(title: str, x_title: str, rows: list[tuple[str, float, float | None, float | None]]) -> str:
+    """A bar for each name, from the top, with its confidence interval where it has one."""
+    rows = rows[:MOST_BARS]
+    figure = Figure(figsize=(6, 1.5 + 0.25 * len(rows)), layout="constrained")
+    axes = figure.add_subplot(title=title, xlabel=x_title)
+    for place, (_, value, low, high) in enumerate(rows):
+        axes.barh(-place, value, color="C0")
+        if low is not None and high is not None:
+            axes.plot([low, high], [-place, -place], color="black", marker="|")
+    # A name with dollar signs is no formula.
+    axes.set_yticks(range(0, -len(rows), -1), [printable(row[0])[:40] for row in rows], parse_math=False)
+    axes.axvline(0, color="grey", linewidth=1)
+    axes.locator_params(axis="x", nbins=5)
+    return as_svg(figure, title)
+
+
+def importance(result: dict[str, Any]) -> str:
+    return intervals("Importance", "rise in loss when the column is shuffled",
+                     [(each["name"], each["loss_rise"], each["low"], each["high"]) for each in result["columns"]])
+
+
+def comparison(result: dict[str, Any]) -> str:
+    parts = [("all rows", result), *((each["value"], each) for each in result.get("slices", []))]
+    return intervals("Comparison", "new minus old",
+                     [(f"{metric}: {name}", change["value"], change["low"], change["high"])
+                      for name, part in parts for metric, change in part["difference"].items()])
+
+
+def as_svg(figure: Figure, title: str) -> str:
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return text.getvalue()[text.getvalue().index("<svg"):].replace("<svg", f'<svg aria-label="{title}"', 1)

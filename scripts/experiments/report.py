@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import plots
@@ -72,9 +73,10 @@ def to_html(ranking: Ranking, title: str, figures: list[str]) -> str:
 """
 
 
-def write(ranking: Ranking, title: str, folder: Path) -> None:
+def write(ranking: Ranking, title: str, folder: Path, more_figures: Sequence[str] = ()) -> None:
     """Writes report.txt, report.csv and report.html."""
     folder.mkdir(parents=True, exist_ok=True)
-    pages = {"txt": to_text(ranking), "csv": to_csv(ranking), "html": to_html(ranking, title, plots.draw(ranking))}
+    figures = [*plots.draw(ranking), *more_figures]
+    pages = {"txt": to_text(ranking), "csv": to_csv(ranking), "html": to_html(ranking, title, figures)}
     for suffix, text in pages.items():
         (folder / f"report.{suffix}").write_bytes(text.encode("utf-8", "replace"))

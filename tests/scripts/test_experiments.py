@@ -131,6 +131,20 @@ class Experiments(ProgramTest):
         self.assertIn("deepfm", run(REPORT, folders[0]).stdout)
         self.assert_refused(REPORT, self.folder, words=["config.toml"])
 
+    def test_importance_and_a_comparison_are_plotted(self):
+        self.data.write_text(self.data.read_text().replace("site", "$\\oops$--><script>", 1))
+        train("--train", self.data, "--steps", 5, "--out", self.out)
+        run(REPORT, self.out)
+        plain = Page(self.out / "report.html").tags.count("svg")
+        ranks, change = self.folder / "importance.json", self.folder / "comparison.json"
+        ranks.write_text(run("shardgrad", "importance", self.out, "--input", self.data, "--json").stdout)
+        change.write_text(
+            run("shardgrad", "compare", self.out, self.out, "--input", self.data, "--by", "device", "--json").stdout)
+        run(REPORT, self.out, "--importance", ranks, "--comparison", change)
+        page = Page(self.out / "report.html")
+        self.assertEqual((page.tags.count("svg"), "script" in page.tags), (plain + 2, False))
+        self.assert_refused(REPORT, self.out, "--importance", change, words=[change, "importance --json"])
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -33,15 +33,6 @@ using cli::SettingTable;
 constexpr std::array kRuleNames = {"sgd",  "momentum", "nesterov", "adagrad", "rowwise_adagrad",
                                    "adam", "adamw",    "ftrl"};
 
-void add_table_memory(SettingTable& table, std::optional<Index>& bytes) {
-  table.add("table-memory", &bytes, "such as 8G: memory for rows on each rank; the others go to $TMPDIR")
-      .in_bytes();
-}
-
-void add_threads(SettingTable& table, std::optional<Index>& threads) {
-  table.add("threads", &threads, "for each rank; by default its share of the cores").range(1, 1024);
-}
-
 void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.section("Data", Lifetime::input);
   table.add("train", &data.train, "files, folders or patterns; may be gzip or zstd").many();
@@ -51,6 +42,10 @@ void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.add("group-by", &data.group_by, "also report the AUC within the groups of this column");
   table.section("Data", Lifetime::order);
   add_layout(table, data.layout);
+  table
+      .add("negative-rate", &data.negative_rate,
+           "the share of its negative rows that the training data has kept")
+      .range(1e-6, 1);
 }
 
 void add_columns(SettingTable& table, TrainConfig::Columns& columns) {
@@ -162,6 +157,7 @@ void add_run(SettingTable& table, TrainConfig::Run& run) {
             "go on from the newest valid checkpoint in --out, or start if there is none");
   table.add("accept-changes", &run.accept_changes,
             "with --resume: go on with corrected data or other training settings, and record that");
+  table.add("strict", &run.strict, "a warning is an error, and the run gives no model");
   add_threads(table, run.threads);
   table.add("partitions", &run.partitions, "shards of a sharded table; by default one for each rank")
       .range(1, 1 << 20);
@@ -213,6 +209,15 @@ void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTabl
 
 }  // namespace
 
+void add_table_memory(SettingTable& table, std::optional<Index>& bytes) {
+  table.add("table-memory", &bytes, "such as 8G: memory for rows on each rank; the others go to $TMPDIR")
+      .in_bytes();
+}
+
+void add_threads(SettingTable& table, std::optional<Index>& threads) {
+  table.add("threads", &threads, "for each rank; by default its share of the cores").range(1, 1024);
+}
+
 SettingTable settings_of(TrainConfig& config, const SettingTable* own) {
   SettingTable table;
   add_data(table, config.data);
@@ -231,6 +236,7 @@ SettingTable settings_of(ScoreConfig& config) {
   table.add("copy", &config.copy, "write a CSV, with these columns beside the score");
   table.add("group-by", &config.group_by,
             "with labels, also report the AUC within the groups of this column");
+  table.add("strict", &config.strict, "a warning is an error, and --output is not written");
   add_layout(table, config.layout);
   add_table_memory(table, config.table_memory);
   add_threads(table, config.threads);

@@ -16,4 +16,8 @@ cli::SettingTable settings_of(ScoreConfig& config);
 
 std::string_view to_string(RuleName rule);
 
+// Rows that other commands share.
+void add_table_memory(cli::SettingTable& table, std::optional<Index>& bytes);
+void add_threads(cli::SettingTable& table, std::optional<Index>& threads);
+
 }  // namespace shardgrad::ctr::detail

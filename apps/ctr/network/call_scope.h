@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardgrad/apps/ctr/network/warning_log.h"
 #include "shardgrad/apps/ctr/observer.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/warning_scope.h"
@@ -12,7 +13,10 @@ namespace shardgrad::ctr::detail {
 class CallScope {
  public:
   CallScope(Observer& observer, std::optional<Index> threads)
-      : warnings_([&observer](std::string_view message) { observer.warning(message); }),
+      : warnings_([this, &observer](std::string_view message) {
+          log_.add(message);
+          observer.warning(message);
+        }),
         stops_([&observer] { return observer.stop_requested(); }) {
     if (threads) set_thread_count(static_cast<int>(*threads));
   }
@@ -20,7 +24,10 @@ class CallScope {
   CallScope& operator=(const CallScope&) = delete;
   ~CallScope() { set_thread_count(threads_before_); }
 
+  WarningLog& warnings() { return log_; }
+
  private:
+  WarningLog log_;
   shardgrad::detail::WarningScope warnings_;
   shardgrad::detail::StopScope stops_;
   int threads_before_ = thread_count();

@@ -28,8 +28,9 @@ ModelCard ModelCard::from(const Metadata& metadata, const ModelRegistry& models,
   ModelCard card = from(metadata, path);
   if (models.is_built_in() && !card.program.empty()) {
     fail<InputError>(
-        "{} holds a model of the program '{}', which alone knows its network; score with `{} predict`", path,
-        card.program, card.program);
+        "{} holds a model of the program '{}', which alone knows its network; use `{} predict`, `compare` or "
+        "`importance`",
+        path, card.program, card.program);
   }
   if (!models.is_built_in() && card.program.empty())
     fail<InputError>("{} holds a built-in model; use train_ctr or predict_ctr", path);

@@ -77,6 +77,14 @@ Network::OutputInfo Network::match_target(const std::string& output) const {
                           : OutputInfo{output, -1, Task::regression};
 }
 
+std::size_t Network::label_output() const {
+  const auto found = std::ranges::find(outputs_, 0, &OutputInfo::target);
+  if (found == outputs_.end())
+    fail<InputError>("the model has no output for its label {}",
+                     quote(features_->data.targets.front().column));
+  return found - outputs_.begin();
+}
+
 Batch Network::prepare(const BatchShape& shape, const std::function<Examples(Index)>& examples_of) {
   return step_.prepare(shape, [&](Index block, const Declaration& declaration) {
     BlockData data{features_.get(), examples_of(block), step_.random(store().step(), block)};
@@ -153,6 +161,15 @@ StepResult Network::measure_loss(const Batch& batch) {
   for (const BlockData& block : batch.blocks()) examples += block.size();
   store().communicator().sum(total.words());
   return {store().communicator().sum(examples), total.value()};
+}
+
+void require_finite(const BatchOutputs& outputs, const Communicator& world) {
+  Index bad = 0;
+  for (const std::vector<Tensor>& block : outputs) {
+    for (const Tensor& output : block)
+      bad += std::ranges::count_if(output.span<float>(), [](float value) { return !std::isfinite(value); });
+  }
+  if (world.sum(bad) > 0) fail("the model's output is not finite for some rows");
 }
 
 float score_of(Task task, float output) { return task == Task::binary ? logistic(output) : output; }

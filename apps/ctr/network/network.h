@@ -25,6 +25,8 @@ class Network {
   const VariableStore& store() const { return features_->store; }
   const Features& features() const { return *features_; }
   const std::vector<OutputInfo>& outputs() const { return outputs_; }
+  /// The place among them of the one for the first target.
+  std::size_t label_output() const;
   const std::vector<GraphNode>& graph() const { return graph_; }
 
   /// Local. Calls `examples_of` with each of this rank's block numbers, in parallel.
@@ -48,6 +50,9 @@ class Network {
   std::vector<OutputInfo> outputs_;
   std::vector<GraphNode> graph_;
 };
+
+/// A collective.
+void require_finite(const BatchOutputs& outputs, const Communicator& world);
 
 /// What people want of an output: a probability for a binary task.
 float score_of(Task task, float output);

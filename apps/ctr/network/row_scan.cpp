@@ -91,18 +91,23 @@ void RowScan::check(BadRowCount& bad_rows, const Communicator& communicator) con
   }
 }
 
-void RowScan::run(Network& network, BadRowCount& bad_rows,
-                  const std::function<void(const Batch&, const BatchOutputs&, bool)>& visit) const {
+Batch RowScan::prepare(Network& network, Index number, BadRowCount& bad_rows) const {
   const Communicator& communicator = network.store().communicator();
   const Batching batching = batching_for(communicator);
-  for (Index step = 0; step < batching.steps(); ++step) {
-    communicator.together(check_stop);
-    const Batch batch = network.prepare({batching.blocks(), kScanBlockRows},
-                                        [&](Index block) { return read(batching.block_rows(step, block)); });
-    bad_rows.add(bad_rows_in(batch), encoder_.source(), communicator);
-    const bool is_last = step + 1 == batching.steps();
-    if (is_last) communicator.together([&] { encoder_.source().confirm_reads(); });
-    visit(batch, network.evaluate(batch), is_last);
+  communicator.together(check_stop);
+  Batch batch = network.prepare({batching.blocks(), kScanBlockRows},
+                                [&](Index block) { return read(batching.block_rows(number, block)); });
+  bad_rows.add(bad_rows_in(batch), encoder_.source(), communicator);
+  if (number + 1 == batching.steps()) communicator.together([&] { encoder_.source().confirm_reads(); });
+  return batch;
+}
+
+void RowScan::run(Network& network, BadRowCount& bad_rows,
+                  const std::function<void(const Batch&, const BatchOutputs&, bool)>& visit) const {
+  const Index count = batches(network.store().communicator());
+  for (Index number = 0; number < count; ++number) {
+    const Batch batch = prepare(network, number, bad_rows);
+    visit(batch, network.evaluate(batch), number + 1 == count);
   }
 }
 

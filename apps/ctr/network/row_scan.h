@@ -32,6 +32,9 @@ class RowScan {
   // Collectives, which can be stopped.
   /// Only reads the rows, to find the bad ones.
   void check(BadRowCount& bad_rows, const Communicator& communicator) const;
+  /// Of scans of the same size, the batches with one number hold the same rows.
+  Index batches(const Communicator& communicator) const { return batching_for(communicator).steps(); }
+  Batch prepare(Network& network, Index number, BadRowCount& bad_rows) const;
   /// Evaluates each batch.
   void run(Network& network, BadRowCount& bad_rows,
            const std::function<void(const Batch&, const BatchOutputs&, bool is_last)>& visit) const;

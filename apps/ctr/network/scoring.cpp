@@ -21,22 +21,39 @@ ScoredRows scored_rows(const Network& network, const Batch& batch, const BatchOu
   return rows;
 }
 
-Index count_labelled(const Batch& batch) {
-  Index count = 0;
-  for (const BlockData& block : batch.blocks())
-    count +=
-        std::ranges::count_if(block.examples.weights.span<float>(), [](float weight) { return weight > 0; });
-  return count;
-}
+// Counts the rows that metrics cover, and those that they leave out for an unreadable label or weight.
+struct LabelCount {
+  Index labelled = 0, unreadable = 0;
+  std::optional<BadRow> first_unreadable;
 
-void require_finite(const BatchOutputs& outputs, const Communicator& world) {
-  Index bad = 0;
-  for (const std::vector<Tensor>& block : outputs) {
-    for (const Tensor& output : block)
-      bad += std::ranges::count_if(output.span<float>(), [](float value) { return !std::isfinite(value); });
+  void add(const Batch& batch) {
+    for (const BlockData& block : batch.blocks()) {
+      const Examples& examples = block.examples;
+      labelled +=
+          std::ranges::count_if(examples.weights.span<float>(), [](float weight) { return weight > 0; });
+      unreadable += std::ssize(examples.unlabelled);
+      if (!first_unreadable && !examples.unlabelled.empty()) first_unreadable = examples.unlabelled.front();
+    }
   }
-  if (world.sum(bad) > 0) fail("the model's output is not finite for some rows");
-}
+
+  // A collective, after which the counts are those of all ranks.
+  void finish(const Source& data, const Communicator& world) {
+    labelled = world.sum(labelled);
+    unreadable = world.sum(unreadable);
+    // Placeholders under a header are plainly meant. Without a header, the columns may have shifted.
+    const bool has_names =
+        std::ranges::none_of(data.parts(), [](const Part& part) { return part.names.empty(); });
+    if (unreadable == 0 || (labelled == 0 && has_names)) return;
+    const Index first = world.min(first_unreadable ? first_unreadable->row.number : data.size());
+    const bool is_mine = first_unreadable && first_unreadable->row.number == first;
+    std::string example;
+    world.together([&] {
+      if (is_mine) example = data.place_of(first_unreadable->row) + first_unreadable->problem;
+    });
+    example = world.broadcast(example, static_cast<int>(world.max(is_mine ? world.rank() : 0)));
+    warn(fmt::format("{} row(s) are scored, but count in no metric; the first is {}", unreadable, example));
+  }
+};
 
 // The scores are all there by now, and are worth more than their metrics.
 Evaluation metrics_or_nothing(Scoreboard& board) {
@@ -51,7 +68,7 @@ Evaluation metrics_or_nothing(Scoreboard& board) {
 }
 
 ScoreSummary score_all(const ModelRegistry& models, const ScoreConfig& config, const Dataset& data,
-                       const Communicator& world, const ScoreSink& sink) {
+                       const Communicator& world, const ScoreSink& sink, const WarningLog& warnings) {
   Network network = load_network(models, config.model, world, config.table_memory);
   const DataSchema& schema = network.features().data;
 
@@ -71,16 +88,20 @@ ScoreSummary score_all(const ModelRegistry& models, const ScoreConfig& config, c
   };
   Scoreboard board(network);
   BadRowCount none_allowed;
-  Index labelled = 0;
+  LabelCount labels;
   scan.run(network, none_allowed, [&](const Batch& batch, const BatchOutputs& outputs, bool is_last) {
     require_finite(outputs, world);
+    labels.add(batch);
+    if (is_last) labels.finish(*source, world);
+    if (config.strict) warnings.refuse_any(world);
     ScoredRows rows = scored_rows(network, batch, outputs);
     rows.is_last = is_last;
     (sink ? sink : collect)(rows);
     board.add(batch, outputs);
-    labelled += count_labelled(batch);
   });
-  if (world.sum(labelled) > 0) summary.evaluation = metrics_or_nothing(board);
+  if (labels.labelled > 0) summary.evaluation = metrics_or_nothing(board);
+  for (OutputScores& output : summary.evaluation) output.scores.examples -= labels.unreadable;
+  summary.warnings = warnings.of_all_ranks(world);
   return summary;
 }
 
@@ -91,9 +112,9 @@ ScoreSummary score_with(const ModelRegistry& models, ScoreConfig config, const D
   settings_of(config).check();
   if (config.model.empty()) refuse("`model` is needed: the folder of a run or of a model");
   if (!config.copy.empty() && !sink) refuse("`copy` needs a sink to take the copied cells");
-  const CallScope scope(observer, config.threads);
+  CallScope scope(observer, config.threads);
   try {
-    return score_all(models, config, data, world, sink);
+    return score_all(models, config, data, world, sink, scope.warnings());
   } catch (const Stopped&) {
     return {};
   }

@@ -93,6 +93,8 @@ std::string to_text(const Summary& summary) {
   text += fmt::format("\nmodel of step {}: {} keys, digest {}", summary.best_step, summary.growth.keys,
                       summary.model_digest);
   if (!summary.evaluation.empty()) text += "\n" + to_text(summary.evaluation);
+  if (!summary.evaluation_before.empty())
+    text += "\nthe model that it started from: " + to_text(summary.evaluation_before);
   if (const std::optional<StepProfile>& steps = summary.profile) {
     text += fmt::format("\neach step sends {} in {:.1f} messages from the busiest rank, and takes on rank 0:",
                         short_bytes(steps->bytes), steps->messages);

@@ -9,4 +9,12 @@ namespace shardgrad::ctr::detail {
 int train_main(const ModelRegistry& models, const cli::Invocation& call);
 int predict_main(const ModelRegistry& models, const cli::Invocation& call);
 
+/// Each registry has its own copy of a user's options, so that two models may differ in them.
+using MakeRegistry = std::function<ModelRegistry()>;
+constexpr const char* kComparePurpose =
+    "Compares two models on the same rows; status 1 if NEW is significantly worse.";
+constexpr const char* kImportancePurpose = "Shows how much the loss rises when each column is shuffled.";
+int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call);
+int importance_main(const MakeRegistry& make_registry, const cli::Invocation& call);
+
 }  // namespace shardgrad::ctr::detail

@@ -68,12 +68,15 @@ int train_main(const ModelRegistry& models, const cli::Invocation& call) {
   return 0;
 }
 
-int run_program(const ModelType& type, int argc, char** argv) {
-  const bool predicts = argc > 1 && std::string_view(argv[1]) == "predict";
-  if (!predicts) cli::catch_stop_signals();
+int run_program(const std::function<ModelType()>& make_type, int argc, char** argv) {
+  const std::string_view command = argc > 1 ? argv[1] : "";
+  if (command != "predict" && command != "compare" && command != "importance") cli::catch_stop_signals();
   return cli::run_program(argc, argv, [&](const cli::Invocation& call) {
-    const ModelRegistry models(call.program, type);
-    return predicts ? predict_main(models, call.command()) : train_main(models, call);
+    const MakeRegistry make_registry = [&] { return ModelRegistry(call.program, make_type()); };
+    if (command == "predict") return predict_main(make_registry(), call.command());
+    if (command == "compare") return compare_main(make_registry, call.command());
+    if (command == "importance") return importance_main(make_registry, call.command());
+    return train_main(make_registry(), call);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 
+#include <set>
+
 #include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/core/base/advice.h"
@@ -35,22 +37,67 @@ RunToContinue run_to_continue(const std::filesystem::path& path, const Communica
   return {Checkpoint(checkpoint_in(path, best), world), saved};
 }
 
-void adopt_encodings(const DataSchema& earlier, const ColumnOptions& options, DataSchema& schema) {
-  const auto is_input = [](const Column& column) {
-    return column.is_numeric() || column.role == Role::categorical;
-  };
+void adopt_encodings(const DataSchema& earlier, DataSchema& schema) {
   for (Column& column : schema.columns) {
     const int found = earlier.find(column.name);
-    if (found < 0 || !is_input(column) || !is_input(earlier.columns[found])) continue;
-    const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
-    const bool chosen =
-        std::ranges::any_of(options.numeric, names_it) || std::ranges::any_of(options.categorical, names_it);
+    if (found < 0 || !column.is_numeric() || earlier.encoding == NumericEncoding::log) continue;
     const Column& before = earlier.columns[found];
-    if (!chosen) column.role = before.role;
-    if (!before.is_numeric() || earlier.encoding == NumericEncoding::log) continue;
+    if (!before.is_numeric()) continue;
     column.boundaries = before.boundaries;
     column.centre = before.centre;
     column.scale = before.scale;
+  }
+}
+
+std::string roles_taken(const DataSchema& earlier, const DataSchema& schema) {
+  const std::map<Role, std::string_view> titles = {
+      {Role::target, "label"}, {Role::weight, "weight"}, {Role::ignored, "ignored"}, {Role::list, "list"}};
+  std::vector<std::string> taken;
+  Index others = 0;
+  for (const Column& column : schema.columns) {
+    const int found = earlier.find(column.name);
+    if (found < 0 || earlier.columns[found].role != column.role) continue;
+    if (titles.contains(column.role)) {
+      taken.push_back(fmt::format("{} ({})", printable(column.name), titles.at(column.role)));
+    } else {
+      ++others;
+    }
+  }
+  taken.push_back(fmt::format("{} numeric or categorical column(s)", others));
+  return "kept the roles of " + joined(taken, ", ");
+}
+
+void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options, const DataSchema& schema) {
+  const std::vector<std::string> named = options.names();
+  for (const Column& column : schema.columns) {
+    const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
+    const bool is_feature = column.is_numeric() || column.role == Role::categorical;
+    if (is_feature && earlier.find(column.name) < 0 && std::ranges::none_of(named, names_it)) {
+      warn(advice("column {} is new, and becomes a feature; name it in `numeric`, `categorical` or `ignore`",
+                  quote(column.name)));
+    }
+  }
+}
+
+void check_next_day(const Source& data, const DataSchema& schema) {
+  require_labels(data, schema);
+  warn_of_doubtful_numbers(data, schema);
+  std::set<std::string> reported;
+  for (const Part& part : data.parts()) {
+    for (const std::string& name : part.names) {
+      if (!name.empty() && schema.find(name) < 0 && reported.insert(lower(name)).second) {
+        warn(advice("{} has a new column {}, which a continued run cannot use; `warm_start` can", part.name,
+                    quote(name)));
+      }
+    }
+  }
+}
+
+std::optional<Fit> own_fit_of(const std::filesystem::path& run, const Communicator& world) {
+  try {
+    return Fit::from(open_model(run, world).metadata(), kOwnFit);
+  } catch (const InputError&) {
+    return std::nullopt;  // a run goes on from its checkpoints, whatever has become of its model
   }
 }
 

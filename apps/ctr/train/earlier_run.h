@@ -4,6 +4,7 @@
 
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/network/pretrained.h"
+#include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/io/data/inference.h"
 
 namespace shardgrad::ctr::detail {
@@ -15,7 +16,16 @@ struct RunToContinue {
 RunToContinue run_to_continue(const std::filesystem::path& path, const Communicator& world);
 
 /// Weights are of use only if the same value gives the same input as before.
-void adopt_encodings(const DataSchema& earlier, const ColumnOptions& options, DataSchema& schema);
+void adopt_encodings(const DataSchema& earlier, DataSchema& schema);
+/// For people: which columns have the roles that they had.
+std::string roles_taken(const DataSchema& earlier, const DataSchema& schema);
+/// Of those that became features without being named.
+void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options, const DataSchema& schema);
+
+/// A new run's checks, for data that a continued run reads with an older schema. Local.
+void check_next_day(const Source& data, const DataSchema& schema);
+/// Nothing if the run did not validate, or has no model.
+std::optional<Fit> own_fit_of(const std::filesystem::path& run, const Communicator& world);
 
 CarriedVectors vectors_in(const Checkpoint& warm, const std::vector<std::string>& only);
 

@@ -77,10 +77,13 @@ std::string to_json(const Summary& summary) {
             {"skipped_rows", summary.skipped_rows}};
   add(json, summary.growth);
   add(json, summary.evaluation, true);
+  if (!summary.evaluation_before.empty())
+    json["eval_before"] = encode(summary.evaluation_before.front(), false);
   json["best_step"] = summary.best_step;
   json["checkpoint"] = summary.checkpoint.empty() ? Json() : Json(summary.checkpoint);
   json["model_digest"] = summary.model_digest;
   if (!summary.changes.empty()) json["changes"] = summary.changes;
+  json["warnings"] = summary.warnings;
   if (const std::optional<StepProfile>& steps = summary.profile) {
     json["profile"] = {{"bytes_per_step", steps->bytes}, {"messages_per_step", steps->messages}};
     for (const auto& [phase, milliseconds] : steps->milliseconds)

@@ -12,19 +12,23 @@
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/io/data/sample_checks.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
-ColumnOptions column_options(const TrainConfig& config, const std::vector<Target>& model_targets) {
+ColumnOptions column_options(const TrainConfig& config, const std::vector<Target>& model_targets,
+                             const DataSchema* earlier) {
   const TrainConfig::Columns& columns = config.columns;
   const std::string label = columns.label.value_or("");
   ColumnOptions options{.targets = {{label, *columns.task, *columns.positive, columns.label_threshold}},
-                        .weight = columns.weight.value_or(""),
+                        .weight = columns.weight,
                         .numeric = *columns.numeric,
                         .categorical = *columns.categorical,
                         .ignore = *columns.ignore,
-                        .encoding = *config.model.numeric_encoding};
+                        .encoding = *config.model.numeric_encoding,
+                        .earlier = earlier,
+                        .task_is_given = columns.task.is_set()};
   for (const Target& target : model_targets) {
     if (!same_name(target.column, label)) options.targets.push_back({target.column, target.task});
   }
@@ -46,7 +50,7 @@ class Setup {
       newest = checkpoint.metadata();
     };
     while (folder.checkpoints().use_newest(load)) {
-      TrainingFeed feed(*run_.train, run_.card.schema, config_);
+      TrainingFeed feed(*run_.train, run_.card.schema, config_, run_.state);
       if (!config_.run.accept_changes || !cannot_go_on(*run_.network, feed, run_.state)) {
         reconcile_length(newest);
         return true;
@@ -74,10 +78,15 @@ class Setup {
     run_.card = ModelCard::from(checkpoint.metadata(), models_, path);
     settings_.inherit(latest, Inheritance::continuation);
     open_train(run_.card.schema.hints());
+    world_.together([&] { check_next_day(*run_.train, run_.card.schema); });
     open_eval();
-    run_.state = {.first_step = checkpoint.step(),
-                  .frozen_keys = RunState::from(checkpoint.metadata()).frozen_keys};
+    const RunState before = RunState::from(checkpoint.metadata());
+    run_.state = {.first_step = checkpoint.step(), .frozen_keys = before.frozen_keys};
+    // Slots that have summed unscaled gradients need more of the same.
+    weigh_rows(before.weight_scale > 0);
     restore(checkpoint);
+    run_.starts_from_model = true;
+    run_.its_own_fit = own_fit_of(path, world_);
   }
 
   void warm_start(const std::string& path) {
@@ -85,17 +94,31 @@ class Setup {
     const DataSchema earlier = ModelCard::from(warm.metadata(), path).schema;
     settings_.inherit(warm.metadata(), Inheritance::warm_start);
     const std::vector<std::string>& only = *config_.run.warm_start_only;
-    start(earlier, vectors_in(warm, only));
-    run_.notes.push_back("warm start: took " +
-                         joined(take_weights(warm, earlier, only, *run_.network), ", "));
+    start(&earlier, vectors_in(warm, only));
+    const std::vector<std::string> taken = take_weights(warm, earlier, only, *run_.network);
+    run_.notes.push_back("warm start: took " + joined(taken, ", "));
+    run_.notes.push_back("warm start: " + roles_taken(earlier, run_.card.schema));
+    if (warm.metadata().contains("flag/negative-rate") && !config_.data.negative_rate)
+      warn(advice(
+          "the earlier run had `negative_rate`, and this one has not; give it again, or `negative_rate 1`"));
+    run_.starts_from_model =
+        only.empty() && earlier.targets.front().means_the_same_as(run_.card.schema.targets.front());
+    run_.its_own_fit = Fit::from(warm.metadata(), kOwnFit);
   }
 
-  void start(const DataSchema& earlier = {}, const CarriedVectors& carried = {}) {
-    const ColumnOptions options = column_options(config_, models_.targets());
+  void start(const DataSchema* earlier = nullptr, const CarriedVectors& carried = {}) {
+    const ColumnOptions options = column_options(config_, models_.targets(), earlier);
     open_train({.names = options.names()});
     run_.card.program = models_.program();
     world_.together([&] { run_.card.schema = infer_schema(*run_.train, options); });
-    adopt_encodings(earlier, options, run_.card.schema);
+    if (earlier != nullptr) {
+      adopt_encodings(*earlier, run_.card.schema);
+      warn_of_new_columns(*earlier, options, run_.card.schema);
+      if (run_.card.schema.targets.front().task != *config_.columns.task)
+        config_.columns.task = run_.card.schema.targets.front().task;
+    }
+    world_.together([&] { warn_of_give_aways(*run_.train, run_.card.schema); });
+    weigh_rows(true);
     open_eval();
 
     run_.card.widths = read_vector_widths(config_.model, carried, world_);
@@ -103,7 +126,7 @@ class Setup {
     const LoadedVectors loaded =
         load_pretrained(config_.model, carried, run_.network->features(), *run_.train);
     run_.state.frozen_keys = loaded.frozen_keys;
-    run_.notes = loaded.notes;
+    run_.notes.insert(run_.notes.end(), loaded.notes.begin(), loaded.notes.end());
   }
 
   Run finish() {
@@ -178,6 +201,8 @@ class Setup {
       changes_.push_back(name + " data");
     };
     compare(run_.train.get(), "train");
+    // It was measured on the rows that were reported on then.
+    if (data_change(run_.eval.get(), "eval", saved)) run_.state.fit_before.reset();
     // Other evaluation data only changes what is reported, unless it decides when the run stops.
     if (config_.stops_early()) compare(run_.eval.get(), "eval");
 
@@ -206,6 +231,23 @@ class Setup {
     run_.ends_here = true;
     config_.training.epochs.reset();
     config_.training.steps = stopped_early(saved) ? std::nullopt : std::optional(done);
+  }
+
+  void weigh_rows(bool scales) {
+    const DataSchema& schema = run_.card.schema;
+    if (const std::optional<double> rate = config_.data.negative_rate; rate && *rate < 1) {
+      if (schema.targets.front().task != Task::binary) refuse("`negative_rate` needs a binary label");
+      run_.notes.push_back(
+          advice("each negative training row counts {:.4g} times, so scores, the training loss and "
+                 "held-out metrics are for the full traffic; rows of `eval` count as they are",
+                 1 / *rate));
+    }
+    double mean = 1;
+    world_.together([&] {
+      const Encoder encoder(schema, *run_.train, {.negative_weight = negative_weight(config_.data)});
+      if (encoder.has_weights()) mean = mean_weight(encoder);
+    });
+    if (scales) run_.state.weight_scale = 1 / mean;
   }
 
   Index all_have_fma() const { return world_.min(target_has_fma() ? 1 : 0); }

@@ -17,6 +17,8 @@ struct Run {
   bool has_new_changes = false;    ///< which that checkpoint does not hold yet
   bool ends_here = false;          ///< it was resumed with a total that it has already reached
   std::vector<std::string> notes;  ///< on what was loaded
+  bool starts_from_model = false;  ///< all of one, for the same label, and has not been resumed since
+  std::optional<Fit> its_own_fit;  ///< that model's
 
   /// The settings, the card and what the data holds: all of a checkpoint's metadata that never changes.
   Metadata description(const RunSettings& settings) const;

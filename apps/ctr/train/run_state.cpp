@@ -9,6 +9,8 @@ namespace shardgrad::ctr::detail {
 namespace {
 
 constexpr const char* kChanges = "run/changes";
+constexpr const char* kWarnings = "run/warnings";
+constexpr const char* kFitBefore = "run/fit_before";
 
 template <class State, class Visit>
 void for_each_field(State& state, Visit visit) {
@@ -32,6 +34,7 @@ void for_each_field(State& state, Visit visit) {
   visit("first_loss", state.first_loss);
   visit("unreported_step", state.unreported_step);
   visit("counted_step", state.counted_step);
+  visit("weight_scale", state.weight_scale);
 }
 
 std::string fingerprint_of(const Part& part) { return fmt::format("{:016x}", part.fingerprint); }
@@ -43,6 +46,8 @@ void RunState::save_to(Metadata& metadata) const {
     metadata["run/" + name] = fmt::format("{}", value);
   });
   metadata[kChanges] = joined(changes, "\n");
+  metadata[kWarnings] = joined(warnings, "\n");
+  if (fit_before) fit_before->save_to(metadata, kFitBefore);
 }
 
 RunState RunState::from(const Metadata& metadata) {
@@ -53,6 +58,8 @@ RunState RunState::from(const Metadata& metadata) {
     }
   });
   if (metadata.contains(kChanges)) state.changes = split(metadata.at(kChanges), '\n');
+  if (metadata.contains(kWarnings)) state.warnings = split(metadata.at(kWarnings), '\n');
+  state.fit_before = Fit::from(metadata, kFitBefore);
   return state;
 }
 

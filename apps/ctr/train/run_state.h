@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/train/early_stopping.h"
+#include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/io/checkpoint.h"
 #include "shardgrad/io/data/source.h"
 
@@ -29,6 +30,10 @@ struct RunState {
   /// A step that failed after its lookups had been counted; or -1.
   Index counted_step = -1;
   std::vector<std::string> changes;  ///< that were accepted on resuming
+  std::vector<std::string> warnings;
+  /// What brings the mean of the rows' weights to 1. Runs of release 1 take them as they are, and have 0.
+  double weight_scale = 0;
+  std::optional<Fit> fit_before;  ///< of the model that the run started from
 
   void save_to(Metadata& metadata) const;
   /// A field that the checkpoint lacks keeps its default.

@@ -17,7 +17,7 @@ constexpr auto kTimeBetweenCheckpoints = std::chrono::minutes(10);
 }  // namespace
 
 Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Observer& observer,
-                 Clock::time_point started)
+                 WarningLog& warnings, Clock::time_point started)
     : settings_(settings),
       config_(settings.config),
       run_(run),
@@ -25,9 +25,10 @@ Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Obser
       state_(run.state),
       folder_(folder),
       observer_(observer),
+      warnings_(warnings),
       world_(store().communicator()),
       optimizer_(make_optimizer(config_.training, store())),
-      feed_(*run.train, run.card.schema, config_),
+      feed_(*run.train, run.card.schema, config_, state_),
       validation_(run.steering_validation(config_, world_)),
       total_steps_(run.ends_here ? steps_done() : total_steps(config_, feed_.batching())),
       meter_(store(), state_, feed_.batching().steps(), started),
@@ -42,6 +43,16 @@ Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Obser
   const bool saves = folder_.is_kept() || config_.stops_early();
   require_disk_room(config_, store(), saves ? folder_.checkpoints().path_of(0).parent_path() : "",
                     std::max(validation_ ? validation_->rows() : 0, report_ ? report_->rows() : 0));
+}
+
+void Trainer::check_start() {
+  for (const std::string& earlier : state_.warnings) warnings_.add(earlier);
+  if (run_.starts_from_model && reported() != nullptr) {
+    const Evaluation& evaluation = reported()->of(network_);
+    state_.fit_before = Fit::of(evaluation);
+    if (run_.its_own_fit) warn_if_far_worse(*run_.its_own_fit, *state_.fit_before, evaluation.front().task);
+  }
+  if (config_.run.strict) warnings_.refuse_any(world_);
 }
 
 Summary Trainer::train() {
@@ -155,6 +166,7 @@ void Trainer::save() {
   meter_.growth();
   if (store().state()->context->counted_step == store().step()) state_.counted_step = store().step();
   Metadata metadata = run_.description(settings_);
+  state_.warnings = warnings_.of_all_ranks(world_);
   state_.save_to(metadata);
   const Index best = state_.validations.best_step;
   folder_.checkpoints().save(store(), {.training_state = folder_.is_kept(), .metadata = metadata},
@@ -190,6 +202,7 @@ std::string Trainer::save_after(const Error& error) {
 
 Summary Trainer::summary_so_far() {
   Summary summary = meter_.summary(config_.run.profile);
+  summary.warnings = warnings_.of_all_ranks(world_);
   if (folder_.is_kept()) summary.checkpoint = fmt::format("checkpoints/step-{}", store().step());
   return summary;
 }
@@ -216,8 +229,14 @@ Summary Trainer::finish() {
 
   if (last.train_loss && validation_ && store().step() == summary.last_step)
     last.evaluation = validation_->of(network_);
-  if (const std::unique_ptr<Validation>& reported = report_ ? report_ : validation_)
-    summary.evaluation = reported->of(network_);
+  if (reported() != nullptr) summary.evaluation = reported()->of(network_);
+  if (state_.fit_before && !summary.evaluation.empty()) {
+    const OutputScores& label = summary.evaluation.front();
+    summary.evaluation_before = {{label.name, label.task, state_.fit_before->scores()}};
+    warn_if_worse(*state_.fit_before, Fit::of(summary.evaluation), label.task);
+  }
+  if (config_.run.strict) warnings_.refuse_any(world_);
+  summary.warnings = warnings_.of_all_ranks(world_);
   if (validation_) summary.skipped_rows += validation_->skipped_rows();
   if (report_) summary.skipped_rows += report_->skipped_rows();
   summary.finished = true;
@@ -232,6 +251,7 @@ Summary Trainer::finish() {
   Metadata model;
   settings_.save_to(model);
   run_.card.save_to(model);
+  if (!summary.evaluation.empty()) Fit::of(summary.evaluation).save_to(model, kOwnFit);
   folder_.finish(store(), model, summary);
   return summary;
 }

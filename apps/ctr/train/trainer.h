@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "shardgrad/apps/ctr/network/warning_log.h"
 #include "shardgrad/apps/ctr/train/run_meter.h"
 #include "shardgrad/apps/ctr/train/run_setup.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
@@ -16,8 +17,11 @@ class Trainer {
 
   /// A collective that checks what can be known before the first step. `started` is when this call began to
   /// read the data.
-  Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Observer& observer,
+  Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Observer& observer, WarningLog& warnings,
           Clock::time_point started);
+
+  /// A collective that scores the model that the run starts from, and may refuse to train for `strict`.
+  void check_start();
 
   /// A collective. Whatever ends the run early, it first saves the steps that are done, if they are valid.
   Summary train();
@@ -36,6 +40,8 @@ class Trainer {
   void log(const Progress& now);
   Summary summary_so_far();
   void require_usable_model();
+  // The rows whose metrics the summary has; null without any.
+  Validation* reported() const { return report_ ? report_.get() : validation_.get(); }
   Summary finish();
 
   void save();
@@ -49,6 +55,7 @@ class Trainer {
   RunState& state_;
   RunFolder& folder_;
   Observer& observer_;
+  WarningLog& warnings_;
   Communicator world_;
 
   Optimizer optimizer_;

@@ -18,7 +18,8 @@ void record_paths(Dataset& data, TrainConfig::Names& paths) {
   if (!paths->empty()) data = {};
 }
 
-void warn_of_wasted_work(const TrainConfig& config, const Run& run, const Communicator& world) {
+void warn_of_wasted_work(const TrainConfig& config, const Run& run, WarningLog& warnings,
+                         const Communicator& world) {
   const Batching batching = batching_of(config, run.train->size());
   const TrainConfig::Training& training = config.training;
   if (*training.schedule == ScheduleName::cosine && !config.stops_early()) {
@@ -28,10 +29,12 @@ void warn_of_wasted_work(const TrainConfig& config, const Run& run, const Commun
                        decayed_at));
   }
   if (const Index cores = world.sum(thread_count()); batching.blocks() < cores) {
-    warn(
-        advice("a batch has {} block(s), so only as many of the {} cores compute; raise `batch_size` or "
-               "lower `block_size`",
-               batching.blocks(), cores));
+    const std::string message = advice(
+        "a batch has {} block(s), so only as many of the {} cores compute; raise `batch_size` or "
+        "lower `block_size`",
+        batching.blocks(), cores);
+    warn(message);
+    warnings.forget(message);  // it depends on the machine
   }
 }
 
@@ -46,14 +49,16 @@ void introduce(const TrainConfig& config, const Run& run, Observer& observer) {
 }
 
 Summary train_in(RunFolder& folder, const ModelRegistry& models, RunSettings& settings,
-                 const TrainingData& data, Observer& observer, const Communicator& world) {
+                 const TrainingData& data, Observer& observer, WarningLog& warnings,
+                 const Communicator& world) {
   const auto started = Trainer::Clock::now();
   Run run;
   try {
     run = set_up_run(models, settings, data, folder, world);
-    Trainer trainer(settings, run, folder, observer, started);
+    Trainer trainer(settings, run, folder, observer, warnings, started);
     world.together([&] { introduce(settings.config, run, observer); });
-    warn_of_wasted_work(settings.config, run, world);
+    warn_of_wasted_work(settings.config, run, warnings, world);
+    trainer.check_start();
     return trainer.train();
   } catch (const InputError&) {
     if (!run.network || run.network->store().step() == run.state.first_step) folder.withdraw_if_new();
@@ -70,11 +75,11 @@ Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData
   make_paths_absolute(config);
   check_start(config.run);
   RunSettings settings(std::move(config), models.own_settings());
-  const CallScope scope(observer, settings.config.run.threads);
+  CallScope scope(observer, settings.config.run.threads);
 
   try {
     RunFolder folder(settings.config.run, world);
-    return train_in(folder, models, settings, data, observer, world);
+    return train_in(folder, models, settings, data, observer, scope.warnings(), world);
   } catch (const Stopped&) {
     return {};
   }

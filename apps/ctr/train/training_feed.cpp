@@ -4,8 +4,11 @@
 
 namespace shardgrad::ctr::detail {
 
-TrainingFeed::TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config)
-    : encoder_(schema, data),
+TrainingFeed::TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config,
+                           const RunState& state)
+    : encoder_(schema, data,
+               {.negative_weight = negative_weight(config.data),
+                .weight_scale = state.weight_scale > 0 ? state.weight_scale : 1}),
       holdout_(holdout_of(config, data.size())),
       batching_(batching_of(config, data.size())) {
   std::optional<Random> shuffle;

@@ -1,12 +1,16 @@
 #include "shardgrad/apps/ctr/train/validation.h"
 
 #include "shardgrad/apps/ctr/network/scoreboard.h"
+#include "shardgrad/apps/ctr/train/training_feed.h"
 
 namespace shardgrad::ctr::detail {
 
 Validation::Validation(const Source& data, const DataSchema& schema, const TrainConfig::Data& settings,
                        const Communicator& world, std::optional<Holdout> holdout)
-    : scan_(data, schema, {.group = settings.group_by.value_or("")}, holdout) {
+    : scan_(data, schema,
+            {.group = settings.group_by.value_or(""),
+             .negative_weight = holdout ? negative_weight(settings) : 1},
+            holdout) {
   BadRowCount bad_rows{.allowed = *settings.skip_bad_rows};
   scan_.check(bad_rows, world);
   skipped_rows_ = bad_rows.seen;

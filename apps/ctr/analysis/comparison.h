@@ -1,0 +1,31 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/analysis/estimate.h"
+#include "shardgrad/apps/ctr/network/network.h"
+#include "shardgrad/apps/ctr/summary.h"
+
+namespace shardgrad::ctr::detail {
+
+/// Two models' predictions of the label, on the same rows. A change is the new figure minus the old.
+struct Comparison {
+  /// The rows that have one value in a column.
+  struct Slice {
+    std::string value;
+    Index examples = 0;
+    double old_loss = 0, new_loss = 0;
+    Estimate loss_change;
+  };
+
+  OutputScores old_model, new_model;
+  Estimate loss_change;
+  std::optional<Estimate> auc_change;
+  std::vector<Slice> slices;  ///< the largest first
+
+  bool is_worse() const { return loss_change.low() > 0 || (auc_change && auc_change->high() < 0); }
+};
+
+/// A collective. The rows' weights are those that the new model reads. `slice_column` may be empty.
+Comparison compare(Network& old_model, Network& new_model, const Source& data,
+                   const std::string& slice_column);
+
+}  // namespace shardgrad::ctr::detail

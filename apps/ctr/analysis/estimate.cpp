@@ -1,0 +1,35 @@
+#include "shardgrad/apps/ctr/analysis/estimate.h"
+
+#include "shardgrad/core/base/logistic.h"
+
+namespace shardgrad::ctr::detail {
+
+void RowMean::add(double value, double weight) {
+  if (weight == 0) return;
+  ++rows_;
+  const double term = weight * value;
+  const std::array terms{weight, term, weight * weight, weight * term, term * term};
+  for (std::size_t i = 0; i < terms.size(); ++i) sums_[i].add(terms[i]);
+}
+
+void RowMean::merge(const Communicator& world) {
+  rows_ = world.sum(rows_);
+  for (shardgrad::detail::ExactSum& sum : sums_) world.sum(sum.words());
+}
+
+Estimate RowMean::estimate() const {
+  const double weight = sums_[0].value();
+  const double mean = rows_ == 0 ? 0 : sums_[1].value() / weight;
+  if (rows_ < 2) return {mean, HUGE_VAL};
+  const double spread = sums_[4].value() - 2 * mean * sums_[3].value() + mean * mean * sums_[2].value();
+  const auto count = static_cast<double>(rows_);
+  return {mean, std::sqrt(std::max(0.0, spread) * count / (count - 1)) / weight};
+}
+
+double row_loss(Task task, float output, float label) {
+  if (task == Task::binary) return shardgrad::detail::log_loss<double>(output, label);
+  const double error = double{output} - label;
+  return error * error;
+}
+
+}  // namespace shardgrad::ctr::detail

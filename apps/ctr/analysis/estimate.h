@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+
+#include "shardgrad/core/base/exact_sum.h"
+#include "shardgrad/core/task.h"
+#include "shardgrad/dist/communicator.h"
+
+namespace shardgrad::ctr::detail {
+
+/// A figure of some rows, as an estimate of that figure for all rows like them.
+struct Estimate {
+  double value = 0;
+  double standard_error = 0;
+
+  // The 95% confidence interval.
+  double low() const { return value - kErrorsIn95 * standard_error; }
+  double high() const { return value + kErrorsIn95 * standard_error; }
+
+  static constexpr double kErrorsIn95 = 1.96;
+};
+
+/// The weighted mean of one value for each row, the same however the rows are spread over ranks.
+class RowMean {
+ public:
+  void add(double value, double weight);
+  /// A collective, to be called once.
+  void merge(const Communicator& world);
+
+  Index rows() const { return rows_; }
+  /// The error is infinite for fewer than two rows.
+  Estimate estimate() const;
+
+ private:
+  Index rows_ = 0;
+  // Of w, wx, w², w²x and w²x².
+  std::array<shardgrad::detail::ExactSum, 5> sums_;
+};
+
+/// Log loss of a logit, or squared error.
+double row_loss(Task task, float output, float label);
+
+}  // namespace shardgrad::ctr::detail

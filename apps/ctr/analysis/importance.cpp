@@ -1,0 +1,126 @@
+#include "shardgrad/apps/ctr/analysis/importance.h"
+
+#include "shardgrad/apps/ctr/network/row_scan.h"
+#include "shardgrad/core/base/advice.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+// Fixed, since the shuffled order depends on them.
+constexpr Index kShuffledBlocks = 64;
+constexpr Index kShuffledBlockRows = 256;
+
+template <class T>
+Tensor with_slot_of(const Tensor& own, const Tensor& donor, int slot) {
+  if (slot < 0) return own;
+  Tensor mixed = Tensor::empty(own.shape(), own.dtype());
+  std::ranges::copy(own.span<T>(), mixed.data<T>());
+  for (Index at = slot; at < own.size(); at += own.shape()[1]) mixed.data<T>()[at] = donor.data<T>()[at];
+  return mixed;
+}
+
+// Each of `own`'s examples, with the features of one column from the donor's example at its place.
+Examples with_column_of(const Examples& own, const Examples& donor, const Inputs::Slots& column) {
+  Examples mixed = own;
+  if (own.size == 0) return mixed;
+  mixed.dense = with_slot_of<float>(own.dense, donor.dense, column.dense);
+  mixed.keys =
+      with_slot_of<Index>(with_slot_of<Index>(own.keys, donor.keys, column.id), donor.keys, column.bucket);
+  if (column.list < 0) return mixed;
+
+  const Index lists = own.lists.bags() / own.size;
+  std::vector<Index> keys;
+  std::vector<float> weights;
+  for (Index bag = 0; bag < own.lists.bags(); ++bag) {
+    const Examples& from = bag % lists == column.list ? donor : own;
+    const Index begin = from.lists.splits[bag], end = from.lists.splits[bag + 1];
+    keys.insert(keys.end(), from.lists.ids.data<Index>() + begin, from.lists.ids.data<Index>() + end);
+    weights.insert(weights.end(), from.list_weights.data<float>() + begin,
+                   from.list_weights.data<float>() + end);
+    mixed.lists.splits[bag + 1] = std::ssize(keys);
+  }
+  mixed.lists.ids = Tensor::of(keys);
+  mixed.list_weights = Tensor::of(weights);
+  return mixed;
+}
+
+struct RowLoss {
+  double loss, weight;
+};
+
+// A collective. Returns those of this rank's rows.
+std::vector<RowLoss> label_losses(Network& network, const Batch& batch) {
+  const BatchOutputs outputs = network.evaluate(batch);
+  require_finite(outputs, network.store().communicator());
+  const Task task = network.features().data.targets.front().task;
+  const std::size_t label = network.label_output();
+  std::vector<RowLoss> losses;
+  for (std::size_t b = 0; b < outputs.size(); ++b) {
+    const Examples& examples = batch.blocks()[b].examples;
+    for (Index row = 0; row < examples.size; ++row) {
+      losses.push_back(
+          {row_loss(task, outputs[b][label].data<float>()[row], examples.targets[0].data<float>()[row]),
+           examples.weights.defined() ? examples.weights.data<float>()[row] : 1});
+    }
+  }
+  return losses;
+}
+
+}  // namespace
+
+Importance measure_importance(Network& network, const Source& data, Index seed) {
+  const Communicator& world = network.store().communicator();
+  const DataSchema& schema = network.features().data;
+  const Encoder encoder(schema, data);
+  const Batching batching{data.size(), kShuffledBlocks * kShuffledBlockRows, kShuffledBlockRows};
+  const BatchShape shape{batching.blocks(), kShuffledBlockRows};
+  // The donors come in an epoch's order, so from all over the data, even if that is sorted.
+  std::vector<BlockStream> in_order, shuffled;
+  for (Index block = 0; block < batching.blocks(); ++block) {
+    in_order.emplace_back(data, batching, block, std::nullopt);
+    shuffled.emplace_back(data, batching, block, Random(seed));
+  }
+  std::map<std::size_t, RowMean> rises;  // by column
+  for (std::size_t c = 0; c < schema.columns.size(); ++c) {
+    const Column& column = schema.columns[c];
+    if (column.is_numeric() || column.role == Role::categorical || column.role == Role::list) rises[c] = {};
+  }
+
+  RowMean loss;
+  BadRowCount none_allowed;
+  std::vector<Examples> own(batching.blocks()), donors(batching.blocks());
+  for (Index step = 0; step < batching.steps(); ++step) {
+    const Batch batch = network.prepare(shape, [&](Index block) {
+      donors[block] = encoder.encode(shuffled[block].read(0, step));
+      own[block] = encoder.encode(in_order[block].read(0, step));
+      std::ranges::copy(donors[block].bad, std::back_inserter(own[block].bad));
+      return own[block];
+    });
+    none_allowed.add(bad_rows_in(batch), data, world);
+    const std::vector<RowLoss> before = label_losses(network, batch);
+    for (const RowLoss& row : before) loss.add(row.loss, row.weight);
+
+    for (auto& [column, rise] : rises) {
+      const Inputs::Slots& slots = network.features().inputs.slots[column];
+      const Batch mixed = network.prepare(
+          shape, [&](Index block) { return with_column_of(own[block], donors[block], slots); });
+      const std::vector<RowLoss> after = label_losses(network, mixed);
+      for (std::size_t row = 0; row < after.size(); ++row)
+        rise.add(after[row].loss - before[row].loss, before[row].weight);
+    }
+  }
+  world.together([&] { data.confirm_reads(); });
+
+  loss.merge(world);
+  if (loss.rows() < 2) refuse("`input` needs at least two rows that weigh more than 0");
+  Importance result{schema.targets.front().task, loss.rows(), loss.estimate().value};
+  for (auto& [column, rise] : rises) {
+    rise.merge(world);
+    result.columns.push_back({schema.columns[column].name, rise.estimate()});
+  }
+  std::ranges::stable_sort(result.columns, std::greater(),
+                           [](const auto& each) { return each.loss_rise.value; });
+  return result;
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,79 @@
+#include "shardgrad/apps/ctr/train/fit.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "shardgrad/core/log.h"
+#include "shardgrad/io/files/json.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+using shardgrad::detail::Json;
+
+std::string in_words(const Fit& fit, Task task) {
+  if (task == Task::regression) return fmt::format("RMSE {:.4g}", std::sqrt(fit.loss));
+  return (fit.auc ? fmt::format("AUC {:.3f}, ", *fit.auc) : "") + fmt::format("log loss {:.4f}", fit.loss);
+}
+
+// The rows of the rarer class decide how noisy a figure is.
+double effective_rows(const Fit& fit, Task task) {
+  const double share = task == Task::binary ? fit.positive_share * (1 - fit.positive_share) : 1;
+  return std::max(1.0, static_cast<double>(fit.examples) * share);
+}
+
+}  // namespace
+
+Fit Fit::of(const Evaluation& evaluation) {
+  const Scores& scores = evaluation.front().scores;
+  double weight = 0, positive = 0;
+  for (const CalibrationBin& bin : scores.calibration_curve) {
+    weight += bin.weight;
+    positive += bin.weight * bin.label;
+  }
+  return {scores.examples, scores.loss, scores.auc, weight > 0 ? positive / weight : 0};
+}
+
+void Fit::save_to(Metadata& metadata, const std::string& key) const {
+  if (!std::isfinite(loss)) return;
+  Json json{{"examples", examples}, {"loss", loss}, {"positive_share", positive_share}};
+  if (auc) json["auc"] = *auc;
+  metadata[key] = json.dump();
+}
+
+std::optional<Fit> Fit::from(const Metadata& metadata, const std::string& key) {
+  if (!metadata.contains(key)) return std::nullopt;
+  const Json json = Json::parse(metadata.at(key));
+  Fit fit{
+      .examples = json.at("examples"), .loss = json.at("loss"), .positive_share = json.at("positive_share")};
+  if (json.contains("auc")) fit.auc = json.at("auc").get<double>();
+  return fit;
+}
+
+void warn_if_far_worse(const Fit& on_own_data, const Fit& on_new_data, Task task) {
+  const double noise =
+      std::sqrt(1 / effective_rows(on_own_data, task) + 1 / effective_rows(on_new_data, task));
+  // The standard error of an AUC near one half.
+  const double auc_noise = noise / std::sqrt(12.0);
+  const bool lost_half_its_lead =
+      on_own_data.auc && on_new_data.auc &&
+      *on_own_data.auc - *on_new_data.auc > std::abs(*on_own_data.auc - 0.5) / 2 + 2 * auc_noise;
+  // On separable data a log loss can be any multiple of another, and still be nothing.
+  const double negligible = task == Task::binary ? 0.01 : 0;
+  const bool doubled_its_loss = on_new_data.loss > 2 * on_own_data.loss * (1 + 3 * noise) + negligible;
+  if (!lost_half_its_lead && !doubled_its_loss) return;
+  warn(
+      fmt::format("the model that this run starts from fits the new data ({}) far worse than it fitted its "
+                  "own ({}); check the new labels and columns",
+                  in_words(on_new_data, task), in_words(on_own_data, task)));
+}
+
+void warn_if_worse(const Fit& before, const Fit& after, Task task) {
+  constexpr double kTolerance = 0.01;
+  if (after.loss <= before.loss * (1 + kTolerance)) return;
+  warn(fmt::format("the new model ({}) validates worse than the one that it started from ({})",
+                   in_words(after, task), in_words(before, task)));
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,107 @@
+#include "shardgrad/io/data/sample_checks.h"
+
+#include <array>
+#include <unordered_map>
+
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/log.h"
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr Index kSampleRunRows = 16;
+constexpr Index kRunsForWeights = 1024;
+constexpr Index kRunsForGiveAways = 128;
+constexpr Index kFewestRowsForGiveAways = 200;
+constexpr Index kFewestOfEachKind = 10;
+constexpr double kGiveAwayShare = 0.9;
+
+struct Mean {
+  double sum = 0;
+  Index count = 0;
+
+  void add(double value) {
+    sum += value;
+    ++count;
+  }
+  double value() const { return sum / static_cast<double>(count); }
+};
+
+// Predicts each row's label by the mean of those with its key in the other runs. Rows of one run stay
+// together, since neighbours in a sorted file share both ids and labels.
+double explained_variance(const std::vector<Examples>& runs, int field, double mean_label) {
+  using ByKey = std::unordered_map<Index, Mean>;
+  const auto key_of_row = [&](const Examples& run, Index row) {
+    return run.keys.data<Index>()[row * run.keys.shape()[1] + field];
+  };
+  std::array<ByKey, 2> halves;
+  for (std::size_t r = 0; r < runs.size(); ++r) {
+    for (Index row = 0; row < runs[r].size; ++row)
+      halves[r % 2][key_of_row(runs[r], row)].add(runs[r].targets[0].data<float>()[row]);
+  }
+  double error = 0, variance = 0;
+  for (std::size_t r = 0; r < runs.size(); ++r) {
+    const ByKey& other = halves[1 - r % 2];
+    for (Index row = 0; row < runs[r].size; ++row) {
+      const double label = runs[r].targets[0].data<float>()[row];
+      const auto found = other.find(key_of_row(runs[r], row));
+      const double guess = found == other.end() ? mean_label : found->second.value();
+      error += (label - guess) * (label - guess);
+      variance += (label - mean_label) * (label - mean_label);
+    }
+  }
+  return 1 - error / variance;
+}
+
+}  // namespace
+
+double mean_weight(const Encoder& encoder) {
+  const Source& data = encoder.source();
+  Mean weights;
+  const auto add = [&](std::span<const Row> rows) {
+    const Examples examples = encoder.encode(rows);
+    for (Index row = 0; row < examples.size; ++row)
+      weights.add(examples.weights.defined() ? examples.weights.data<float>()[row] : 1);
+    return weights.sum == 0;
+  };
+  sample_rows(data, kSampleRunRows, kRunsForWeights, add);
+  if (weights.sum == 0) scan_rows(data, {0, data.size()}, add);
+  if (weights.count == 0) return 1;  // all rows are bad, which training will say
+  if (weights.sum == 0) refuse("every row's weight is 0, so nothing can be learned; check `weight`");
+  return weights.value();
+}
+
+void warn_of_give_aways(const Source& data, const DataSchema& schema) {
+  const Encoder encoder(schema, data);
+  std::vector<Examples> runs;
+  sample_rows(data, kSampleRunRows, kRunsForGiveAways, [&](std::span<const Row> rows) {
+    for (std::size_t at = 0; at < rows.size(); at += kSampleRunRows)
+      runs.push_back(
+          encoder.encode(rows.subspan(at, std::min<std::size_t>(kSampleRunRows, rows.size() - at))));
+  });
+  std::vector<float> labels;
+  for (const Examples& run : runs)
+    labels.insert(labels.end(), run.targets[0].data<float>(), run.targets[0].data<float>() + run.size);
+  if (std::ssize(labels) < kFewestRowsForGiveAways) return;
+  // A few rare labels can match a rare id by chance.
+  std::ranges::sort(labels);
+  if (labels[kFewestOfEachKind - 1] == labels[labels.size() - kFewestOfEachKind]) return;
+  Mean label;
+  for (const float each : labels) label.add(each);
+
+  const Inputs inputs(schema);
+  for (std::size_t c = 0; c < schema.columns.size(); ++c) {
+    double share = 0;
+    for (const int field : {inputs.slots[c].id, inputs.slots[c].bucket}) {
+      if (field >= 0) share = std::max(share, explained_variance(runs, field, label.value()));
+    }
+    if (share < kGiveAwayShare) continue;
+    warn(
+        advice("column {} alone explains {:.0f}% of the label's variance; if it is not known before the "
+               "label is, pass `ignore {}`",
+               quote(schema.columns[c].name), 100 * share, printable(schema.columns[c].name)));
+  }
+}
+
+}  // namespace shardgrad::detail

@@ -13,14 +13,25 @@ namespace shardgrad {
 
 enum class FileFormat : std::uint8_t { csv, criteo, libsvm, libffm };
 
-/// Whether a file's first line names its columns.
-enum class Header : std::uint8_t { yes, no };
+enum class YesNo : std::uint8_t { yes, no };
+
+/// How a quote is written inside a quoted cell: twice, as in RFC 4180, or after a backslash. With `none`, no
+/// cell is quoted.
+enum class Quoting : std::uint8_t { rfc, backslash, none };
+
+/// What stands between cells, such as "," or "::".
+struct Separator {
+  std::string text;
+};
 
 /// How text files are written. What is not given is detected.
 struct TextLayout {
   std::optional<FileFormat> format;
-  std::optional<char> separator;
-  std::optional<Header> header;
+  std::optional<Separator> separator;
+  std::optional<YesNo> header;  ///< whether the first line names the columns
+  std::optional<Quoting> quoting;
+  std::optional<YesNo> pad_rows;       ///< whether a short row has lost empty cells at its end
+  std::optional<YesNo> label_weights;  ///< whether a sparse line starts with label:weight
 };
 
 /// How a numeric feature reaches a model: as sign(x) log(1 + |x|); as the id of its quantile bucket; or as

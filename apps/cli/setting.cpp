@@ -120,14 +120,25 @@ void parse_value(const Setting& setting, const std::string& text, std::string& v
   value = setting.choices.empty() ? text : setting.choices[number_of_choice(setting, text)];
 }
 
+std::string separator_named(const std::string& text) {
+  const std::map<std::string, std::string> names = {{"tab", "\t"},  {"\\t", "\t"},      {"space", " "},
+                                                    {"comma", ","}, {"semicolon", ";"}, {"bar", "|"}};
+  if (const auto found = names.find(text); found != names.end()) return found->second;
+  // Hive's control characters, as its own and Spark's manuals write them.
+  for (char code = 1; code < 8; ++code) {
+    for (const char* prefix : {"\\00", "\\x0", "\\u000"}) {
+      if (text == prefix + std::to_string(code)) return {code};
+    }
+  }
+  return text == "^A" ? "\x01" : text;
+}
+
 void parse_value(const Setting& setting, const std::string& text, char& value) {
-  const std::map<std::string, char> names = {{"tab", '\t'},  {"\\t", '\t'},      {"space", ' '},
-                                             {"comma", ','}, {"semicolon", ';'}, {"bar", '|'}};
-  const auto found = names.find(text);
-  if (found == names.end() && text.size() != 1)
+  const std::string separator = separator_named(text);
+  if (separator.size() != 1)
     fail<InputError>("{}: the separator must be one character, tab or space, not {}", named(setting),
                      quote(text));
-  value = found == names.end() ? text[0] : found->second;
+  value = separator[0];
 }
 
 std::string format_value(const Setting& /*setting*/, bool value) { return value ? "true" : "false"; }
@@ -141,6 +152,7 @@ std::string format_value(const Setting& setting, Index value) {
 
 std::string format_value(const Setting& /*setting*/, char value) {
   if (value == '\t') return "tab";
+  if (value > 0 && value < 8) return fmt::format("\\00{}", int{value});
   return value == ' ' ? "space" : std::string(1, value);
 }
 

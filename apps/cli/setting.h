@@ -99,6 +99,8 @@ std::string format_value(const Setting& setting, double value);
 std::string format_value(const Setting& setting, const std::string& value);
 std::string format_value(const Setting& setting, char value);
 
+/// The bytes that a name such as "tab" stands for; any other text stands for itself.
+std::string separator_named(const std::string& text);
 std::size_t number_of_choice(const Setting& setting, const std::string& text);
 std::string name_of_choice(const Setting& setting, std::size_t number);
 const std::string& only_text(const Setting& setting, const Texts& texts);

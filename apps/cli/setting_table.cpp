@@ -71,10 +71,27 @@ void SettingTable::check() const {
   }
 }
 
+void parse_value(const Setting& /*setting*/, const std::string& text, Separator& value) {
+  value.text = separator_named(text);
+}
+
+std::string format_value(const Setting& setting, const Separator& value) {
+  return value.text.size() == 1 ? format_value(setting, value.text[0]) : value.text;
+}
+
 void add_layout(SettingTable& table, TextLayout& layout) {
   table.add("format", &layout.format, "detected unless given").one_of({"csv", "criteo", "libsvm", "libffm"});
-  table.add("separator", &layout.separator, "between cells: one character, or tab; detected unless given");
+  table.add("separator", &layout.separator,
+            "between cells, such as ';', tab, space, '::' or '\\001'; detected unless given");
   table.add("header", &layout.header, "whether the first line names the columns; detected unless given")
+      .one_of({"yes", "no"});
+  table.add("quoting", &layout.quoting, "whether cells are quoted, and how; detected unless given")
+      .one_of({"rfc", "backslash", "none"});
+  table.add("pad-rows", &layout.pad_rows, "whether short rows end in empty cells; detected unless given")
+      .one_of({"yes", "no"});
+  table
+      .add("label-weights", &layout.label_weights,
+           "whether sparse lines start with label:weight; detected unless given")
       .one_of({"yes", "no"});
 }
 

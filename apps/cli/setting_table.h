@@ -44,7 +44,7 @@ class SettingTable {
   Lifetime lifetime_ = Lifetime::call;
 };
 
-/// The format, separator and header of text files.
+/// How text files are written.
 void add_layout(SettingTable& table, TextLayout& layout);
 
 }  // namespace shardgrad::cli

@@ -26,7 +26,7 @@ struct Predictor::State {
 };
 
 Predictor::Predictor(const std::filesystem::path& model)
-    : state_(std::make_unique<State>(State{load_network({}, model, {})})) {}
+    : state_(std::make_unique<State>(State{load_model({}, model, {}).network})) {}
 Predictor::Predictor(Predictor&&) noexcept = default;
 Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
@@ -52,7 +52,8 @@ std::vector<float> Predictor::score_lines(const std::vector<std::string>& lines)
   if (!is_sparse(format))
     fail<InputError>("the model was trained on {}, so give it cells by column",
                      shardgrad::detail::to_string(format));
-  return state_->score(LineSource(lines, format, "the input"));
+  return state_->score(
+      LineSource(lines, state_->network.features().data.hints(Labels::optional), "the input"));
 }
 
 }  // namespace shardgrad::ctr

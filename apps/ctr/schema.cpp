@@ -5,6 +5,29 @@
 #include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr {
+namespace {
+
+// Colons join the fields of a cross, but may also stand in their names, as in RecBole's user_id:token.
+std::vector<std::string> fields_in(const std::string& cross, const detail::Inputs& inputs) {
+  const auto is_field = [&](const std::string& name) {
+    return std::ranges::count(inputs.fields, detail::lower(name)) +
+               std::ranges::count(inputs.lists, detail::lower(name)) +
+               std::ranges::count(inputs.fields, detail::lower(name) + "#bucket") >
+           0;
+  };
+  const std::vector<std::string> pieces = detail::split(cross, ':');
+  if (std::ranges::all_of(pieces, is_field)) return pieces;
+  std::vector<std::string> names;
+  for (auto first = pieces.begin(); first != pieces.end();) {
+    auto last = pieces.end();
+    while (last > first + 1 && !is_field(detail::joined({first, last}, ":"))) --last;
+    names.push_back(detail::joined({first, last}, ":"));
+    first = last;
+  }
+  return names;
+}
+
+}  // namespace
 
 std::vector<std::string> Fields::names() const {
   std::vector<std::string> all;
@@ -47,7 +70,7 @@ Fields Schema::cross(const std::vector<std::string>& names) const {
 Fields Schema::crosses() const {
   features_->crosses_used = true;
   Fields all = fields({});
-  for (const std::string& names : features_->crosses) all = all + cross(detail::split(names, ':'));
+  for (const std::string& names : features_->crosses) all = all + cross(fields_in(names, features_->inputs));
   return all;
 }
 

@@ -66,7 +66,7 @@ struct Summary {
   std::optional<StepProfile> profile;
   /// Of the model that a continued or warm run started from, on the same rows: the label's loss and AUC.
   Evaluation evaluation_before;
-  std::vector<std::string> warnings;  ///< also from before a resume, but without advice on speed
+  std::vector<std::string> warnings;  ///< also from before a resume
 };
 
 }  // namespace shardgrad::ctr

@@ -10,7 +10,7 @@
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/data/binding.h"
 #include "shardgrad/io/data/cell_values.h"
-#include "shardgrad/io/feature_key.h"
+
 #include "shardgrad/io/vectors/vector_reader.h"
 
 namespace shardgrad::tool {
@@ -59,8 +59,11 @@ class TokenList {
   }
 
   void add_cell(const Cell& cell) {
-    if (field_->list_separator != 0)
-      return for_each_list_id(cell, field_->list_separator, [&](std::string_view id) { add_token(id); });
+    if (field_->list_separator != 0) {
+      for_each_list_id(cell, field_->list_separator, field_->spelling,
+                       [&](std::string_view id) { add_token(id); });
+      return;
+    }
     NumberText room;
     const std::string_view text = spelled(cell, room);
     add_token(field_->role == Role::whole ? whole_number(text, cell.decimal_comma).value_or(text)
@@ -108,14 +111,14 @@ struct Vectors {
   std::vector<float> values;
 };
 
-Vectors look_up(const AnyVariable& table, const std::string& field, std::vector<std::string> tokens,
-                Index width) {
+Vectors look_up(const AnyVariable& table, const DataSchema& schema, const Column& field,
+                std::vector<std::string> tokens, Index width) {
   Vectors found;
   const Index pieces = table.table()->communicator().max((std::ssize(tokens) + kPieceRows - 1) / kPieceRows);
   for (Index first = 0; first < pieces * kPieceRows; first += kPieceRows) {
     std::vector<Index> keys;
     for (Index i = first; i < std::min(std::ssize(tokens), first + kPieceRows); ++i) {
-      const Index key = feature_key(field, tokens[i]);
+      const Index key = schema.key_of(field, tokens[i]);
       keys.push_back(table.is_dynamic() ? key : static_cast<Index>(scale_to(key, table.shape()[0])));
     }
     const auto [rows, exists] =
@@ -174,7 +177,7 @@ int embeddings(const Call& call) {
   const Column& spec = schema.columns[schema.require(field, "--field")];
   if (spec.role != Role::categorical && spec.role != Role::whole && spec.role != Role::list)
     fail<InputError>("--field: column {} has no ids in this model", quote(field));
-  ReadHints hints = schema.hints().overridden_by(layout);
+  ReadHints hints = schema.hints(Labels::optional).overridden_by(layout);
   hints.refuses_misquotes = true;
   hints.names.push_back(column.empty() ? field : column);
   const std::shared_ptr<const Source> data = Dataset::files(input).open(call.world, hints);
@@ -195,7 +198,7 @@ int embeddings(const Call& call) {
   const bool has_linear = table.name() == "embedding/table" &&
                           table.shape()[1] == std::stoll(model.metadata().at("flag/dim")) + 1;
   const Index width = table.shape()[1] - (has_linear ? 1 : 0);
-  Vectors vectors = look_up(table, std::string(schema.key_field(field)), std::move(list.tokens), width);
+  Vectors vectors = look_up(table, schema, spec, std::move(list.tokens), width);
   call.world.together([&] {
     if (!call.speaks()) return;
     write_vectors(vectors, width, output);

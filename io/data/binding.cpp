@@ -1,21 +1,13 @@
 #include "shardgrad/io/data/binding.h"
 
+#include <unordered_map>
+
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/data/cell_values.h"
 
 namespace shardgrad::detail {
 namespace {
-
-constexpr int kSmallIndices = 1000;
-
-// The number that up to three digits without leading zeros spell, or -1.
-int small_index(std::string_view text) {
-  if (text.size() > 3 || !all_digits(text) || (text.size() > 1 && text[0] == '0')) return -1;
-  int number = 0;
-  for (const char digit : text) number = 10 * number + (digit - '0');
-  return number;
-}
 
 std::vector<int> by_position(const DataSchema& schema, const Part& part, Labels labels) {
   const bool targets_optional = labels == Labels::optional;
@@ -59,8 +51,11 @@ std::vector<int> bind_cells(const DataSchema& schema, const Part& part, Labels l
       cells[cell->second] = c;
     } else if (column.role != Role::ignored &&
                !(targets_optional && (column.role == Role::target || column.role == Role::weight))) {
-      fail<InputError>("{} has no column {}, which the training data has.{}", part.name, quote(column.name),
-                       suggestion(column.name, part.names));
+      const bool knows_none =
+          std::ranges::none_of(part.names, [&](const std::string& name) { return schema.find(name) >= 0; });
+      fail<InputError>("{} has no column {}, which the training data has.{}{}", part.name, quote(column.name),
+                       suggestion(column.name, part.names),
+                       knows_none ? advice(" If its first line is data, pass `header no`") : "");
     }
   }
   return cells;
@@ -84,33 +79,8 @@ int require_cell(const std::vector<std::string>& names, const std::string& name,
   return static_cast<int>(found - names.begin());
 }
 
-SparseBinding::SparseBinding(const DataSchema& schema)
-    : mode_(schema.sparse_mode),
-      other_(static_cast<int>(schema.columns.size()) - 1),
-      numbered_(kSmallIndices, other_) {
-  for (int c = 1; is_sparse(schema.format) && c < other_; ++c) {
-    const std::string& name = schema.columns[c].name;
-    columns_.emplace(name, c);
-    if (const int number = small_index(std::string_view(name).substr(1)); number >= 0) numbered_[number] = c;
-  }
-}
-
-int SparseBinding::column_of(const SparseEntry& entry, std::size_t position) const {
-  if (mode_ == SparseMode::bag) return other_;
-  if (mode_ == SparseMode::positions) return static_cast<int>(std::min<std::size_t>(position + 1, other_));
-  if (const int number = small_index(mode_ == SparseMode::fields ? entry.field : entry.index); number >= 0)
-    return numbered_[number];
-  const auto found = columns_.find(name_of(mode_, entry, position));
-  return found == columns_.end() ? other_ : found->second;
-}
-
-std::string SparseBinding::name_of(SparseMode mode, const SparseEntry& entry, std::size_t position) {
-  if (mode == SparseMode::positions) return "f" + std::to_string(position + 1);
-  return "f" + lower(mode == SparseMode::fields ? entry.field : entry.index);
-}
-
 ColumnReader::ColumnReader(const Source& source, const DataSchema& schema, Labels labels)
-    : source_(&source), sparse_(schema) {
+    : source_(&source), schema_(&schema), sparse_(schema) {
   for (const Part& part : source.parts()) bindings_.push_back(bind_cells(schema, part, labels));
 }
 
@@ -124,11 +94,24 @@ void ColumnReader::read(const Row& row, const Visitor& visit) const {
   };
   if (const auto* text = std::get_if<TextCells>(&cells)) visit_bound(*text);
   if (const auto* typed = std::get_if<TypedCells>(&cells)) visit_bound(*typed);
-  if (const auto* sparse = std::get_if<SparseCells>(&cells)) {
-    visit(0, {.kind = Cell::Kind::text, .text = sparse->label});
-    for (std::size_t i = 0; i < sparse->entries.size(); ++i)
-      visit(sparse_.column_of(sparse->entries[i], i),
-            {.kind = Cell::Kind::text, .text = sparse->entries[i].value});
+  if (const auto* sparse = std::get_if<SparseCells>(&cells)) read_sparse(*sparse, visit);
+}
+
+void ColumnReader::read_sparse(const SparseCells& line, const Visitor& visit) const {
+  const auto text = [](std::string_view value) { return Cell{.kind = Cell::Kind::text, .text = value}; };
+  std::vector<std::vector<Cell>> by_column(schema_->columns.size());
+  for (std::size_t i = 0; i < line.entries.size(); ++i) {
+    const SparseEntry& entry = line.entries[i];
+    const int c = sparse_.column_of(entry, i);
+    by_column[c].push_back(text(schema_->columns[c].role == Role::list ? entry.index : entry.value));
+  }
+  visit(0, text(line.label));
+  for (const int c : sparse_.number_columns())
+    visit(c, by_column[c].empty() ? text("0") : by_column[c].back());
+  for (int c = 1; c < std::ssize(by_column); ++c) {
+    if (schema_->columns[c].role == Role::list)
+      visit(c,
+            {.kind = Cell::Kind::list, .first_item = by_column[c].data(), .item_count = by_column[c].size()});
   }
 }
 

@@ -21,6 +21,12 @@ bool is_missing(std::string_view cell) {
                                                                      "#n/a", "<na>", "\\n", "-"}));
 }
 
+bool is_surely_missing(std::string_view cell) {
+  if (cell.size() > 4) return false;
+  return cell.empty() || cell == "\\N" || cell == "null" || cell == "NULL" || cell == "nan" ||
+         cell == "NaN" || cell == "<NA>" || cell == "#N/A";
+}
+
 std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   const char point = decimal_comma && cell.find(',') != std::string_view::npos ? ',' : '.';

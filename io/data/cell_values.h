@@ -20,9 +20,9 @@ inline std::string_view id_token(std::string_view cell, bool decimal_comma) {
   return all_digits(head.substr(head[0] == '-' ? 1 : 0)) ? head : cell;
 }
 
-/// Calls `visit` with each id of a list-valued cell. Python's ['a', 'b'] and SQL's {a,b} read as a,b.
+/// Calls `visit` with each id between separators. ['a', b] and SQL's {a,b} read as a,b.
 template <class Visit>
-void for_each_list_id(std::string_view cell, char separator, Visit visit) {
+void for_each_separated_id(std::string_view cell, char separator, Visit visit) {
   const auto unwrap = [](std::string_view& text, char open, char close) {
     const bool wrapped = text.size() >= 2 && text.front() == open && text.back() == close;
     if (wrapped) text = text.substr(1, text.size() - 2);
@@ -41,20 +41,12 @@ void for_each_list_id(std::string_view cell, char separator, Visit visit) {
   }
 }
 
-/// The same for a cell of any type. A list needs no separator, and a number is a list of one.
-template <class Visit>
-void for_each_list_id(const Cell& cell, char separator, Visit visit) {
-  NumberText room;
-  if (cell.kind != Cell::Kind::list) return for_each_list_id(spelled(cell, room), separator, visit);
-  for (const Cell& item : cell.items()) {
-    if (const std::string_view token = spelled(item, room); !token.empty()) visit(id_token(token, false));
-  }
-}
-
 /// The plain spelling of a whole number such as "+5.00", or nothing if the text is not one.
 std::optional<std::string_view> whole_number(std::string_view cell, bool decimal_comma);
 /// Empty, NA, NaN, null, ? and the like.
 bool is_missing(std::string_view cell);
+/// The same without those that can be a category: NA is also Namibia.
+bool is_surely_missing(std::string_view cell);
 /// Nothing unless all of the text is one number that float32 can hold.
 std::optional<double> parse_number(std::string_view cell, bool decimal_comma = false);
 /// 1 for 1, true and yes; 0 for 0, -1, false and no.

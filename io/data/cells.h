@@ -55,7 +55,7 @@ struct PackedTexts {
 /// which is why text is not first turned into `Cell`s.
 struct TextCells {
   PackedTexts values;   ///< without quotes and outer spaces
-  PackedTexts written;  ///< as they stand in the file
+  PackedTexts written;  ///< as they stand in the file; none if a CSV file could not hold them so
   bool decimal_comma;
 
   Cell operator[](std::size_t i) const {
@@ -73,7 +73,8 @@ struct SparseEntry {
 };
 
 struct SparseCells {
-  std::string_view label;  ///< empty if there is none
+  std::string_view label;   ///< empty if there is none
+  std::string_view weight;  ///< likewise
   std::span<const SparseEntry> entries;
 };
 

@@ -92,9 +92,17 @@ void ColumnSurvey::add(const Cell& value) {
   ++rows_;
   if (is_missing(cell)) return;
   const std::optional<double> number = parse_number(cell, decimal_comma);
+  const bool is_truth_word = !number && is_one_of(cell, {"true", "false"});
+  truth_words_ += is_truth_word ? 1 : 0;
+  truth_values_ +=
+      (number ? *number == 0 || *number == 1 : is_truth_word || is_one_of(cell, {"t", "f"})) ? 1 : 0;
   if (!number) return (is_decorated_number(cell) ? decorated_ : texts_).add(cell);
   values_.push_back(static_cast<float>(*number));
-  const std::optional<std::string_view> whole = whole_number(cell, decimal_comma);
+  NumberText plain_room;
+  std::optional<std::string_view> whole = whole_number(cell, decimal_comma);
+  // As R writes 100000 and Java 12345678.
+  if (!whole && *number == std::trunc(*number))
+    whole = whole_number(respelled_id(cell, Spelling::text, decimal_comma, plain_room), false);
   numbers_.add(whole.value_or(cell));
   const std::size_t mark = cell.find_first_of(".,");
   if (mark != std::string_view::npos && !value.is_real() && has_three_decimals(cell, mark)) {
@@ -136,6 +144,18 @@ Role ColumnSurvey::infer_role(const std::string& name) {
   if (fractions_ * kCellsPerSlip > numbers_.distinct() && fractions_ >= id_like_) return Role::numeric;
   if (id_like_ + bare_exponents_ > 0) return Role::categorical;
   return dips_below_zero(values_) ? Role::numeric : Role::whole;
+}
+
+Spelling ColumnSurvey::spelling(Role role) {
+  const Index cells = numbers_.count() + decorated_.count() + texts_.count();
+  if (role == Role::list || cells == 0) return Spelling::text;
+  if (truth_values_ == cells && (truth_words_ > 0 || numbers_.count() == cells)) return Spelling::boolean;
+  if (role != Role::categorical) return Spelling::number;
+  if (numbers_.count() < cells || id_like_ + bare_exponents_ > 0) return Spelling::text;
+  // Versions 1.1 and 1.10 are two ids.
+  const bool has_twins =
+      fractions_ > 0 && std::ssize(std::set(values_.begin(), values_.end())) < numbers_.distinct();
+  return has_twins ? Spelling::text : Spelling::number;
 }
 
 ColumnSurvey::Habits ColumnSurvey::habits_of(std::span<const ColumnSurvey> columns) {

@@ -19,13 +19,16 @@ Encoder::Encoder(const DataSchema& schema, const Source& source, EncoderOptions 
 
 bool Encoder::has_weights() const {
   return options_.labels == Labels::optional || options_.negative_weight != 1 ||
-         std::ranges::count(plans_, Role::weight, &Plan::role) > 0;
+         std::ranges::count(plans_, Role::weight, &Plan::role) > 0 ||
+         std::ranges::any_of(source_->parts(),
+                             [](const Part& part) { return part.layout.label_weights == YesNo::yes; });
 }
 
 Encoder::Plan Encoder::plan_column(std::size_t c) const {
   const Column& column = schema_->columns[c];
-  const std::string key_field = schema_->key_field(column.name);
+  const std::string key_field = schema_->key_field(column);
   Plan plan{.role = column.role,
+            .spelling = column.id_spelling(),
             .slots = inputs_.slots[c],
             .seed = hash_text(key_field),
             .column = &column,
@@ -62,7 +65,7 @@ Encoder::PartPlan Encoder::plan_part(const Part& part) const {
   for (std::size_t cell = 0; cell < columns.size(); ++cell) {
     if (columns[cell] < 0) continue;
     const Plan& plan = plans_[columns[cell]];
-    if (plan.role == Role::categorical) {
+    if (plan.role == Role::categorical && plan.spelling <= Spelling::text) {
       planned.ids.push_back({cell, &plan});
     } else if (plan.column->is_numeric()) {
       planned.numbers.push_back({cell, &plan});

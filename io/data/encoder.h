@@ -35,6 +35,7 @@ class Encoder {
   // What to do with the cells of one column.
   struct Plan {
     Role role = Role::ignored;
+    Spelling spelling = Spelling::exact;
     Inputs::Slots slots;
     std::uint64_t seed = 0;  // of its ids
     const Column* column = nullptr;

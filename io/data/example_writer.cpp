@@ -15,6 +15,7 @@ constexpr float kMostDeviations = 8;
 
 // A cell keeps its bytes, unless a comma-separated file needs it in quotes.
 std::string as_csv(const TextCells& cells, std::size_t i) {
+  if (cells.written.size() == 0) return csv_cell(cells.values[i]);
   const std::string_view written = cells.written[i];
   if (const std::string_view trimmed = trim(written); trimmed.starts_with('"')) return std::string(trimmed);
   return written.find_first_of(",\"\r\n") == std::string_view::npos ? std::string(written)
@@ -140,15 +141,17 @@ class Encoder::Writer {
       return reject(
           fmt::format(": {} entries are more than the limit of {}", line.entries.size(), kMostListEntries));
     if (!read_target(encoder_->plans_.front(), line.label)) return false;
-    if (schema_->sparse_mode == SparseMode::columns) {
-      // An index that a line leaves out stands for zero. The label is first, and the other entries last.
-      static const std::string kPaddedZero = "0" + std::string(8, '\0');
-      for (std::size_t c = 1; c + 1 < schema_->columns.size(); ++c)
-        read_padded(encoder_->plans_[c], {kPaddedZero.data(), 1});
-    }
+    if (!line.weight.empty() && !read_weight(encoder_->plans_.front(), line.weight)) return false;
+    // An index that a line leaves out stands for zero.
+    static const std::string kPaddedZero = "0" + std::string(8, '\0');
+    for (const int c : encoder_->sparse_.number_columns())
+      read_padded(encoder_->plans_[c], {kPaddedZero.data(), 1});
     for (std::size_t i = 0; i < line.entries.size(); ++i) {
       if (!read_entry(encoder_->plans_[encoder_->sparse_.column_of(line.entries[i], i)], line.entries[i]))
         return false;
+    }
+    if (schema_->sorts_entries) {
+      for (auto& bag : bags_) std::ranges::sort(bag);
     }
     if (!encoder_->options_.copy.empty()) out_.copies.push_back(csv_cell(line.label) + ",");
     return true;
@@ -169,10 +172,13 @@ class Encoder::Writer {
     if (plan.role != Role::list) return read_padded(plan, entry.value);
     const std::optional<double> value = entry.value == "1" ? 1 : parse_number(entry.value);
     if (!value) return reject(plan, entry.value, "is not a number");
+    if (*value == 0 && schema_->sorts_entries) return true;
+    const bool is_damped = schema_->damps_values && std::abs(*value) > 1;
+    const double weight = is_damped ? std::copysign(1 + std::log(std::abs(*value)), *value) : *value;
     const bool unknown_field =
         schema_->format == FileFormat::libffm && plan.column == &schema_->columns.back();
     const std::uint64_t seed = unknown_field ? key_of(entry.field, plan.seed) : plan.seed;
-    bags_[plan.slots.list].emplace_back(key_of(entry.index, seed), static_cast<float>(*value));
+    bags_[plan.slots.list].emplace_back(key_of(entry.index, seed), static_cast<float>(weight));
     return true;
   }
 
@@ -199,7 +205,7 @@ class Encoder::Writer {
   bool read_text(const Plan& plan, std::string_view cell) {
     switch (plan.role) {
       case Role::categorical:
-        keys_[plan.slots.id] = key_of(id_token(cell, decimal_comma_), plan.seed);
+        keys_[plan.slots.id] = key_of(plain_id(cell, plan.spelling, decimal_comma_, room_), plan.seed);
         break;
       case Role::numeric:
       case Role::whole:
@@ -219,7 +225,8 @@ class Encoder::Writer {
   [[gnu::flatten]] void read_padded_ids(std::span<const CellPlan> plans, PackedTexts texts) const {
     Index* keys = keys_;
     for (const auto& [cell, plan] : plans)
-      keys[plan->slots.id] = key_of_padded_id(texts[cell], decimal_comma_, plan->seed, plan->missing_key);
+      keys[plan->slots.id] =
+          key_of_padded_id(texts[cell], plan->spelling, decimal_comma_, plan->seed, plan->missing_key);
   }
 
   [[gnu::always_inline]] bool read_padded_number(const Plan& plan, std::string_view cell) {
@@ -235,9 +242,11 @@ class Encoder::Writer {
 
   bool read_number(const Plan& plan, std::string_view cell) {
     if (const std::optional<double> number = parse_number(cell, decimal_comma_)) {
-      put_number(plan, static_cast<float>(*number), plan.slots.id < 0 ? cell : plain_spelling(cell));
+      put_number(plan, static_cast<float>(*number), plan.slots.id < 0 ? cell : plain_spelling(plan, cell));
     } else if (is_missing(cell)) {
       put_number(plan, 0, "");
+    } else if (plan.column->spelling == Spelling::boolean && is_one_of(cell, {"true", "false"})) {
+      return read_number(plan, same_name(cell, "true") ? "1" : "0");
     } else if (!needs_labels()) {
       return reject(plan, cell, "is not a finite number, though the model was trained on numbers there");
     } else {
@@ -249,7 +258,8 @@ class Encoder::Writer {
   }
 
   // One id for +5.50, 5.5 and 5,5.
-  std::string_view plain_spelling(std::string_view number) {
+  std::string_view plain_spelling(const Plan& plan, std::string_view number) {
+    if (plan.spelling != Spelling::exact) return plain_id(number, plan.spelling, decimal_comma_, room_);
     if (const std::optional<std::string_view> whole = whole_number(number, decimal_comma_)) return *whole;
     spelling_ = number.substr(number.starts_with('+') ? 1 : 0);
     std::ranges::replace(spelling_, ',', '.');
@@ -303,12 +313,14 @@ class Encoder::Writer {
 
   bool read_list(const Plan& plan, const Cell& cell) {
     auto& bag = bags_[plan.slots.list];
-    for_each_list_id(cell, plan.column->list_separator, [&](std::string_view id) {
-      if (std::ssize(bag) <= kMostListEntries) bag.emplace_back(key_of(id, plan.seed), 0.0F);
-    });
+    const bool is_whole =
+        for_each_list_id(cell, plan.column->list_separator, plan.spelling, [&](std::string_view id) {
+          if (std::ssize(bag) <= kMostListEntries) bag.emplace_back(key_of(id, plan.seed), 0.0F);
+        });
+    if (!is_whole)
+      return reject(plan, cell.text, "is a list whose middle NumPy has left out; write it with .tolist()");
     if (std::ssize(bag) > kMostListEntries) {
-      NumberText room;
-      return reject(plan, spelled(cell, room),
+      return reject(plan, spelled(cell, room_),
                     fmt::format("has more entries than the limit of {}", kMostListEntries));
     }
     for (auto& entry : bag) entry.second = 1 / static_cast<float>(bag.size());
@@ -331,6 +343,7 @@ class Encoder::Writer {
   bool labelled_ = false;
   bool decimal_comma_ = false;
   std::string problem_, spelling_;
+  NumberText room_{};
 };
 
 Examples Encoder::encode(std::span<const Row> rows) const {

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <functional>
-#include <set>
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
@@ -17,7 +16,6 @@ constexpr std::array<std::string_view, 5> kLabelNames = {"label", "click", "clic
 constexpr Index kRunRows = 16;
 constexpr Index kMostRuns = 1024;
 constexpr Index kMostSampledCells = Index{1} << 23;
-constexpr std::size_t kMostSparseFields = 1000;
 
 void for_each_sampled(const Source& data, Index columns, const std::function<void(const Row&)>& visit) {
   const Index most_runs = std::min(kMostRuns, kMostSampledCells / (kRunRows * columns) + 1);
@@ -25,51 +23,19 @@ void for_each_sampled(const Source& data, Index columns, const std::function<voi
               [&](std::span<const Row> rows) { std::ranges::for_each(rows, visit); });
 }
 
-void name_sparse_columns(const Source& data, DataSchema& schema) {
-  const bool with_fields = schema.format == FileFormat::libffm;
-  std::set<std::string, decltype(&natural_less)> names(natural_less);
-  std::set<std::size_t> counts;
-  for_each_sampled(data, 1, [&](const Row& row) {
-    const Cells cells = data.cells(row);
-    const auto* line = std::get_if<SparseCells>(&cells);
-    if (line == nullptr) return;
-    counts.insert(line->entries.size());
-    for (const SparseEntry& entry : line->entries) {
-      if (names.size() <= kMostSparseFields)
-        names.insert(
-            SparseBinding::name_of(with_fields ? SparseMode::fields : SparseMode::columns, entry, 0));
-    }
-  });
-  const std::size_t count = counts.size() == 1 ? *counts.begin() : 0;
-  schema.sparse_mode = with_fields                               ? SparseMode::fields
-                       : count == 0 || count > kMostSparseFields ? SparseMode::bag
-                       : count == names.size()                   ? SparseMode::columns
-                                                                 : SparseMode::positions;
-  if (with_fields && names.size() > kMostSparseFields) {
-    fail<InputError>("{} has more than the limit of {} fields; entries must be field:index:value",
-                     data.parts().front().name, kMostSparseFields);
-  }
-  if (schema.sparse_mode == SparseMode::bag || schema.sparse_mode == SparseMode::positions) names.clear();
-  for (std::size_t i = 0; schema.sparse_mode == SparseMode::positions && i < count; ++i)
-    names.insert(SparseBinding::name_of(SparseMode::positions, {}, i));
-
-  schema.columns.push_back({"label"});
-  for (const std::string& name : names)
-    schema.columns.push_back({name, schema.sparse_mode == SparseMode::columns ? Role::numeric : Role::list});
-  schema.columns.push_back(
-      {std::string(schema.sparse_mode == SparseMode::bag ? kAllEntries : kOtherEntries), Role::list});
-}
-
 void name_delimited_columns(const Part& part, DataSchema& schema) {
   if (part.width < 2 && part.names.empty()) {
-    fail<InputError>(
-        "{} fits no format: no comma, tab, semicolon or bar cuts its lines into equally many cells, and they "
-        "are not libsvm or libffm",
+    refuse(
+        "{} fits no format: no usual separator cuts its lines into equally many cells, and they are not "
+        "libsvm or libffm; name another with `separator`",
         part.name);
   }
+  const Index own_width = part.width - std::ssize(part.folder_names);
   // A separator may end Criteo's rows.
   const Index width =
-      schema.format == FileFormat::criteo && part.width == kCriteoColumns + 1 ? kCriteoColumns : part.width;
+      schema.format == FileFormat::criteo && own_width == kCriteoColumns + 1 && part.folder_names.empty()
+          ? kCriteoColumns
+          : own_width;
   if (schema.format == FileFormat::criteo && width != kCriteoColumns) {
     fail<InputError>("{} has {} columns, but Criteo's format has {}", part.name, part.width, kCriteoColumns);
   }
@@ -82,6 +48,8 @@ void name_delimited_columns(const Part& part, DataSchema& schema) {
       schema.columns.push_back({fmt::format("C{}", c - kCriteoNumeric), Role::categorical});
     }
   }
+  for (const std::string& name : part.folder_names)
+    schema.columns.push_back({name, schema.format == FileFormat::criteo ? Role::categorical : Role::ignored});
 }
 
 std::string default_label(const DataSchema& schema) {
@@ -218,11 +186,15 @@ void settle_columns(const Source& data, const ColumnOptions& options, const std:
   for (std::size_t c = 0; c < surveys.size(); ++c) {
     Column& column = schema.columns[c];
     if (open[c]) column.role = surveys[c].infer_role(column.name);
+    const int before = options.earlier == nullptr ? -1 : options.earlier->find(column.name);
+    const bool keeps_keys = before >= 0 && options.earlier->columns[before].role == column.role;
+    column.spelling =
+        keeps_keys ? options.earlier->columns[before].spelling : surveys[c].spelling(column.role);
     const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
     if (const std::string doubt = surveys[c].doubt(column.name, habits);
         !doubt.empty() && column.is_numeric() && std::ranges::none_of(options.numeric, names_it)) {
       const std::string message = advice("{}, or pass `numeric` for that column if it is a fraction", doubt);
-      if (options.earlier == nullptr || options.earlier->find(column.name) < 0) throw InputError(message);
+      if (before < 0) throw InputError(message);
       warn(message);
     }
     if (open[c] && column.role != Role::numeric && surveys[c].nearly_unique(data.size())) {
@@ -238,22 +210,43 @@ void settle_columns(const Source& data, const ColumnOptions& options, const std:
 
 }  // namespace
 
-std::vector<std::string> ColumnOptions::names() const {
-  std::vector<std::string> all(kLabelNames.begin(), kLabelNames.end());
+std::vector<std::string> ColumnOptions::named() const {
+  std::vector<std::string> all;
   for (const TargetSpec& target : targets) all.push_back(target.column);
+  if (weight) all.push_back(*weight);
   for (const auto& list : lists) all.push_back(list.first);
   for (const std::vector<std::string>* given : {&numeric, &categorical, &ignore})
     all.insert(all.end(), given->begin(), given->end());
-  if (earlier != nullptr && earlier->has_header)
-    std::ranges::copy(earlier->hints().names, std::back_inserter(all));
   return all;
+}
+
+ReadHints ColumnOptions::hints() const {
+  const TargetSpec& label = targets.front();
+  ReadHints hints{
+      .names = named(),
+      .wanted = named(),
+      .has_binary_label = label.task == Task::binary && !label.threshold && label.positive.empty()};
+  hints.names.insert(hints.names.end(), kLabelNames.begin(), kLabelNames.end());
+  // A folder called y= or target= is hardly a label.
+  if (label.column.empty())
+    hints.wanted.insert(hints.wanted.end(), kLabelNames.begin(), kLabelNames.end() - 2);
+  if (earlier == nullptr) return hints;
+  const ReadHints before = earlier->hints();
+  hints.earlier = before.earlier;
+  hints.has_binary_label = hints.has_binary_label && before.has_binary_label;
+  std::ranges::copy(before.names, std::back_inserter(hints.wanted));
+  if (earlier->has_header) std::ranges::copy(before.names, std::back_inserter(hints.names));
+  return hints;
 }
 
 DataSchema infer_schema(const Source& data, const ColumnOptions& options) {
   const Part& first = data.parts().front();
-  DataSchema schema{.format = first.format, .has_header = !first.names.empty(), .encoding = options.encoding};
+  DataSchema schema{.format = first.format,
+                    .has_header = !first.names.empty(),
+                    .encoding = options.encoding,
+                    .layout = first.layout};
   if (is_sparse(schema.format)) {
-    name_sparse_columns(data, schema);
+    choose_sparse_columns(data, options.earlier, schema);
   } else {
     name_delimited_columns(first, schema);
   }
@@ -264,7 +257,9 @@ DataSchema infer_schema(const Source& data, const ColumnOptions& options) {
   std::vector<TargetSurvey> targets(schema.targets.size());
   const ColumnReader::Visitor survey = [&](int c, const Cell& cell) {
     const Column& column = schema.columns[c];
-    if (open[c] || (column.is_numeric() && schema.encoding != NumericEncoding::log)) surveys[c].add(cell);
+    const bool has_unknown_ids = column.role == Role::categorical && schema.format != FileFormat::criteo;
+    if (open[c] || has_unknown_ids || (column.is_numeric() && schema.encoding != NumericEncoding::log))
+      surveys[c].add(cell);
     for (std::size_t t = 0; column.role == Role::target && t < targets.size(); ++t) {
       if (schema.targets[t].column == column.name) targets[t].add(schema.targets[t], cell);
     }

@@ -15,8 +15,10 @@ struct ColumnOptions {
   const DataSchema* earlier = nullptr;
   bool task_is_given = false;
 
-  /// The names that a header is expected to hold.
-  std::vector<std::string> names() const;
+  /// The columns that the options name.
+  std::vector<std::string> named() const;
+  /// For data whose schema is to be inferred.
+  ReadHints hints() const;
 };
 
 /// Infers from evenly spaced rows, the same on every rank, and warns of columns that look useless.

@@ -6,6 +6,7 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/feature_key.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -60,16 +61,31 @@ int DataSchema::require(std::string_view name, std::string_view context) const {
                        : advice(" (no header was found; pass `header yes` if the first line is one)"));
 }
 
-std::string DataSchema::key_field(std::string_view field) const {
-  return lower(is_sparse(format) && sparse_mode == SparseMode::positions ? kAllEntries : field);
+std::string DataSchema::key_field(const Column& column) const {
+  const bool is_shared =
+      format == FileFormat::libsvm && sparse_mode != SparseMode::columns && column.role == Role::list;
+  return lower(is_shared ? kAllEntries : column.name);
 }
 
-ReadHints DataSchema::hints() const {
-  ReadHints hints{.width = std::ssize(columns)};
+Index DataSchema::key_of(const Column& column, std::string_view token) const {
+  NumberText room;
+  return feature_key(key_field(column),
+                     column.role == Role::list ? token : plain_id(token, column.id_spelling(), false, room));
+}
+
+ReadHints DataSchema::hints(Labels labels) const {
+  ReadHints hints{
+      .earlier = layout,
+      .earlier_had_header = has_header,
+      .width = std::ssize(columns),
+      .needs_labels = labels == Labels::required,
+      .has_binary_label = targets.empty() || (targets[0].task == Task::binary && !targets[0].threshold &&
+                                              targets[0].positive.empty())};
   if (is_sparse(format)) hints.layout.format = format;
   for (const Column& column : columns) {
     if (!column.name.empty()) hints.names.push_back(column.name);
   }
+  hints.wanted = hints.names;
   return hints;
 }
 
@@ -105,13 +121,18 @@ std::string describe(const TargetSpec& target) {
 }
 
 std::string describe(const DataSchema& schema) {
-  constexpr std::array kSparseModes = {", as one weighted bag", ", with a field for each position",
-                                       ", with a column for each index", ""};
+  constexpr std::array kSparseModes = {", as one weighted bag",
+                                       ", with a field for each position",
+                                       ", with a column for each index",
+                                       "",
+                                       ", with a field for each range of indices",
+                                       ", with fields by a hash of the index"};
   std::string text =
       fmt::format("  {:<18}{}{}\n", "format", to_string(schema.format),
                   is_sparse(schema.format) ? kSparseModes.at(static_cast<std::size_t>(schema.sparse_mode))
                   : schema.has_header      ? ", with a header"
                                            : ", without a header");
+  if (schema.layout.label_weights == YesNo::yes) text += fmt::format("  {:<18}after each label\n", "weight");
   for (const TargetSpec& target : schema.targets)
     text +=
         fmt::format("  {:<18}{}\n", &target == schema.targets.data() ? "label" : "target", describe(target));

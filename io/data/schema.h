@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shardgrad/core/task.h"
+#include "shardgrad/io/data/ids.h"
 #include "shardgrad/io/data/source.h"
 
 namespace shardgrad::detail {
@@ -25,7 +26,13 @@ struct Column {
   char list_separator = 0;
   std::vector<float> boundaries;  ///< between buckets
   float centre = 0, scale = 1;    ///< of a numeric feature's logarithm, or of a regression target
+  Spelling spelling = Spelling::exact;
+  std::string index;  ///< of a libffm field that holds one number: that entry's
 
+  /// A numeric column of truth values reads them as 1 and 0.
+  Spelling id_spelling() const {
+    return is_numeric() && spelling != Spelling::exact ? Spelling::number : spelling;
+  }
   bool is_numeric() const { return role == Role::numeric || role == Role::whole; }
 };
 
@@ -41,8 +48,18 @@ struct TargetSpec {
   std::optional<float> parse(std::string_view cell, bool decimal_comma) const;
 };
 
-/// What the entries of a sparse line are.
-enum class SparseMode : std::uint8_t { bag, positions, columns, fields };
+/// Where the entries of a sparse line go that have no column of their own.
+enum class SparseMode : std::uint8_t {
+  bag,        ///< into one list
+  positions,  ///< into a list for each position in the line; only in models of release 1
+  columns,    ///< there are none in the training data
+  fields,     ///< into their libffm field's list
+  ranges,     ///< into a list for each range of indices
+  hashed,     ///< into one of several lists, by a hash of the index
+};
+
+/// Whether data must have the target and weight columns of its schema.
+enum class Labels : std::uint8_t { required, optional };
 /// The list column of a sparse format that takes every entry that no other column does.
 constexpr std::string_view kOtherEntries = "other";
 /// Its name where it is the only one.
@@ -56,15 +73,24 @@ struct DataSchema {
   NumericEncoding encoding = NumericEncoding::both;
   std::vector<Column> columns;      ///< in the order of the first training file
   std::vector<TargetSpec> targets;  ///< the label first
+  TextLayout layout;                ///< see `Part`
+
+  // A sparse format's columns are the label, those for one index each, the lists, and the other entries.
+  std::vector<Index> range_starts;
+  Index hashed_lists = 0;
+  bool sorts_entries = false;  ///< so that their order in a line does not change a sum's last bits
+  bool damps_values = false;   ///< an entry of a list weighs 1 + log(x) if its value x is above 1
 
   /// The column of that name in any case, or -1.
   int find(std::string_view name) const;
   /// The same, but throws an error that starts with `context` and lists the columns.
   int require(std::string_view name, std::string_view context) const;
-  /// The field name under which the ids of a field are hashed. A libsvm index is one feature at any position.
-  std::string key_field(std::string_view field) const;
+  /// The field name under which a column's ids are hashed. A libsvm index is one feature in any list.
+  std::string key_field(const Column& column) const;
+  /// The key of one of a column's ids.
+  Index key_of(const Column& column, std::string_view token) const;
   /// For data that is to be read with this schema.
-  ReadHints hints() const;
+  ReadHints hints(Labels labels = Labels::required) const;
 
   std::string to_json() const;
   static DataSchema from_json(const std::string& text);

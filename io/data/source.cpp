@@ -17,6 +17,9 @@ ReadHints ReadHints::overridden_by(const TextLayout& given) const {
   if (given.format) hints.layout.format = given.format;
   if (given.separator) hints.layout.separator = given.separator;
   if (given.header) hints.layout.header = given.header;
+  if (given.quoting) hints.layout.quoting = given.quoting;
+  if (given.pad_rows) hints.layout.pad_rows = given.pad_rows;
+  if (given.label_weights) hints.layout.label_weights = given.label_weights;
   return hints;
 }
 

@@ -21,8 +21,14 @@ constexpr Index kCriteoColumns = 40;
 /// What the user has said, or a schema knows, about data that is being opened. The rest is detected.
 struct ReadHints {
   TextLayout layout;
+  TextLayout earlier;  ///< how a model's training data was read, which decides where a file leaves doubt
+  std::optional<bool> earlier_had_header;
   std::vector<std::string> names;  ///< that a header would hold
-  Index width = 0;                 ///< that rows are expected to have
+  std::vector<std::string>
+      wanted;       ///< columns that folder names, such as country=US/, are to give if they can
+  Index width = 0;  ///< that rows are expected to have
+  bool needs_labels = true;
+  bool has_binary_label = true;
   bool keeps_empty_rows = false;
   /// Whether a wrongly quoted row is an error as soon as the data is opened, and not only once it is encoded.
   bool refuses_misquotes = false;
@@ -36,10 +42,12 @@ struct ReadHints {
 struct Part {
   std::string name;  ///< for messages
   FileFormat format = FileFormat::csv;
-  Index width = 0;                      ///< cells in a row; 0 for a sparse format
-  std::vector<std::string> names;       ///< of the cells; none without a header
-  std::vector<std::size_t> list_cells;  ///< those whose type is a list
-  std::uint64_t fingerprint = 0;        ///< of the contents
+  Index width = 0;                        ///< cells in a row; 0 for a sparse format
+  std::vector<std::string> names;         ///< of the cells; none without a header
+  std::vector<std::size_t> list_cells;    ///< those whose type is a list
+  std::uint64_t fingerprint = 0;          ///< of the contents
+  std::vector<std::string> folder_names;  ///< of the last cells, if the names of folders give them
+  TextLayout layout;  ///< what was given, and what was found that a later file may not show as plainly
 };
 
 /// A row that has been read, but not yet cut into cells. Shuffling moves these.

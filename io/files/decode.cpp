@@ -22,10 +22,15 @@ using Sink = std::function<void(std::string_view)>;
 constexpr Index kPieceBytes = Index{128} << 10;
 constexpr Index kSniffedBytes = Index{64} << 10;
 
-bool is_gzip(std::string_view head) { return head.starts_with("\x1F\x8B"); }
-// The second is a skippable frame, with which parallel compressors start.
+// Or zlib, which Hadoop writes by default. Its first bytes could be text, so its name must say so.
+bool is_gzip(std::string_view head, const std::string& path) {
+  return head.starts_with("\x1F\x8B") || (path.ends_with(".deflate") && head.starts_with('\x78'));
+}
+
+// It may start with a skippable frame, of which there are sixteen kinds.
 bool is_zstd(std::string_view head) {
-  return head.starts_with("\x28\xB5\x2F\xFD") || head.starts_with("\x50\x2A\x4D\x18");
+  return head.starts_with("\x28\xB5\x2F\xFD") ||
+         (head.size() >= 4 && (head[0] & 0xF0) == 0x50 && head.substr(1, 3) == "\x2A\x4D\x18");
 }
 
 // The name of the encoding, or null for one that is read as it is.
@@ -56,7 +61,7 @@ void for_each_piece(const File& file, const Sink& sink) {
 
 void inflate_gzip(const File& file, const std::string& path, const Sink& sink) {
   z_stream stream{};
-  if (inflateInit2(&stream, MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();
+  if (inflateInit2(&stream, MAX_WBITS + 32) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, inflateEnd);
   std::string out(kPieceBytes, '\0');
   bool ended = false;
@@ -64,6 +69,11 @@ void inflate_gzip(const File& file, const std::string& path, const Sink& sink) {
     stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(piece.data()));
     stream.avail_in = piece.size();
     while (stream.avail_in > 0 || (!ended && stream.avail_out == 0)) {
+      if (ended && *stream.next_in == 0) {  // padding, as on a tape
+        ++stream.next_in;
+        --stream.avail_in;
+        continue;
+      }
       if (ended) inflateReset(&stream);  // files may be joined end to end
       stream.next_out = reinterpret_cast<Bytef*>(out.data());
       stream.avail_out = out.size();
@@ -162,7 +172,7 @@ Index decode(const File& file, const std::string& path, Content content, const F
   TextWriter writer(target, start, path, content);
   const Sink sink = [&](std::string_view piece) { writer.add(piece); };
   const std::string head = file.read_text(0, 4);
-  if (is_gzip(head)) {
+  if (is_gzip(head, path)) {
     inflate_gzip(file, path, sink);
   } else if (is_zstd(head)) {
     inflate_zstd(file, path, sink);
@@ -173,9 +183,9 @@ Index decode(const File& file, const std::string& path, Content content, const F
   return writer.written();
 }
 
-bool needs_decoding(const File& file, Content content) {
+bool needs_decoding(const File& file, const std::string& path, Content content) {
   const std::string head = file.read_text(0, kSniffedBytes);
-  return is_gzip(head) || is_zstd(head) ||
+  return is_gzip(head, path) || is_zstd(head) ||
          (content == Content::text && (wide_encoding(head) != nullptr || has_bare_returns(head)));
 }
 
@@ -235,7 +245,7 @@ std::vector<InputFile> open_decoded(const Communicator& communicator, const std:
     for (const std::string& path : paths) {
       check_stop();
       InputFile& file = files.emplace_back(path);
-      is_packed.push_back(needs_decoding(file.open(), content) ? 1 : 0);
+      is_packed.push_back(needs_decoding(file.open(), path, content) ? 1 : 0);
       if (is_packed.back() == 1 || spare_descriptors == 0) continue;
       file.keep_open();
       --spare_descriptors;

@@ -196,6 +196,7 @@ std::vector<std::string> Hdf5File::matrices() const {
       },
       &names));
   std::erase_if(names, [&](const std::string& name) {
+    if (H5Oexists_by_name(id_, name.c_str(), H5P_DEFAULT) <= 0) return true;  // a dangling link
     const Hdf5Id object = own(H5Oopen(id_, name.c_str(), H5P_DEFAULT));
     if (H5Iget_type(object) != H5I_DATASET) return true;
     const H5T_class_t kind = H5Tget_class(own(H5Dget_type(object)));

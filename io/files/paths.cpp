@@ -3,9 +3,12 @@
 #include <glob.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <filesystem>
 
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/log.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -14,9 +17,33 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kWildcards = "*?[";
 
+// What Spark and Hive leave beside the data, which a pattern such as out/* matches too.
+bool is_job_record(const fs::path& path) {
+  const std::string name = path.filename();
+  return std::ranges::any_of(
+      std::array{"_SUCCESS", "_committed_", "_started_", "_temporary", "_spark_metadata"},
+      [&](const char* start) { return name.starts_with(start); });
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    unsigned char code = 0;
+    const char* digits = text.data() + at + 1;
+    const bool is_escape = text[at] == '%' && at + 2 < text.size() &&
+                           std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2;
+    decoded += is_escape ? static_cast<char>(code) : text[at];
+    if (is_escape) at += 2;
+  }
+  return decoded;
+}
+
 void add_files(const fs::path& path, const fs::path& left_out, std::vector<std::string>& files) {
   if (!fs::is_directory(path)) return files.push_back(path);
   if (std::error_code absent; fs::equivalent(path, left_out, absent)) return;
+  if (fs::is_directory(path / "_temporary") && !fs::exists(path / "_SUCCESS"))
+    warn(fmt::format("{} holds _temporary and no _SUCCESS, so the job that writes it has not finished",
+                     path.string()));
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     // Such as .part-0.crc and _SUCCESS, which Hadoop and Spark leave beside the data.
     const std::string name = entry.path().filename();
@@ -39,6 +66,7 @@ std::string padded_numbers(const std::string& path) {
 std::vector<std::string> expand_paths(const std::vector<std::string>& patterns, const std::string& left_out) {
   std::vector<std::string> all;
   for (const std::string& pattern : patterns) {
+    if (patterns.size() > 1 && is_job_record(pattern)) continue;
     std::vector<std::string> files;
     std::error_code ignored;
     if (fs::exists(pattern, ignored)) {
@@ -49,13 +77,28 @@ std::vector<std::string> expand_paths(const std::vector<std::string>& patterns, 
       glob(pattern.c_str(), 0, nullptr, &found);
       const std::vector<std::string> matches(found.gl_pathv, found.gl_pathv + found.gl_pathc);
       globfree(&found);
-      for (const std::string& match : matches) add_files(match, left_out, files);
+      for (const std::string& match : matches) {
+        if (!is_job_record(match)) add_files(match, left_out, files);
+      }
       if (files.empty()) fail<InputError>("cannot read {}: no such file", pattern);
     }
     std::ranges::sort(files, {}, padded_numbers);
     all.insert(all.end(), files.begin(), files.end());
   }
   return all;
+}
+
+std::vector<FolderColumn> folder_columns(const std::string& path) {
+  std::vector<FolderColumn> columns;
+  for (const fs::path& folder : fs::absolute(path).parent_path()) {
+    const std::string& name = folder.native();
+    const std::size_t equals = name.find('=');
+    if (equals == std::string::npos || equals == 0) continue;
+    const std::string value = percent_decoded(name.substr(equals + 1));
+    columns.push_back(
+        {percent_decoded(name.substr(0, equals)), value == "__HIVE_DEFAULT_PARTITION__" ? "" : value});
+  }
+  return columns;
 }
 
 std::string absolute_path(const std::string& path) {

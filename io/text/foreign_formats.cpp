@@ -24,6 +24,7 @@ constexpr std::array kByMagic = {
     Foreign{"\xD0\xCF\x11\xE0", "an xls workbook", kSaveAsCsv},
     Foreign{"\3757zXZ", "compressed with xz", "unpack it with unxz, or use gzip or zstd"},
 
+    Foreign{"Obj\x01", "Avro", "write its rows as CSV"},
     Foreign{"\x89HDF", "HDF5", "write its rows as CSV"},
 };
 
@@ -64,6 +65,8 @@ void refuse_foreign_bytes(const std::string& path, std::string_view head) {
     refuse_format(path, kByMagic[0].name, kByMagic[0].remedy);
   if (head.starts_with("BZh") && head.find("1AY&SY") == 4)
     refuse_format(path, "compressed with bzip2", "unpack it with bunzip2, or use gzip or zstd");
+  if (binary && (path.ends_with(".snappy") || path.ends_with(".lz4")))
+    refuse_format(path, "compressed with one of Hadoop's codecs", "write it with gzip, zstd or deflate");
   if (binary && head.size() > 262 && head.substr(257, 5) == "ustar")
     refuse_format(path, "a tar archive", "unpack it with tar -xf");
   if (is_tfrecord(head) || (binary && path.find(".tfrecord") != std::string::npos)) {

@@ -1,16 +1,21 @@
 #pragma once
 
-#include "shardgrad/io/text/layout.h"
+#include "shardgrad/io/text/head.h"
 
 namespace shardgrad::detail {
 
 /// Lines of libsvm or libffm in memory. Each is a row, even a blank one.
 class LineSource final : public Source {
  public:
-  LineSource(std::vector<std::string> lines, FileFormat format, std::string name)
+  LineSource(std::vector<std::string> lines, const ReadHints& hints, std::string name)
       : lines_(std::move(lines)),
-        layout_{.format = format, .dialect = {' '}},
-        parts_{{.name = std::move(name), .format = format}} {
+        layout_{.format = hints.layout.format.value()},
+        parts_{{.name = std::move(name), .format = layout_.format}} {
+    if (hints.earlier.label_weights == YesNo::yes) {
+      std::vector<Line> head;
+      for (const std::string& line : lines_) head.push_back({.text = line});
+      layout_.has_label_weights = has_label_weights(head, layout_.format, hints, parts_[0].name);
+    }
     for (std::string& line : lines_) line.append(kScanPadding, '\0');
   }
 

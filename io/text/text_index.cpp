@@ -6,11 +6,13 @@
 
 #include <algorithm>
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
+#include "shardgrad/io/text/splitter.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -69,10 +71,12 @@ Scan scan_segment(const TextFile& source, const Segment& segment, Index first,
   const File file = source.input.open();
   RecordCursor cursor(file, offset, source.layout.dialect);
   const std::string_view record = cursor.next().value();
-  const char* problem = CellSplitter().split(record, source.layout.dialect.separator);
-  fail<InputError>("{}, line {}: {}, in {}", source.input.path(), line_of(file, offset),
-                   problem == nullptr ? "the file has changed while it was being read" : problem,
-                   quote(record));
+  const Dialect& dialect = source.layout.dialect;
+  const char* problem = CellSplitter().split(record, dialect, dialect.quoting);
+  fail<InputError>(
+      "{}, line {}: {}, in {}", source.input.path(), line_of(file, offset),
+      problem == nullptr ? "the file has changed while it was being read" : with_settings_spelled(problem),
+      quote(record));
 }
 
 // Scans as many segments as all threads of all ranks can take at once.
@@ -150,6 +154,7 @@ std::vector<Segment> segments_of(const std::vector<TextFile>& files) {
 std::uint64_t fingerprint_of_header(const Layout& layout) {
   std::uint64_t fingerprint = 0;
   for (const std::string& name : layout.names) fingerprint = hash_text(name, fingerprint);
+  for (const FolderColumn& column : layout.folder_cells) fingerprint = hash_text(column.value, fingerprint);
   return fingerprint;
 }
 

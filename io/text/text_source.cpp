@@ -9,6 +9,33 @@
 #include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::detail {
+namespace {
+
+TextLayout to_remember(const Layout& layout, const ReadHints& hints) {
+  TextLayout kept = hints.layout;
+  if (!kept.header) kept.header = hints.earlier.header;
+  kept.quoting = layout.dialect.quoting;
+  if (!layout.dialect.sparse()) kept.separator = {layout.dialect.separator};
+  if (layout.dialect.pads_rows) kept.pad_rows = YesNo::yes;
+  if (layout.has_label_weights) kept.label_weights = YesNo::yes;
+  return kept;
+}
+
+Part part_of(const TextFile& file, const ReadHints& hints) {
+  const Layout& layout = file.layout;
+  Part part{.name = file.input.path(),
+            .format = layout.format,
+            .width = layout.width + std::ssize(layout.folder_cells),
+            .names = layout.names,
+            .layout = to_remember(layout, hints)};
+  for (const FolderColumn& column : layout.folder_cells) {
+    part.folder_names.push_back(column.name);
+    if (!layout.names.empty()) part.names.push_back(column.name);
+  }
+  return part;
+}
+
+}  // namespace
 
 TextSource::TextSource(const Communicator& communicator, const std::vector<std::string>& patterns,
                        ReadHints hints) {
@@ -31,6 +58,8 @@ TextSource::TextSource(const Communicator& communicator, const std::vector<std::
       if (files_.empty()) {
         hints.names.insert(hints.names.end(), layout.names.begin(), layout.names.end());
         hints.width = layout.width;
+        hints.earlier = to_remember(layout, hints);
+        hints.earlier_had_header = !layout.names.empty();
       }
       files_.push_back({std::move(opened[i]), layout, bytes});
       bytes += size;
@@ -49,12 +78,8 @@ TextSource::TextSource(const Communicator& communicator, const std::vector<std::
     fail<InputError>("{} is empty: it holds no rows of data",
                      paths.size() == 1 ? paths.front() : patterns.front());
   for (std::size_t f = 0; f < files_.size(); ++f) {
-    const Layout& layout = files_[f].layout;
-    parts_.push_back({.name = files_[f].input.path(),
-                      .format = layout.format,
-                      .width = layout.width,
-                      .names = layout.names,
-                      .fingerprint = index_.fingerprints[f]});
+    parts_.push_back(part_of(files_[f], hints));
+    parts_.back().fingerprint = index_.fingerprints[f];
   }
 }
 

@@ -30,7 +30,10 @@ class NpyMatrix final : public Matrix {
     std::uint32_t length = 0;
     std::memcpy(&length, prefix.data() + 8, length_bytes);
     start_ = 8 + length_bytes + length;
-    const std::string header = file.read_text(8 + length_bytes, std::min<Index>(length, 1 << 16));
+    std::string header = file.read_text(8 + length_bytes, std::min<Index>(length, 1 << 16));
+    // Python reads the dictionary with either kind of quote, and with any spacing.
+    std::ranges::replace(header, '"', '\'');
+    std::erase_if(header, [](char c) { return is_space(c) || c == '\n'; });
 
     const std::string_view type = header_value(header, "descr", '\'', '\'');
     kind_ = type.size() == 3 ? type.substr(1) : "";
@@ -39,7 +42,7 @@ class NpyMatrix final : public Matrix {
                        path, quote(type));
     }
     big_endian_ = type[0] == '>';
-    by_column_ = header_value(header, "fortran_order", ' ', ',').starts_with("True");
+    by_column_ = header_value(header, "fortran_order", ':', ',').starts_with("True");
     read_shape(header_value(header, "shape", '(', ')'), path);
   }
 
@@ -78,7 +81,8 @@ class NpyMatrix final : public Matrix {
   void read_shape(std::string_view text, const std::string& path) {
     std::vector<Index> extents;
     double bytes = kind_[1] - '0';
-    for (const std::string& extent : split(text, ',')) {
+    for (std::string extent : split(text, ',')) {
+      if (extent.ends_with('L')) extent.pop_back();  // Python 2's long
       if (extent.empty()) continue;
       if (!all_digits(extent) || extent.size() > 15)
         fail<InputError>("{} has a damaged header: its shape is {}", path, quote(text));
@@ -145,8 +149,10 @@ class Hdf5Matrix final : public Matrix {
 
 std::unique_ptr<Matrix> open_matrix(const File& file, const std::string& path, const std::string& dataset) {
   if (file.read_text(0, std::ssize(kNpyMagic)) == kNpyMagic) return std::make_unique<NpyMatrix>(file, path);
-  // HDF5's signature may follow a user block.
-  if (file.read_text(0, 4) != "\x89HDF" && file.read_text(512, 4) != "\x89HDF") return nullptr;
+  // HDF5's signature may follow a user block of 512, 1024, 2048... bytes.
+  Index at = 0;
+  while (at < file.size() && file.read_text(at, 8) != "\x89HDF\r\n\x1A\n") at = std::max<Index>(512, 2 * at);
+  if (at >= file.size()) return nullptr;
   return blaming_input([&] { return std::make_unique<Hdf5Matrix>(path, dataset); });
 }
 

@@ -62,7 +62,7 @@ bool has_control_bytes(const File& file) {
 void for_each_line(const File& file, const std::string& path, Index start,
                    const std::function<bool(std::string_view, Index)>& visit) {
   if (start == 0 && file.read_text(0, 3) == "\xEF\xBB\xBF") start = 3;
-  RecordCursor cursor(file, start, {' '});
+  RecordCursor cursor(file, start, {});
   try {
     for (Index offset = start; std::optional<std::string_view> line = cursor.next();
          offset = cursor.offset()) {

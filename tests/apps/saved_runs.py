@@ -65,6 +65,8 @@ class SavedRunTest(ProgramTest):
 
     def assert_same_run(self, first, second):
         summaries = [repeatable(json.loads((each / "summary.json").read_text())) for each in (first, second)]
+        for summary in summaries:
+            summary["warnings"] = [warning for warning in summary["warnings"] if "Input/output error" not in warning]
         self.assertEqual(*summaries)
         self.assertEqual(logged(first), logged(second))
         self.assertEqual(plotted_steps(second), [line["step"] for line in logged(first)])

@@ -84,7 +84,7 @@ class Compare(AnalysisTest):
         clicks, prices = self.model("clicks"), self.model("prices", "--label", "price", "--task", "regression")
         self.assert_refused("shardgrad", "compare", clicks, prices, "--input", self.input, words=["label", "price"])
         self.assert_refused("shardgrad", "compare", clicks, clicks, words=["--input"])
-        self.assert_refused("shardgrad", "compare", clicks, clicks, "--input", self.input, "--by", "sight",
+        self.assert_refused("shardgrad", "compare", clicks, clicks, "--input", self.input, "--by", "sites",
                             words=["--by", "site"])
         self.assertEqual(self.analyse("compare", prices, prices)["difference"],
                          {"mse": {"value": 0, "low": 0, "high": 0}})

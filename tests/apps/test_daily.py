@@ -85,7 +85,7 @@ class Inheriting(DailyTest):
                             words=["--strict"])
         self.assertFalse(output.exists())
         data.write_text(text + text)
-        self.assert_refused("predict_ctr", "--model", self.first, "--input", data, words=["line 1502", "header"])
+        np.testing.assert_array_equal(scores_of(self.first, data), [*expected, *expected])
 
 
 class Weights(DailyTest):
@@ -124,14 +124,14 @@ class Warnings(DailyTest):
         own = json.loads(run("shardgrad", "compare", monday, monday, "--input", held_out, "--json").stdout)["old"]
         broken = flip_labels(make_clicks(self.folder / "2.csv", 20000, "--seed", 2))
         for start in ("--continue-from", "--warm-start"):
-            self.assertIn("far worse", train("--train", broken, start, monday)["warnings"][0])
+            self.assertIn("far worse", train("--train", broken, start, monday)["warnings"][1])
 
         flags = ["--train", broken, "--eval", held_out, "--continue-from", monday, "--out", tuesday, "--resume"]
-        self.assert_refused("train_ctr", *flags, "--steps", 50, "--strict", words=["validates worse"])
-        self.assertFalse((tuesday / "model").exists())
+        train(*flags, "--steps", 40)
+        self.assert_refused("train_ctr", *flags, "--steps", 50, "--strict", words=["--strict"])
         summary = train(*flags, "--steps", 50, ranks=2)
         self.assertEqual(summary["eval_before"], {"examples": 5000, "auc": own["auc"], "logloss": own["logloss"]})
-        self.assertEqual(len(summary["warnings"]), 1)
+        self.assertIn("validates worse", summary["warnings"][-1])
 
 
 class Recipe(ProgramTest):

@@ -98,7 +98,7 @@ class ColumnsTest(ProgramTest):
         self.assertEqual(roles["categorical"], "1, 2")
         for text, shape, title, names in [
                 ("1 1:1\n0 2:1 3:1\n", "libsvm, as one weighted bag", "list", "features"),
-                ("1 1:1 3:1\n0 2:1 3:1\n", "libsvm, with a field for each position", "list", "f1, f2, other"),
+                ("1 1:1 3:1\n0 2:1 3:1\n", "libsvm, with a field for each range of indices", "list", "f1, f2, other"),
                 ("1 4:.5 7:1.5\n0 4:2 7:.1\n", "libsvm, with a column for each index", "numeric", "f4, f7"),
                 ("1 2:1:1 0:1:1\n0 2:5:1\n", "libffm", "list", "f0, f2, other")]:
             path.write_text(text)
@@ -131,7 +131,7 @@ class ColumnsTest(ProgramTest):
               "--l2", 0, "--out", self.folder / "run")
         # One step of logistic regression from zero; the last input is the bias.
         inputs = np.array([[row.count(tag) / len(row.split("|")) for tag in "abcd"] + [1] for row in tags])
-        learnt = inputs.T @ (weights * ((np.arange(6) % 3 == 0) - 0.5)) / 6
+        learnt = inputs.T @ (weights / weights.mean() * ((np.arange(6) % 3 == 0) - 0.5)) / 6
         np.testing.assert_allclose(self.scores(path), 1 / (1 + np.exp(-inputs @ learnt)), atol=1e-6)
 
     def test_metrics_match_numpy(self):

@@ -74,7 +74,7 @@ class ErrorsTest(ProgramTest):
                 ("u1,1.5\n", ["2 cells, not 3"]), ("u1,1.5,1,x\n", ["4 cells, not 3"]),
                 ("u1,inf,1\n", ["'inf' is not a finite number"]), ("u1,1e39,1\n", ["'1e39'"]),
                 ("u1,1.5,2\n", ["column 'label': '2'"]), ("u1,1.5,\n", ["column 'label': ''"]),
-                (HEADER, ["'label' is not a label"]),
+                ('"user",price,label\n', ["repeats the header"]),
                 ('"u"1,1.5,1\n', ["closing quote"]), ("u\0\0,1.5,1\n", ["NUL byte"])]:
             self.refused(with_lines({290: " " * 4096 + line}), words=[*words, "data.csv, line 290"])
         self.refused(with_lines({20: '",1.5,1\n', 30: '",1.5,0\n'}), words=["stray quote", "line 20"])

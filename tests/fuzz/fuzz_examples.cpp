@@ -18,8 +18,9 @@ void fuzz(std::string_view bytes) {
   if (chosen(2)) options.lists = {{"c2", '|'}};
   if (chosen(3)) options.weight = "c3";
   if (chosen(4)) options.targets[0].task = Task::regression;
-  ReadHints hints{.names = options.names(), .keeps_empty_rows = chosen(5)};
-  if (chosen(6)) hints.layout.header = chosen(7) ? Header::yes : Header::no;
+  ReadHints hints = options.hints();
+  hints.keeps_empty_rows = chosen(5);
+  if (chosen(6)) hints.layout.header = chosen(7) ? YesNo::yes : YesNo::no;
 
   const TextSource data({}, {as_file(bytes.substr(1))}, hints);
   RowBuffer all, one;

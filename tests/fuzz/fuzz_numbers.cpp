@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "fuzzing.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/data/ids.h"
 
 namespace shardgrad::detail {
 
@@ -28,7 +28,11 @@ void fuzz(std::string_view bytes) {
       require(*label == (*number > 0 ? 1 : 0), "a label has its number's sign");
   }
   require(trim(trim(bytes)) == trim(bytes), "trimming takes all spaces");
-  for_each_list_id(bytes, '|', [](std::string_view id) { require(!id.empty(), "a list has no empty id"); });
+  NumberText room;
+  for (const Spelling spelling : {Spelling::text, Spelling::boolean, Spelling::number})
+    plain_id(bytes, spelling, true, room);
+  for_each_list_id({.kind = Cell::Kind::text, .text = bytes}, '|', Spelling::text,
+                   [](std::string_view id) { require(!id.empty(), "a list has no empty id"); });
 }
 
 }  // namespace shardgrad::detail

@@ -4,7 +4,7 @@
 
 #include "shardgrad/apps/ctr/network/registry.h"
 #include "shardgrad/io/checkpoint.h"
-#include "shardgrad/io/data/schema.h"
+#include "shardgrad/io/data/profile.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -18,6 +18,11 @@ struct ModelCard {
   std::string program;  ///< empty for a built-in model
   DataSchema schema;
   VectorWidths widths;
+  std::optional<DataProfile> profile;  ///< of the training data; models of release 1 have none
+
+  /// Warns of what is odd in data that the model is to be run on. `expected` are columns that are there for
+  /// another use.
+  void check_input(const Source& data, const std::vector<std::string>& expected = {}) const;
 
   void save_to(Metadata& metadata) const;
   /// Throws if the trainer did not write the checkpoint.

@@ -40,8 +40,12 @@ const Pretrained& vectors_for(const VectorFile& file, const Features& features) 
 // Returns the number of vectors in the file, or 0 for those that a warm start will bring.
 Index load_file(VectorFile file, const CarriedVectors& carried, const Features& features) {
   if (carried.contains(file.field)) return 0;
-  const std::string hashed_as = features.data.key_field(features.field(file.field, "").name);
-  file.options.key = [&](std::string_view token) { return feature_key(hashed_as, token); };
+  const std::string field = features.field(file.field, "").name;
+  const int column = features.data.find(field);  // none for buckets
+  file.options.key = [&](std::string_view token) {
+    return column < 0 ? feature_key(field, token)
+                      : features.data.key_of(features.data.columns[column], token);
+  };
   return load_vectors(*vectors_for(file, features).table, file.path, file.options);
 }
 

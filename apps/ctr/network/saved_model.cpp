@@ -6,17 +6,17 @@
 
 namespace shardgrad::ctr::detail {
 
-Network load_network(const ModelRegistry& models, const std::filesystem::path& path,
-                     const Communicator& world, std::optional<Index> table_memory) {
+SavedModel load_model(const ModelRegistry& models, const std::filesystem::path& path,
+                      const Communicator& world, std::optional<Index> table_memory) {
   const Checkpoint checkpoint = open_model(path, world);
-  const ModelCard card = ModelCard::from(checkpoint.metadata(), models, path);
+  ModelCard card = ModelCard::from(checkpoint.metadata(), models, path);
   RunSettings settings({.growth = {.table_memory = table_memory}}, models.own_settings());
   settings.inherit(checkpoint.metadata(), Inheritance::prediction);
   MemoryBudget memory(world, nullptr);
   if (!table_memory) world.together([&] { memory.add_saved_rows(checkpoint); });
   Network network(build_with_limits({models, settings.config, card, world, memory}, {}));
   checkpoint.restore(network.store(), {.training_state = false});
-  return network;
+  return {std::move(card), std::move(network)};
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -4,9 +4,14 @@
 
 namespace shardgrad::ctr::detail {
 
+struct SavedModel {
+  ModelCard card;
+  Network network;
+};
+
 /// A collective that makes a model that a trainer saved ready to score. `path` is a model, a checkpoint or a
 /// run folder.
-Network load_network(const ModelRegistry& models, const std::filesystem::path& path,
-                     const Communicator& world, std::optional<Index> table_memory = {});
+SavedModel load_model(const ModelRegistry& models, const std::filesystem::path& path,
+                      const Communicator& world, std::optional<Index> table_memory = {});
 
 }  // namespace shardgrad::ctr::detail

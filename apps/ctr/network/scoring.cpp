@@ -6,7 +6,6 @@
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/io/data/inference.h"
 
 namespace shardgrad::ctr {
 namespace detail {
@@ -69,17 +68,21 @@ Evaluation metrics_or_nothing(Scoreboard& board) {
 
 ScoreSummary score_all(const ModelRegistry& models, const ScoreConfig& config, const Dataset& data,
                        const Communicator& world, const ScoreSink& sink, const WarningLog& warnings) {
-  Network network = load_network(models, config.model, world, config.table_memory);
-  const DataSchema& schema = network.features().data;
+  SavedModel model = load_model(models, config.model, world, config.table_memory);
+  Network& network = model.network;
+  const DataSchema& schema = model.card.schema;
+  std::vector<std::string> named = config.copy;
+  if (config.group_by) named.push_back(*config.group_by);
 
-  ReadHints hints = schema.hints().overridden_by(config.layout);
+  ReadHints hints = schema.hints(Labels::optional).overridden_by(config.layout);
+  std::ranges::copy(named, std::back_inserter(hints.wanted));
   hints.keeps_empty_rows = true;  // or scores would slip against rows
   hints.refuses_misquotes = true;
   const std::shared_ptr<const Source> source = data.open(world, hints);
   const RowScan scan(
       *source, schema,
       {.labels = Labels::optional, .group = config.group_by.value_or(""), .copy = config.copy});
-  world.together([&] { warn_of_doubtful_numbers(*source, schema); });
+  world.together([&] { model.card.check_input(*source, named); });
 
   ScoreSummary summary{.finished = true};
   const ScoreSink collect = [&](const ScoredRows& rows) {

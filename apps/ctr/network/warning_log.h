@@ -11,7 +11,6 @@ namespace shardgrad::ctr::detail {
 class WarningLog {
  public:
   void add(std::string_view message);
-  void forget(const std::string& message) { std::erase(messages_, message); }
 
   // Collectives, since a warning may have reached only one rank.
   std::vector<std::string> of_all_ranks(const Communicator& world) const;

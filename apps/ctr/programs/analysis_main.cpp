@@ -32,24 +32,26 @@ struct AnalysisArguments {
     add_threads(table, threads);
   }
 
-  std::shared_ptr<const Source> open(const DataSchema& schema, const cli::Invocation& call) const {
+  std::shared_ptr<const Source> open(const ModelCard& card, const std::vector<std::string>& other_columns,
+                                     const cli::Invocation& call) const {
     if (input.empty()) fail<InputError>("--input is needed; see {} --help", call.program);
-    ReadHints hints = schema.hints().overridden_by(layout);
+    ReadHints hints = card.schema.hints().overridden_by(layout);
+    std::ranges::copy(other_columns, std::back_inserter(hints.wanted));
     hints.refuses_misquotes = true;
     std::shared_ptr<const Source> data = Dataset::files(input).open(call.world, hints);
     call.world.together([&] {
-      warn_of_one_class(*data, schema);
-      warn_of_doubtful_numbers(*data, schema);
+      warn_of_one_class(*data, card.schema);
+      card.check_input(*data, other_columns);
     });
     return data;
   }
 };
 
 // A user's program also reads the built-in models, against which its own are compared.
-Network load_any(const MakeRegistry& make_registry, const std::string& path,
-                 const AnalysisArguments& arguments, const Communicator& world) {
+SavedModel load_any(const MakeRegistry& make_registry, const std::string& path,
+                    const AnalysisArguments& arguments, const Communicator& world) {
   const bool is_built_in = ModelCard::from(open_model(path, world).metadata(), path).program.empty();
-  return load_network(is_built_in ? ModelRegistry() : make_registry(), path, world, arguments.table_memory);
+  return load_model(is_built_in ? ModelRegistry() : make_registry(), path, world, arguments.table_memory);
 }
 
 const char* loss_key(Task task) { return task == Task::binary ? "logloss" : "mse"; }
@@ -140,10 +142,12 @@ int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call)
 
   Console console(call.world);
   CallScope scope(console, arguments.threads);
-  Network old_model = load_any(make_registry, old_path, arguments, call.world);
-  Network new_model = load_any(make_registry, new_path, arguments, call.world);
+  SavedModel old_model = load_any(make_registry, old_path, arguments, call.world);
+  SavedModel new_model = load_any(make_registry, new_path, arguments, call.world);
+  std::vector<std::string> other_columns = old_model.card.schema.hints().names;
+  other_columns.push_back(by);
   const Comparison result =
-      compare(old_model, new_model, *arguments.open(new_model.features().data, call), by);
+      compare(old_model.network, new_model.network, *arguments.open(new_model.card, other_columns, call), by);
   const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
   if (call.speaks()) print_result(result, warnings, arguments.json);
   return result.is_worse() ? 1 : 0;
@@ -163,8 +167,8 @@ int importance_main(const MakeRegistry& make_registry, const cli::Invocation& ca
 
   Console console(call.world);
   CallScope scope(console, arguments.threads);
-  Network network = load_any(make_registry, path, arguments, call.world);
-  const Importance result = measure_importance(network, *arguments.open(network.features().data, call), seed);
+  SavedModel model = load_any(make_registry, path, arguments, call.world);
+  const Importance result = measure_importance(model.network, *arguments.open(model.card, {}, call), seed);
   const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
   if (call.speaks()) print_result(result, warnings, arguments.json);
   return 0;

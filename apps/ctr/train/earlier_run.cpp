@@ -1,13 +1,12 @@
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 
-#include <set>
-
 #include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
+#include "shardgrad/io/data/drift.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -68,7 +67,7 @@ std::string roles_taken(const DataSchema& earlier, const DataSchema& schema) {
 }
 
 void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options, const DataSchema& schema) {
-  const std::vector<std::string> named = options.names();
+  const std::vector<std::string> named = options.named();
   for (const Column& column : schema.columns) {
     const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
     const bool is_feature = column.is_numeric() || column.role == Role::categorical;
@@ -82,15 +81,9 @@ void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options
 void check_next_day(const Source& data, const DataSchema& schema) {
   require_labels(data, schema);
   warn_of_doubtful_numbers(data, schema);
-  std::set<std::string> reported;
-  for (const Part& part : data.parts()) {
-    for (const std::string& name : part.names) {
-      if (!name.empty() && schema.find(name) < 0 && reported.insert(lower(name)).second) {
-        warn(advice("{} has a new column {}, which a continued run cannot use; `warm_start` can", part.name,
-                    quote(name)));
-      }
-    }
-  }
+  for (const auto& [name, part] : new_columns(data, schema))
+    warn(advice("{} has a new column {}, which a continued run cannot use; `warm_start` can", part,
+                quote(name)));
 }
 
 std::optional<Fit> own_fit_of(const std::filesystem::path& run, const Communicator& world) {

@@ -8,6 +8,7 @@
 #include "shardgrad/apps/ctr/train/divergence.h"
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 #include "shardgrad/apps/ctr/train/room.h"
+#include "shardgrad/apps/ctr/train/run_data.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/target.h"
@@ -79,11 +80,12 @@ class Setup {
     settings_.inherit(latest, Inheritance::continuation);
     open_train(run_.card.schema.hints());
     world_.together([&] { check_next_day(*run_.train, run_.card.schema); });
-    open_eval();
     const RunState before = RunState::from(checkpoint.metadata());
     run_.state = {.first_step = checkpoint.step(), .frozen_keys = before.frozen_keys};
+    const ModelCard earlier = run_.card;
+    study_data(&earlier);
     // Slots that have summed unscaled gradients need more of the same.
-    weigh_rows(before.weight_scale > 0);
+    if (before.weight_scale == 0) run_.state.weight_scale = 0;
     restore(checkpoint);
     run_.starts_from_model = true;
     run_.its_own_fit = own_fit_of(path, world_);
@@ -91,10 +93,11 @@ class Setup {
 
   void warm_start(const std::string& path) {
     const Checkpoint warm = open_model(path, world_);
-    const DataSchema earlier = ModelCard::from(warm.metadata(), path).schema;
+    const ModelCard card = ModelCard::from(warm.metadata(), path);
+    const DataSchema& earlier = card.schema;
     settings_.inherit(warm.metadata(), Inheritance::warm_start);
     const std::vector<std::string>& only = *config_.run.warm_start_only;
-    start(&earlier, vectors_in(warm, only));
+    start(&card, vectors_in(warm, only));
     const std::vector<std::string> taken = take_weights(warm, earlier, only, *run_.network);
     run_.notes.push_back("warm start: took " + joined(taken, ", "));
     run_.notes.push_back("warm start: " + roles_taken(earlier, run_.card.schema));
@@ -106,9 +109,10 @@ class Setup {
     run_.its_own_fit = Fit::from(warm.metadata(), kOwnFit);
   }
 
-  void start(const DataSchema* earlier = nullptr, const CarriedVectors& carried = {}) {
+  void start(const ModelCard* earlier_card = nullptr, const CarriedVectors& carried = {}) {
+    const DataSchema* earlier = earlier_card == nullptr ? nullptr : &earlier_card->schema;
     const ColumnOptions options = column_options(config_, models_.targets(), earlier);
-    open_train({.names = options.names()});
+    open_train(options.hints());
     run_.card.program = models_.program();
     world_.together([&] { run_.card.schema = infer_schema(*run_.train, options); });
     if (earlier != nullptr) {
@@ -118,8 +122,7 @@ class Setup {
         config_.columns.task = run_.card.schema.targets.front().task;
     }
     world_.together([&] { warn_of_give_aways(*run_.train, run_.card.schema); });
-    weigh_rows(true);
-    open_eval();
+    study_data(earlier_card);
 
     run_.card.widths = read_vector_widths(config_.model, carried, world_);
     build([&](const Features& features) { return load_frozen_vectors(config_.model, carried, features); });
@@ -233,47 +236,27 @@ class Setup {
     config_.training.steps = stopped_early(saved) ? std::nullopt : std::optional(done);
   }
 
-  void weigh_rows(bool scales) {
+  // For a run that starts from nothing, or from the `earlier` model.
+  void study_data(const ModelCard* earlier) {
     const DataSchema& schema = run_.card.schema;
-    if (const std::optional<double> rate = config_.data.negative_rate; rate && *rate < 1) {
-      if (schema.targets.front().task != Task::binary) refuse("`negative_rate` needs a binary label");
-      run_.notes.push_back(
-          advice("each negative training row counts {:.4g} times, so scores, the training loss and "
-                 "held-out metrics are for the full traffic; rows of `eval` count as they are",
-                 1 / *rate));
-    }
-    double mean = 1;
-    world_.together([&] {
-      const Encoder encoder(schema, *run_.train, {.negative_weight = negative_weight(config_.data)});
-      if (encoder.has_weights()) mean = mean_weight(encoder);
-    });
-    if (scales) run_.state.weight_scale = 1 / mean;
+    run_.card.profile = profile_of(*run_.train, schema, config_.data, earlier, world_);
+    run_.state.weight_scale = weight_scale_of(*run_.train, schema, config_.data, world_);
+    std::ranges::copy(notes_on(*run_.train, schema, config_.data), std::back_inserter(run_.notes));
+    open_eval();
   }
 
   Index all_have_fma() const { return world_.min(target_has_fma() ? 1 : 0); }
   Dataset train_data() const { return data_.train ? data_.train : Dataset::files(*config_.data.train); }
   Dataset eval_data() const { return data_.eval ? data_.eval : Dataset::files(*config_.data.eval); }
 
-  std::shared_ptr<const Source> open(const Dataset& data, const ReadHints& known) const {
-    ReadHints hints = known.overridden_by(config_.data.layout);
-    hints.refuses_misquotes = *config_.data.skip_bad_rows == 0;
-    hints.left_out = config_.run.out;
-    return data.open(world_, hints);
-  }
-
   void open_train(const ReadHints& hints) {
     if (!train_data()) refuse("`train` is needed: the data to learn from");
     check_combinations(config_, static_cast<bool>(eval_data()));
-    if (!run_.train) run_.train = open(train_data(), hints);
+    if (!run_.train) run_.train = open_data(train_data(), hints, config_, world_);
   }
 
   void open_eval() {
-    if (run_.eval || !eval_data()) return;
-    run_.eval = open(eval_data(), run_.card.schema.hints());
-    world_.together([&] {
-      warn_of_one_class(*run_.eval, run_.card.schema);
-      warn_of_doubtful_numbers(*run_.eval, run_.card.schema);
-    });
+    if (!run_.eval && eval_data()) run_.eval = open_eval_data(eval_data(), run_.card, config_, world_);
   }
 
   void build(const CountFrozenKeys& count_frozen_keys, const Checkpoint* to_restore = nullptr) {

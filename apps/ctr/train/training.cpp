@@ -18,8 +18,7 @@ void record_paths(Dataset& data, TrainConfig::Names& paths) {
   if (!paths->empty()) data = {};
 }
 
-void warn_of_wasted_work(const TrainConfig& config, const Run& run, WarningLog& warnings,
-                         const Communicator& world) {
+void warn_of_wasted_work(const TrainConfig& config, const Run& run) {
   const Batching batching = batching_of(config, run.train->size());
   const TrainConfig::Training& training = config.training;
   if (*training.schedule == ScheduleName::cosine && !config.stops_early()) {
@@ -28,13 +27,16 @@ void warn_of_wasted_work(const TrainConfig& config, const Run& run, WarningLog& 
       warn(fmt::format("the cosine schedule takes the rate to zero at step {}; later steps learn nothing",
                        decayed_at));
   }
-  if (const Index cores = world.sum(thread_count()); batching.blocks() < cores) {
-    const std::string message = advice(
-        "a batch has {} block(s), so only as many of the {} cores compute; raise `batch_size` or "
-        "lower `block_size`",
-        batching.blocks(), cores);
-    warn(message);
-    warnings.forget(message);  // it depends on the machine
+}
+
+// Advice, and no warning: it depends on the machine, and the result does not.
+void note_idle_cores(const TrainConfig& config, Run& run, const Communicator& world) {
+  const Index blocks = batching_of(config, run.train->size()).blocks();
+  if (const Index cores = world.sum(thread_count()); blocks < cores) {
+    run.notes.push_back(
+        advice("a batch has {} block(s), so only as many of the {} cores compute; raise `batch_size` or "
+               "lower `block_size`",
+               blocks, cores));
   }
 }
 
@@ -56,8 +58,9 @@ Summary train_in(RunFolder& folder, const ModelRegistry& models, RunSettings& se
   try {
     run = set_up_run(models, settings, data, folder, world);
     Trainer trainer(settings, run, folder, observer, warnings, started);
+    note_idle_cores(settings.config, run, world);
     world.together([&] { introduce(settings.config, run, observer); });
-    warn_of_wasted_work(settings.config, run, warnings, world);
+    warn_of_wasted_work(settings.config, run);
     trainer.check_start();
     return trainer.train();
   } catch (const InputError&) {

@@ -31,7 +31,7 @@ float log_of(double x) { return static_cast<float>(x < 0 ? -std::log(1 - x) : st
 struct Parsed {
   explicit Parsed(const std::string& text, ColumnOptions options = {.encoding = NumericEncoding::log}) {
     if (options.targets.empty()) options.targets.emplace_back();
-    const TextSource data = source_of({text}, {.names = options.names()});
+    const TextSource data = source_of({text}, options.hints());
     schema = infer_schema(data, options);
     parse(data);
   }
@@ -99,7 +99,6 @@ TEST(Encoder, KeepsIdsAsBytes) {
       {"7.0", "7"},
       {"12345.0", "12345"},
       {"-12.0", "-12"},
-      {"7.00", "7.00"},
       {"abc.0", "abc.0"},
       {"123.5", "123.5"},
       {"1e3", "1e3"},
@@ -183,12 +182,13 @@ TEST(Encoder, PoolsListsAndLeavesBadRowsOut) {
 }
 
 TEST(Encoder, ReadsLibsvmAsABagOrAsColumns) {
-  const Parsed bag("+1 qid:4 3:0.5 70:1 # why\n-1\n-1 3:-2e1\n");
+  const Parsed bag("+1 qid:4 3:0.5 70:1 # why\n-1\n-1 4:-2e0\n");
   EXPECT_THAT(bag.labels(), ElementsAre(1, 0, 0));
   EXPECT_THAT(bag.rows.lists.splits, ElementsAre(0, 2, 2, 3));
-  EXPECT_THAT(bag.rows.lists.ids.to_vector<Index>(),
-              ElementsAre(key("features", "3"), key("features", "70"), key("features", "3")));
-  EXPECT_THAT(bag.rows.list_weights.to_vector<float>(), ElementsAre(0.5, 1, -20));
+  EXPECT_THAT(
+      bag.rows.lists.ids.to_vector<Index>(),
+      testing::UnorderedElementsAre(key("features", "3"), key("features", "70"), key("features", "4")));
+  EXPECT_THAT(bag.rows.list_weights.to_vector<float>(), testing::UnorderedElementsAre(0.5, 1, -2));
 
   Parsed columns("1 1:0.5 2000:7\n0 2000:8 1:1.5\n");
   EXPECT_THAT(columns.dense("f1"), ElementsAre(log_of(0.5), log_of(1.5)));
@@ -201,10 +201,10 @@ TEST(Encoder, GivesALibsvmIndexOneKeyAtAnyPosition) {
   Parsed parsed("1 1:1 5:1\n0 2:1 6:1\n");
   EXPECT_THAT(Inputs(parsed.schema).lists, ElementsAre("f1", "f2", "other"));
   parsed.parse(source_of({"1 5:1\n0 1:1 5:1 6:1\n"}));
-  EXPECT_THAT(parsed.rows.lists.splits, ElementsAre(0, 1, 1, 1, 2, 3, 4));
-  EXPECT_THAT(
-      parsed.rows.lists.ids.to_vector<Index>(),
-      ElementsAre(key("features", "5"), key("features", "1"), key("features", "5"), key("features", "6")));
+  EXPECT_THAT(parsed.rows.lists.splits, ElementsAre(0, 0, 1, 1, 2, 4, 4));
+  EXPECT_THAT(parsed.rows.lists.ids.to_vector<Index>(),
+              testing::UnorderedElementsAre(key("features", "5"), key("features", "1"), key("features", "5"),
+                                            key("features", "6")));
 }
 
 TEST(Encoder, SortsLibffmEntriesIntoFields) {

@@ -1,0 +1,28 @@
+#pragma once
+
+// What a run learns of its data before the first step. All of these are collectives.
+
+#include "shardgrad/apps/ctr/config.h"
+#include "shardgrad/apps/ctr/network/model_card.h"
+
+namespace shardgrad::ctr::detail {
+
+std::shared_ptr<const Source> open_data(const Dataset& data, const ReadHints& known,
+                                        const TrainConfig& config, const Communicator& world);
+/// Also holds it against the card's profile.
+std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCard& card,
+                                             const TrainConfig& config, const Communicator& world);
+
+/// The profile of training data. It is held against that of the `earlier` model, if that has one.
+DataProfile profile_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
+                       const ModelCard* earlier, const Communicator& world);
+
+/// The factor that takes the rows' weights to a mean of 1.
+double weight_scale_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
+                       const Communicator& world);
+
+/// For people: what is done with the data that its table of columns does not show. Local.
+std::vector<std::string> notes_on(const Source& train, const DataSchema& schema,
+                                  const TrainConfig::Data& settings);
+
+}  // namespace shardgrad::ctr::detail

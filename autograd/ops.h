@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shardgrad/autograd/tape.h"
+#include "shardgrad/core/precision.h"
 
 namespace shardgrad {
 

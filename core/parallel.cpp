@@ -9,10 +9,7 @@
 #include <memory>
 #include <mutex>
 
-#if defined(__SSE__)
-#include <xmmintrin.h>
-#endif
-
+#include "shardgrad/core/base/denormals.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {
@@ -30,21 +27,10 @@ thread_local bool inside_loop = false;
 // Set around every body, since oneTBB's workers otherwise keep the mode in which their arena started.
 class LoopScope {
  public:
-#if defined(__SSE__)
-  LoopScope() { _mm_setcsr(saved_mode_ | kFlushDenormals); }
-  ~LoopScope() {
-    _mm_setcsr(saved_mode_);
-    inside_loop = was_inside_;
-  }
-
- private:
-  static constexpr unsigned kFlushDenormals = 0x8040;
-  unsigned saved_mode_ = _mm_getcsr();
-#else
   ~LoopScope() { inside_loop = was_inside_; }
 
  private:
-#endif
+  detail::FlushDenormals flushing_;
   bool was_inside_ = std::exchange(inside_loop, true);
 };
 

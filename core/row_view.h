@@ -16,6 +16,9 @@ struct RowView {
   Index stride;
   Index width;
   DType dtype;
+  /// Each float32 is stored in two bytes, while `stride` still counts four. Only `gather_rows` and
+  /// `store_rows` can use such a view.
+  bool is_bf16 = false;
 
   Index row_bytes() const { return width * size_of(dtype); }
   std::byte* row(Index number) const { return base + number * stride * size_of(dtype); }

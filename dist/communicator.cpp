@@ -8,9 +8,12 @@
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/comm/block_scope.h"
 #include "shardgrad/dist/comm/group.h"
+#include "shardgrad/dist/comm/spare_work.h"
 
 namespace shardgrad {
 namespace {
+
+constexpr int kAnySizeTag = 1;
 
 // Brackets every collective, on one rank too, so that a mistake does not wait for a cluster to show.
 class Collective {
@@ -38,12 +41,57 @@ void in_pieces(std::span<T> values, std::size_t limit_bytes, Send send) {
   }
 }
 
+// MPI moves messages only while it is polled, so spare work comes in between polls. Returns false once there
+// is none left.
+bool work_until(const std::function<bool()>& is_done) {
+  // A rank that is level with the others needs a few polls, and keeps its spare work for a real wait.
+  constexpr auto kPatience = std::chrono::microseconds(50);
+  if (detail::SpareWork::current == nullptr) return false;
+  do {
+    const auto start = std::chrono::steady_clock::now();
+    do {
+      if (is_done()) return true;
+    } while (std::chrono::steady_clock::now() - start < kPatience);
+  } while (detail::SpareWork::current->do_some());
+  return false;
+}
+
+void wait_for(std::span<MPI_Request> requests) {
+  const auto count = static_cast<int>(requests.size());
+  const bool is_done = work_until([&] {
+    int done = 0;
+    MPI_Testall(count, requests.data(), &done, MPI_STATUSES_IGNORE);
+    return done != 0;
+  });
+  if (!is_done) MPI_Waitall(count, requests.data(), MPI_STATUSES_IGNORE);
+}
+
+// Waits for a peer's next message of unknown size, and returns that.
+int probe(int peer, MPI_Comm handle, MPI_Message& message) {
+  MPI_Status status;
+  const bool has_come = work_until([&] {
+    int found = 0;
+    MPI_Improbe(peer, kAnySizeTag, handle, &found, &message, &status);
+    return found != 0;
+  });
+  if (!has_come) MPI_Mprobe(peer, kAnySizeTag, handle, &message, &status);
+  int bytes = 0;
+  MPI_Get_count(&status, MPI_BYTE, &bytes);
+  return bytes;
+}
+
 void reduce(const detail::Group* group, std::span<Index> values, std::size_t limit, MPI_Op op) {
   const Collective collective;
   if (group == nullptr) return;
   in_pieces(values, limit, [&](Index* data, int count) {
     count_message(count * sizeof(Index));
-    MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT64_T, op, group->handle);
+    if (detail::SpareWork::current == nullptr) {
+      MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT64_T, op, group->handle);
+      return;
+    }
+    std::vector<MPI_Request> request(1);
+    MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_INT64_T, op, group->handle, request.data());
+    wait_for(request);
   });
 }
 
@@ -163,17 +211,39 @@ void Communicator::exchange(std::span<const Message> sends, std::span<const Mess
       MPI_Isend(data, count, MPI_BYTE, message.peer, 0, group_->handle, &requests.emplace_back());
     });
   }
-  MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  wait_for(requests);
 }
 
-std::vector<Index> Communicator::swap_counts(const std::vector<Index>& counts) const {
+// Each message goes in full pieces and a last one that is not full, so its receiver needs no count.
+void Communicator::exchange_any(std::size_t parts, const Outgoing& outgoing, const Incoming& incoming) const {
   const Collective collective;
-  if (std::ssize(counts) != size_) fail("all_to_all: {} parts for {} ranks", counts.size(), size_);
-  std::vector<Index> theirs = counts;
-  if (!group_) return theirs;
-  count_message(counts.size() * sizeof(Index));
-  MPI_Alltoall(counts.data(), 1, MPI_INT64_T, theirs.data(), 1, MPI_INT64_T, group_->handle);
-  return theirs;
+  if (static_cast<Index>(parts) != size_) fail("all_to_all: {} parts for {} ranks", parts, size_);
+  if (!group_) return;
+  std::vector<MPI_Request> requests;
+  for (int distance = 1; distance < size_; ++distance) {
+    const int peer = (rank_ + distance) % size_;
+    const std::span<const std::byte> bytes = outgoing(peer);
+    for (std::size_t at = 0; at <= bytes.size(); at += message_limit_) {
+      const auto count = static_cast<int>(std::min(message_limit_, bytes.size() - at));
+      count_message(count);
+      MPI_Isend(bytes.data() + at, count, MPI_BYTE, peer, kAnySizeTag, group_->handle,
+                &requests.emplace_back());
+    }
+  }
+  for (int distance = 1; distance < size_; ++distance) {
+    const int peer = (rank_ + size_ - distance) % size_;
+    for (std::size_t at = 0;; at += message_limit_) {
+      MPI_Message message = MPI_MESSAGE_NULL;
+      const int count = probe(peer, group_->handle, message);
+      std::byte* to = incoming(peer, at + count) + at;
+      if (std::cmp_less(count, message_limit_)) {
+        MPI_Imrecv(to, count, MPI_BYTE, &message, &requests.emplace_back());
+        break;
+      }
+      MPI_Mrecv(to, count, MPI_BYTE, &message, MPI_STATUS_IGNORE);  // before the buffer grows again
+    }
+  }
+  wait_for(requests);
 }
 
 void Communicator::broadcast(std::span<std::byte> bytes, int root) const {

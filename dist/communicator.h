@@ -58,22 +58,16 @@ class Communicator {
   /// `incoming[r]` becomes what rank `r` had in `outgoing[rank()]`; `outgoing` is left unspecified.
   template <class T>
   void all_to_all(std::vector<std::vector<T>>& outgoing, std::vector<std::vector<T>>& incoming) const {
-    std::vector<Index> counts;
-    counts.reserve(size_);
-    for (const std::vector<T>& part : outgoing) counts.push_back(std::ssize(part));
-    counts = swap_counts(counts);
-    incoming.resize(size_);
+    transfer(outgoing.size(), incoming, [&](int peer) { return std::as_bytes(std::span(outgoing[peer])); });
     std::swap(incoming[rank_], outgoing[rank_]);
-    transfer(counts, incoming, [&](int peer) { return std::span(outgoing[peer]); });
   }
 
   /// Every rank's values, by rank.
   template <class T>
   std::vector<std::vector<T>> all_gather(std::vector<T> mine) const {
-    const std::vector<Index> counts = swap_counts(std::vector<Index>(size_, std::ssize(mine)));
-    std::vector<std::vector<T>> all(size_);
+    std::vector<std::vector<T>> all;
+    transfer(size_, all, [&](int /*peer*/) { return std::as_bytes(std::span(mine)); });
     all[rank_] = std::move(mine);
-    transfer(counts, all, [&](int /*peer*/) { return std::span(all[rank_]); });
     return all;
   }
 
@@ -84,20 +78,19 @@ class Communicator {
   void set_message_limit(std::size_t bytes);
 
  private:
-  std::vector<Index> swap_counts(const std::vector<Index>& counts) const;
+  using Outgoing = std::function<std::span<const std::byte>(int peer)>;
+  // Makes room for that many bytes from a peer, keeping those before.
+  using Incoming = std::function<std::byte*(int peer, std::size_t bytes)>;
+  void exchange_any(std::size_t parts, const Outgoing& outgoing, const Incoming& incoming) const;
 
-  template <class T, class Outgoing>
-  void transfer(const std::vector<Index>& counts, std::vector<std::vector<T>>& incoming,
-                Outgoing outgoing) const {
+  template <class T>
+  void transfer(std::size_t parts, std::vector<std::vector<T>>& incoming, const Outgoing& outgoing) const {
     static_assert(std::is_trivially_copyable_v<T>);
-    std::vector<Message> sends, receives;
-    for (int peer = 0; peer < size_; ++peer) {
-      if (peer == rank_) continue;
-      incoming[peer].resize(counts[peer]);
-      sends.push_back({peer, std::as_writable_bytes(outgoing(peer))});
-      receives.push_back({peer, std::as_writable_bytes(std::span(incoming[peer]))});
-    }
-    exchange(sends, receives);
+    incoming.resize(size_);
+    exchange_any(parts, outgoing, [&](int peer, std::size_t bytes) {
+      incoming[peer].resize((bytes + sizeof(T) - 1) / sizeof(T));
+      return reinterpret_cast<std::byte*>(incoming[peer].data());
+    });
   }
 
   std::shared_ptr<detail::Group> group_;

@@ -53,7 +53,7 @@ Var block_lookup(const Table& table, const Tensor& ids, const std::optional<Colu
     fail("variable '{}' was looked up in declare(), before its rows are fetched", table.about.name);
   detail::WorkingSet& set = *current_block->working_set;
   const std::size_t number = set.number_of(table);
-  const detail::RowNumbers places = set.places(current_block->block, number, ids);
+  const detail::WorkingSet::Places places = set.places(current_block->block, number, ids);
   const auto narrowed = [&](detail::RowView view) {
     if (!columns) return view;
     return detail::RowView{view.base + columns->begin * size_of(view.dtype), view.stride,
@@ -65,9 +65,9 @@ Var block_lookup(const Table& table, const Tensor& ids, const std::optional<Colu
       (summed ? ids.shape().before(-1) : ids.shape()) + (columns ? Shape{values.width} : table.row_shape()),
       values.dtype);
   if (summed) {
-    gather_sums(values, places, group, rows.bytes());
+    gather_sums(values, places.values, group, rows.bytes());
   } else {
-    gather_rows(values, places, rows.bytes());
+    gather_rows(values, places.values, rows.bytes());
   }
   Tape* tape = Tape::current();
   if (tape == nullptr || !table.about.trainable) return rows;
@@ -75,7 +75,7 @@ Var block_lookup(const Table& table, const Tensor& ids, const std::optional<Colu
                 {TapeAccess::placeholder(*tape, table.about.name, table.about.shape, table.about.dtype)},
                 [places, group, gradients = narrowed(set.gradients(number))](const Tensor& upstream,
                                                                              const InputGradients&) {
-                  scatter_add_sums(gradients, places, group, upstream.bytes());
+                  scatter_add_sums(gradients, places.gradients, group, upstream.bytes());
                 });
 }
 

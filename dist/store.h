@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "shardgrad/core/initializer.h"
+#include "shardgrad/core/precision.h"
 #include "shardgrad/dist/communicator.h"
 #include "shardgrad/dist/constraint.h"
 #include "shardgrad/dist/partitioner.h"
@@ -65,6 +66,9 @@ struct DynamicOptions {
   Constraint constraint;
   GrowthLimits limits;
   StorageOptions storage;
+  /// With bf16, float32 weights take two bytes each. An optimizer's steps are rounded at random, and all
+  /// other writes to nearest. Slots stay float32.
+  Precision precision = Precision::float32;
 };
 
 /// A place in a store's hierarchy of names. Making a variable is a collective, with the same arguments on

@@ -22,6 +22,7 @@
 #include <span>
 #include <vector>
 
+#include "shardgrad/core/precision.h"
 #include "shardgrad/core/random.h"
 #include "shardgrad/optim/optimizer.h"
 
@@ -42,33 +43,51 @@ struct StepResult {
   double mean_loss() const { return examples > 0 ? loss_sum / static_cast<double>(examples) : 0; }
 };
 
+/// Counts that the ranks add up in a step's first message, which saves a collective of their own.
+struct Ballot {
+  std::vector<Index> counts;  ///< as many on every rank
+  /// Gets the sums before any row is touched. It may call collectives, and throw on all ranks to cancel the
+  /// step.
+  std::function<void(std::span<const Index> sums)> decide;
+};
+
 namespace detail {
 
-/// What a step keeps of a prepared batch, whatever the type of its blocks.
+/// What a step keeps of a prepared batch, whatever the type of its blocks. An index counts this rank's
+/// blocks.
 struct RoutedBatch {
+  /// Reads up to so many more blocks, and after the last routes their ids.
+  void advance(Index blocks);
+  void finish() { advance(shape.blocks); }
+
   BatchShape shape{};
   Index first_block = 0;
-  std::vector<Index> sizes;  ///< of this rank's blocks
+  std::vector<Index> sizes;
   std::shared_ptr<Requests> requests;
   std::exception_ptr failure;
+  std::function<Index(Index, const Declaration&)> read;  ///< returns the size; empty once all are read
+  Index blocks_read = 0;
 };
 
 }  // namespace detail
 
 /// This rank's blocks of one batch, with the ids that they will look up. It holds no weights, so it stays
-/// valid while other batches train, and can be used more than once.
+/// valid while other batches train, and can be used more than once. Copies share it.
 template <class Block>
 class PreparedBatch {
  public:
-  std::span<const Block> blocks() const { return blocks_; }
+  std::span<const Block> blocks() const {
+    routed_->finish();
+    return *blocks_;
+  }
   /// The number of `blocks()[0]` within the batch.
-  Index first_block() const { return routed_.first_block; }
+  Index first_block() const { return routed_->first_block; }
 
  private:
   friend class BlockStep;
 
-  detail::RoutedBatch routed_;
-  std::vector<Block> blocks_;
+  std::shared_ptr<detail::RoutedBatch> routed_ = std::make_shared<detail::RoutedBatch>();
+  std::shared_ptr<std::vector<Block>> blocks_ = std::make_shared<std::vector<Block>>();
 };
 
 /// Runs batches on a store's variables. One thread at a time may use it.
@@ -78,7 +97,8 @@ class PreparedBatch {
 /// throws on every rank, and no weight has moved.
 class BlockStep {
  public:
-  explicit BlockStep(const VariableStore& store);
+  /// `precision` is that of the blocks' matrix products.
+  explicit BlockStep(const VariableStore& store, Precision precision = Precision::float32);
   BlockStep(BlockStep&&) noexcept;
   BlockStep& operator=(BlockStep&&) noexcept;
   ~BlockStep();
@@ -89,13 +109,23 @@ class BlockStep {
   /// This is local work and no collective, so a batch may be prepared any number of steps ahead.
   template <class Read, class Block = std::invoke_result_t<const Read&, Index, const Declaration&>>
   PreparedBatch<Block> prepare(const BatchShape& shape, const Read& read) {
+    PreparedBatch<Block> batch = prepare_later(shape, std::cref(read));
+    batch.routed_->finish();
+    return batch;
+  }
+
+  /// The same, but it returns at once. The blocks are read whenever `train` waits for another rank, and at
+  /// the latest when the batch is used. So `read` is copied, and what it refers to must live as long.
+  template <class Read, class Block = std::invoke_result_t<const Read&, Index, const Declaration&>>
+  PreparedBatch<Block> prepare_later(const BatchShape& shape, Read read) {
     PreparedBatch<Block> batch;
-    batch.routed_ = begin(shape);
-    batch.blocks_.resize(batch.routed_.sizes.size());
-    route(batch.routed_, [&](Index i, const Declaration& ids) {
-      batch.blocks_[i] = read(batch.first_block() + i, ids);
-      return static_cast<Index>(batch.blocks_[i].size());
-    });
+    begin(shape, batch.routed_);
+    batch.blocks_->resize(batch.routed_->sizes.size());
+    batch.routed_->read = [read = std::move(read), blocks = batch.blocks_, first = batch.first_block()](
+                              Index i, const Declaration& ids) {
+      (*blocks)[i] = read(first + i, ids);
+      return static_cast<Index>((*blocks)[i].size());
+    };
     return batch;
   }
 
@@ -103,8 +133,10 @@ class BlockStep {
   /// updates once. `loss` returns a loss for each example, or their sum; the gradient is that of the mean
   /// over the batch. Throws a `NonFiniteError` instead of applying a loss or gradient that is not finite.
   template <class Block, class Loss>
-  StepResult train(const PreparedBatch<Block>& batch, Optimizer& optimizer, const Loss& loss) {
-    return train_routed(batch.routed_, optimizer, [&](Index i) -> Var { return loss(batch.blocks_[i]); });
+  StepResult train(const PreparedBatch<Block>& batch, Optimizer& optimizer, const Loss& loss,
+                   const Ballot& ballot = {}) {
+    return train_routed(
+        *batch.routed_, optimizer, [&](Index i) -> Var { return loss((*batch.blocks_)[i]); }, ballot);
   }
 
   /// A collective that changes nothing and creates no rows. Returns `forward(block)` for each of this rank's
@@ -112,8 +144,8 @@ class BlockStep {
   template <class Block, class Forward, class Result = std::invoke_result_t<const Forward&, const Block&>>
   std::vector<Result> evaluate(const PreparedBatch<Block>& batch, const Forward& forward) {
     static_assert(!std::is_same_v<Result, bool>, "threads cannot fill a std::vector<bool> together");
-    std::vector<Result> results(batch.blocks_.size());
-    evaluate_routed(batch.routed_, [&](Index i) { results[i] = forward(batch.blocks_[i]); });
+    std::vector<Result> results(batch.blocks_->size());
+    evaluate_routed(*batch.routed_, [&](Index i) { results[i] = forward((*batch.blocks_)[i]); });
     return results;
   }
 
@@ -125,11 +157,10 @@ class BlockStep {
   struct State;
 
   // In these, an index counts this rank's blocks.
-  detail::RoutedBatch begin(const BatchShape& shape);
-  static void route(detail::RoutedBatch& batch, const std::function<Index(Index, const Declaration&)>& read);
-  StepResult train_routed(const detail::RoutedBatch& batch, Optimizer& optimizer,
-                          const std::function<Var(Index)>& loss);
-  void evaluate_routed(const detail::RoutedBatch& batch, const std::function<void(Index)>& forward);
+  void begin(const BatchShape& shape, const std::shared_ptr<detail::RoutedBatch>& batch);
+  StepResult train_routed(detail::RoutedBatch& batch, Optimizer& optimizer,
+                          const std::function<Var(Index)>& loss, const Ballot& ballot);
+  void evaluate_routed(detail::RoutedBatch& batch, const std::function<void(Index)>& forward);
 
   std::unique_ptr<State> state_;
 };

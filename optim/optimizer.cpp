@@ -33,22 +33,26 @@ double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient
     }
   };
 
-  block->requests.begin(tables, 1);
+  const Communicator& communicator = store.communicator();
+  block->requests.begin(communicator, tables, communicator.size());
   for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
     block->requests.declare(0, *tables[t], gradient.indices);
   });
-  block->requests.route(0);
+  block->requests.route();
 
   detail::WorkingSet& rows = block->rows;
-  rows.pull(block->requests, store.mode() == Mode::training ? access : detail::Access::read,
+  rows.pull(communicator, block->requests, store.mode() == Mode::training ? access : detail::Access::read,
             detail::WorkingSet::kNoColumn);
   rows.zero_gradients(0);
   for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
-    scatter_add_rows(rows.gradients(t), rows.places(0, t, gradient.indices), gradient.values.bytes());
+    scatter_add_rows(rows.gradients(t), rows.places(0, t, gradient.indices).gradients,
+                     gradient.values.bytes());
   });
   detail::ReplicatedGradients replicated(store, store.communicator().size());
   replicated.add(0, gradients);
-  return updater.apply(rows, replicated, detail::Norm::always);
+  std::vector<Index> uses = replicated.uses();
+  communicator.sum(uses);
+  return updater.apply(rows, replicated, uses, detail::Norm::always);
 }
 
 void require_finished(const Tape& tape) {

@@ -1,8 +1,10 @@
 #include "shardgrad/optim/rules.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "shardgrad/core/base/prefetch.h"
 #include "shardgrad/optim/step/adjust.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -15,8 +17,6 @@ HWY_BEFORE_NAMESPACE();
 namespace shardgrad::detail::HWY_NAMESPACE {
 namespace {
 
-constexpr Index kPrefetchAhead = 24;
-
 // Calls body(columns, gradient, width) for each row, where columns[0] points at its weights.
 template <std::size_t kColumns, class Body>
 HWY_INLINE void for_rows(const RowBatch& batch, const Body& body) {
@@ -27,11 +27,11 @@ HWY_INLINE void for_rows(const RowBatch& batch, const Body& body) {
     const std::uint32_t *rows = batch.rows.data(), *gradient_rows = batch.gradient_rows.data();
     const Index count = std::ssize(batch.rows);
     for (Index i = 0; i < count; ++i) {
-      const Index ahead = rows[std::min(i + kPrefetchAhead, count - 1)];
+      const Index ahead = rows[std::min(i + kFarAhead / 2, count - 1)];
       std::array<T*, kColumns> columns{};
       for (std::size_t c = 0; c < kColumns; ++c) {
-        __builtin_prefetch(views[c].template row_as<T>(ahead), 1);
-        __builtin_prefetch(views[c].template row_as<T>(ahead) + views[c].width - 1, 1);
+        prefetch_far(views[c].template row_as<T>(ahead));
+        prefetch_far(views[c].template row_as<T>(ahead) + views[c].width - 1);
         columns[c] = views[c].template row_as<T>(rows[i]);
       }
       body(columns, gradients.row_as<T>(gradient_rows[i]), width);

@@ -48,8 +48,8 @@ Index parse_byte_count(const Setting& setting, const std::string& text) {
   const std::size_t power = unit.empty() ? 0 : kByteUnits.find(unit[0]);
   const bool known = power != std::string_view::npos &&
                      (unit.size() <= 1 || unit.substr(1) == "b" || unit.substr(1) == "ib");
-  const double bytes = known ? number.value_or(0) * std::pow(1024, power) : 0;
-  if (bytes < 1 || bytes > 0x1p60)
+  const double bytes = known ? number.value_or(-1) * std::pow(1024, power) : -1;
+  if (bytes < (setting.least == 0 ? 0 : 1) || bytes > 0x1p60)
     fail<InputError>("{}: {} is not a size such as 512M or 8G", named(setting), quote(text));
   return static_cast<Index>(bytes);
 }

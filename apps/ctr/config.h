@@ -11,6 +11,7 @@
 
 #include "shardgrad/apps/ctr/settings.h"
 #include "shardgrad/core/defaulted.h"
+#include "shardgrad/core/precision.h"
 #include "shardgrad/core/task.h"
 #include "shardgrad/dist/store.h"
 #include "shardgrad/io/dataset.h"
@@ -40,6 +41,7 @@ struct TrainConfig {
   struct Data {
     Names train, eval;  ///< paths, for a run that is not given a `Dataset`
     Defaulted<Index> skip_bad_rows;
+    std::optional<Index> cache;  ///< in bytes
     std::optional<std::string> group_by;
     TextLayout layout;
     std::optional<double> negative_rate;
@@ -67,6 +69,7 @@ struct TrainConfig {
     std::optional<Index> rows;
     Defaulted<std::vector<FieldFile>> init_embedding, embedding_tokens;
     Names freeze;
+    Defaulted<Precision> precision = Default{Precision::float32};
   } model;
 
   struct Training {
@@ -98,6 +101,7 @@ struct TrainConfig {
     Defaulted<Index> min_count, ttl_steps, max_keys;
     Defaulted<Eviction> eviction = Default{Eviction::least_recent};
     std::optional<Index> table_memory;  ///< in bytes
+    Defaulted<Precision> row_precision = Default{Precision::float32};
   } growth;
 
   struct Run {

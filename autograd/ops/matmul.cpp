@@ -3,18 +3,27 @@
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/kernels/gemm.h"
+#include "shardgrad/core/precision.h"
 
 namespace shardgrad {
 namespace {
 
-using detail::multiply;
 using detail::Product;
 using detail::Strided;
 
 // `batches` products of [m, k] and [k, n].
 struct Sizes {
   Index batches, m, k, n;
+  Precision precision = PrecisionScope::current();
 };
+
+template <class T>
+void multiply(Precision precision, const Product<T>& product) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (precision == Precision::bf16) return detail::multiply_bf16(product);
+  }
+  detail::multiply(product);
+}
 
 template <class T>
 Strided<T> matrix(const Tensor& tensor, Index batch, Index rows, Index columns) {
@@ -27,17 +36,17 @@ void add_operand_gradients(Sizes s, const Var& a, const Var& b, const Tensor& up
   if (inputs.wants(1)) {
     Tensor gradient = Tensor::empty(b.shape(), b.dtype());
     for (Index i = 0; i < s.batches; ++i) {
-      multiply(Product<T>{s.k, s.m, s.n, matrix<T>(a.value(), i, s.m, s.k).transposed(),
-                          matrix<T>(upstream, i, s.m, s.n), gradient.data<T>() + i * s.k * s.n});
+      multiply(s.precision, Product<T>{s.k, s.m, s.n, matrix<T>(a.value(), i, s.m, s.k).transposed(),
+                                       matrix<T>(upstream, i, s.m, s.n), gradient.data<T>() + i * s.k * s.n});
     }
     inputs.add(1, std::move(gradient));
   }
   if (inputs.wants(0)) {
     Tensor gradient = Tensor::empty(a.shape(), a.dtype());
     for (Index i = 0; i < s.batches; ++i) {
-      multiply(Product<T>{s.m, s.n, s.k, matrix<T>(upstream, i, s.m, s.n),
-                          matrix<T>(b.value(), i, s.k, s.n).transposed(),
-                          gradient.data<T>() + i * s.m * s.k});
+      multiply(s.precision, Product<T>{s.m, s.n, s.k, matrix<T>(upstream, i, s.m, s.n),
+                                       matrix<T>(b.value(), i, s.k, s.n).transposed(),
+                                       gradient.data<T>() + i * s.m * s.k});
     }
     inputs.add(0, std::move(gradient));
   }
@@ -47,9 +56,9 @@ template <class T>
 Var product(std::string_view op, Sizes s, const Var& a, const Var& b, const Var& bias, bool relu) {
   Tensor out = Tensor::empty(a.shape().with(-1, s.n), a.dtype());
   for (Index i = 0; i < s.batches; ++i) {
-    multiply(Product<T>{s.m, s.k, s.n, matrix<T>(a.value(), i, s.m, s.k), matrix<T>(b.value(), i, s.k, s.n),
-                        out.data<T>() + i * s.m * s.n, bias.defined() ? bias.value().data<T>() : nullptr,
-                        relu});
+    multiply(s.precision, Product<T>{s.m, s.k, s.n, matrix<T>(a.value(), i, s.m, s.k),
+                                     matrix<T>(b.value(), i, s.k, s.n), out.data<T>() + i * s.m * s.n,
+                                     bias.defined() ? bias.value().data<T>() : nullptr, relu});
   }
   return record(
       op, out, {a, b, bias},

@@ -25,7 +25,7 @@ struct Panel {
   Index columns;
 };
 
-template <int kRows, int kVectors>
+template <bool kPaired, int kRows, int kVectors>
 HWY_NOINLINE void tile(const Product<float>& p, const Panel& panel, Index first_row) {
   const Floats d;
   hn::Vec<Floats> sums[kRows][kVectors];
@@ -45,7 +45,7 @@ HWY_NOINLINE void tile(const Product<float>& p, const Panel& panel, Index first_
     for (int r = 0; r < kRows; ++r) {
       const auto left = hn::Set(d, a[r * row_stride]);
 #pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = add_product<kPaired>(left, right[v], sums[r][v]);
     }
   }
   const Index out_stride = p.columns;
@@ -66,19 +66,20 @@ HWY_NOINLINE void tile(const Product<float>& p, const Panel& panel, Index first_
   }
 }
 
-template <int kVectors>
+template <bool kPaired, int kVectors>
 void multiply_panel(const Product<float>& p, const Panel& panel, Lookahead next) {
   if constexpr (kVectors > 1) {
-    if (panel.columns <= (kVectors - 1) * kLanes) return multiply_panel<kVectors - 1>(p, panel, next);
+    if (panel.columns <= (kVectors - 1) * kLanes)
+      return multiply_panel<kPaired, kVectors - 1>(p, panel, next);
   }
   const Index runs_per_tile = p.depth * kTileRows / std::max<Index>(p.rows, 1) + 1;
   Index row = 0;
   for (; row + kTileRows <= p.rows; row += kTileRows) {
     for (Index i = runs_per_tile; i > 0; --i) next.fetch_run();
-    tile<kTileRows, kVectors>(p, panel, row);
+    tile<kPaired, kTileRows, kVectors>(p, panel, row);
   }
-  for (; row + 2 <= p.rows; row += 2) tile<2, kVectors>(p, panel, row);
-  if (row < p.rows) tile<1, kVectors>(p, panel, row);
+  for (; row + 2 <= p.rows; row += 2) tile<kPaired, 2, kVectors>(p, panel, row);
+  if (row < p.rows) tile<kPaired, 1, kVectors>(p, panel, row);
 }
 
 }  // namespace
@@ -93,8 +94,10 @@ void multiply_float(const Product<float>& p, MappedBuffer& scratch) {
     if (p.bias != nullptr) std::copy_n(p.bias + first, columns, packed);
     pack(p.b.from(0, first), p.depth, columns, packed + width);
     const Index end = first + columns;
-    multiply_panel<kTileVectors>(p, {packed, first, columns},
-                                 Lookahead(p.b, 0, p.depth, end, std::min(kPanelColumns, p.columns - end)));
+    const auto multiply_with =
+        p.is_paired ? multiply_panel<kHasPairs, kTileVectors> : multiply_panel<false, kTileVectors>;
+    multiply_with(p, {packed, first, columns},
+                  Lookahead(p.b, 0, p.depth, end, std::min(kPanelColumns, p.columns - end)));
   }
 }
 

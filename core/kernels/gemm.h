@@ -25,12 +25,22 @@ struct Product {
   T* out;                   ///< contiguous
   const T* bias = nullptr;  ///< one for each column, or none
   bool relu = false;
+  /// Each element of `a` and `b` is two bfloat16 that follow one another in depth, the first in its low bits.
+  /// Only for a CPU that multiplies these.
+  bool is_paired = false;
 };
 
 /// Each sum starts from the bias and runs over the depth in order, so the bits of a row depend neither on the
 /// other rows nor on the vector width. In float32 a zero times an infinity may count as zero.
 void multiply(const Product<float>& product);
 void multiply(const Product<double>& product);
+
+/// The same with both operands rounded to bfloat16. Of each two terms the second is added first, and
+/// denormals count as zero, because x86's instruction does so; other CPUs get those bits from float32
+/// arithmetic.
+void multiply_bf16(const Product<float>& product);
+/// Whether that uses the instruction, and so is faster than `multiply`.
+bool has_native_bf16();
 
 /// The same bits by skipping zeros, if an operand has enough of them for that to be faster.
 bool multiply_if_sparse(const Product<float>& product);

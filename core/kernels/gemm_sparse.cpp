@@ -29,12 +29,13 @@ struct Strip {
 };
 
 std::uint64_t nonzero_bits(const float* values) {
-  const Floats d;
+  const hn::RebindToUnsigned<Floats> d;  // as floats, some pairs would be denormal and so equal zero
   std::uint64_t zeros = 0;
 #pragma GCC unroll 8
   for (Index i = 0; i < kPanelRows; i += kLanes) {
     std::uint64_t some = 0;
-    hn::StoreMaskBits(d, hn::Load(d, values + i) == hn::Zero(d), reinterpret_cast<std::uint8_t*>(&some));
+    hn::StoreMaskBits(d, hn::BitCast(d, hn::Load(Floats(), values + i)) == hn::Zero(d),
+                      reinterpret_cast<std::uint8_t*>(&some));
     zeros |= some << i;
   }
   return ~zeros;
@@ -50,10 +51,10 @@ struct Sums {
   bool relu;
 };
 
-template <int kVectors>
+template <bool kPaired, int kVectors>
 HWY_NOINLINE void accumulate(Strip a, const float* panel, Index width, Sums sums, Lookahead next) {
   if constexpr (kVectors > 1) {
-    if (width < kVectors * kLanes) return accumulate<kVectors - 1>(a, panel, width, sums, next);
+    if (width < kVectors * kLanes) return accumulate<kPaired, kVectors - 1>(a, panel, width, sums, next);
   }
   const Floats d;
   for (Index row = 0; row < a.rows; ++row, a.values += kPanelRows) {
@@ -68,7 +69,8 @@ HWY_NOINLINE void accumulate(Strip a, const float* panel, Index width, Sums sums
       const auto factor = hn::Set(d, a.values[k]);
       const float* b = panel + k * kVectors * kLanes;
 #pragma GCC unroll 12
-      for (int v = 0; v < kVectors; ++v) sum[v] = hn::MulAdd(factor, hn::Load(d, b + v * kLanes), sum[v]);
+      for (int v = 0; v < kVectors; ++v)
+        sum[v] = add_product<kPaired>(factor, hn::Load(d, b + v * kLanes), sum[v]);
     }
 #pragma GCC unroll 12
     for (int v = 0; v < kVectors; ++v) {
@@ -120,8 +122,9 @@ void multiply_sparse_float(const Product<float>& p, bool transposed, MappedBuffe
       const Lookahead next(p.b, next_row, std::min(kPanelRows, p.depth - next_row), next_column,
                            std::min(width, p.columns - next_column));
 
-      accumulate<kMostVectors>({values + s * p.rows * kPanelRows, nonzero + s * p.rows, p.rows}, panel, width,
-                               places, next);
+      const auto add_strip =
+          p.is_paired ? accumulate<kHasPairs, kMostVectors> : accumulate<false, kMostVectors>;
+      add_strip({values + s * p.rows * kPanelRows, nonzero + s * p.rows, p.rows}, panel, width, places, next);
     }
     if (transposed) transpose(sums, width, p.rows, columns, p.out + first * p.rows, p.rows);
     for (Index row = 0; row < p.rows && !transposed && !stores_directly; ++row) {
@@ -149,7 +152,9 @@ double density(Strided<float> matrix, Index rows, Index columns) {
   constexpr int kSamples = 256;
   std::uint32_t row = 0, column = 0, nonzeros = 0;
   for (int i = 0; i < kSamples; ++i, row += 0xC13FA9A9, column += 0x91E10DA5) {
-    nonzeros += *matrix.from(row * rows >> 32, column * columns >> 32).data != 0 ? 1 : 0;
+    nonzeros += std::bit_cast<std::uint32_t>(*matrix.from(row * rows >> 32, column * columns >> 32).data) != 0
+                    ? 1
+                    : 0;
   }
   return static_cast<double>(nonzeros) / kSamples;
 }
@@ -163,8 +168,8 @@ bool multiply_if_sparse(const Product<float>& p) {
   // Skipping the zeros of b means computing the transposed product, and turning that around.
   const double of_b = p.bias == nullptr ? density(p.b, p.depth, p.columns) + 0.05 : 1;
   if (std::min(of_a, of_b) > kMostDensity) return false;
-  const Product<float> turned{p.columns,        p.depth, p.rows,  p.b.transposed(),
-                              p.a.transposed(), p.out,   nullptr, p.relu};
+  const Product<float> turned{p.columns, p.depth, p.rows, p.b.transposed(), p.a.transposed(),
+                              p.out,     nullptr, p.relu, p.is_paired};
   HWY_DYNAMIC_DISPATCH(multiply_sparse_float)(of_b < of_a ? turned : p, of_b < of_a, scratch);
   return true;
 }

@@ -93,6 +93,21 @@ class Lookahead {
   Index runs_ = 0, length_ = 0, stride_ = 0;
 };
 
+/// Whether this target has kernels for `Product::is_paired`.
+constexpr bool kHasPairs = HWY_ARCH_X86 && kLanes == 16;
+
+template <bool kPaired>
+HWY_INLINE hn::Vec<Floats> add_product(hn::Vec<Floats> a, hn::Vec<Floats> b, hn::Vec<Floats> sum) {
+#if HWY_ARCH_X86 && HWY_MAX_BYTES == 64
+  if constexpr (kPaired) {
+    // Highway has no such op, and an intrinsic could not be inlined into this target.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "vm"(b.raw));
+    return sum;
+  }
+#endif
+  return hn::MulAdd(a, b, sum);
+}
+
 /// A finished sum as it is stored.
 template <class D>
 HWY_INLINE hn::Vec<D> activated(D d, hn::Vec<D> sum, bool relu) {

@@ -53,28 +53,38 @@ void KeyIndex::reserve(Index sector, Index keys) {
 
 void KeyIndex::find_all(std::span<const std::uint64_t> hashes, std::uint32_t* rows, Entry** entries) const {
   static std::array<Entry, kWindow + 1> nothing{};
-  constexpr std::size_t kAhead = 24;
   const std::size_t count = hashes.size();
   for (std::size_t i = 0; i < count; ++i) {
     const Sector& sector = sectors_[sector_of(hashes[i]) - first_sector_];
     entries[i] = sector.pages.empty() ? nothing.data() : &slot(sector, home(sector, hashes[i]));
   }
+  // The few that lie beyond their window wait for a second pass, so that this one has no branch to
+  // mispredict.
+  std::vector<std::uint32_t> displaced(count + 1);
+  std::size_t waiting = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    const Entry* ahead = entries[std::min(i + kAhead, count - 1)];
-    __builtin_prefetch(ahead);
-    __builtin_prefetch(ahead + kWindow);
+    const Entry* ahead = entries[std::min(i + kFarAhead, count - 1)];
+    prefetch_far(ahead);
+    prefetch_far(ahead + kWindow);
     const std::uint64_t hash = hashes[i];
     // Pages are aligned to their size, so an entry's address tells how much of its page is left.
     const auto left = kPageSlots - static_cast<Index>(reinterpret_cast<std::uintptr_t>(entries[i]) /
                                                       sizeof(Entry) % kPageSlots);
     Entry* entry = entries[i];
     if (left > kWindow) entry += count_below(entry, hash);
-    if (static_cast<int>(entry->hash < hash) & static_cast<int>(entry->row != 0)) [[unlikely]] {
-      const Sector& sector = sectors_[sector_of(hash) - first_sector_];
-      entry = &slot(sector, lower_bound(sector, hash));
-    }
+    displaced[waiting] = i;
+    waiting += static_cast<std::size_t>(entry->hash < hash) & static_cast<std::size_t>(entry->row != 0);
     entries[i] = entry;
     rows[i] = entry->row & (0U - static_cast<std::uint32_t>(entry->hash == hash));
+  }
+  for (std::size_t n = 0; n < waiting; ++n) {
+    const Entry* ahead = entries[displaced[std::min(n + kFarAhead / 4, waiting - 1)]];
+    prefetch_far(ahead);
+    prefetch_far(ahead + kWindow);
+    const std::uint32_t i = displaced[n];
+    const Sector& sector = sectors_[sector_of(hashes[i]) - first_sector_];
+    entries[i] = &slot(sector, lower_bound(sector, hashes[i]));
+    rows[i] = entries[i]->row & (0U - static_cast<std::uint32_t>(entries[i]->hash == hashes[i]));
   }
 }
 

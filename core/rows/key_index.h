@@ -7,6 +7,7 @@
 
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/mapped_buffer.h"
+#include "shardgrad/core/base/prefetch.h"
 #include "shardgrad/core/dtype.h"
 
 namespace shardgrad::detail {
@@ -42,8 +43,8 @@ class KeyIndex {
     const Sector& sector = sectors_[sector_of(hash) - first_sector_];
     if (sector.pages.empty()) return;
     const Entry* entry = &slot(sector, home(sector, hash));
-    __builtin_prefetch(entry);
-    __builtin_prefetch(entry + kWindow);
+    prefetch_far(entry);
+    prefetch_far(entry + kWindow);
   }
 
   /// Null if absent. Valid until the next insertion or erasure.

@@ -24,7 +24,21 @@ Tensor sum_of_two(const Tensor& left, const Tensor& right) {
   return sum;
 }
 
+// Appends the largest nodes below `node` that lie within `blocks`.
+void cover(Subtree node, Subtree blocks, std::vector<Subtree>& nodes) {
+  if (node.end <= blocks.begin || blocks.end <= node.begin || blocks.begin == blocks.end) return;
+  if (blocks.begin <= node.begin && node.end <= blocks.end) return nodes.push_back(node);
+  cover(node.left(), blocks, nodes);
+  cover(node.right(), blocks, nodes);
+}
+
 }  // namespace
+
+std::vector<Subtree> largest_subtrees(Subtree blocks, Index all_blocks) {
+  std::vector<Subtree> nodes;
+  cover({0, all_blocks}, blocks, nodes);
+  return nodes;
+}
 
 Subtree Subtree::left() const {
   return {begin, begin + static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(end - begin)) / 2)};

@@ -12,7 +12,7 @@ constexpr Index first_block(Index rank, Index ranks, Index blocks) {
   return (rank * blocks + ranks - 1) / ranks;
 }
 
-/// Blocks [begin, end): a node of the binary tree along which dense gradients are added.
+/// Blocks [begin, end): a node of the binary tree along which gradients are added.
 struct Subtree {
   Index begin;
   Index end;
@@ -22,6 +22,13 @@ struct Subtree {
   Subtree right() const { return {left().end, end}; }
   bool operator==(const Subtree&) const = default;
 };
+
+constexpr Subtree blocks_of(Index rank, Index ranks, Index blocks) {
+  return {first_block(rank, ranks, blocks), first_block(rank + 1, ranks, blocks)};
+}
+
+/// The largest nodes of the tree over `all_blocks` that lie within some of them, in order.
+std::vector<Subtree> largest_subtrees(Subtree blocks, Index all_blocks);
 
 /// The dense gradients of a rank's blocks, each a list of terms, while they wait for `TreeSum`.
 ///

@@ -14,11 +14,12 @@ std::shared_ptr<SingleBlock> borrow_single_block(Context& context, Index bytes) 
 Tensor fetch_rows(Table& table, const Tensor& ids, Access access, std::size_t column) {
   Tensor rows = Tensor::empty({ids.size(), table.column_width(column)}, table.about.dtype);
   const std::shared_ptr<SingleBlock> block = borrow_single_block(*table.about.context, rows.byte_size());
-  block->requests.begin({&table}, 1);
+  const Communicator& communicator = table.communicator();
+  block->requests.begin(communicator, {&table}, communicator.size());
   block->requests.declare(0, table, ids);
-  table.communicator().together([&] { block->requests.route(0); });
-  block->rows.pull(block->requests, access, column);
-  gather_rows(block->rows.values(0), block->rows.places(0, 0, ids), rows.bytes());
+  communicator.together([&] { block->requests.route(); });
+  block->rows.pull(communicator, block->requests, access, column);
+  gather_rows(block->rows.values(0), block->rows.places(0, 0, ids).values, rows.bytes());
   return rows;
 }
 

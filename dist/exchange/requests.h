@@ -2,43 +2,90 @@
 
 #include <vector>
 
-#include "shardgrad/dist/table/table.h"
+#include "shardgrad/dist/exchange/fold_plan.h"
+#include "shardgrad/dist/exchange/request_format.h"
 
 namespace shardgrad::detail {
+
+struct PlaceRange {
+  std::uint32_t first, count;
+};
 
 /// What one block wants of one table.
 struct BlockRequest {
   std::vector<Tensor> declared;
-  std::vector<Index> distinct;              ///< in order of first appearance
-  std::vector<std::uint32_t> numbers;       ///< of each declared id, its place in `distinct`
-  std::vector<std::uint32_t> destinations;  ///< of each distinct id; see `Table::route`
-  std::vector<std::uint32_t> counts;        ///< of distinct ids, by destination
+
+  // Once it is routed. Places are rows of a working set.
+  std::vector<std::uint32_t> value_places;     ///< of the declared ids
+  std::vector<std::uint32_t> gradient_places;  ///< likewise; none if they are the same
+  std::vector<PlaceRange> own_gradients;       ///< all in which the block adds
+};
+
+/// What one subtree of blocks wants of one table. The first block that has an id adds its gradient in the
+/// place from which it is sent, and the others in spare places.
+struct SubtreeRequest {
+  std::vector<Index> ids;                 ///< distinct, by destination; see `Table::route`
+  std::vector<Index> occurrences;         ///< of these, if the table counts them
+  std::vector<std::uint32_t> run_starts;  ///< of each destination among them, and the end
+  std::vector<std::uint32_t> run_places;  ///< by destination
+  std::uint32_t spare_place = 0;
+  FoldPlan folds;
+
+  // Ids are numbered in order of appearance.
+  std::vector<std::uint32_t> destinations;  ///< by number
+  std::vector<std::uint32_t> seen_after;    ///< how many numbers there are after each block
 };
 
 /// The ids that a rank's blocks will look up in one step. Collecting them needs no other rank and reads no
 /// row, so it can be done while an earlier step is still to run. Reusing one avoids allocation.
 ///
-/// Functions that take a block may run for different blocks at once.
+/// Functions that take a block count this rank's, and may run for different blocks at once.
 class Requests {
  public:
-  /// Tables are the same on every rank; the number of blocks is this rank's own.
-  void begin(std::vector<Table*> tables, Index blocks);
+  /// Tables are the same on every rank, and so is the number of all ranks' blocks.
+  void begin(const Communicator& communicator, std::vector<Table*> tables, Index all_blocks);
   /// `ids` are int64.
   void declare(Index block, const Table& table, const Tensor& ids);
-  /// Deduplicates a block's ids and finds their owners. Throws for an id outside a fixed table.
-  void route(Index block);
+  /// Deduplicates all ids, gives them places, and writes the messages. Throws for an id outside a fixed
+  /// table.
+  void route();
 
   const std::vector<Table*>& tables() const { return tables_; }
   std::size_t number_of(const Table& table) const;
-  Index blocks() const { return blocks_; }
+  Index blocks() const { return mine_.end - mine_.begin; }
   const BlockRequest& of(Index block, std::size_t table) const {
-    return requests_[block * tables_.size() + table];
+    return blocks_[block * tables_.size() + table];
   }
+  std::span<const SubtreeRequest> subtrees(std::size_t table) const { return layouts_[table].subtrees; }
+  /// Whether gradients are added along the tree, or else left to right. It depends on the tables alone.
+  bool adds_by_tree() const { return adds_by_tree_; }
+
+  /// By owner.
+  std::vector<std::vector<Index>>& messages() { return messages_; }
+  /// The place of each owner's first row, and the end. The spare places follow.
+  const std::vector<Index>& owner_starts(std::size_t table) const { return layouts_[table].owner_starts; }
+  Index places(std::size_t table) const { return layouts_[table].places; }
 
  private:
+  struct TableLayout {
+    std::vector<SubtreeRequest> subtrees;
+    std::vector<Index> owner_starts;
+    Index places = 0;
+  };
+
+  BlockRequest& at(Index block, std::size_t table) { return blocks_[block * tables_.size() + table]; }
+  std::vector<BlockRequest*> blocks_in(std::size_t subtree, std::size_t table);
+  void lay_out(std::size_t table);
+  void write_message(Index owner);
+
   std::vector<Table*> tables_;
-  Index blocks_ = 0;
-  std::vector<BlockRequest> requests_;  // by block, then table
+  int ranks_ = 1, stripes_ = 1;
+  bool adds_by_tree_ = false;
+  Subtree mine_{};
+  std::vector<Subtree> subtrees_;
+  std::vector<BlockRequest> blocks_;  // by block, then table
+  std::vector<TableLayout> layouts_;
+  std::vector<std::vector<Index>> messages_;
 };
 
 }  // namespace shardgrad::detail

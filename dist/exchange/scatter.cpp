@@ -132,15 +132,19 @@ void scatter(Table& variable, ScatterOp op, const std::function<Entries()>& make
   };
   const auto apply = [&](Index stripe) {
     const RowView weights = table->column(static_cast<int>(stripe), 0);
+    Tensor wide = Tensor::empty({weights.width}, weights.dtype);
     for (const StripeWork::Item& item : work[stripe].items) {
       const RowView given = rows_of(item.entries->values);
-      std::byte* row = weights.row(requests[stripe].rows[work[stripe].distinct.find(id_of(item))]);
+      const RowNumbers number(&requests[stripe].rows[work[stripe].distinct.find(id_of(item))], 1);
+      if (weights.is_bf16) gather_rows(weights, number, wide.bytes());
+      std::byte* row = weights.is_bf16 ? wide.bytes() : weights.row(number[0]);
       combine_values(op, given.dtype,
                      row + item.entries->offsets.data<Index>()[item.number] * size_of(given.dtype),
                      given.row(item.number), given.width);
+      if (weights.is_bf16) store_rows(weights, number, row);
     }
   };
-  locate_rows({&table, 1}, requests, Access::write, ask, apply);
+  agree_on(table->communicator(), locate_rows({&table, 1}, requests, Access::write, ask, apply));
 }
 
 }  // namespace shardgrad::detail

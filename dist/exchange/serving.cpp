@@ -1,108 +1,147 @@
 #include "shardgrad/dist/exchange/serving.h"
 
+#include <numeric>
+#include <utility>
+
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/kernels/rows.h"
 
 namespace shardgrad::detail {
 
-void StripeServer::add(const ReceivedRun& run, Index place) {
-  runs_.push_back({run.ids, run.occurrences, static_cast<std::uint32_t>(place)});
+void StripeServer::clear() {
+  runs_.clear();
+  run_places_.clear();
+}
+
+void StripeServer::add(const IdRun& run, Index place) {
+  runs_.push_back(run);
+  run_places_.push_back(place);
 }
 
 void StripeServer::write_request(Request& request) {
+  if (runs_.size() == 1) {
+    request.ids = runs_[0].ids;
+    request.occurrences.assign(runs_[0].occurrences.begin(), runs_[0].occurrences.end());
+    return;
+  }
   Index total = 0;
-  bool counted = false;
-  for (const Run& run : runs_) {
-    total += std::ssize(run.ids);
-    counted = counted || !run.occurrences.empty();
-  }
+  for (const IdRun& run : runs_) total += std::ssize(run.ids);
   distinct_.reset(total);
-  numbers_.resize(total);
-  std::uint32_t* numbers = numbers_.data();
-  for (const Run& run : runs_) {
+  request.occurrences.clear();
+  std::uint32_t* numbers = at_least(numbers_, total);
+  for (const IdRun& run : runs_) {
     distinct_.add(run.ids, numbers);
-    numbers += run.ids.size();
-  }
-  request.ids = distinct_.keys();
-
-  request.occurrences.assign(counted ? request.ids.size() : 0, 0);
-  numbers = numbers_.data();
-  for (const Run& run : runs_) {
+    if (!run.occurrences.empty()) request.occurrences.resize(distinct_.size());
     for (std::size_t i = 0; i < run.occurrences.size(); ++i)
       request.occurrences[numbers[i]] += run.occurrences[i];
     numbers += run.ids.size();
   }
+  request.ids = distinct_.keys();
 }
 
 void StripeServer::copy_rows(const Request& request, const RowView& stored, const RowView& values) {
-  stored_rows_.resize(numbers_.size());
-  std::ranges::transform(numbers_, stored_rows_.begin(),
-                         [rows = request.rows.data()](std::uint32_t number) { return rows[number]; });
-  RowNumbers rows = stored_rows_;
-  for (const Run& run : runs_) {
-    gather_rows(stored, rows.first(run.ids.size()), values.row(run.place));
-    rows = rows.subspan(run.ids.size());
+  if (runs_.size() == 1) return gather_rows(stored, request.rows, values.row(run_places_[0]));
+  const std::uint32_t* numbers = numbers_.data();
+  for (std::size_t r = 0; r < runs_.size(); ++r) {
+    const std::size_t count = runs_[r].ids.size();
+    std::uint32_t* rows = at_least(stored_rows_, count);
+    std::transform(numbers, numbers + count, rows,
+                   [all = request.rows.data()](std::uint32_t number) { return all[number]; });
+    gather_rows(stored, {rows, count}, values.row(run_places_[r]));
+    numbers += count;
   }
 }
 
-// Ids are numbered in order of first appearance, so one appears for the first time exactly when its number is
-// the count of those seen so far. Which ids repeat cannot be predicted, so the loop has no branch: it writes
-// each place to both lists, and advances only the list to which it belongs. Both have one spare entry for
-// that.
-void StripeServer::fold_repeats(const RowView& gradients) {
-  first_places_.resize(distinct_.size() + 1);
-  repeat_places_.resize(numbers_.size() + 1);
-  repeat_numbers_.resize(numbers_.size() + 1);
-  sum_places_.resize(numbers_.size());
-  std::uint32_t* first_places = first_places_.data();
-  std::uint32_t* repeat_places = repeat_places_.data();
-  std::uint32_t* repeat_numbers = repeat_numbers_.data();
+// Ids are numbered in order of first appearance, so one is new exactly when its number is the count of those
+// seen so far. That cannot be predicted, so the loop has no branch: it writes each place to both lists, and
+// advances only the one to which it belongs. Both have a spare entry for that.
+void StripeServer::plan_folds(bool by_tree) {
+  std::size_t entries = 0;
+  for (const IdRun& run : runs_) entries += run.ids.size();
+  const std::size_t repeats = entries - distinct_.size();
+  sum_places_.resize(distinct_.size() + 1);
+  folds_.from.resize(repeats + 1);
+  folds_.to.resize(repeats + 1);
+  std::uint32_t* first_places = sum_places_.data();
+  std::uint32_t* repeat_places = folds_.from.data();
+  std::uint32_t* repeat_numbers = folds_.to.data();
 
-  std::size_t seen = 0;
-  std::size_t repeats = 0;
+  std::vector<std::pair<std::size_t, std::size_t>> counts_after;  // of each run: ids seen, and repeats
+  std::size_t seen = 0, repeated = 0;
   const std::uint32_t* numbers = numbers_.data();
-  for (const Run& run : runs_) {
-    const std::uint32_t start = run.place;
-    for (std::uint32_t i = 0; i < run.ids.size(); ++i) {
-      const std::uint32_t number = numbers[i];
+  for (std::size_t r = 0; r < runs_.size(); ++r) {
+    const auto start = static_cast<std::uint32_t>(run_places_[r]);
+    for (std::uint32_t i = 0, count = runs_[r].ids.size(); i < count; ++i) {
+      const std::uint32_t number = *numbers++;
       const auto is_first = static_cast<std::size_t>(number == seen);
       first_places[seen] = start + i;
-      repeat_places[repeats] = start + i;
-      repeat_numbers[repeats] = number;
+      repeat_places[repeated] = start + i;
+      repeat_numbers[repeated] = number;
       seen += is_first;
-      repeats += 1 - is_first;
+      repeated += 1 - is_first;
     }
-    numbers += run.ids.size();
+    counts_after.emplace_back(seen, repeated);
+  }
+  sum_places_.pop_back();
+  folds_.from.pop_back();
+  folds_.to.pop_back();
+  if (!by_tree || runs_.size() <= 2) {
+    for (std::uint32_t& number : folds_.to) number = first_places[number];
+    return;
   }
 
-  for (std::size_t i = 0; i < repeats; ++i) sum_places_[i] = first_places[repeat_numbers[i]];
-  fold_rows(gradients, {sum_places_.data(), repeats}, {repeat_places, repeats});
+  thread_local std::vector<Sighting> latest_scratch;
+  thread_local std::vector<Neighbours> neighbour_scratch;
+  Sighting* latest = at_least(latest_scratch, seen);
+  Neighbours* neighbours = at_least(neighbour_scratch, repeats);
+  std::size_t places = 0;
+  for (std::size_t r = 0, id = 0, repeat = 0; r < runs_.size(); ++r) {
+    const auto block = static_cast<std::uint32_t>(runs_[r].first_block);
+    for (; id < counts_after[r].first; ++id) latest[id] = {first_places[id], block};
+    for (; repeat < counts_after[r].second; ++repeat) {
+      const Sighting later{repeat_places[repeat], block};
+      neighbours[repeat] = {std::exchange(latest[repeat_numbers[repeat]], later), later};
+    }
+    places = std::max(places, run_places_[r] + runs_[r].ids.size());
+  }
+  folds_.follow_tree({neighbours, repeats}, places);
 }
 
 bool StripeServer::all_finite_in(const RowView& gradients) const {
   return with_floating("gradient", gradients.dtype, [&]<class T>() {
-    return std::ranges::all_of(runs_, [&](const Run& run) {
-      return all_finite(gradients.row_as<T>(run.place), std::ssize(run.ids) * gradients.width);
-    });
+    for (std::size_t r = 0; r < runs_.size(); ++r) {
+      if (!all_finite(gradients.row_as<T>(run_places_[r]), std::ssize(runs_[r].ids) * gradients.width))
+        return false;
+    }
+    return true;
   });
 }
 
-TouchedRows StripeServer::sum_gradients(const Request& request, const RowView& gradients,
-                                        const Table& table) {
-  fold_repeats(gradients);
+TouchedRows StripeServer::sum_gradients(const Request& request, const RowView& gradients, const Table& table,
+                                        bool by_tree) {
+  if (runs_.size() == 1) {
+    sum_places_.resize(request.ids.size());
+    std::iota(sum_places_.begin(), sum_places_.end(), static_cast<std::uint32_t>(run_places_[0]));
+  } else {
+    plan_folds(by_tree);
+    fold_rows(gradients, folds_.to, folds_.from);
+  }
   const bool finite = all_finite_in(gradients);
-  const std::size_t count = request.rows.size();
-  if (!table.is_dynamic()) return {request.rows, {first_places_.data(), count}, finite};
+  if (!table.is_dynamic() || std::ranges::count(request.rows, 0U) == 0)
+    return {request.rows, sum_places_, request.ids, finite};
 
+  const std::size_t count = request.rows.size();
   touched_rows_.resize(count);
+  touched_ids_.resize(count);
   std::size_t kept = 0;
   for (std::size_t i = 0; i < count; ++i) {
     const std::uint32_t row = request.rows[i];
     touched_rows_[kept] = row;
-    first_places_[kept] = first_places_[i];
+    touched_ids_[kept] = request.ids[i];
+    sum_places_[kept] = sum_places_[i];
     kept += row != 0 ? 1 : 0;
   }
-  return {{touched_rows_.data(), kept}, {first_places_.data(), kept}, finite};
+  return {{touched_rows_.data(), kept}, {sum_places_.data(), kept}, {touched_ids_.data(), kept}, finite};
 }
 
 }  // namespace shardgrad::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardgrad/core/rows/deduplicator.h"
+#include "shardgrad/dist/exchange/fold_plan.h"
 #include "shardgrad/dist/exchange/request_format.h"
 
 namespace shardgrad::detail {
@@ -9,44 +10,41 @@ namespace shardgrad::detail {
 struct TouchedRows {
   RowNumbers rows;
   RowNumbers gradient_rows;
+  std::span<const Index> ids;
   bool finite = true;
 };
 
-/// The owner's side of a step, for one stripe of one table. Several blocks may ask for an id: its row is
+/// The owner's side of a step, for one stripe of one table. Several runs may ask for an id: its row is
 /// looked up once, copied to each, and updated with the sum of their gradients.
 class StripeServer {
  public:
-  void clear() { runs_.clear(); }
+  void clear();
   /// Runs are added in block order. The row of the run's first id goes to `place` in the working set.
-  void add(const ReceivedRun& run, Index place);
+  void add(const IdRun& run, Index place);
 
   /// Fills in the distinct ids of all runs.
   void write_request(Request& request);
   /// Copies the rows that were located for `request` to the places of all ids.
   void copy_rows(const Request& request, const RowView& stored, const RowView& values);
-  /// Adds each id's gradients, in block order, into the place where it first appears. Leaves out the keys of
-  /// a dynamic table that have no row.
-  TouchedRows sum_gradients(const Request& request, const RowView& gradients, const Table& table);
+  /// Adds each id's gradients into the place where it first appears. Leaves out the keys of a dynamic table
+  /// that have no row.
+  TouchedRows sum_gradients(const Request& request, const RowView& gradients, const Table& table,
+                            bool by_tree);
 
  private:
-  struct Run {
-    std::span<const Index> ids;
-    std::span<const Index> occurrences;
-    std::uint32_t place;
-  };
-
-  void fold_repeats(const RowView& gradients);
+  void plan_folds(bool by_tree);
   bool all_finite_in(const RowView& gradients) const;
 
-  std::vector<Run> runs_;
+  std::vector<IdRun> runs_;
+  std::vector<Index> run_places_;
   Deduplicator distinct_;
-  std::vector<std::uint32_t> numbers_;  // of each id of each run, among the distinct ones
+  std::vector<std::uint32_t> numbers_;  // of each id of each run, among the distinct ones; unused for one run
 
   // Buffers, kept to avoid allocation.
-  std::vector<std::uint32_t> stored_rows_;   // of each id of each run
-  std::vector<std::uint32_t> first_places_;  // of each distinct id
-  std::vector<std::uint32_t> repeat_places_, repeat_numbers_, sum_places_;
-  std::vector<std::uint32_t> touched_rows_;
+  std::vector<std::uint32_t> stored_rows_;                // of each id of each run
+  std::vector<std::uint32_t> sum_places_, touched_rows_;  // of each distinct id
+  FoldPlan folds_;
+  std::vector<Index> touched_ids_;
 };
 
 }  // namespace shardgrad::detail

@@ -12,14 +12,6 @@ namespace {
 constexpr Index kChunkBytes = 8192;
 alignas(64) constexpr std::array<std::byte, kChunkBytes> kZeros{};
 
-// Appends the largest nodes below `node` that lie within `blocks`.
-void cover(Subtree node, Subtree blocks, std::vector<Subtree>& nodes) {
-  if (node.end <= blocks.begin || blocks.end <= node.begin || blocks.begin == blocks.end) return;
-  if (blocks.begin <= node.begin && node.end <= blocks.end) return nodes.push_back(node);
-  cover(node.left(), blocks, nodes);
-  cover(node.right(), blocks, nodes);
-}
-
 // `known(node)` gives a node's sum, or null if it must be added up. The result is `out` or a known sum.
 template <class T, class Known>
 const T* add_node(Subtree node, Index count, const Known& known, T* out) {
@@ -62,10 +54,7 @@ void TreeSum::cut_into_chunks() {
 }
 
 std::vector<Subtree> TreeSum::subtrees_of(int rank) const {
-  const int ranks = communicator_.size();
-  std::vector<Subtree> nodes;
-  cover({0, blocks_}, {first_block(rank, ranks, blocks_), first_block(rank + 1, ranks, blocks_)}, nodes);
-  return nodes;
+  return largest_subtrees(blocks_of(rank, communicator_.size(), blocks_), blocks_);
 }
 
 void TreeSum::start(const Communicator& communicator, const BlockSums& blocks, std::vector<Term> terms,

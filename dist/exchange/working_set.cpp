@@ -3,26 +3,43 @@
 #include <cstring>
 
 #include "shardgrad/core/base/profile.h"
+#include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/core/parallel.h"
 
 namespace shardgrad::detail {
 
-void WorkingSet::pull(const Requests& requests, Access access, std::size_t column) {
+void WorkingSet::ask(const Communicator& communicator, Requests& requests, std::span<Index> votes) {
   requests_ = &requests;
-  if (tables().empty()) return;
-  const Communicator& communicator = tables().front()->communicator();
-  rank_ = communicator.rank();
+  communicator_ = communicator;
+  std::vector<std::vector<Index>>& messages = requests.messages();
+  for (std::vector<Index>& message : messages) message.insert(message.end(), votes.begin(), votes.end());
+  communicator.all_to_all(messages, received_);
+  std::ranges::fill(votes, 0);
+  for (const std::vector<Index>& message : received_)
+    std::ranges::transform(votes, std::span(message).last(votes.size()), votes.begin(), std::plus());
+  // The requests may be sent again.
+  std::swap(messages[communicator.rank()], received_[communicator.rank()]);
+  for (std::vector<Index>& message : messages) message.resize(message.size() - votes.size());
+}
+
+void WorkingSet::pull(const Communicator& communicator, Requests& requests, Access access,
+                      std::size_t column) {
+  if (requests.tables().empty()) {
+    requests_ = &requests;
+    return;
+  }
+  ask(communicator, requests);
+  agree_on(communicator, fetch(access, column));
+}
+
+std::exception_ptr WorkingSet::fetch(Access access, std::size_t column) {
+  if (tables().empty()) return nullptr;
+  const PhaseTimer serving(Phase::serve);
   stripes_ = tables().front()->about.context->stripes;
   buffers_.resize(tables().size());
   servers_.resize(tables().size() * stripes_);
   located_.resize(servers_.size());
-  searches_.assign(requests.blocks() * tables().size(), {});
-  {
-    const PhaseTimer routing(Phase::route);
-    writer_.write(requests);
-  }
-  communicator.all_to_all(writer_.messages(), received_);
-
-  const PhaseTimer serving(Phase::serve);
+  searches_.assign(requests_->blocks() * tables().size(), {});
   receive_requests();
   Messages asked, served;
   for (std::size_t t = 0; t < tables().size(); ++t) {
@@ -34,32 +51,35 @@ void WorkingSet::pull(const Requests& requests, Access access, std::size_t colum
     buffers.gradients.reserve_anew(bytes_per_column * table.width());
     add_messages(values(t), t, asked, served);
   }
-  const auto ask = [&](Index i) { servers_[i].write_request(located_[i]); };
+  const auto write_request = [&](Index i) { servers_[i].write_request(located_[i]); };
   const auto answer = [&](Index i) {
     if (column == kNoColumn) return;
     const std::size_t table = i / stripes_;
     const auto stripe = static_cast<int>(i % stripes_);
     servers_[i].copy_rows(located_[i], tables()[table]->column(stripe, column), values(table));
   };
-  locate_rows(tables(), located_, access, ask, answer);
-  communicator.exchange(served, asked);
+  std::exception_ptr failure = locate_rows(tables(), located_, access, write_request, answer);
+  for (std::size_t t = 0; failure && t < tables().size(); ++t)
+    std::fill(values(t).row(0), values(t).row(buffers_[t].served_starts.back()), std::byte{0});
+  communicator_.exchange(served, asked);
+  return failure;
 }
 
 // Hands each run to the server of its stripe, with the place where its rows go.
 void WorkingSet::receive_requests() {
   for (StripeServer& server : servers_) server.clear();
-  for (std::size_t t = 0; t < tables().size(); ++t)
-    buffers_[t].served_starts = {writer_.owner_starts(t).back()};
+  for (std::size_t t = 0; t < tables().size(); ++t) buffers_[t].served_starts = {requests_->places(t)};
 
   std::vector<Index> next_places(tables().size());
   for (int peer = 0; peer < std::ssize(received_); ++peer) {
-    const bool is_own = peer == rank_;
+    const bool is_own = peer == communicator_.rank();
     for (std::size_t t = 0; t < tables().size(); ++t)
-      next_places[t] = is_own ? writer_.owner_starts(t)[rank_] : buffers_[t].served_starts.back();
+      next_places[t] = is_own ? requests_->owner_starts(t)[peer] : buffers_[t].served_starts.back();
 
-    read_request(received_[peer], tables(), [&](const ReceivedRun& run) {
-      servers_[run.table * stripes_ + run.stripe].add(run, next_places[run.table]);
-      next_places[run.table] += std::ssize(run.ids);
+    const std::vector<Index>& message = is_own ? requests_->messages()[peer] : received_[peer];
+    read_request(message, tables(), [&](std::size_t table, int stripe, const IdRun& run) {
+      servers_[table * stripes_ + stripe].add(run, next_places[table]);
+      next_places[table] += std::ssize(run.ids);
     });
 
     for (std::size_t t = 0; t < tables().size(); ++t) {
@@ -79,40 +99,52 @@ void WorkingSet::add_messages(const RowView& view, std::size_t table, Messages& 
     return Communicator::Message{peer, {view.row(starts[peer]), view.row(starts[peer + 1])}};
   };
   for (int peer = 0; peer < std::ssize(received_); ++peer) {
-    if (peer == rank_) continue;
-    asked.push_back(part(writer_.owner_starts(table), peer));
+    if (peer == communicator_.rank()) continue;
+    asked.push_back(part(requests_->owner_starts(table), peer));
     served.push_back(part(buffers_[table].served_starts, peer));
   }
 }
 
-RowNumbers WorkingSet::places(Index block, std::size_t table, const Tensor& ids) {
-  RowNumbers rest = writer_.placement(block, table).of_declared;
-  for (const Tensor& declared : requests_->of(block, table).declared) {
-    if (declared.bytes() == ids.bytes() && declared.size() == ids.size()) return rest.first(ids.size());
-    rest = rest.subspan(declared.size());
+WorkingSet::Places WorkingSet::places(Index block, std::size_t table, const Tensor& ids) {
+  const BlockRequest& request = requests_->of(block, table);
+  const RowNumbers gradients =
+      request.gradient_places.empty() ? request.value_places : request.gradient_places;
+  std::size_t start = 0;
+  for (const Tensor& declared : request.declared) {
+    if (declared.bytes() == ids.bytes() && declared.size() == ids.size())
+      return {RowNumbers(request.value_places).subspan(start, ids.size()),
+              gradients.subspan(start, ids.size())};
+    start += declared.size();
   }
-  return search_places(block, table, ids);
+  return search_places(block, table, ids, {request.value_places, gradients});
 }
 
-RowNumbers WorkingSet::search_places(Index block, std::size_t table, const Tensor& ids) {
+WorkingSet::Places WorkingSet::search_places(Index block, std::size_t table, const Tensor& ids,
+                                             Places of_declared) {
   Search& search = searches_[block * tables().size() + table];
   if (!search.distinct) {
-    const std::vector<Index>& declared = requests_->of(block, table).distinct;
-    search.distinct.emplace().reset(std::ssize(declared));
-    for (const Index id : declared) search.distinct->add(id);
+    search.distinct.emplace().reset(std::ssize(of_declared.values));
+    std::uint32_t position = 0;
+    for (const Tensor& declared : requests_->of(block, table).declared) {
+      for (const Index id : declared.span<Index>()) {
+        if (search.distinct->add(id) == search.positions.size()) search.positions.push_back(position);
+        ++position;
+      }
+    }
   }
-  const Placement& placement = writer_.placement(block, table);
-  std::vector<std::uint32_t>& found = search.results.emplace_back();
-  found.reserve(ids.size());
-  for (const Index id : ids.span<Index>()) {
+  const std::size_t count = ids.size();
+  std::vector<std::uint32_t>& found = search.results.emplace_back(2 * count);
+  for (std::size_t i = 0; i < count; ++i) {
+    const Index id = ids.data<Index>()[i];
     const std::uint32_t number = search.distinct->find(id);
     if (number == Deduplicator::kAbsent) {
       fail("variable '{}': id {} was looked up but not declared; add it in the model's declare()",
            tables()[table]->about.name, id);
     }
-    found.push_back(placement.of_distinct[number]);
+    found[i] = of_declared.values[search.positions[number]];
+    found[count + i] = of_declared.gradients[search.positions[number]];
   }
-  return found;
+  return {RowNumbers(found).first(count), RowNumbers(found).last(count)};
 }
 
 RowView WorkingSet::values(std::size_t table) const {
@@ -128,12 +160,19 @@ RowView WorkingSet::gradients(std::size_t table) const {
 void WorkingSet::zero_gradients(Index block) {
   for (std::size_t t = 0; t < tables().size(); ++t) {
     if (!tables()[t]->about.trainable) continue;
-    const std::vector<std::uint32_t>& lengths = requests_->of(block, t).counts;
-    const std::vector<std::uint32_t>& starts = writer_.placement(block, t).run_starts;
     const RowView view = gradients(t);
-    for (std::size_t run = 0; run < lengths.size(); ++run) {
-      if (lengths[run] > 0) std::memset(view.row(starts[run]), 0, lengths[run] * view.row_bytes());
+    for (const auto [first, count] : requests_->of(block, t).own_gradients) {
+      if (count > 0) std::memset(view.row(first), 0, count * view.row_bytes());
     }
+  }
+}
+
+void WorkingSet::add_own_gradients() {
+  for (std::size_t t = 0; t < tables().size(); ++t) {
+    if (!tables()[t]->about.trainable) continue;
+    const std::span<const SubtreeRequest> subtrees = requests_->subtrees(t);
+    parallel_for(std::ssize(subtrees),
+                 [&](Index i) { fold_rows(gradients(t), subtrees[i].folds.to, subtrees[i].folds.from); });
   }
 }
 
@@ -145,7 +184,8 @@ void WorkingSet::plan_push(Messages& sends, Messages& receives) const {
 
 TouchedRows WorkingSet::sum_gradients(std::size_t table, int stripe) {
   const std::size_t i = table * stripes_ + stripe;
-  return servers_[i].sum_gradients(located_[i], gradients(table), *tables()[table]);
+  return servers_[i].sum_gradients(located_[i], gradients(table), *tables()[table],
+                                   requests_->adds_by_tree());
 }
 
 }  // namespace shardgrad::detail

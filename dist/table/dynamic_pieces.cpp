@@ -72,7 +72,13 @@ void DynamicTable::load(const Piece& piece) {
   const std::int32_t* saved_usage = piece.usage.defined() ? piece.usage.data<std::int32_t>() : nullptr;
   // As if used in the step before, since rows of the current step cannot be evicted.
   const auto fresh_usage = static_cast<std::uint32_t>(ranks_by_frequency() ? 1 : about.context->step);
-  const Index bytes = row_bytes(), element = size_of(about.dtype);
+  const Index bytes = row_bytes();
+  std::vector<RowView> views;
+  std::vector<Index> offsets;
+  for (std::size_t c = 0; c < piece.columns.size(); ++c) {
+    views.push_back(column(0, c));
+    offsets.push_back(column_offset(c) * size_of(about.dtype));
+  }
 
   std::vector<Index> arriving(stripes_.size());
   for (const Index key : keys) ++arriving[local_stripe(sector_of(scramble(key)))];
@@ -86,12 +92,11 @@ void DynamicTable::load(const Piece& piece) {
       RowStore& store = stripes_[local_stripe(sector_of(hash))].rows;
       const std::uint32_t number =
           store.insert(hash, saved_usage == nullptr ? fresh_usage : saved_usage[i] + usage_offset());
-      std::byte* to = store.row(number);
-      std::memcpy(to, store.row(0), bytes);
+      std::memcpy(store.row(number), store.row(0), bytes);
       for (std::size_t c = 0; c < piece.columns.size(); ++c) {
-        const Index size = (c == 0 ? about.shape[1] : slots_[c - 1].width) * element;
-        if (piece.columns[c].defined()) std::memcpy(to, piece.columns[c].bytes() + i * size, size);
-        to += size;
+        views[c].base = store.row(0) + offsets[c];
+        if (piece.columns[c].defined())
+          store_rows(views[c], {&number, 1}, piece.columns[c].bytes() + i * views[c].row_bytes());
       }
     }
   });

@@ -4,6 +4,7 @@
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/rows.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -18,6 +19,8 @@ void check(const Table& table, const DynamicOptions& options) {
   if (options.default_row.defined() && options.default_row.shape() != table.row_shape()) {
     fail("the default row has shape {}, not [{}]", to_string(options.default_row.shape()), table.width());
   }
+  if (options.precision == Precision::bf16 && options.dtype != DType::float32)
+    fail("only float32 rows can be held as bfloat16, not {}", to_string(options.dtype));
   const GrowthLimits& limits = options.limits;
   if (limits.min_count < 0 || limits.min_count > 255)
     fail("min_count must be from 0 to 255, not {}", limits.min_count);
@@ -62,7 +65,7 @@ void DynamicTable::clear() {
     Stripe& stripe = stripes_.emplace_back(
         Stripe{.rows = RowStore(first_sector(i), first_sector(i + 1), row_bytes(), tier)});
     if (has_admission()) stripe.sketch.emplace(first_sector(i), first_sector(i + 1));
-    std::memcpy(stripe.rows.row(0), fresh_row().bytes(), row_bytes());
+    write_default_row(i);
   }
 }
 
@@ -72,25 +75,27 @@ void DynamicTable::reset() {
 }
 
 // The default weights, followed by each slot's initial values.
-Tensor DynamicTable::fresh_row() const {
-  Tensor row = Tensor::zeros({column_offset(slots_.size() + 1)}, DType::float64);
-  auto* values = row.data<double>();
-  if (options_.default_row.defined())
-    std::ranges::copy(options_.default_row.cast(DType::float64).span<double>(), values);
+void DynamicTable::write_default_row(int stripe) const {
+  constexpr std::uint32_t kDefaultRow = 0;
+  const Tensor weights = options_.default_row.defined() ? options_.default_row.cast(about.dtype)
+                                                        : Tensor::zeros({width()}, about.dtype);
+  store_rows(column(stripe, 0), {&kDefaultRow, 1}, weights.bytes());
   for (std::size_t i = 0; i < slots_.size(); ++i)
-    std::fill_n(values + column_offset(i + 1), slots_[i].width, slots_[i].initial);
-  return row.cast(about.dtype);
+    store_rows(column(stripe, i + 1), {&kDefaultRow, 1},
+               Tensor::full({slots_[i].width}, slots_[i].initial, about.dtype).bytes());
 }
 
 Index DynamicTable::column_offset(std::size_t column) const {
-  Index offset = 0;
-  for (std::size_t before = 0; before < column; ++before) offset += column_width(before);
+  if (column == 0) return 0;
+  Index offset = options_.precision == Precision::bf16 ? (width() + 1) / 2 : width();
+  for (std::size_t before = 1; before < column; ++before) offset += column_width(before);
   return offset;
 }
 
 RowView DynamicTable::column(int stripe, std::size_t column) const {
   return {stripes_[stripe].rows.row(0) + column_offset(column) * size_of(about.dtype),
-          column_offset(slots_.size() + 1), column_width(column), about.dtype};
+          column_offset(slots_.size() + 1), column_width(column), about.dtype,
+          column == 0 && options_.precision == Precision::bf16};
 }
 
 void DynamicTable::add_column() {
@@ -113,6 +118,10 @@ Tensor DynamicTable::checked_ids(const Tensor& ids) const {
 }
 
 void DynamicTable::route(std::span<const Index> ids, std::uint32_t* destinations) const {
+  if (destinations_ == 1) {
+    std::fill_n(destinations, ids.size(), first_destination_);
+    return;
+  }
   for (const Index key : ids)
     *destinations++ = static_cast<std::uint32_t>(destination_of(sector_of(scramble(key))));
 }
@@ -178,20 +187,34 @@ void DynamicTable::fill_new_rows(Stripe& stripe, Request& request) const {
     fail("variable '{}': its initializer changed the shape or type of the rows", about.name);
   }
 
-  const Index weight_bytes = width() * size_of(about.dtype), slot_bytes = row_bytes() - weight_bytes;
-  as_growth([&] {
-    for (std::size_t n = 0; n < count; ++n) {
-      if (n + kPrefetchAhead < count)
-        stripe.rows.index().prefetch(stripe.hashes[request.to_create[n + kPrefetchAhead]]);
-      const std::uint32_t i = request.to_create[n];
-      std::uint32_t usage = 0;
-      if (evicts()) note_use(stripe, request, i, usage);
-      request.rows[i] = stripe.rows.insert(stripe.hashes[i], usage);
-      std::byte* row = stripe.rows.row(request.rows[i]);
-      std::memcpy(row, values.bytes() + n * weight_bytes, weight_bytes);
-      std::memcpy(row + weight_bytes, stripe.rows.row(0) + weight_bytes, slot_bytes);
-    }
-  });
+  std::vector<std::uint32_t> rows(count);
+  const auto write_rows = [&] {
+    const RowView weights = column(static_cast<int>(&stripe - stripes_.data()), 0);
+    store_rows(weights, rows, values.bytes());
+    const Index start = column_offset(1) * size_of(about.dtype), slot_bytes = row_bytes() - start;
+    for (const std::uint32_t row : rows)
+      std::memcpy(stripe.rows.row(row) + start, stripe.rows.row(0) + start, slot_bytes);
+  };
+  std::size_t made = 0;
+  try {
+    as_growth([&] {
+      for (; made < count; ++made) {
+        if (made + kPrefetchAhead < count)
+          stripe.rows.index().prefetch(stripe.hashes[request.to_create[made + kPrefetchAhead]]);
+        const std::uint32_t i = request.to_create[made];
+        std::uint32_t usage = 0;
+        if (evicts()) note_use(stripe, request, i, usage);
+        rows[made] = stripe.rows.insert(stripe.hashes[i], usage);
+        request.rows[i] = rows[made];
+      }
+    });
+  } catch (const Error&) {
+    // The table may still be saved.
+    rows.resize(made);
+    write_rows();
+    throw;
+  }
+  write_rows();
   stripe.counts.admitted += std::ssize(keys);
 }
 

@@ -43,7 +43,7 @@ class DynamicTable final : public Table {
   void reset() override;
 
  private:
-  static constexpr std::size_t kPrefetchAhead = 16;
+  static constexpr std::size_t kPrefetchAhead = kFarAhead / 2;
 
   struct alignas(64) Stripe {
     RowStore rows;
@@ -74,7 +74,7 @@ class DynamicTable final : public Table {
   std::size_t local_stripe(Index sector) const { return destination_of(sector) % about.context->stripes; }
   Index column_offset(std::size_t column) const;
   Index row_bytes() const { return column_offset(slots_.size() + 1) * size_of(about.dtype); }
-  Tensor fresh_row() const;
+  void write_default_row(int stripe) const;
   // Each entry's `row` counts from `first_row`.
   Piece piece_of(std::span<const KeyIndex::Entry> entries, std::byte* first_row, std::size_t columns) const;
   // Whether the uses of this step were counted before, in an attempt that failed.

@@ -47,36 +47,43 @@ std::vector<Table*> distributed_tables(const VariableStore& store) {
   return tables;
 }
 
-void locate_rows(std::span<Table* const> tables, std::span<Request> requests, Access access,
-                 const std::function<void(Index)>& before, const std::function<void(Index)>& after) {
-  if (tables.empty()) return;
+std::exception_ptr locate_rows(std::span<Table* const> tables, std::span<Request> requests, Access access,
+                               const std::function<void(Index)>& before,
+                               const std::function<void(Index)>& after) {
+  if (tables.empty()) return nullptr;
   Context& context = *tables.front()->about.context;
   if (access == Access::train) context.counted_step = context.step;
   const auto on_stripes = [&](const std::function<void(Table&, int, Index)>& work) {
-    context.communicator.together([&] {
-      parallel_for(std::ssize(requests), [&](Index i) {
-        work(*tables[i / context.stripes], static_cast<int>(i % context.stripes), i);
-      });
+    parallel_for(std::ssize(requests), [&](Index i) {
+      work(*tables[i / context.stripes], static_cast<int>(i % context.stripes), i);
     });
   };
   const auto find = [&](Table& table, int stripe, Index i) {
     before(i);
     table.find(stripe, requests[i], access);
   };
-  const auto finish = [&](Table& table, int stripe, Index i) {
-    table.create(stripe, requests[i]);
-    after(i);
-  };
-  if (access == Access::read || std::ranges::none_of(tables, &Table::is_bounded)) {
-    return on_stripes([&](Table& table, int stripe, Index i) {
-      find(table, stripe, i);
-      finish(table, stripe, i);
-    });
+  const bool needs_room = access != Access::read && std::ranges::any_of(tables, &Table::is_bounded);
+  if (needs_room) {
+    context.communicator.together([&] { on_stripes(find); });
+    for (std::size_t t = 0; t < tables.size(); ++t)
+      tables[t]->make_room(requests.subspan(t * context.stripes, context.stripes));
   }
-  on_stripes(find);
-  for (std::size_t t = 0; t < tables.size(); ++t)
-    tables[t]->make_room(requests.subspan(t * context.stripes, context.stripes));
-  on_stripes(finish);
+  try {
+    on_stripes([&](Table& table, int stripe, Index i) {
+      if (!needs_room) find(table, stripe, i);
+      table.create(stripe, requests[i]);
+      after(i);
+    });
+  } catch (...) {
+    return std::current_exception();
+  }
+  return nullptr;
+}
+
+void agree_on(const Communicator& communicator, const std::exception_ptr& failure) {
+  communicator.together([&] {
+    if (failure) std::rethrow_exception(failure);
+  });
 }
 
 }  // namespace shardgrad::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <span>
@@ -202,9 +203,14 @@ struct Store {
 };
 
 /// Runs the three steps of locating rows for requests by table and stripe, as a collective. `before` and
-/// `after` run on each stripe's thread, to fill in its request and to use it while it is in cache.
-void locate_rows(std::span<Table* const> tables, std::span<Request> requests, Access access,
-                 const std::function<void(Index)>& before, const std::function<void(Index)>& after);
+/// `after` run on each stripe's thread, to fill in its request and to use it while it is in cache. Returns
+/// this rank's error in the last step, for the caller to agree on.
+[[nodiscard]] std::exception_ptr locate_rows(std::span<Table* const> tables, std::span<Request> requests,
+                                             Access access, const std::function<void(Index)>& before,
+                                             const std::function<void(Index)>& after);
+
+/// A collective that throws on every rank if any has a failure.
+void agree_on(const Communicator& communicator, const std::exception_ptr& failure);
 
 /// [first, first + count) as int64.
 Tensor consecutive_ids(Index first, Index count);

@@ -38,7 +38,8 @@ using NumberText = std::array<char, 32>;
 /// A cell as text: empty for a null, and for a number the shortest that reads back the same.
 std::string_view spelled(const Cell& cell, NumberText& room);
 
-/// Texts that lie one byte apart in one buffer, with `kScanPadding` readable bytes after it.
+/// Texts that lie one byte apart in one buffer, with `kScanPadding` readable bytes after it, and as many
+/// entries after `ends`.
 struct PackedTexts {
   const char* text;
   const std::uint32_t* ends;  ///< each starts one byte after the end before it; so does the first

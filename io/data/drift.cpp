@@ -58,15 +58,16 @@ struct IdMatch {
 IdMatch match_ids(const ColumnProfile& trained, const ColumnSample& sample) {
   const std::unordered_set<std::uint32_t> common(trained.common_ids.begin(), trained.common_ids.end());
   IdMatch match;
-  Index most_other = 0;
-  for (const auto& [hash, id] : sample.ids) {
-    if (common.contains(hash)) {
-      match.share += ratio(id.count(), sample.ids_seen);
+  Index known = 0, most_other = 0;
+  for (const ColumnSample::Id& id : sample.ids) {
+    if (common.contains(id.hash)) {
+      known += id.count();
     } else if (id.count() > most_other) {
       most_other = id.count();
       match.commonest_other = id.text;
     }
   }
+  match.share = ratio(known, sample.ids_seen);
   return match;
 }
 

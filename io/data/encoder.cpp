@@ -31,8 +31,7 @@ Encoder::Plan Encoder::plan_column(std::size_t c) const {
             .spelling = column.id_spelling(),
             .slots = inputs_.slots[c],
             .seed = hash_text(key_field),
-            .column = &column,
-            .missing_key = feature_key(key_field, "")};
+            .column = &column};
   if (plan.slots.bucket < 0) return plan;
 
   plan.boundaries = column.boundaries;
@@ -49,6 +48,20 @@ Encoder::Plan Encoder::plan_column(std::size_t c) const {
     plan.bucket_keys.push_back(feature_key(field, std::to_string(bucket)));
   plan.bucket_keys.push_back(feature_key(field, ""));
   return plan;
+}
+
+Encoder::IdGroup Encoder::group_of(std::span<const CellPlan> ids) {
+  const std::size_t first = ids.front().cell, cells = ids.back().cell + 1 - first;
+  std::vector<std::uint64_t> seeds(cells);
+  for (const auto& [cell, plan] : ids) seeds[cell - first] = plan->seed;
+  IdGroup group{
+      .first_cell = first, .by_cell = std::vector<const Plan*>(cells), .short_keys = ShortKeys(seeds)};
+  for (const auto& [cell, plan] : ids) {
+    group.slots.emplace_back(cell - first, plan->slots.id);
+    group.wanted |= std::uint64_t{1} << (cell - first);
+    group.by_cell[cell - first] = plan;
+  }
+  return group;
 }
 
 Encoder::PartPlan Encoder::plan_part(const Part& part) const {
@@ -72,6 +85,15 @@ Encoder::PartPlan Encoder::plan_part(const Part& part) const {
     } else if (plan.role != Role::ignored) {
       planned.others.push_back({cell, &plan});
     }
+  }
+  for (std::span<const CellPlan> rest = planned.ids; !rest.empty();) {
+    constexpr std::size_t kLongestGap = 8;
+    std::size_t count = 1;
+    while (count < rest.size() && rest[count].cell - rest[0].cell < ShortKeys::kMostCells &&
+           rest[count].cell - rest[count - 1].cell <= kLongestGap)
+      ++count;
+    planned.id_groups.push_back(group_of(rest.first(count)));
+    rest = rest.subspan(count);
   }
   const std::vector<std::string> names = cell_names(*schema_, part, columns);
   if (!options_.group.empty()) planned.group = require_cell(names, options_.group, "group_by", part);

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "shardgrad/core/kernels/short_keys.h"
 #include "shardgrad/io/data/binding.h"
 #include "shardgrad/io/data/examples.h"
 
@@ -25,6 +26,7 @@ class Encoder {
   Encoder& operator=(const Encoder&) = delete;
 
   const Source& source() const { return *source_; }
+  const DataSchema& schema() const { return *schema_; }
   /// Whether examples have `weights`.
   bool has_weights() const;
   Examples encode(std::span<const Row> rows) const;
@@ -39,7 +41,7 @@ class Encoder {
     Inputs::Slots slots;
     std::uint64_t seed = 0;  // of its ids
     const Column* column = nullptr;
-    Index missing_key = 0;
+
     std::vector<float> boundaries;            // filled up with infinity to a multiple of 16
     std::vector<std::uint8_t> small_buckets;  // of the numbers 0, 1, 2..., which counts mostly are
     std::vector<Index> bucket_keys;           // the last for a missing value
@@ -51,14 +53,26 @@ class Encoder {
     const Plan* plan;
   };
 
+  // Ids in neighbouring cells, or nearly so, which text hashes together.
+  struct IdGroup {
+    std::size_t first_cell;
+    std::vector<std::pair<int, int>>
+        slots;                 // each id's cell, counted from there, and its place among the keys
+    std::uint64_t wanted = 0;  // a bit for each of these cells
+    std::vector<const Plan*> by_cell;
+    ShortKeys short_keys;
+  };
+
   struct PartPlan {
     std::vector<CellPlan> ids, numbers, others;  // apart, so that the loops over them do not branch on roles
+    std::vector<IdGroup> id_groups;
     int group = -1;
     std::vector<int> copies;
   };
 
   Plan plan_column(std::size_t column) const;
   PartPlan plan_part(const Part& part) const;
+  static IdGroup group_of(std::span<const CellPlan> ids);
 
   const DataSchema* schema_;
   const Source* source_;

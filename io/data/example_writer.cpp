@@ -121,7 +121,7 @@ class Encoder::Writer {
     for (const auto& [cell, plan] : part.numbers) {
       if (!read_padded_number(*plan, texts[cell])) return false;
     }
-    read_padded_ids(part.ids, texts);
+    for (const IdGroup& group : part.id_groups) read_padded_ids(group, texts);
     read_extras(cells, part);
     return true;
   }
@@ -222,11 +222,18 @@ class Encoder::Writer {
     return true;
   }
 
-  [[gnu::flatten]] void read_padded_ids(std::span<const CellPlan> plans, PackedTexts texts) const {
+  void read_padded_ids(const IdGroup& group, PackedTexts texts) {
+    std::array<Index, ShortKeys::kMostCells> by_cell;  // written before it is read
+    std::uint64_t left =
+        group.wanted & group.short_keys.hash(texts.text, texts.ends + group.first_cell, by_cell.data());
+    for (; left != 0; left &= left - 1) {
+      const int cell = std::countr_zero(left);
+      const Plan& plan = *group.by_cell[cell];
+      by_cell[cell] =
+          key_of(plain_id(texts[group.first_cell + cell], plan.spelling, decimal_comma_, room_), plan.seed);
+    }
     Index* keys = keys_;
-    for (const auto& [cell, plan] : plans)
-      keys[plan->slots.id] =
-          key_of_padded_id(texts[cell], plan->spelling, decimal_comma_, plan->seed, plan->missing_key);
+    for (const auto& [cell, slot] : group.slots) keys[slot] = by_cell[cell];
   }
 
   [[gnu::always_inline]] bool read_padded_number(const Plan& plan, std::string_view cell) {

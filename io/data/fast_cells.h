@@ -61,33 +61,4 @@ inline std::size_t bucket_of(float value, std::span<const float> boundaries) {
   return below[0] + below[1] + below[2] + below[3];
 }
 
-/// Whether a padded text of four to eight bytes may have another plain spelling: it holds a byte below '0',
-/// as a point or a comma is, or starts like a word for a missing value.
-inline bool may_be_respelled(const char* text, std::size_t size) {
-  constexpr std::uint32_t kNull = 0x6C6C756E, kPandasNa = 0x3E414E3C;  // "null" and "<NA>"
-  std::uint64_t bytes = 0;
-  std::memcpy(&bytes, text, sizeof bytes);
-  const std::uint64_t marks = ((bytes - 0x3030303030303030) & ~bytes & 0x8080808080808080) << (64 - 8 * size);
-  const auto start = static_cast<std::uint32_t>(bytes);
-  return (marks | static_cast<std::uint64_t>((start | 0x20202020) == kNull) |
-          static_cast<std::uint64_t>(start == kPandasNa)) != 0;
-}
-
-/// `key_of(plain_id(text))` for a padded text with an exact or a text's spelling. Ids of four to eight bytes
-/// and empty cells, which are most, take no branch on which they are: an empty cell is hashed as the eight
-/// bytes after it, in vain.
-[[gnu::always_inline]] inline Index key_of_padded_id(std::string_view text, Spelling spelling,
-                                                     bool decimal_comma, std::uint64_t seed,
-                                                     Index missing_key) {
-  const auto empty = static_cast<std::uint64_t>(text.empty());
-  const std::size_t size = text.size() | empty << 3;
-  if (size - 4 > 4 || (static_cast<std::uint64_t>(may_be_respelled(text.data(), size)) & ~empty) != 0)
-      [[unlikely]] {
-    NumberText room;
-    return key_of(plain_id(text, spelling, decimal_comma, room), seed);
-  }
-  const std::uint64_t key = XXH3_64bits_withSeed(text.data(), size, seed);
-  return static_cast<Index>(key ^ ((key ^ missing_key) & -empty));
-}
-
 }  // namespace shardgrad::detail

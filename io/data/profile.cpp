@@ -12,7 +12,7 @@ namespace {
 
 constexpr Index kProfileRunRows = 16;
 constexpr Index kMostProfiledCells = Index{1} << 20;
-constexpr Index kMostIdsOfAList = 64;
+constexpr Index kMostIdsOfAList = 16;
 
 // A profile stays under about 200 kB, unless there are hundreds of columns.
 std::size_t ids_per_column(std::size_t columns) {
@@ -24,9 +24,11 @@ double share_of(Index part, Index whole) {
 }
 
 void add_id(std::string_view token, int half, ColumnSample& sample) {
-  ColumnSample::Id& id = sample.ids[static_cast<std::uint32_t>(hash_text(token))];
-  if (id.count() == 0) id.text = token.substr(0, 100);
-  ++id.counts.at(half);
+  const auto hash = static_cast<std::uint32_t>(hash_text(token));
+  const std::uint32_t number = sample.hashes.add(hash);
+  if (number == sample.ids.size())
+    sample.ids.push_back({.hash = hash, .text = std::string(token.substr(0, 100))});
+  ++sample.ids[number].counts.at(half);
   ++sample.ids_seen;
 }
 
@@ -72,12 +74,17 @@ LabelSample summary_of(const std::vector<float>& labels, double negative_weight)
 template <class Count>
 std::vector<std::uint32_t> commonest(const ColumnSample& sample, std::size_t most, Count count_of) {
   std::vector<std::pair<Index, std::uint32_t>> ranked;
-  for (const auto& [hash, id] : sample.ids) {
-    if (count_of(id) > 0) ranked.emplace_back(-count_of(id), hash);
+  for (const ColumnSample::Id& id : sample.ids) {
+    if (count_of(id) > 0) ranked.emplace_back(-count_of(id), id.hash);
   }
+  const auto end = ranked.begin() + static_cast<Index>(std::min(most, ranked.size()));
+  std::ranges::nth_element(ranked, end);
+  ranked.erase(end, ranked.end());
   std::ranges::sort(ranked);
+
   std::vector<std::uint32_t> hashes;
-  for (std::size_t i = 0; i < std::min(most, ranked.size()); ++i) hashes.push_back(ranked[i].second);
+  hashes.reserve(ranked.size());
+  for (const auto& [count, hash] : ranked) hashes.push_back(hash);
   return hashes;
 }
 
@@ -97,7 +104,7 @@ ColumnProfile profile_of(const ColumnSample& sample, Role role, std::size_t most
   for (const int half : {0, 1}) {
     for (const std::uint32_t hash :
          commonest(sample, most_ids, [&](const ColumnSample::Id& id) { return id.counts.at(half); }))
-      known += sample.ids.at(hash).counts.at(1 - half);
+      known += sample.ids[sample.hashes.find(hash)].counts.at(1 - half);
   }
   profile.common_share = share_of(known, sample.ids_seen + 1);
   return profile;
@@ -111,11 +118,16 @@ float quantile_of(const std::vector<float>& sorted, double share) {
 
 DataSample::DataSample(const Source& data, const DataSchema& schema, Index most_rows,
                        double negative_weight) {
+  const Index runs = std::max<Index>(
+      2, std::min(most_rows, kMostProfiledCells / std::ssize(schema.columns)) / kProfileRunRows);
   std::vector<ColumnSample*> by_column;
   for (const Column& column : schema.columns) {
     const bool is_feature =
         column.is_numeric() || column.role == Role::categorical || column.role == Role::list;
     by_column.push_back(is_feature ? &columns[lower(column.name)] : nullptr);
+    if (is_feature && column.role != Role::numeric)
+      by_column.back()->hashes.reset(std::min(runs * kProfileRunRows, data.size()) *
+                                     (column.role == Role::list ? kMostIdsOfAList : 1));
   }
   const TargetSpec& target = schema.targets.front();
   const int label_column = schema.find(target.column);
@@ -129,12 +141,10 @@ DataSample::DataSample(const Source& data, const DataSchema& schema, Index most_
     if (const std::optional<float> value = target.parse(spelled(cell, room), cell.decimal_comma))
       labels.push_back(*value);
   };
-  const Index rows = std::min(most_rows, kMostProfiledCells / std::ssize(schema.columns));
-  sample_rows(data, kProfileRunRows, std::max<Index>(2, rows / kProfileRunRows),
-              [&](std::span<const Row> run) {
-                for (const Row& row : run) reader.read(row, visit);
-                half = 1 - half;
-              });
+  sample_rows(data, kProfileRunRows, runs, [&](std::span<const Row> run) {
+    for (const Row& row : run) reader.read(row, visit);
+    half = 1 - half;
+  });
   for (auto& [name, column] : columns) std::ranges::sort(column.numbers);
   label = summary_of(labels, negative_weight);
 }

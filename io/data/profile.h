@@ -5,6 +5,7 @@
 #include <array>
 #include <map>
 
+#include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/io/data/schema.h"
 
 namespace shardgrad::detail {
@@ -12,6 +13,7 @@ namespace shardgrad::detail {
 /// The cells of one feature in some evenly spaced rows.
 struct ColumnSample {
   struct Id {
+    std::uint32_t hash;             ///< the same in every column
     std::array<Index, 2> counts{};  ///< in even and in odd runs of rows
     std::string text;
 
@@ -19,9 +21,10 @@ struct ColumnSample {
   };
 
   Index rows = 0, filled = 0, ids_seen = 0;
-  std::vector<float> numbers;       ///< those other than 0, in order
-  std::map<std::uint32_t, Id> ids;  ///< by a hash that is the same in every column
-  std::string example;              ///< of a filled cell
+  std::vector<float> numbers;  ///< those other than 0, in order
+  std::vector<Id> ids;
+  Deduplicator hashes;  ///< numbers them
+  std::string example;  ///< of a filled cell
 };
 
 struct LabelSample {

@@ -31,7 +31,7 @@ const char* CellSplitter::split(std::string_view record, const Dialect& dialect,
 const char* CellSplitter::split_slowly(const Dialect& dialect, std::optional<Quoting> quoting) {
   if (record_.find('\0') != std::string_view::npos) return "the row holds a NUL byte, so the file is damaged";
   if (clean_.size() < ends_.size()) clean_.resize(ends_.size());
-  clean_ends_.resize(ends_.size(), kBeforeFirst);
+  if (clean_ends_.size() < ends_.size()) clean_ends_.resize(ends_.size(), kBeforeFirst);
   char* next = clean_.data();
   const char* end = record_.data() + record_.size();
   std::size_t count = 0;
@@ -75,7 +75,7 @@ void CellSplitter::append(std::string_view cell) {
   const std::size_t count = cells_.count, used = cells_.ends[count];
   const bool is_in_record = cells_.text != clean_.data();
   clean_.resize(std::max(clean_.size(), used + 1 + cell.size() + kScanPadding));
-  clean_ends_.resize(std::max(clean_ends_.size(), count + 2));
+  clean_ends_.resize(std::max(clean_ends_.size(), count + 2 + kScanPadding));
   if (is_in_record) {
     std::copy_n(cells_.text, used, clean_.data());
     std::copy_n(cells_.ends, count + 1, clean_ends_.data());

@@ -1,6 +1,5 @@
 #include "shardgrad/optim/block_step.h"
 
-#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -10,6 +9,7 @@
 #include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/block_scope.h"
+#include "shardgrad/dist/comm/spare_work.h"
 #include "shardgrad/optim/step/updater.h"
 
 namespace shardgrad {
@@ -22,6 +22,11 @@ namespace {
 
 constexpr Index kMostBlocks = Index{1} << 24;
 
+// This rank's, until all have heard of them.
+struct Failures {
+  std::exception_ptr serving, computing;
+};
+
 double sum_in_order(const Var& losses) {
   if (!losses.defined()) fail("the loss of a block is undefined");
   const Tensor values = losses.value().cast(DType::float64);
@@ -32,7 +37,10 @@ double sum_in_order(const Var& losses) {
 
 struct BlockStep::State {
   VariableStore store;
+  Precision precision;
   detail::WorkingSet rows;
+  detail::Requests no_requests;  // carries the votes of a rank whose batch has failed
+  std::vector<std::weak_ptr<RoutedBatch>> unread;
   std::vector<std::shared_ptr<detail::Requests>> requests;  // of live batches, and spare ones
 
   std::shared_ptr<detail::Requests> spare_requests() {
@@ -40,16 +48,31 @@ struct BlockStep::State {
     return spare != requests.end() ? *spare : requests.emplace_back(std::make_shared<detail::Requests>());
   }
 
-  // The one vote before rows move. Returns the batch's examples on all ranks.
-  Index agree_on(const RoutedBatch& batch) const {
+  bool prepare_some() {
+    std::erase_if(unread, [](const auto& batch) { return batch.expired() || !batch.lock()->read; });
+    if (unread.empty()) return false;
+    unread.front().lock()->advance(thread_count());
+    return true;
+  }
+
+  // Sends the ids, and with them all that is agreed on before rows move. Returns the batch's examples on all
+  // ranks.
+  Index ask(RoutedBatch& batch, const Ballot& ballot) {
     const Communicator& communicator = store.communicator();
+    batch.finish();
     const bool is_stale = !batch.requests || batch.requests->tables() != detail::distributed_tables(store);
+    const bool has_failed = batch.failure || is_stale;
     const Index blocks = batch.shape.blocks;
-    std::array<Index, 4> votes{batch.failure || is_stale ? 1 : 0,
-                               std::accumulate(batch.sizes.begin(), batch.sizes.end(), Index{0}), blocks,
-                               blocks * blocks};
-    communicator.sum(votes);
-    const auto [failures, examples, block_sum, block_squares] = votes;
+    std::vector<Index> votes = ballot.counts;
+    votes.insert(votes.end(),
+                 {has_failed ? 1 : 0, std::accumulate(batch.sizes.begin(), batch.sizes.end(), Index{0}),
+                  blocks, blocks * blocks});
+    if (has_failed) no_requests.begin(communicator, {}, blocks);
+    rows.ask(communicator, has_failed ? no_requests : *batch.requests, votes);
+
+    if (ballot.decide) ballot.decide(std::span(votes).first(ballot.counts.size()));
+    const std::span<const Index> own = std::span(votes).subspan(ballot.counts.size());
+    const Index failures = own[0], examples = own[1], block_sum = own[2], block_squares = own[3];
     if (failures > 0) {
       communicator.together([&] {
         if (batch.failure) std::rethrow_exception(batch.failure);
@@ -63,18 +86,40 @@ struct BlockStep::State {
     return examples;
   }
 
-  void for_each_block(const RoutedBatch& batch, const std::function<void(Index)>& work) {
+  // Fetches the rows, and runs the blocks.
+  Failures run_blocks(const RoutedBatch& batch, detail::Access access,
+                      const std::function<void(Index)>& work) {
+    Failures failures{.serving = rows.fetch(access)};
+    if (failures.serving) return failures;
     const PhaseTimer timer(Phase::compute);
-    store.communicator().together([&] {
+    try {
       parallel_for(std::ssize(batch.sizes), [&](Index i) {
         const detail::BlockScope scope(rows, i);
-        if (batch.sizes[i] > 0) work(i);
+        const PrecisionScope products(precision);
+        work(i);
       });
-    });
+    } catch (...) {
+      failures.computing = std::current_exception();
+    }
+    return failures;
+  }
+
+  // The one vote after the blocks have run, which also sums `counts`.
+  void agree_on(const Failures& failures, std::vector<Index>& counts) const {
+    const Communicator& communicator = store.communicator();
+    counts.push_back(failures.serving || failures.computing ? 1 : 0);
+    communicator.sum(counts);
+    if (counts.back() > 0) {
+      // A block may have failed only because another rank had no rows for it.
+      detail::agree_on(communicator, failures.serving);
+      detail::agree_on(communicator, failures.computing);
+    }
+    counts.pop_back();
   }
 };
 
-BlockStep::BlockStep(const VariableStore& store) : state_(std::make_unique<State>(State{store})) {}
+BlockStep::BlockStep(const VariableStore& store, Precision precision)
+    : state_(std::make_unique<State>(State{store, precision})) {}
 BlockStep::BlockStep(BlockStep&&) noexcept = default;
 BlockStep& BlockStep::operator=(BlockStep&&) noexcept = default;
 BlockStep::~BlockStep() = default;
@@ -83,58 +128,61 @@ Random BlockStep::random(Index step, Index block) const {
   return state_->store.state()->context->random.fork("blocks").fork(step).fork(block);
 }
 
-RoutedBatch BlockStep::begin(const BatchShape& shape) {
+void BlockStep::begin(const BatchShape& shape, const std::shared_ptr<RoutedBatch>& batch) {
   if (shape.blocks < 1 || shape.blocks > kMostBlocks || shape.block_size < 1) {
     fail("a batch needs from 1 to {} blocks of at least 1 example, not {} of {}", kMostBlocks, shape.blocks,
          shape.block_size);
   }
   const Communicator& communicator = state_->store.communicator();
-  const Index first = detail::first_block(communicator.rank(), communicator.size(), shape.blocks);
-  const Index end = detail::first_block(communicator.rank() + 1, communicator.size(), shape.blocks);
-  RoutedBatch batch{.shape = shape,
-                    .first_block = first,
-                    .sizes = std::vector<Index>(end - first),
-                    .requests = state_->spare_requests()};
-  batch.requests->begin(detail::distributed_tables(state_->store), end - first);
-  return batch;
+  const auto [first, end] = detail::blocks_of(communicator.rank(), communicator.size(), shape.blocks);
+  *batch = {.shape = shape,
+            .first_block = first,
+            .sizes = std::vector<Index>(end - first),
+            .requests = state_->spare_requests()};
+  batch->requests->begin(communicator, detail::distributed_tables(state_->store), shape.blocks);
+  std::erase_if(state_->unread, [](const auto& each) { return each.expired(); });
+  state_->unread.push_back(batch);
 }
 
-void BlockStep::route(RoutedBatch& batch, const std::function<Index(Index, const Declaration&)>& read) {
+void RoutedBatch::advance(Index blocks) {
+  if (!read) return;
   const PhaseTimer reading(Phase::read);
+  const Index first = blocks_read;
+  blocks_read = std::min(first + blocks, std::ssize(sizes));
   try {
-    parallel_for(std::ssize(batch.sizes), [&](Index i) {
+    parallel_for(blocks_read - first, [&](Index offset) {
+      const Index i = first + offset;
       const detail::BlockScope no_rows_yet;
-      batch.sizes[i] = read(i, Declaration(*batch.requests, i));
-      if (batch.sizes[i] > batch.shape.block_size) {
-        fail("block {} has {} examples, more than the block size of {}", batch.first_block + i,
-             batch.sizes[i], batch.shape.block_size);
-      }
-      const PhaseTimer routing(Phase::route);
-      batch.requests->route(i);
+      sizes[i] = read(i, Declaration(*requests, i));
+      if (sizes[i] > shape.block_size)
+        fail("block {} has {} examples, more than the block size of {}", first_block + i, sizes[i],
+             shape.block_size);
     });
+    if (blocks_read < std::ssize(sizes)) return;
+    const PhaseTimer routing(Phase::route);
+    requests->route();
   } catch (...) {
     // Thrown here, it would leave the other ranks waiting for this one.
-    batch.failure = std::current_exception();
+    failure = std::current_exception();
   }
+  read = nullptr;
 }
 
-StepResult BlockStep::train_routed(const RoutedBatch& batch, Optimizer& optimizer,
-                                   const std::function<Var(Index)>& loss) {
+StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
+                                   const std::function<Var(Index)>& loss, const Ballot& ballot) {
   const VariableStore& store = state_->store;
   if (optimizer.updater().store().state() != store.state())
     fail("the optimizer is of another store than the step");
-  const Index examples = state_->agree_on(batch);
-  detail::WorkingSet& rows = state_->rows;
-  rows.pull(*batch.requests, detail::Access::train);
+  const detail::SpareWork spare([&] { return state_->prepare_some(); });
+  const Index examples = state_->ask(batch, ballot);
 
+  detail::WorkingSet& rows = state_->rows;
   const Random random = store.state()->context->random.fork("tapes").fork(store.step());
   detail::ReplicatedGradients gradients(store, batch.shape.blocks);
   std::vector<double> block_losses(batch.sizes.size());
-  // A block without examples may still have declared ids.
-  for (Index i = 0; i < std::ssize(batch.sizes); ++i) {
-    if (batch.sizes[i] == 0) rows.zero_gradients(i);
-  }
-  state_->for_each_block(batch, [&](Index i) {
+  const Failures failures = state_->run_blocks(batch, detail::Access::train, [&](Index i) {
+    // A block without examples may still have declared ids.
+    if (batch.sizes[i] == 0) return rows.zero_gradients(i);
     Tape tape(random, (batch.first_block + i) * batch.shape.block_size);
     const Var losses = loss(i);
     block_losses[i] = sum_in_order(losses);
@@ -143,19 +191,30 @@ StepResult BlockStep::train_routed(const RoutedBatch& batch, Optimizer& optimize
     gradients.add(i, detail::TapeAccess::source_gradients(tape));
   });
 
+  const PhaseTimer reducing(Phase::reduce);
+  if (!failures.serving && !failures.computing) rows.add_own_gradients();
   detail::ExactSum total;
   for (const double block_loss : block_losses) total.add(block_loss);
-  store.communicator().sum(total.words());
+  const std::span<Index> loss_words = total.words();
+  std::vector<Index> sums(loss_words.begin(), loss_words.end());
+  std::ranges::copy(gradients.uses(), std::back_inserter(sums));
+  state_->agree_on(failures, sums);
+  std::copy_n(sums.begin(), loss_words.size(), loss_words.begin());
   if (!std::isfinite(total.value()))
     fail<NonFiniteError>("the loss is not finite in step {}; nothing was updated", store.step() + 1);
-  optimizer.updater().apply(rows, gradients, detail::Norm::if_clipped);
+  optimizer.updater().apply(rows, gradients, std::span(sums).subspan(loss_words.size()),
+                            detail::Norm::if_clipped);
   return {examples, total.value()};
 }
 
-void BlockStep::evaluate_routed(const RoutedBatch& batch, const std::function<void(Index)>& forward) {
-  state_->agree_on(batch);
-  state_->rows.pull(*batch.requests, detail::Access::read);
-  state_->for_each_block(batch, forward);
+void BlockStep::evaluate_routed(RoutedBatch& batch, const std::function<void(Index)>& forward) {
+  state_->ask(batch, {});
+  std::vector<Index> no_counts;
+  state_->agree_on(state_->run_blocks(batch, detail::Access::read,
+                                      [&](Index i) {
+                                        if (batch.sizes[i] > 0) forward(i);
+                                      }),
+                   no_counts);
 }
 
 }  // namespace shardgrad

@@ -5,8 +5,7 @@
 namespace shardgrad::detail {
 
 ReplicatedGradients::ReplicatedGradients(const VariableStore& store, Index all_blocks)
-    : mine_{first_block(store.communicator().rank(), store.communicator().size(), all_blocks),
-            first_block(store.communicator().rank() + 1, store.communicator().size(), all_blocks)},
+    : mine_(blocks_of(store.communicator().rank(), store.communicator().size(), all_blocks)),
       whole_(all_blocks, mine_),
       slices_(mine_.end - mine_.begin) {
   for (const auto& table : store.state()->tables) {
@@ -26,6 +25,15 @@ void ReplicatedGradients::add(Index block, const std::vector<SourceGradient>& gr
     }
   }
   whole_.add(mine_.begin + block, std::move(terms));
+}
+
+std::vector<Index> ReplicatedGradients::uses() const {
+  std::vector<Index> counts;
+  for (std::size_t t = 0; t < tables_.size(); ++t) {
+    counts.push_back(whole_.has_any(t) ? 1 : 0);
+    counts.push_back(slices_of(*tables_[t]).empty() ? 0 : 1);
+  }
+  return counts;
 }
 
 std::vector<IndexedSlices> ReplicatedGradients::slices_of(const Table& table) const {

@@ -18,6 +18,8 @@ class ReplicatedGradients {
   const std::vector<Table*>& tables() const { return tables_; }
   /// Of variables that were used whole.
   const BlockSums& whole() const { return whole_; }
+  /// Two for each table, to be summed over ranks: whether this one has used it whole, and by lookups.
+  std::vector<Index> uses() const;
   /// Those that lookups left on a table, in block order.
   std::vector<IndexedSlices> slices_of(const Table& table) const;
 

@@ -54,8 +54,29 @@ void constrain(const Table& table, const RowView& weights, RowNumbers rows) {
   if (values.dtype() != weights.dtype || values.size() != std::ssize(rows) * weights.width) {
     fail("variable '{}': its constraint changed the shape or type of the rows", table.about.name);
   }
-  for (Index i = 0; i < std::ssize(rows); ++i)
-    std::memcpy(weights.row(rows[i]), values.bytes() + i * weights.row_bytes(), weights.row_bytes());
+  store_rows(weights, rows, values.bytes());
+}
+
+// A rule works on a float32 copy of 16-bit rows. Most steps are smaller than the gap between two such
+// numbers, so rounding goes up or down at random, with the odds that keep the mean.
+void update_widened(const Table& table, const RowBatch& batch, std::span<const Index> ids,
+                    const std::function<void(const RowBatch&)>& apply) {
+  const Index count = std::ssize(batch.rows);
+  std::vector<Tensor> copies;
+  std::vector<RowView> views;
+  for (const RowView& column : batch.columns) {
+    gather_rows(column, batch.rows, copies.emplace_back(Tensor::empty({count, column.width})).bytes());
+    views.push_back(rows_of(copies.back()));
+  }
+  std::vector<std::uint32_t> counting(count);
+  std::iota(counting.begin(), counting.end(), 0);
+  apply({views, counting, batch.gradients, batch.gradient_rows});
+
+  const Context& context = *table.about.context;
+  std::vector<std::uint32_t> noise(count * ((table.width() + 1) / 2));
+  context.random.fork("rounding").fork(table.about.name).fork(context.step).fill(ids, noise);
+  store_rows_at_random(batch.columns[0], batch.rows, copies[0].data<float>(), noise.data());
+  for (std::size_t c = 1; c < copies.size(); ++c) store_rows(batch.columns[c], batch.rows, copies[c].bytes());
 }
 
 }  // namespace
@@ -113,27 +134,16 @@ void Updater::add_sparse_work(Table& table, const IndexedSlices& gradient) {
   work_.push_back({&table, 0, rows, rows_of(gradient.values), RowNumbers(counting_).first(rows.size())});
 }
 
-std::vector<Updater::Uses> Updater::count_uses(const ReplicatedGradients& replicated) const {
-  std::vector<Index> counts;
-  for (std::size_t t = 0; t < replicated.tables().size(); ++t) {
-    counts.push_back(replicated.whole().has_any(t) ? 1 : 0);
-    counts.push_back(replicated.slices_of(*replicated.tables()[t]).empty() ? 0 : 1);
-  }
-  store_.communicator().sum(counts);
-  std::vector<Uses> uses;
-  for (std::size_t i = 0; i < counts.size(); i += 2)
-    uses.push_back({.whole = counts[i], .looked_up = counts[i + 1]});
-  return uses;
-}
-
 // The gradients of distributed tables travel in the same exchange.
-void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated) {
+void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated,
+                             std::span<const Index> uses) {
   const std::vector<Table*>& tables = replicated.tables();
-  const std::vector<Uses> uses = count_uses(replicated);
+  const auto is_used_whole = [&](std::size_t t) { return uses[2 * t] > 0; };
+  const auto is_looked_up = [&](std::size_t t) { return uses[2 * t + 1] > 0; };
   std::vector<TreeSum::Term> terms;
   for (std::size_t t = 0; t < tables.size(); ++t) {
     const Table::Description& about = tables[t]->about;
-    terms.push_back({uses[t].whole > 0 ? about.shape.size() : 0, about.dtype});
+    terms.push_back({is_used_whole(t) ? about.shape.size() : 0, about.dtype});
   }
 
   const Communicator& communicator = store_.communicator();
@@ -145,12 +155,12 @@ void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replica
 
   for (std::size_t t = 0; t < tables.size(); ++t) {
     Table& table = *tables[t];
-    const IndexedSlices slices = uses[t].looked_up > 0 ? gather_slices(table, replicated) : IndexedSlices();
-    if (uses[t].whole > 0) {
-      if (uses[t].looked_up > 0)
+    const IndexedSlices slices = is_looked_up(t) ? gather_slices(table, replicated) : IndexedSlices();
+    if (is_used_whole(t)) {
+      if (is_looked_up(t))
         add_slices(slices, {tree_.total(t), table.width(), table.width(), table.about.dtype});
       add_dense_work(table, tree_.total(t));
-    } else if (uses[t].looked_up > 0) {
+    } else if (is_looked_up(t)) {
       add_sparse_work(table, slices);
     }
   }
@@ -194,19 +204,27 @@ void Updater::update(const Work& work, double scale, double rate_factor) const {
   std::vector<RowView> columns;
   columns.reserve(plan.columns.size());
   for (const std::size_t column : plan.columns) columns.push_back(work.table->column(work.stripe, column));
-  // In slices, so that rows are still in cache for the second and third pass.
-  constexpr std::size_t kSlice = 1024;
-  for (std::size_t first = 0; first < work.rows.size(); first += kSlice) {
-    const std::size_t count = std::min(kSlice, work.rows.size() - first);
-    const RowBatch batch{columns, work.rows.subspan(first, count), work.gradients,
-                         work.gradient_rows.subspan(first, count)};
+  const auto apply = [&](const RowBatch& batch) {
     if (scale != 1 || group.l2 != 0) adjust_gradients(batch, scale, group.l2);
     group.rule.apply({group.rule.rate() * rate_factor, store_.step() + 1}, batch);
-    if (work.table->about.constraint) constrain(*work.table, columns[0], batch.rows);
+    if (work.table->about.constraint) constrain(*work.table, batch.columns[0], batch.rows);
+  };
+  // In slices, so that rows are still in cache for the second and third pass.
+  const std::size_t slice = columns[0].is_bf16 ? 256 : 1024;
+  for (std::size_t first = 0; first < work.rows.size(); first += slice) {
+    const std::size_t count = std::min(slice, work.rows.size() - first);
+    const RowBatch batch{columns, work.rows.subspan(first, count), work.gradients,
+                         work.gradient_rows.subspan(first, count)};
+    if (columns[0].is_bf16) {
+      update_widened(*work.table, batch, work.ids.subspan(first, count), apply);
+    } else {
+      apply(batch);
+    }
   }
 }
 
-double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, Norm wanted) {
+double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, std::span<const Index> uses,
+                      Norm wanted) {
   const PhaseTimer reducing(Phase::reduce);
   prepare();
   work_.clear();
@@ -217,14 +235,15 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, No
       work_.push_back({.table = table, .stripe = stripe, .gradients = set.gradients(t)});
     }
   }
-  sum_replicated(set, replicated);
+  sum_replicated(set, replicated, uses);
   parallel_for(std::ssize(work_), [&](Index i) {
     Work& work = work_[i];
     if (work.table->is_replicated()) {
       work.finite = finite(work.gradients, std::ssize(work.rows));
     } else {
       const TouchedRows touched = set.sum_gradients(set.number_of(*work.table), work.stripe);
-      work = {work.table, work.stripe, touched.rows, work.gradients, touched.gradient_rows, touched.finite};
+      work = {work.table,  work.stripe,   touched.rows, work.gradients, touched.gradient_rows,
+              touched.ids, touched.finite};
     }
   });
   require_finite();

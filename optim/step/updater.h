@@ -19,9 +19,10 @@ class Updater {
 
   const VariableStore& store() const { return store_; }
 
-  /// A collective. `set` holds the gradients of distributed tables, and `replicated` the others. Returns the
-  /// gradient's norm, or 0 if it was not computed.
-  double apply(WorkingSet& set, const ReplicatedGradients& replicated, Norm wanted);
+  /// A collective. `set` holds the gradients of distributed tables, and `replicated` the others, whose `uses`
+  /// are summed over ranks. Returns the gradient's norm, or 0 if it was not computed.
+  double apply(WorkingSet& set, const ReplicatedGradients& replicated, std::span<const Index> uses,
+               Norm wanted);
 
  private:
   // Rows of one table that one thread checks and updates.
@@ -31,12 +32,8 @@ class Updater {
     RowNumbers rows;
     RowView gradients;
     RowNumbers gradient_rows;
+    std::span<const Index> ids;  // of a distributed table
     bool finite = true;
-  };
-  // How many ranks have a gradient of a replicated table.
-  struct Uses {
-    Index whole = 0;
-    Index looked_up = 0;
   };
   struct Plan {
     const Table* table;
@@ -48,8 +45,8 @@ class Updater {
   const Plan& plan_of(const Table& table) const;
   void add_dense_work(Table& table, std::byte* gradient);
   void add_sparse_work(Table& table, const IndexedSlices& gradient);
-  std::vector<Uses> count_uses(const ReplicatedGradients& replicated) const;
-  void sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated);
+
+  void sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated, std::span<const Index> uses);
   void require_finite() const;
   double norm() const;
   void update(const Work& work, double scale, double rate_factor) const;

@@ -6,7 +6,6 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(FastFloat REQUIRED)
 find_path(SHARDGRAD_XXHASH_INCLUDE xxhash.h REQUIRED)
-find_path(SHARDGRAD_RANDOM123_INCLUDE Random123/philox.h REQUIRED)
 
 # Links give headers their "shardgrad/" prefix while each stays beside its source.
 set(SHARDGRAD_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
@@ -19,7 +18,7 @@ function(shardgrad_private_settings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                          $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> # GCC 12 raises it falsely in std::string
                          $<$<BOOL:${SHARDGRAD_WERROR}>:-Werror>)
-  target_include_directories(${target} SYSTEM PRIVATE ${SHARDGRAD_XXHASH_INCLUDE} ${SHARDGRAD_RANDOM123_INCLUDE})
+  target_include_directories(${target} SYSTEM PRIVATE ${SHARDGRAD_XXHASH_INCLUDE})
 endfunction()
 
 # Highway includes such a source once for each instruction set, so a unity build cannot join it to others.

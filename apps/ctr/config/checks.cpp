@@ -22,13 +22,15 @@ void check_combinations(const TrainConfig& config, bool has_eval) {
 
   const TrainConfig::Growth& growth = config.growth;
   const bool is_dynamic = *config.model.tables == TableKind::dynamic;
-  const bool is_limited =
-      *growth.min_count > 1 || *growth.max_keys > 0 || *growth.ttl_steps > 0 || growth.table_memory;
+  const bool is_limited = *growth.min_count > 1 || *growth.max_keys > 0 || *growth.ttl_steps > 0 ||
+                          growth.table_memory || *growth.row_precision == Precision::bf16;
   if (config.model.hidden->empty()) refuse("`hidden` needs at least one width");
   if (is_dynamic && config.model.rows)
     refuse("`rows` needs `tables sharded`; dynamic tables grow by themselves");
   if (!is_dynamic && is_limited)
-    refuse("`min_count`, `max_keys`, `ttl_steps` and `table_memory` need `tables dynamic`");
+    refuse(
+        "`min_count`, `max_keys`, `ttl_steps`, `table_memory` and `row_precision bf16` need `tables "
+        "dynamic`");
   if (*growth.eviction == Eviction::least_frequent && (*growth.max_keys == 0 || *growth.ttl_steps > 0))
     refuse("`eviction least_frequent` needs `max_keys`, and does not go with `ttl_steps`");
 

@@ -40,6 +40,11 @@ void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.section("Data", Lifetime::process);
   table.add("skip-bad-rows", &data.skip_bad_rows, "skip and report up to this many bad rows").range(0);
   table.add("group-by", &data.group_by, "also report the AUC within the groups of this column");
+  table
+      .add("cache", &data.cache,
+           "memory on each node to keep parsed rows for later epochs; by default up to 1G, and 0 for none")
+      .in_bytes()
+      .range(0);
   table.section("Data", Lifetime::order);
   add_layout(table, data.layout);
   table
@@ -146,6 +151,9 @@ void add_growth(SettingTable& table, TrainConfig::Growth& growth) {
   table.add("max-keys", &growth.max_keys, "most rows in all tables together; 0 for no limit").range(0);
   table.add("eviction", &growth.eviction, "which rows go at --max-keys")
       .one_of({"least_recent", "least_frequent"});
+  table
+      .add("row-precision", &growth.row_precision, "bf16 keeps the weights of hash tables in half the memory")
+      .one_of({"float32", "bf16"});
   table.section("Table growth", Lifetime::process);
   add_table_memory(table, growth.table_memory);
 }
@@ -193,6 +201,10 @@ void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTabl
       .add("numeric-encoding", &model.numeric_encoding,
            "numeric features as dense inputs, as quantile ids, or as both")
       .one_of({"log", "buckets", "both"});
+  table
+      .add("precision", &model.precision,
+           "of the operands of matrix products; bf16 is faster on CPUs that have it")
+      .one_of({"float32", "bf16"});
   table.add("cross", &model.cross, "feature crosses, each as FIELD:FIELD");
   table.add("tables", &model.tables, "hash tables, or ids hashed into --rows rows")
       .one_of({"dynamic", "sharded"});

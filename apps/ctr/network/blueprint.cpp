@@ -28,7 +28,7 @@ BuiltModel Blueprint::build_in(const VariableStore& store) const {
     vectors->second.frozen = true;
   }
 
-  BuiltModel built{features, models.make(model, store, Schema(features))};
+  BuiltModel built{features, models.make(model, store, Schema(features)), *model.precision};
   store.state()->before_allocating = nullptr;
   if (!features->crosses.empty() && !features->crosses_used)
     refuse("`cross`: this model does not use schema.crosses()");

@@ -10,6 +10,7 @@ namespace shardgrad::ctr::detail {
 struct BuiltModel {
   std::shared_ptr<Features> features;
   AnyModel functions;
+  Precision precision;
 };
 
 /// All that it takes to build a model. What it refers to must outlive it.

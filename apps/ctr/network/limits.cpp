@@ -47,6 +47,8 @@ Index portion(Index whole, Index some, Index all) {
 
 void apply_limits(const TrainConfig::Growth& growth, const Survey& shares, const std::string& name,
                   DynamicOptions& options) {
+  if (*growth.row_precision == Precision::bf16 && options.dtype == DType::float32)
+    options.precision = Precision::bf16;
   if (!options.grows) return;
   if (*growth.min_count > 1) options.limits.min_count = *growth.min_count;
   if (*growth.ttl_steps > 0) options.limits.ttl_steps = *growth.ttl_steps;

@@ -31,12 +31,13 @@ void MemoryBudget::add_variable(const Table::Description& about, bool is_replica
                     : advice("lower `rows` or `dim`, or use more nodes"));
 }
 
-void MemoryBudget::add_saved_rows(const Checkpoint& checkpoint) {
+void MemoryBudget::add_saved_rows(const Checkpoint& checkpoint, Precision precision) {
+  const double saved_copies = precision == Precision::bf16 ? 0.5 : 0;
   double bytes = 0;
   for (const SavedVariable& saved : checkpoint.variables()) {
     if (saved.dynamic)
       bytes += static_cast<double>(saved.shape.size() * size_of(saved.dtype)) *
-               (saved.trainable ? table_copies_ : 1);
+               ((saved.trainable ? table_copies_ : 1) - saved_copies);
   }
   add(bytes / ranks_, "the saved tables",
       advice("keep cold rows on disk with `table_memory`, or use more nodes"));

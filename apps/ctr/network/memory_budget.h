@@ -22,7 +22,7 @@ class MemoryBudget {
   void add(double bytes, std::string_view what, std::string_view remedy);
   void add_variable(const Table::Description& about, bool is_replicated, Index local_rows);
   /// The rows of a checkpoint's dynamic tables.
-  void add_saved_rows(const Checkpoint& checkpoint);
+  void add_saved_rows(const Checkpoint& checkpoint, Precision precision);
 
  private:
   MemoryLimit limit_;

@@ -37,7 +37,9 @@ void require_one_each(std::string_view what, const Var& values, Index examples) 
 }  // namespace
 
 Network::Network(BuiltModel model)
-    : features_(std::move(model.features)), model_(std::move(model.functions)), step_(features_->store) {
+    : features_(std::move(model.features)),
+      model_(std::move(model.functions)),
+      step_(features_->store, model.precision) {
   probe();
 }
 
@@ -85,17 +87,29 @@ std::size_t Network::label_output() const {
   return found - outputs_.begin();
 }
 
+BlockData Network::declared(Examples examples, Index step, Index block,
+                            const Declaration& declaration) const {
+  BlockData data{features_.get(), std::move(examples), step_.random(step, block)};
+  if (data.size() == 0) return data;
+  for (const FieldGroup& group : features_->groups) {
+    const TableIds& ids = data.ids.emplace_back(group.ids_of(data.examples));
+    declaration.add(group.table, ids.singles);
+    declaration.add(group.table, ids.bags.ids);
+  }
+  if (model_.declare) model_.declare(Block(data), declaration);
+  return data;
+}
+
 Batch Network::prepare(const BatchShape& shape, const std::function<Examples(Index)>& examples_of) {
   return step_.prepare(shape, [&](Index block, const Declaration& declaration) {
-    BlockData data{features_.get(), examples_of(block), step_.random(store().step(), block)};
-    if (data.size() == 0) return data;
-    for (const FieldGroup& group : features_->groups) {
-      const TableIds& ids = data.ids.emplace_back(group.ids_of(data.examples));
-      declaration.add(group.table, ids.singles);
-      declaration.add(group.table, ids.bags.ids);
-    }
-    if (model_.declare) model_.declare(Block(data), declaration);
-    return data;
+    return declared(examples_of(block), store().step(), block, declaration);
+  });
+}
+
+Batch Network::prepare_next(const BatchShape& shape, std::function<Examples(Index)> examples_of) {
+  return step_.prepare_later(shape, [this, examples_of = std::move(examples_of), step = store().step() + 1](
+                                        Index block, const Declaration& declaration) {
+    return declared(examples_of(block), step, block, declaration);
   });
 }
 
@@ -134,11 +148,14 @@ Var Network::loss(const Block& block, const Outputs& outputs) const {
   return weights.defined() ? losses * weights.cast(losses.dtype()).reshaped(losses.shape()) : losses;
 }
 
-StepResult Network::train(const Batch& batch, Optimizer& optimizer) {
-  return step_.train(batch, optimizer, [&](const BlockData& data) {
-    const Block block(data);
-    return loss(block, forward(block));
-  });
+StepResult Network::train(const Batch& batch, Optimizer& optimizer, const Ballot& ballot) {
+  return step_.train(
+      batch, optimizer,
+      [&](const BlockData& data) {
+        const Block block(data);
+        return loss(block, forward(block));
+      },
+      ballot);
 }
 
 BatchOutputs Network::evaluate(const Batch& batch) {

@@ -31,14 +31,17 @@ class Network {
 
   /// Local. Calls `examples_of` with each of this rank's block numbers, in parallel.
   Batch prepare(const BatchShape& shape, const std::function<Examples(Index block)>& examples_of);
+  /// The same for the step after the store's next, while that one waits. `examples_of` is kept until then.
+  Batch prepare_next(const BatchShape& shape, std::function<Examples(Index block)> examples_of);
   // These are collectives.
-  StepResult train(const Batch& batch, Optimizer& optimizer);
+  StepResult train(const Batch& batch, Optimizer& optimizer, const Ballot& ballot = {});
   BatchOutputs evaluate(const Batch& batch);
   /// What `train` would return without dropout, but nothing changes.
   StepResult measure_loss(const Batch& batch);
 
  private:
   void probe();
+  BlockData declared(Examples examples, Index step, Index block, const Declaration& declaration) const;
   OutputInfo match_target(const std::string& output) const;
   Outputs forward(const Block& block) const;
   Var loss(const Block& block, const Outputs& outputs) const;

@@ -33,8 +33,7 @@ std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCar
 DataProfile profile_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
                        const ModelCard* earlier, const Communicator& world) {
   const TargetSpec& label = schema.targets.front();
-  if (negative_weight(settings) != 1 && label.task != Task::binary)
-    refuse("`negative_rate` needs a binary label");
+
   DataProfile profile;
   world.together([&] {
     const DataSample sample(train, schema, kProfiledRows, negative_weight(settings));
@@ -50,6 +49,8 @@ DataProfile profile_of(const Source& train, const DataSchema& schema, const Trai
 
 double weight_scale_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
                        const Communicator& world) {
+  if (negative_weight(settings) != 1 && schema.targets.front().task != Task::binary)
+    refuse("`negative_rate` needs a binary label");
   double mean = 1;
   world.together([&] {
     const Encoder encoder(schema, train, {.negative_weight = negative_weight(settings)});

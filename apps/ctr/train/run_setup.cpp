@@ -51,7 +51,7 @@ class Setup {
       newest = checkpoint.metadata();
     };
     while (folder.checkpoints().use_newest(load)) {
-      TrainingFeed feed(*run_.train, run_.card.schema, config_, run_.state);
+      TrainingFeed feed(*run_.train, run_.card.schema, config_, run_.state, world_);
       if (!config_.run.accept_changes || !cannot_go_on(*run_.network, feed, run_.state)) {
         reconcile_length(newest);
         return true;
@@ -239,7 +239,8 @@ class Setup {
   // For a run that starts from nothing, or from the `earlier` model.
   void study_data(const ModelCard* earlier) {
     const DataSchema& schema = run_.card.schema;
-    run_.card.profile = profile_of(*run_.train, schema, config_.data, earlier, world_);
+    const bool is_profile_of_use = !config_.run.out.empty() || eval_data() || earlier != nullptr;
+    if (is_profile_of_use) run_.card.profile = profile_of(*run_.train, schema, config_.data, earlier, world_);
     run_.state.weight_scale = weight_scale_of(*run_.train, schema, config_.data, world_);
     std::ranges::copy(notes_on(*run_.train, schema, config_.data), std::back_inserter(run_.notes));
     open_eval();
@@ -268,7 +269,8 @@ class Setup {
     run_.network.reset();  // a damaged checkpoint may have half filled one
     memory_.emplace(world_, &config_.training);
     const bool is_bounded = config_.growth.table_memory || *config_.growth.max_keys > 0;
-    if (to_restore != nullptr && !is_bounded) world_.together([&] { memory_->add_saved_rows(*to_restore); });
+    if (to_restore != nullptr && !is_bounded)
+      world_.together([&] { memory_->add_saved_rows(*to_restore, *config_.growth.row_precision); });
 
     run_.network = std::make_unique<Network>(
         build_with_limits({models_, config_, run_.card, world_, *memory_}, count_frozen_keys));

@@ -28,7 +28,7 @@ Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Obser
       warnings_(warnings),
       world_(store().communicator()),
       optimizer_(make_optimizer(config_.training, store())),
-      feed_(*run.train, run.card.schema, config_, state_),
+      feed_(*run.train, run.card.schema, config_, state_, world_),
       validation_(run.steering_validation(config_, world_)),
       total_steps_(run.ends_here ? steps_done() : total_steps(config_, feed_.batching())),
       meter_(store(), state_, feed_.batching().steps(), started),
@@ -100,20 +100,22 @@ void Trainer::take_steps() {
 
 void Trainer::step() {
   const ProfileScope profiling(meter_.profile());
-  const Batch batch = feed_.prepare(network_, steps_done());
+  const Batch batch = feed_.advance_to(network_, steps_done());
   const std::vector<BadRow> my_bad_rows = bad_rows_in(batch);
   const bool overdue = world_.rank() == 0 && !config_.run.checkpoint_every &&
                        Clock::now() - saved_at_ > kTimeBetweenCheckpoints;
-  std::array<Index, 3> votes{std::ssize(my_bad_rows), observer_.stop_requested() ? 1 : 0, overdue ? 1 : 0};
-  world_.sum(votes);
-  const auto [bad_rows, stops, due] = votes;
-  if (stops > 0) throw Stopped();
-  checkpoint_due_ = due > 0;
-
   BadRowCount skipped{.allowed = *config_.data.skip_bad_rows, .seen = state_.skipped_rows};
-  // Later epochs meet the same rows again.
-  if (bad_rows > 0 && steps_done() < feed_.batching().steps()) skipped.add(my_bad_rows, *run_.train, world_);
-  const StepResult result = network_.train(batch, optimizer_);
+  const auto decide = [&](std::span<const Index> votes) {
+    const Index bad_rows = votes[0], stops = votes[1], due = votes[2];
+    if (stops > 0) throw Stopped();
+    checkpoint_due_ = due > 0;
+    // Later epochs meet the same rows again.
+    if (bad_rows > 0 && steps_done() < feed_.batching().steps())
+      skipped.add(my_bad_rows, *run_.train, world_);
+  };
+  const StepResult result = network_.train(
+      batch, optimizer_,
+      {{std::ssize(my_bad_rows), observer_.stop_requested() ? 1 : 0, overdue ? 1 : 0}, decide});
   meter_.count(result);
   may_have_diverged_ = is_suspicious(result.mean_loss(), state_);
   state_.skipped_rows = skipped.seen;

@@ -5,6 +5,8 @@
 #include "shardgrad/apps/ctr/network/call_scope.h"
 #include "shardgrad/apps/ctr/train/trainer.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/kernels/gemm.h"
+#include "shardgrad/dist/table/table.h"
 
 namespace shardgrad::ctr {
 namespace detail {
@@ -40,6 +42,20 @@ void note_idle_cores(const TrainConfig& config, Run& run, const Communicator& wo
   }
 }
 
+void note_faster_products(const TrainConfig& config, Run& run, const Communicator& world) {
+  constexpr Index kWeightsThatDominate = 100'000;
+  Index weights = 0;
+  for (const auto& table : run.network->store().state()->tables)
+    weights += table->is_replicated() ? table->about.shape.size() : 0;
+  const bool is_native = world.min(has_native_bf16() ? 1 : 0) == 1;
+  if (is_native && weights >= kWeightsThatDominate && !config.model.precision.is_set())
+    run.notes.push_back(
+        advice("this CPU multiplies bfloat16, so `precision bf16` would train this model faster"));
+  if (!is_native && *config.model.precision == Precision::bf16)
+    run.notes.push_back(advice(
+        "`precision bf16` is emulated on this CPU: it gives the same bits, but is slower than float32"));
+}
+
 void introduce(const TrainConfig& config, const Run& run, Observer& observer) {
   for (const std::string& note : run.notes) observer.note(note);
   observer.started({.config = config,
@@ -59,6 +75,7 @@ Summary train_in(RunFolder& folder, const ModelRegistry& models, RunSettings& se
     run = set_up_run(models, settings, data, folder, world);
     Trainer trainer(settings, run, folder, observer, warnings, started);
     note_idle_cores(settings.config, run, world);
+    note_faster_products(settings.config, run, world);
     world.together([&] { introduce(settings.config, run, observer); });
     warn_of_wasted_work(settings.config, run);
     trainer.check_start();

@@ -1,32 +1,63 @@
 #include "shardgrad/apps/ctr/train/training_feed.h"
 
 #include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/core/base/machine.h"
 
 namespace shardgrad::ctr::detail {
 
+namespace {
+
+// The same on every rank.
+Index cache_bytes(const TrainConfig& config, const Batching& batching, const Communicator& world,
+                  const Communicator& node) {
+  constexpr Index kUsualBytes = Index{1} << 30;
+  // Filling it costs about as much as one more reading.
+  constexpr Index kEpochsNotWorthIt = 2;
+
+  // A shuffled epoch gives a node mostly rows that others have read.
+  const bool meets_its_rows_again = node.size() == world.size() || *config.training.no_shuffle;
+  const auto eighth_of_memory = static_cast<Index>(memory_limit(1).bytes / 8);
+  const bool is_long = total_steps(config, batching) > kEpochsNotWorthIt * batching.steps();
+  return world.min(meets_its_rows_again
+                       ? config.data.cache.value_or(is_long ? std::min(kUsualBytes, eighth_of_memory) : 0)
+                       : 0);
+}
+
+}  // namespace
+
 TrainingFeed::TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config,
-                           const RunState& state)
+                           const RunState& state, const Communicator& world)
     : encoder_(schema, data,
                {.negative_weight = negative_weight(config.data),
                 .weight_scale = state.weight_scale > 0 ? state.weight_scale : 1}),
       holdout_(holdout_of(config, data.size())),
-      batching_(batching_of(config, data.size())) {
+      batching_(batching_of(config, data.size())),
+      node_(world.node()),
+      cache_(encoder_, Inputs(schema), holdout_, node_, cache_bytes(config, batching_, world, node_)) {
   std::optional<Random> shuffle;
   if (!*config.training.no_shuffle) shuffle = Random(*config.training.seed).fork("shuffle");
   for (Index block = 0; block < batching_.blocks(); ++block)
-    streams_.emplace_back(data, batching_, block, shuffle);
+    streams_.emplace_back(cache_, batching_, block, shuffle);
+}
+
+Examples TrainingFeed::examples_of(Index step, Index block) {
+  const std::span<const Row> rows = streams_[block].read(step / batching_.steps(), step % batching_.steps());
+  if (holdout_.count == 0 || holdout_.tail) return cache_.encode(rows);
+  std::vector<Row> kept;
+  std::ranges::copy_if(rows, std::back_inserter(kept),
+                       [&](const Row& row) { return !holdout_.holds(row.number); });
+  return cache_.encode(kept);
 }
 
 Batch TrainingFeed::prepare(Network& network, Index step) {
-  return network.prepare({batching_.blocks(), batching_.block_size}, [&](Index block) {
-    const std::span<const Row> rows =
-        streams_[block].read(step / batching_.steps(), step % batching_.steps());
-    if (holdout_.count == 0 || holdout_.tail) return encoder_.encode(rows);
-    std::vector<Row> kept;
-    std::ranges::copy_if(rows, std::back_inserter(kept),
-                         [&](const Row& row) { return !holdout_.holds(row.number); });
-    return encoder_.encode(kept);
-  });
+  return network.prepare(shape(), [&](Index block) { return examples_of(step, block); });
+}
+
+Batch TrainingFeed::advance_to(Network& network, Index step) {
+  Batch batch = next_step_ == step ? next_ : prepare(network, step);
+  next_step_ = step + 1;
+  next_ = network.prepare_next(shape(), [this, step](Index block) { return examples_of(step + 1, block); });
+  return batch;
 }
 
 }  // namespace shardgrad::ctr::detail

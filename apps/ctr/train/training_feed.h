@@ -2,8 +2,7 @@
 
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
-#include "shardgrad/io/data/encoder.h"
-#include "shardgrad/io/data/order.h"
+#include "shardgrad/io/data/example_cache.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -13,19 +12,28 @@ inline double negative_weight(const TrainConfig::Data& data) { return 1 / data.n
 /// The training batches.
 class TrainingFeed {
  public:
-  /// The source and the schema must outlive it.
-  TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config,
-               const RunState& state);
+  /// A collective. The source and the schema must outlive it.
+  TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config, const RunState& state,
+               const Communicator& world);
 
   const Batching& batching() const { return batching_; }
   /// The batch of the run's `step`, counted from 0.
   Batch prepare(Network& network, Index step);
+  /// The same for the step that is to be trained now. The one after it is prepared while that waits.
+  Batch advance_to(Network& network, Index step);
 
  private:
+  BatchShape shape() const { return {batching_.blocks(), batching_.block_size}; }
+  Examples examples_of(Index step, Index block);
+
   Encoder encoder_;
   Holdout holdout_;
   Batching batching_;
+  Communicator node_;
+  ExampleCache cache_;
   std::vector<BlockStream> streams_;
+  Batch next_;
+  Index next_step_ = -1;
 };
 
 }  // namespace shardgrad::ctr::detail

@@ -129,7 +129,8 @@ TEST_F(Library, ColumnsGiveTheDigestAndScoresOfCsv) {
 
 TEST_F(Library, TrainsTwiceAndScoresInSilence) {
   TrainConfig config = config_for("first");
-  config.training.batch_size = 32;  // one block for several threads, which draws a warning
+  config.training.schedule = ScheduleName::cosine;
+  config.training.schedule_steps = 12;  // before the run ends, which draws a warning
   config.run.threads = 3;
   const int threads = thread_count();
   testing::internal::CaptureStdout();
@@ -143,7 +144,7 @@ TEST_F(Library, TrainsTwiceAndScoresInSilence) {
   EXPECT_TRUE(first.finished && scored.finished);
   EXPECT_EQ(first.model_digest, second.model_digest);
   EXPECT_GT(scored.evaluation.at(0).scores.auc, 0.7);
-  EXPECT_THAT(observer_.warnings, testing::Contains(HasSubstr("raise `batch_size`")));
+  EXPECT_THAT(observer_.warnings, testing::Contains(HasSubstr("cosine")));
   EXPECT_THAT(observer_.steps, testing::Contains(10));
   EXPECT_EQ(observer_.start.config.training.optimizer, RuleName::adagrad);
   EXPECT_EQ(thread_count(), threads);

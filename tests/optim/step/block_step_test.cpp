@@ -1,6 +1,7 @@
 #include "shardgrad/optim/block_step.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/layers.h"
@@ -101,6 +102,82 @@ TEST(BlockStep, AppliesTheGradientOfTheMeanOverAllBlocks) {
   EXPECT_EQ(result.examples, 5);
   EXPECT_EQ(result.mean_loss(), 1);
   EXPECT_THAT(table.to_tensor().to_vector<float>(), testing::ElementsAre(-6, -2, -2, 0));
+}
+
+// The sum over blocks [begin, end) along the documented tree.
+float tree_sum_of(const std::function<float(Index)>& of_block, Index begin, Index end) {
+  if (end - begin == 1) return of_block(begin);
+  Index half = 1;
+  while (2 * half < end - begin) half *= 2;
+  return tree_sum_of(of_block, begin, begin + half) + tree_sum_of(of_block, begin + half, end);
+}
+
+TEST(BlockStep, AddsRowGradientsAlongTheTreeOfBlocks) {
+  constexpr Index kIds = 64;
+  const int threads_before = thread_count();
+  for (const auto& [blocks, threads] : {std::pair{2, 1}, {7, 3}, {37, 1}, {37, 3}}) {
+    set_thread_count(threads);
+    const auto gradient = [](Index block, Index id) {
+      const Random draws = Random(id).fork(block);
+      return draws.uniform(0) * kIds < static_cast<double>(id)
+                 ? static_cast<float>(std::exp(9 * draws.normal(1) / 4))
+                 : 0;
+    };
+    const VariableStore store(world());
+    const DynamicVariable table = store.dynamic_variable("table", 3, {.initializer = 0});
+    Optimizer optimizer(store, Sgd{.rate = 1});
+    BlockStep step(store);
+    // The batch counts as 64 examples, so that its mean rounds nothing.
+    struct Uses {
+      Tensor ids, factors;
+      Index examples = 0;
+      Index size() const { return examples; }
+    };
+    const auto batch = step.prepare_later(
+        {.blocks = blocks, .block_size = 64}, [&](Index block, const Declaration& declaration) {
+          std::vector<Index> ids;
+          std::vector<float> factors;
+          for (Index id = 0; id < kIds; ++id) {
+            if (gradient(block, id) == 0) continue;
+            ids.push_back(id);
+            factors.push_back(gradient(block, id));
+          }
+          Uses uses{Tensor::of(ids), Tensor::of(factors).reshaped({-1, 1}), block == 0 ? 65 - blocks : 1};
+          declaration.add(table, uses.ids);
+          return uses;
+        });
+    Index votes = 0;
+    step.train(batch, optimizer,
+               [&](const Uses& uses) { return embedding_lookup(table, uses.ids) * uses.factors; },
+               {{2}, [&](std::span<const Index> sums) { votes = sums[0]; }});
+    EXPECT_EQ(votes, 2 * world().size());
+    for (Index id = 0; id < kIds; ++id) {
+      const float expected = tree_sum_of([&](Index block) { return gradient(block, id); }, 0, blocks);
+      EXPECT_EQ(table.sparse_read(Tensor::of<Index>({id})).data<float>()[2], -expected / 64)
+          << blocks << " blocks, id " << id;
+    }
+  }
+  set_thread_count(threads_before);
+}
+
+TEST(BlockStep, StepsTooSmallFor16BitRowsAddUpOnAverage) {
+  constexpr Index kRows = 500, kSteps = 100;
+  const VariableStore store(world());
+  const DynamicVariable table =
+      store.dynamic_variable("table", 5, {.initializer = 1, .precision = Precision::bf16});
+  Optimizer optimizer(store, Sgd{.rate = 1});
+  std::vector<Index> mine(world().rank() == 0 ? kRows : 0);
+  std::iota(mine.begin(), mine.end(), 0);
+  const Tensor ids = Tensor::of(mine);
+  // The numbers just above 1 are 1/128 apart.
+  for (Index i = 0; i < kSteps; ++i) optimizer.apply({{table, {ids, Tensor::full({ids.size(), 5}, -0.001)}}});
+  const std::vector<float> values = table.sparse_read(ids).to_vector<float>();
+  for (const float value : values) EXPECT_EQ(value * 128, std::round(value * 128));
+  if (!values.empty()) {
+    EXPECT_NEAR(std::accumulate(values.begin(), values.end(), 0.0) / (5 * kRows), 1.1, 0.002);
+  }
+  table.upsert(Tensor::of<Index>({0}), Tensor::full({1, 5}, 1.005));
+  EXPECT_THAT(table.sparse_read(Tensor::of<Index>({0})).to_vector<float>(), testing::Each(1 + 1.0F / 128));
 }
 
 TEST(BlockStep, AFailureInOneBlockReachesEveryRankAndMovesNothing) {

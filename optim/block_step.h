@@ -33,6 +33,8 @@ struct BatchShape {
   Index blocks;
   /// The most examples in a block. Dropout numbers the examples of block b from b × block_size.
   Index block_size;
+  /// If false, the batch can only be evaluated, and is prepared faster.
+  bool is_for_training = true;
 };
 
 /// Over all ranks.

@@ -94,8 +94,8 @@ void multiply_float(const Product<float>& p, MappedBuffer& scratch) {
     if (p.bias != nullptr) std::copy_n(p.bias + first, columns, packed);
     pack(p.b.from(0, first), p.depth, columns, packed + width);
     const Index end = first + columns;
-    const auto multiply_with =
-        p.is_paired ? multiply_panel<kHasPairs, kTileVectors> : multiply_panel<false, kTileVectors>;
+    auto* multiply_with = multiply_panel<false, kTileVectors>;
+    if (p.is_paired) multiply_with = multiply_panel < kLanes == 16, kTileVectors > ;
     multiply_with(p, {packed, first, columns},
                   Lookahead(p.b, 0, p.depth, end, std::min(kPanelColumns, p.columns - end)));
   }

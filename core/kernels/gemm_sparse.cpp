@@ -122,8 +122,8 @@ void multiply_sparse_float(const Product<float>& p, bool transposed, MappedBuffe
       const Lookahead next(p.b, next_row, std::min(kPanelRows, p.depth - next_row), next_column,
                            std::min(width, p.columns - next_column));
 
-      const auto add_strip =
-          p.is_paired ? accumulate<kHasPairs, kMostVectors> : accumulate<false, kMostVectors>;
+      auto* add_strip = accumulate<false, kMostVectors>;
+      if (p.is_paired) add_strip = accumulate < kLanes == 16, kMostVectors > ;
       add_strip({values + s * p.rows * kPanelRows, nonzero + s * p.rows, p.rows}, panel, width, places, next);
     }
     if (transposed) transpose(sums, width, p.rows, columns, p.out + first * p.rows, p.rows);

@@ -93,9 +93,7 @@ class Lookahead {
   Index runs_ = 0, length_ = 0, stride_ = 0;
 };
 
-/// Whether this target has kernels for `Product::is_paired`.
-constexpr bool kHasPairs = HWY_ARCH_X86 && kLanes == 16;
-
+/// Only AVX-512 can multiply pairs, and no other target is given any.
 template <bool kPaired>
 HWY_INLINE hn::Vec<Floats> add_product(hn::Vec<Floats> a, hn::Vec<Floats> b, hn::Vec<Floats> sum) {
 #if HWY_ARCH_X86 && HWY_MAX_BYTES == 64

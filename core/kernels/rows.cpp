@@ -41,6 +41,7 @@ void gather(const RowView& table, RowNumbers rows, std::byte* out) {
         const T* ahead = base + numbers[i + kFarAhead] * stride;
         prefetch_far(ahead);
         prefetch_far(ahead + width - 1);
+        __builtin_prefetch(to + kFarAhead / 2 * width, 1);
       }
       const T* from = base + numbers[i] * stride;
       for_lanes<T>(width, [&](auto d, Index j) HWY_ATTR { hn::StoreU(hn::LoadU(d, from + j), d, to + j); });

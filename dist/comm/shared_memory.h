@@ -18,6 +18,10 @@ class SharedMemory {
 
   std::span<std::byte> bytes() const { return bytes_; }
 
+  /// Call it before writing these bytes. Small pages would cost more time than most uses of the memory save,
+  /// so it asks for huge pages just ahead of them.
+  void will_write(Index begin, Index end) const;
+
  private:
   void unmap();
 

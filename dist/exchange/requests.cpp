@@ -163,7 +163,7 @@ std::vector<BlockRequest*> Requests::blocks_in(std::size_t subtree, std::size_t 
   return found;
 }
 
-void Requests::route() {
+void Requests::route(Gradients gradients) {
   const Index tables = std::ssize(tables_);
   layouts_.resize(tables);
   for (TableLayout& layout : layouts_) layout.subtrees.resize(subtrees_.size());
@@ -177,12 +177,12 @@ void Requests::route() {
     deduplicate(table, blocks, request);
   });
   for (Index table = 0; table < tables; ++table) lay_out(table);
-  for_each_subtree([](const Table& table, Subtree subtree, Blocks blocks, SubtreeRequest& request) {
+  for_each_subtree([gradients](const Table& table, Subtree subtree, Blocks blocks, SubtreeRequest& request) {
     const std::uint32_t* places = sort_ids(table, blocks, request);
-    if (blocks.size() > 1) {
+    if (blocks.size() > 1 && gradients == Gradients::wanted) {
       place_gradients(subtree, blocks, places, request);
     } else {
-      blocks[0]->gradient_places.clear();
+      for (BlockRequest* block : blocks) block->gradient_places.clear();
       request.folds = {};
     }
     for (BlockRequest* block : blocks) {

@@ -7,6 +7,8 @@
 
 namespace shardgrad::detail {
 
+enum class Gradients : std::uint8_t { wanted, none };
+
 struct PlaceRange {
   std::uint32_t first, count;
 };
@@ -48,7 +50,7 @@ class Requests {
   void declare(Index block, const Table& table, const Tensor& ids);
   /// Deduplicates all ids, gives them places, and writes the messages. Throws for an id outside a fixed
   /// table.
-  void route();
+  void route(Gradients gradients = Gradients::wanted);
 
   const std::vector<Table*>& tables() const { return tables_; }
   std::size_t number_of(const Table& table) const;

@@ -14,17 +14,7 @@ constexpr bool kIsList = false;
 template <class T>
 constexpr bool kIsList<std::vector<T>> = true;
 
-// What reading a quoted cell does to its text: outer spaces go, and line breaks become line feeds.
-void tidy_value(std::string& text) {
-  std::size_t kept = 0;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '\r' && text[i + 1] == '\n') continue;
-    text[kept] = text[i];
-    ++kept;
-  }
-  text.resize(kept);
-  if (const std::string_view trimmed = trim(text); trimmed.size() != text.size()) text = std::string(trimmed);
-}
+void tidy_value(std::string& text) { tidy_text(text); }
 
 template <class T>
 void tidy_value(T& value) {
@@ -80,6 +70,17 @@ Cell cell_at(const DataColumn& column, Index row, std::vector<Cell>& items) {
 
 }  // namespace
 
+void tidy_text(std::string& text) {
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\r' && text[i + 1] == '\n') continue;
+    text[kept] = text[i];
+    ++kept;
+  }
+  text.resize(kept);
+  if (const std::string_view trimmed = trim(text); trimmed.size() != text.size()) text = std::string(trimmed);
+}
+
 ColumnSource::ColumnSource(std::vector<DataColumn> columns, std::string name) : columns_(std::move(columns)) {
   Part& part = parts_.emplace_back(Part{.name = std::move(name), .width = std::ssize(columns_)});
   if (part.width > kMostColumns)
@@ -109,10 +110,7 @@ ColumnSource::ColumnSource(std::vector<DataColumn> columns, std::string name) : 
 }
 
 void ColumnSource::read(std::span<const RowRange> ranges, RowBuffer& buffer) const {
-  buffer.rows.clear();
-  for (const RowRange& range : ranges) {
-    for (Index number = range.begin; number < range.end; ++number) buffer.rows.push_back({.number = number});
-  }
+  list_rows(ranges, buffer);
 }
 
 Cells ColumnSource::cells(const Row& row) const {

@@ -21,4 +21,7 @@ class ColumnSource final : public Source {
   Index size_ = 0;
 };
 
+/// What reading a quoted cell does to its text: outer spaces go, and line breaks become line feeds.
+void tidy_text(std::string& text);
+
 }  // namespace shardgrad::detail

@@ -43,7 +43,7 @@ ExampleCache::ExampleCache(const Encoder& encoder, const Inputs& inputs, const H
               needed = kFirstStart + size() * (1 + fixed_words());
   if (needed > room) return;
   const std::span<std::byte> shared = memory_.emplace(node, 4 * (lists_ == 0 ? needed : room)).bytes();
-  words_ = {reinterpret_cast<std::uint32_t*>(shared.data()), shared.size() / 4};
+  words_ = {reinterpret_cast<std::uint32_t*>(shared.data()), std::min<std::size_t>(shared.size() / 4, room)};
 }
 
 Index ExampleCache::fixed_words() const { return 2 * fields_ + dense_ + targets_ + weights_ + lists_; }
@@ -66,11 +66,8 @@ void ExampleCache::read(std::span<const RowRange> ranges, RowBuffer& buffer) con
     const RowRange first{ranges[0].begin, ranges[0].begin + 1};
     text_->read({&first, 1}, buffer);
   }
-  buffer.rows.clear();
-  for (const RowRange& range : ranges) {
-    for (Index number = range.begin; number < range.end; ++number)
-      buffer.rows.push_back({.number = number, .offset = kFromCache});
-  }
+  list_rows(ranges, buffer);
+  for (Row& row : buffer.rows) row.offset = kFromCache;
 }
 
 void ExampleCache::read_ahead(RowRange range) const {
@@ -104,6 +101,7 @@ void ExampleCache::keep(std::span<const Row> rows, const Examples& examples) con
       kFirstStart + size() + std::atomic_ref(*reinterpret_cast<Index*>(words_.data())).fetch_add(words);
   if (start + words > std::ssize(words_)) return;
 
+  memory_->will_write(4 * start, 4 * (start + words));
   std::uint32_t* to = words_.data() + start;
   for (const auto& [e, number] : fresh) {
     const auto record = static_cast<std::uint32_t>(to - words_.data());

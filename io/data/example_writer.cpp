@@ -185,6 +185,11 @@ class Encoder::Writer {
   // A numeric feature takes a number as it is. An id is the hash of its spelling, whatever its type.
   bool read_typed(const Plan& plan, const Cell& cell) {
     if (plan.role == Role::list) return read_list(plan, cell);
+    if (cell.kind == Cell::Kind::text && plan.column->is_numeric() && cell.text.size() < 8) {
+      std::array<char, 8> padded{};
+      std::ranges::copy(cell.text, padded.begin());
+      return read_padded_number(plan, {padded.data(), cell.text.size()});
+    }
     if (cell.is_real() && plan.role == Role::numeric && std::abs(cell.real) <= FLT_MAX) {
       put_number(plan, static_cast<float>(cell.real), "any");
       return true;

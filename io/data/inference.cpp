@@ -13,13 +13,13 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr std::array<std::string_view, 5> kLabelNames = {"label", "click", "clicked", "target", "y"};
-constexpr Index kRunRows = 16;
-constexpr Index kMostRuns = 1024;
+constexpr Index kSurveyRunRows = 16;
+constexpr Index kMostSurveyRuns = 1024;
 constexpr Index kMostSampledCells = Index{1} << 23;
 
 void for_each_sampled(const Source& data, Index columns, const std::function<void(const Row&)>& visit) {
-  const Index most_runs = std::min(kMostRuns, kMostSampledCells / (kRunRows * columns) + 1);
-  sample_rows(data, kRunRows, most_runs,
+  const Index most_runs = std::min(kMostSurveyRuns, kMostSampledCells / (kSurveyRunRows * columns) + 1);
+  sample_rows(data, kSurveyRunRows, most_runs,
               [&](std::span<const Row> rows) { std::ranges::for_each(rows, visit); });
 }
 

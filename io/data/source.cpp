@@ -27,6 +27,13 @@ Index Source::grain() const { return usual_grain(size()); }
 
 std::string Source::place_of(const Row& row) const { return fmt::format("row {}", row.number + 1); }
 
+void list_rows(std::span<const RowRange> ranges, RowBuffer& buffer) {
+  buffer.rows.clear();
+  for (const RowRange& range : ranges) {
+    for (Index number = range.begin; number < range.end; ++number) buffer.rows.push_back({.number = number});
+  }
+}
+
 Index usual_grain(Index rows) {
   constexpr Index kSmallest = 16, kLargest = 256, kMostRuns = Index{1} << 16;
   Index grain = kSmallest;

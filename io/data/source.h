@@ -100,6 +100,9 @@ class Source {
   virtual std::string place_of(const Row& row) const;
 };
 
+/// `Source::read` for rows that need nothing but their numbers.
+void list_rows(std::span<const RowRange> ranges, RowBuffer& buffer);
+
 /// From 16 to 256 rows: the smallest power of two that cuts so many rows into at most 65,536 runs.
 Index usual_grain(Index rows);
 

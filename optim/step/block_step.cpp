@@ -160,7 +160,7 @@ void RoutedBatch::advance(Index blocks) {
     });
     if (blocks_read < std::ssize(sizes)) return;
     const PhaseTimer routing(Phase::route);
-    requests->route();
+    requests->route(shape.is_for_training ? detail::Gradients::wanted : detail::Gradients::none);
   } catch (...) {
     // Thrown here, it would leave the other ranks waiting for this one.
     failure = std::current_exception();
@@ -173,6 +173,7 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
   const VariableStore& store = state_->store;
   if (optimizer.updater().store().state() != store.state())
     fail("the optimizer is of another store than the step");
+  if (!batch.shape.is_for_training) fail("the batch was prepared only to be evaluated");
   const detail::SpareWork spare([&] { return state_->prepare_some(); });
   const Index examples = state_->ask(batch, ballot);
 

@@ -13,15 +13,16 @@ from typing import Any
 
 APPS = Path(os.environ.get("SHARDGRAD_BUILD", Path(__file__).resolve().parents[2] / "build")) / "apps"
 # The settings of the comparison with other trainers.
-WORKLOAD = ["--numeric-encoding", "log", "--optimizer", "adagrad", "--lr", 0.05]
+WORKLOAD = {"--numeric-encoding": "log", "--optimizer": "adagrad", "--lr": 0.05}
 Summary = dict[str, Any]
 
 
 def train(*flags: object, ranks: int = 2, threads: int = 1, batch: int = 4096, kernels: str = "",
-          meanwhile: Callable[[int], None] | None = None) -> Summary:
+          meanwhile: Callable[[int], None] | None = None, launcher: Sequence[str] = ("mpirun",)) -> Summary:
     """The run's summary, with `peak_bytes` of its largest rank. `meanwhile` is given mpirun's process id."""
-    words = ["mpirun", "-n", ranks, "--bind-to", "none", "--oversubscribe", APPS / "train_ctr", *WORKLOAD,
-             *flags, "--batch-size", batch, "--threads", threads, "--json"]
+    words = [*launcher, "-n", ranks, "--bind-to", "none", "--oversubscribe", APPS / "train_ctr",
+             *(word for name, value in WORKLOAD.items() if name not in flags for word in (name, value)), *flags,
+             "--batch-size", batch, "--threads", threads, "--json"]
     environment = {**os.environ, "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
                    **({"SHARDGRAD_KERNELS": kernels} if kernels else {})}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as progress:

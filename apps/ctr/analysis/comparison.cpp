@@ -139,7 +139,9 @@ class SliceTable {
       const Estimate change = sums.change.estimate();
       slices.push_back({value, sums.change.rows(), old_loss, old_loss + change.value, change});
     }
-    std::ranges::stable_sort(slices, std::greater(), &Comparison::Slice::examples);
+    std::ranges::sort(slices, {}, [](const Comparison::Slice& each) {
+      return std::pair(-each.examples, std::string_view(each.value));
+    });
     return slices;
   }
 

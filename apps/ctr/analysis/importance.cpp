@@ -118,8 +118,9 @@ Importance measure_importance(Network& network, const Source& data, Index seed) 
     rise.merge(world);
     result.columns.push_back({schema.columns[column].name, rise.estimate()});
   }
-  std::ranges::stable_sort(result.columns, std::greater(),
-                           [](const auto& each) { return each.loss_rise.value; });
+  std::ranges::sort(result.columns, {}, [](const auto& each) {
+    return std::pair(-each.loss_rise.value, std::string_view(each.name));
+  });
   return result;
 }
 

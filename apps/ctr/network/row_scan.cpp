@@ -95,8 +95,9 @@ Batch RowScan::prepare(Network& network, Index number, BadRowCount& bad_rows) co
   const Communicator& communicator = network.store().communicator();
   const Batching batching = batching_for(communicator);
   communicator.together(check_stop);
-  Batch batch = network.prepare({batching.blocks(), kScanBlockRows},
-                                [&](Index block) { return read(batching.block_rows(number, block)); });
+  Batch batch =
+      network.prepare({.blocks = batching.blocks(), .block_size = kScanBlockRows, .is_for_training = false},
+                      [&](Index block) { return read(batching.block_rows(number, block)); });
   bad_rows.add(bad_rows_in(batch), encoder_.source(), communicator);
   if (number + 1 == batching.steps()) communicator.together([&] { encoder_.source().confirm_reads(); });
   return batch;

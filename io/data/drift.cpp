@@ -100,7 +100,8 @@ std::string change_in_scale(const ColumnProfile& trained, const ColumnSample& sa
   const double low = quantile_of(sample.numbers, 0.25), median = quantile_of(sample.numbers, 0.5),
                high = quantile_of(sample.numbers, 0.75);
   // The rows of one user or one hour may all hold one rare value.
-  if (low == high && low >= old[0] && low <= old[4] * kScaleFactor) return "";
+  const double reach = kScaleFactor * std::max({old[4] - old[0], std::abs(old[0]), std::abs(old[4])});
+  if (low == high && low >= old[0] - reach && low <= old[4] + reach) return "";
   const auto is_far_above = [](std::array<double, 3> now, std::array<double, 3> before) {
     return before[0] > 0 && now[0] > kScaleFactor * before[0] && now[1] > kScaleFactor * before[1] &&
            now[2] > kScaleFactor * before[2];

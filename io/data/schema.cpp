@@ -81,6 +81,7 @@ ReadHints DataSchema::hints(Labels labels) const {
       .needs_labels = labels == Labels::required,
       .has_binary_label = targets.empty() || (targets[0].task == Task::binary && !targets[0].threshold &&
                                               targets[0].positive.empty())};
+  if (labels == Labels::optional && !targets.empty()) hints.label_cell = find(targets[0].column);
   if (is_sparse(format)) hints.layout.format = format;
   for (const Column& column : columns) {
     if (!column.name.empty()) hints.names.push_back(column.name);

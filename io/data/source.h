@@ -25,8 +25,9 @@ struct ReadHints {
   std::optional<bool> earlier_had_header;
   std::vector<std::string> names;  ///< that a header would hold
   std::vector<std::string>
-      wanted;       ///< columns that folder names, such as country=US/, are to give if they can
-  Index width = 0;  ///< that rows are expected to have
+      wanted;             ///< columns that folder names, such as country=US/, are to give if they can
+  Index width = 0;        ///< that rows are expected to have
+  Index label_cell = -1;  ///< where a row of that width has its label, if it may lack one
   bool needs_labels = true;
   bool has_binary_label = true;
   bool keeps_empty_rows = false;

@@ -3,7 +3,6 @@
 #include <glob.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <filesystem>
 
@@ -20,9 +19,8 @@ constexpr std::string_view kWildcards = "*?[";
 // What Spark and Hive leave beside the data, which a pattern such as out/* matches too.
 bool is_job_record(const fs::path& path) {
   const std::string name = path.filename();
-  return std::ranges::any_of(
-      std::array{"_SUCCESS", "_committed_", "_started_", "_temporary", "_spark_metadata"},
-      [&](const char* start) { return name.starts_with(start); });
+  return name == "_SUCCESS" || name == "_temporary" || name == "_spark_metadata" ||
+         name.starts_with("_committed_") || name.starts_with("_started_");
 }
 
 std::string percent_decoded(std::string_view text) {

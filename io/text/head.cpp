@@ -1,6 +1,8 @@
 #include "shardgrad/io/text/head.h"
 
+#include <cmath>
 #include <set>
+#include <utility>
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/data/cell_values.h"
@@ -72,7 +74,13 @@ bool is_mostly_known(const Line& line, const std::vector<std::string>& names) {
   std::set<std::string> unseen;
   for (const std::string& name : names) unseen.insert(lower(name));
   Index known = 0;
-  for (const std::string& cell : line.cells) known += !cell.empty() && unseen.erase(lower(cell)) > 0 ? 1 : 0;
+  double last_number = -HUGE_VAL;
+  for (const std::string& cell : line.cells) {
+    known += !cell.empty() && unseen.erase(lower(cell)) > 0 ? 1 : 0;
+    // Columns that are named by numbers are named in order.
+    const std::optional<double> number = parse_number(cell);
+    if (number && *number <= std::exchange(last_number, *number)) return false;
+  }
   return known >= 2 && 2 * known > line.filled();
 }
 
@@ -161,7 +169,8 @@ bool has_label_weights(Lines lines, FileFormat format, const ReadHints& hints, c
   for (const Line& line : lines) {
     if (!record.split(line.text, {format == FileFormat::libffm, true})) words.add(record);
   }
-  if (words.pairs == 0) return false;
+  const bool had_weights = hints.earlier.label_weights == YesNo::yes;
+  if (words.pairs == 0) return had_weights && words.bare_labels > 0;
   if (format == FileFormat::libffm) return true;
 
   // In libsvm, 1:2 may also be the first entry of a line without a label.
@@ -169,12 +178,14 @@ bool has_label_weights(Lines lines, FileFormat format, const ReadHints& hints, c
   if (!could_be_labels) return false;
   if (words.cannot_be_indices) return true;
   const bool has_both_classes = hints.has_binary_label && words.heads.size() > 1;
-  const bool had_weights = hints.earlier.label_weights == YesNo::yes;
+  // Release 1 knew no weights, and a model with columns f0 and f1 expects lines to start so.
+  const bool expects_entries =
+      !hints.earlier.label_weights || (is_known("f0", hints.names) && is_known("f1", hints.names));
   if (hints.needs_labels || words.bare_labels > 0) {
     if (hints.has_binary_label || had_weights) return true;
   } else if (had_weights) {
     if (has_both_classes) return true;
-  } else if (!has_both_classes || words.all_values_are_one) {
+  } else if (expects_entries || !has_both_classes || words.all_values_are_one) {
     return false;
   }
   refuse(

@@ -39,10 +39,36 @@ class DelimitedDetector {
                                 : looks_like_criteo(rows_, layout_.dialect))
         layout_.format = FileFormat::criteo;
     }
+    // Without a header, cells go by position, which suits only a model whose data had its folder cells last
+    // too.
+    if (has_header || hints_->earlier_had_header != true) take_folder_cells();
+    if (!has_header && layout_.dialect.pads_rows) widen_to_expected(Lines(rows_).subspan(first));
     return layout_;
   }
 
  private:
+  void take_folder_cells() {
+    for (const FolderColumn& column : folder_columns(*path_)) {
+      if (is_known(column.name, hints_->wanted) && !is_known(column.name, layout_.names))
+        layout_.folder_cells.push_back(column);
+    }
+  }
+
+  // Even the longest of some stripped rows may have lost cells, or else they lack the label.
+  void widen_to_expected(Lines rows) {
+    const Index expected = hints_->width - std::ssize(layout_.folder_cells), label = hints_->label_cell;
+    if (layout_.width >= expected) return;
+    const bool may_lack_label = label >= 0 && label < layout_.width;
+    if (may_lack_label && !hints_->has_binary_label)
+      fail<InputError>(
+          "{} has short rows and no header, so it is not clear whether it has labels; add a header", *path_);
+    const auto has_label = [&](const Line& row) {
+      return label >= std::ssize(row.cells) || row.cells[label].empty() ||
+             parse_boolean(row.cells[label], false);
+    };
+    layout_.width = !may_lack_label || std::ranges::all_of(rows, has_label) ? expected : expected - 1;
+  }
+
   bool is_full(std::size_t row) const { return std::ssize(rows_[row].cells) == layout_.width; }
   bool holds_known_name(std::size_t row) const {
     return std::ranges::any_of(rows_[row].cells,
@@ -178,12 +204,7 @@ Layout detect_layout(const File& file, const std::string& path, ReadHints hints)
     if (!hints.layout.separator) hints.layout.separator = Separator{{line[4]}};
     start += 5;
   }
-  Layout layout = DelimitedDetector(file, path, hints).detect(start);
-  for (const auto& [name, value] : folder_columns(path)) {
-    if (is_known(name, hints.wanted) && !is_known(name, layout.names))
-      layout.folder_cells.push_back({name, value});
-  }
-  return layout;
+  return DelimitedDetector(file, path, hints).detect(start);
 }
 
 Cells cells_of(std::string_view record, const Layout& layout) {

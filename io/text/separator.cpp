@@ -21,15 +21,21 @@ void take_commonest_width(Cut& cut) {
 }
 
 // A program that trims its lines drops the tabs of empty last cells: many rows are short, and none ends in a
-// tab. A single short row is more likely damaged, and a few long ones hold stray tabs.
+// tab. A few short rows are more likely damaged, and a few long ones hold stray tabs.
 bool has_stripped_tabs(Lines rows, Index widest) {
-  Index full = 0, short_after_full = 0;
-  for (const Line& row : rows) {
+  constexpr Index kFewestShortRows = 5;
+  Index full = 0, short_rows = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const Line& row = rows[i];
     if (row.text.ends_with('\t') || row.text.ends_with("\t\r")) return false;
     full += row.width == widest ? 1 : 0;
-    short_after_full += full > 0 && row.width < widest ? 1 : 0;
+    if (full == 0 || row.width == widest) continue;
+    const bool is_broken_in_two = i + 1 < rows.size() && row.width + rows[i + 1].width == widest + 1;
+    short_rows += is_broken_in_two ? 0 : 1;
+    i += is_broken_in_two && rows[i + 1].width < widest ? 1 : 0;
   }
-  return full >= 2 && short_after_full >= 2 && (rows[0].width == widest || 10 * full >= std::ssize(rows));
+  const bool many_are_short = short_rows >= kFewestShortRows && 20 * short_rows >= std::ssize(rows);
+  return full >= 2 && many_are_short && (rows[0].width == widest || 10 * full >= std::ssize(rows));
 }
 
 void measure(Cut& cut, const ReadHints& hints) {

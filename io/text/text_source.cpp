@@ -17,7 +17,7 @@ TextLayout to_remember(const Layout& layout, const ReadHints& hints) {
   kept.quoting = layout.dialect.quoting;
   if (!layout.dialect.sparse()) kept.separator = {layout.dialect.separator};
   if (layout.dialect.pads_rows) kept.pad_rows = YesNo::yes;
-  if (layout.has_label_weights) kept.label_weights = YesNo::yes;
+  if (layout.dialect.sparse()) kept.label_weights = layout.has_label_weights ? YesNo::yes : YesNo::no;
   return kept;
 }
 
@@ -57,9 +57,10 @@ TextSource::TextSource(const Communicator& communicator, const std::vector<std::
       if (layout.data_offset >= size) continue;
       if (files_.empty()) {
         hints.names.insert(hints.names.end(), layout.names.begin(), layout.names.end());
-        hints.width = layout.width;
+        hints.width = layout.width + std::ssize(layout.folder_cells);
+        hints.label_cell = -1;
         hints.earlier = to_remember(layout, hints);
-        hints.earlier_had_header = !layout.names.empty();
+        if (!hints.earlier_had_header) hints.earlier_had_header = !layout.names.empty();
       }
       files_.push_back({std::move(opened[i]), layout, bytes});
       bytes += size;

@@ -80,7 +80,8 @@ class Drift(ProgramTest):
     def test_clean_data_draws_none(self):
         for rows in (1, 2, 5, 20, 50, 500, 5000):
             self.assertEqual(self.warnings(self.model, self.log(f"clean-{rows}", rows)), [])
-        self.assertEqual(self.warnings(self.model, self.log("one-user", 500, user=lambda draw: "new")), [])
+        one_user = {"user": lambda draw: "new", "change": lambda draw: -6.5, "price": lambda draw: 0.3}
+        self.assertEqual(self.warnings(self.model, self.log("one-user", 500, **one_user)), [])
         self.assertEqual(self.warnings(self.model, self.log("ids", row=lambda draw: 1), "--copy", "row"), [])
         train(*QUICK, "--train", make_clicks(self.folder / "1.csv", 20000), "--out", self.folder / "clicks")
         next_day = make_clicks(self.folder / "2.csv", 20000, "--seed", 2)

@@ -94,6 +94,17 @@ class Layouts(ToolsTest):
         self.assert_alike(header + lines(rows), {"LF": joined, "CRLF": joined.replace("\n", "\r\n")})
         self.assertEqual(self.digest(joined, ranks=3), self.digest(joined))
 
+    def test_stripped_rows_without_a_header_keep_their_columns(self):
+        rows = self.rows("xy", ["", "p"], ["", "", "q"])
+        self.fit("".join(line.rstrip() + "\n" for line in lines(rows, "\t").splitlines()), "--label", "c1")
+        expected = self.scores("1,x,p,\n0,y,,\n")
+        self.assertEqual(self.scores("1\tx\tp\n0\ty\n"), expected)
+        self.assertEqual(self.scores("x\tp\ny\n", "--header", "no"), expected)
+
+    def test_lines_that_are_broken_in_two_are_not_padded(self):
+        rows = [["label", "a", "b"], *self.rows([*"abcdefgh", "two\nlines"], "pq", count=90)]
+        self.assert_refused("train_ctr", *QUICK, "--train", self.write(lines(rows, "\t")), words=["2 cells, not 3"])
+
     def test_stripped_tabs(self):
         rows = [["label", "a", "b", "c"], *self.rows("xy", ["", "p"], ["", "", "q"])]
         stripped = "".join(line.rstrip() + "\n" for line in lines(rows, "\t").splitlines())
@@ -152,6 +163,9 @@ class Folders(ToolsTest):
                          self.scores(whole))
         hive = train(*QUICK, "--train", self.folder / "hive", "--label", "c1", "--categorical", "site")
         self.assertEqual(hive["model_digest"], self.digest(lines([["c1", "c2", "site"], *rows]), "--label", "c1"))
+        self.write(lines([row[1:] for row in rows]), "day/site=c/bare.csv")
+        self.assertEqual(run("predict_ctr", "--model", self.model, "--input", self.folder / "day").stdout.split(),
+                         self.scores(whole))
         (self.folder / "hive/_temporary").mkdir()
         self.assertIn("not finished", train(*QUICK, "--train", self.folder / "hive", "--label", "c1")["warnings"][0])
 
@@ -245,6 +259,10 @@ class Sparse(ToolsTest):
             self.fit(weighted)
             self.assertEqual(self.scores(weighted), expected)
             self.assertEqual(self.scores("".join(entry.format(row[2]) + "\n" for row in rows)), expected)
+        self.fit("".join(f"{label}:{weight} 5:{value}\n" for label, weight, value in rows))
+        self.assertEqual(len(set(self.scores("1 5:7\n" * 200 + "1:2.5 5:7\n"))), 1)
+        self.fit("".join(f"{label} 0:{weight} 1:{value}\n" for label, weight, value in rows))
+        self.assertEqual(self.scores("0:2\n1:7\n"), self.scores("1 0:2\n0 1:7\n"))
         self.fit("".join(f"{label} 5:{value}\n" for label, _, value in rows))
         doubtful = "1:2 5:7\n0:2 5:7\n"
         self.assert_refused("predict_ctr", "--model", self.model, "--input", self.write(doubtful),

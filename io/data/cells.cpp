@@ -1,12 +1,12 @@
 #include "shardgrad/io/data/cells.h"
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 
 namespace shardgrad::detail {
 
 std::string_view spelled(const Cell& cell, NumberText& room) {
   const auto number = [&](auto value) {
-    return std::string_view(room.data(), fmt::format_to(room.data(), "{}", value));
+    return std::string_view(room.data(), fmt::format_to(room.data(), FMT_COMPILE("{}"), value));
   };
   switch (cell.kind) {
     case Cell::Kind::integer:

@@ -2,6 +2,9 @@
 
 // The built-in ops. Each is plain single-threaded code, works in float32 and float64, and throws an error
 // that names it if shapes or types do not fit. A negative axis counts from the end.
+//
+// Some are templates for one reason: a program that has an op of its own under that name then keeps calling
+// it.
 
 #include <cstdint>
 #include <vector>
@@ -25,6 +28,8 @@ Var operator>(const Var& a, const Var& b);
 Var operator>=(const Var& a, const Var& b);
 Var equal(const Var& a, const Var& b);
 Var not_equal(const Var& a, const Var& b);
+inline Var operator==(const Var& a, const Var& b) { return equal(a, b); }
+inline Var operator!=(const Var& a, const Var& b) { return not_equal(a, b); }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SHARDGRAD_WITH_NUMBER(op)                                                                   \
@@ -39,6 +44,8 @@ SHARDGRAD_WITH_NUMBER(<)
 SHARDGRAD_WITH_NUMBER(<=)
 SHARDGRAD_WITH_NUMBER(>)
 SHARDGRAD_WITH_NUMBER(>=)
+SHARDGRAD_WITH_NUMBER(==)
+SHARDGRAD_WITH_NUMBER(!=)
 #undef SHARDGRAD_WITH_NUMBER
 
 Var exp(const Var& x);
@@ -48,6 +55,26 @@ Var square(const Var& x);
 Var relu(const Var& x);
 Var sigmoid(const Var& x);
 Var tanh(const Var& x);
+template <class = void>
+Var abs(const Var& x);
+/// log(1 + eˣ)
+template <class = void>
+Var softplus(const Var& x);
+/// x sigmoid(x)
+template <class = void>
+Var silu(const Var& x);
+/// x Φ(x), with the normal distribution function and not its tanh form.
+template <class = void>
+Var gelu(const Var& x);
+/// x where it is positive, and else x times `slope`, which broadcasts.
+template <class = void>
+Var prelu(const Var& x, const Var& slope);
+template <class = void>
+Var clamp(const Var& x, double low, double high);
+/// `a` where the condition is not zero, and else `b`. All three broadcast. A NaN that is not chosen is left
+/// behind.
+template <class = void>
+Var where(const Var& condition, const Var& a, const Var& b);
 inline Var stop_gradient(const Var& x) { return x.value(); }
 
 /// [..., k] times [k, n] gives [..., n].
@@ -59,10 +86,14 @@ enum class Activation : std::uint8_t { none, relu };
 /// `activation(matmul(x, weights) + bias)` in one pass. The bias may be undefined.
 Var linear(const Var& x, const Var& weights, const Var& bias, Activation activation = Activation::none);
 
-// Reductions over the given axes, or over all if none is given. Equal maxima share the gradient.
+// Reductions over the given axes, or over all if none is given. Equal extremes share the gradient.
 Var sum(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 Var mean(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 Var max(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+template <class = void>
+Var min(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+template <class = void>
+Var logsumexp(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 
 /// One extent may be -1.
 Var reshape(const Var& x, const Shape& shape);
@@ -75,6 +106,11 @@ Var concat(const std::vector<Var>& parts, int axis);
 Var stack(const std::vector<Var>& parts, int axis);
 /// Positions [begin, end) of one axis.
 Var slice(const Var& x, int axis, Index begin, Index end);
+/// Cuts one axis into pieces of these sizes, or without sizes into pieces of 1.
+template <class = void>
+std::vector<Var> split(const Var& x, int axis, const std::vector<Index>& sizes = {});
+template <class = void>
+Var broadcast_to(const Var& x, const Shape& shape);
 /// Rows of `x`: the result has the shape of `indices` followed by that of a row.
 Var gather(const Var& x, const Tensor& indices);
 
@@ -86,6 +122,12 @@ Var pool_bags(const Var& rows, const std::vector<Index>& splits, const Var& weig
 
 /// Over the last axis. Where `mask` (which broadcasts) is zero the result is zero, even for a whole row.
 Var softmax(const Var& x, const Tensor& mask = {});
+/// Over the last axis.
+template <class = void>
+Var log_softmax(const Var& x);
+/// Divides by the L2 norm over the last axis, or by `least_norm` if that is more.
+template <class = void>
+Var l2_normalize(const Var& x, double least_norm = 1e-12);
 /// Over the last axis; `scale` and `shift` have one value for each of its positions.
 Var layer_norm(const Var& x, const Var& scale, const Var& shift, double epsilon = 1e-5);
 /// Zeroes a share `rate` of the values and scales up the others. Without a tape it changes nothing.

@@ -8,3 +8,5 @@ target_include_directories(shardgrad_core PUBLIC $<BUILD_INTERFACE:${SHARDGRAD_I
 target_compile_features(shardgrad_core PUBLIC cxx_std_20)
 # Whether the compiler fuses a * b + c would otherwise depend on -march, in users' ops as in ours.
 target_compile_options(shardgrad_core PUBLIC -ffp-contract=off)
+# Lets a loop that chooses between two floats become vector code. No value changes.
+target_compile_options(shardgrad_core PRIVATE -fno-trapping-math)

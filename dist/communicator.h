@@ -55,7 +55,8 @@ class Communicator {
   /// size; any size will do.
   void exchange(std::span<const Message> sends, std::span<const Message> receives) const;
 
-  /// `incoming[r]` becomes what rank `r` had in `outgoing[rank()]`; `outgoing` is left unspecified.
+  /// `incoming[r]` becomes what rank `r` had in `outgoing[rank()]`; this rank's own part is swapped, and not
+  /// copied.
   template <class T>
   void all_to_all(std::vector<std::vector<T>>& outgoing, std::vector<std::vector<T>>& incoming) const {
     transfer(outgoing.size(), incoming, [&](int peer) { return std::as_bytes(std::span(outgoing[peer])); });

@@ -1,5 +1,6 @@
 #include "shardgrad/dist/layers.h"
 
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/error.h"
 
@@ -7,11 +8,13 @@ namespace shardgrad {
 
 Dense::Dense(const Scope& vars, Index inputs, Index outputs, const DenseOptions& options)
     : weights_(vars.variable("weights", {inputs, outputs}, {.initializer = options.initializer})),
-      activation_(options.activation) {
+      activation_(options.activation),
+      name_(vars.path()) {
   if (options.bias) bias_ = vars.variable("bias", {outputs});
 }
 
 Var Dense::operator()(const Var& x) const {
+  detail::require_width("Dense", name_, x.value(), weights_.shape()[0]);
   const Var weights = weights_;  // before the bias on every rank: reading a sharded variable is a collective
   return linear(x, weights, bias_ ? Var(*bias_) : Var(), activation_);
 }
@@ -30,6 +33,17 @@ Var Mlp::operator()(Var x) const {
     if (&layer != &layers_.back() || options_.last == Activation::relu) x = dropout(x, options_.dropout);
   }
   return x;
+}
+
+LayerNorm::LayerNorm(const Scope& vars, Index width)
+    : scale_(vars.variable("scale", {width}, {.initializer = 1})),
+      shift_(vars.variable("shift", {width})),
+      name_(vars.path()) {}
+
+Var LayerNorm::operator()(const Var& x) const {
+  detail::require_width("LayerNorm", name_, x.value(), scale_.shape()[0]);
+  const Var scale = scale_;
+  return layer_norm(x, scale, shift_);
 }
 
 Var global_mean(const Communicator& communicator, const Var& values) {

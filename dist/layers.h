@@ -28,6 +28,7 @@ class Dense {
   Variable weights_;
   std::optional<Variable> bias_;
   Activation activation_;
+  std::string name_;
 };
 
 struct MlpOptions {
@@ -49,13 +50,13 @@ class Mlp {
 /// `layer_norm` with the variables `scale` and `shift`.
 class LayerNorm {
  public:
-  LayerNorm(const Scope& vars, Index width)
-      : scale_(vars.variable("scale", {width}, {.initializer = 1})),
-        shift_(vars.variable("shift", {width})) {}
-  Var operator()(const Var& x) const { return layer_norm(x, scale_, shift_); }
+  LayerNorm(const Scope& vars, Index width);
+
+  Var operator()(const Var& x) const;
 
  private:
   Variable scale_, shift_;
+  std::string name_;
 };
 
 /// For a hand-written loop, as a collective: this rank's part of the mean of all ranks' `values`. Optimizers

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <thread>
 
+#include "shardgrad/core/base/signals.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/target.h"
@@ -86,5 +87,9 @@ int run(const std::function<int(const Communicator&)>& body) {
   if (owns_mpi) MPI_Finalize();
   return status;
 }
+
+StopSignals::StopSignals(Communicator world) : world_(std::move(world)) { detail::catch_stop_signals(); }
+
+bool StopSignals::received() const { return world_.max(detail::stop_was_signalled() ? 1 : 0) > 0; }
 
 }  // namespace shardgrad

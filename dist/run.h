@@ -14,4 +14,17 @@ namespace shardgrad {
 /// written, and 2 if a launcher started several processes that MPI did not join.
 int run(const std::function<int(const Communicator& world)>& body);
 
+/// For a loop that saves before it ends. Once one is made, SIGUSR1, SIGTERM, SIGHUP and SIGINT only ask the
+/// process to stop, and a second SIGINT ends it.
+class StopSignals {
+ public:
+  explicit StopSignals(Communicator world);
+
+  /// A collective: whether any rank has had such a signal.
+  bool received() const;
+
+ private:
+  Communicator world_;
+};
+
 }  // namespace shardgrad

@@ -42,7 +42,8 @@ enum class NumericEncoding : std::uint8_t { log, buckets, both };
 struct DataColumn {
   std::string name;
   std::variant<std::vector<Index>, std::vector<float>, std::vector<double>, std::vector<std::string>,
-               std::vector<std::vector<Index>>, std::vector<std::vector<std::string>>>
+               std::vector<std::vector<Index>>, std::vector<std::vector<std::string>>,
+               std::vector<std::vector<float>>>
       values;
   /// Empty, or one for each row. A null, like a NaN, reads as an empty cell of a CSV file does.
   std::vector<bool> is_null;

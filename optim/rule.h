@@ -80,6 +80,11 @@ class Rule {
   }
 
   double rate() const { return rate_; }
+  Rule at_rate(double other) const {
+    Rule changed = *this;
+    changed.rate_ = other;
+    return changed;
+  }
   const std::vector<Slot>& slots() const { return slots_; }
   /// For Shardgrad's own optimizer.
   void apply(const UpdateStep& step, const detail::RowBatch& batch) const { apply_(step, batch); }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "shardgrad/apps/cli/signals.h"
+#include "shardgrad/core/base/signals.h"
 #include "shardgrad/dist/communicator.h"
 
 namespace shardgrad::cli {
@@ -26,7 +26,7 @@ class OutputFile {
   [[noreturn]] void failed() const;
 
   std::string path_, unfinished_;
-  std::optional<DeleteOnSignal> on_signal_;
+  std::optional<detail::DeleteOnSignal> on_signal_;
   std::FILE* stream_ = stdout;
 };
 

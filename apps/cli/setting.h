@@ -65,8 +65,9 @@ struct Setting {
   bool takes_words = false;  ///< a list that spaces separate on the command line, and not commas
   bool names_files = false;  ///< a list of NAME=FILE, of which only the names must stay the same
   bool is_positional = false;
-  Texts leaders;      ///< a derived value is derived anew when a continued run is given one of these
-  std::string rival;  ///< giving that one cancels this one's inherited value
+  bool may_lack_name = false;  ///< whether an entry may be VALUE as well as NAME=VALUE
+  Texts leaders;               ///< a derived value is derived anew when a continued run is given one of these
+  std::string rival;           ///< giving that one cancels this one's inherited value
 
   Setting& range(double from, double to = HUGE_VAL);
   Setting& one_of(Texts names);

@@ -24,6 +24,10 @@ class SettingTable {
   Setting& add(std::string name, Member member, std::string help);
   Setting& add_positional(std::string name, Member member, std::string help);
 
+  void remove(std::string_view name) {
+    std::erase_if(rows_, [&](const Setting& row) { return row.name == name; });
+  }
+
   const std::vector<Setting>& rows() const { return rows_; }
   /// Null if there is none.
   const Setting* find(std::string_view name) const;

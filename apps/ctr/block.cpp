@@ -5,6 +5,22 @@
 #include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr {
+namespace {
+
+std::size_t target_number(const detail::BlockData& data, std::string_view column) {
+  const std::vector<detail::TargetSpec>& targets = data.features->data.targets;
+  for (std::size_t t = 0; t < targets.size(); ++t) {
+    if (detail::same_name(targets[t].column, column)) return t;
+  }
+  fail("column '{}' is not a target; list it in the model's targets()", column);
+}
+
+}  // namespace
+
+Block::Block() {
+  static const detail::BlockData kEmpty;
+  data_ = &kEmpty;
+}
 
 Index Block::size() const { return data_->examples.size; }
 const Tensor& Block::numeric() const { return data_->examples.dense; }
@@ -24,11 +40,25 @@ Ragged Block::list(std::string_view field) const {
 }
 
 const Tensor& Block::target(std::string_view column) const {
-  const std::vector<detail::TargetSpec>& targets = data_->features->data.targets;
-  for (std::size_t t = 0; t < targets.size(); ++t) {
-    if (detail::same_name(targets[t].column, column)) return data_->examples.targets[t];
-  }
-  fail("column '{}' is not a target; list it in the model's targets()", column);
+  return data_->filled_targets[target_number(*data_, column)];
+}
+
+Tensor Block::task_weights(std::string_view column) const {
+  const std::size_t number = target_number(*data_, column);
+  const Var values = data_->examples.targets[number];
+  return (equal(values, values) * data_->features->task_weights[number]).value();
+}
+
+Tensor Block::weights() const {
+  return data_->examples.weights.defined() ? data_->examples.weights : Tensor::full({size(), 1}, 1);
+}
+
+Tensor Block::numeric(std::string_view column) const {
+  const detail::Features& features = *data_->features;
+  const detail::Inputs::Slots& slots = features.inputs.slots[features.data.require(column, "Block::numeric")];
+  if (slots.dense < 0)
+    detail::refuse("column '{}' is no dense input; name it with `numeric` or `vector`", column);
+  return slice(numeric(), 1, slots.dense, slots.dense + slots.dense_count).value();
 }
 
 }  // namespace shardgrad::ctr

@@ -18,7 +18,7 @@
 
 namespace shardgrad::ctr {
 
-enum class Architecture : std::uint8_t { lr, fm, wide_deep, deepfm, dcn_v2, dlrm };
+enum class Architecture : std::uint8_t { lr, fm, wide_deep, deepfm, dcn_v2, dlrm, din, bst, mmoe, ple, esmm };
 enum class TableKind : std::uint8_t { dynamic, sharded };
 enum class RuleName : std::uint8_t { sgd, momentum, nesterov, adagrad, rowwise_adagrad, adam, adamw, ftrl };
 enum class ScheduleName : std::uint8_t { constant, cosine, step };
@@ -35,8 +35,17 @@ struct FieldFile {
   std::string path;
 };
 
+/// A value for the column, field or variables of that name.
+template <class T>
+struct NamedValue {
+  std::string name;
+  T value{};
+};
+
 struct TrainConfig {
   using Names = Defaulted<std::vector<std::string>>;
+  template <class T>
+  using ByName = Defaulted<std::vector<NamedValue<T>>>;
 
   struct Data {
     Names train, eval;  ///< paths, for a run that is not given a `Dataset`
@@ -55,6 +64,11 @@ struct TrainConfig {
     std::optional<std::string> weight;
     Names numeric, categorical, ignore;
     Defaulted<std::vector<ListColumn>> multi;
+    ByName<std::string> share;  ///< as {"history", "item"}
+    ByName<Index> keep_last;    ///< an empty name stands for all lists
+    Names vector;
+    Names extra_labels, extra_regression;
+    ByName<std::string> extra_positive;
   } columns;
 
   struct Model {
@@ -70,6 +84,9 @@ struct TrainConfig {
     Defaulted<std::vector<FieldFile>> init_embedding, embedding_tokens;
     Names freeze;
     Defaulted<Precision> precision = Default{Precision::float32};
+    ByName<Index> field_dim;
+    Defaulted<Index> heads = Default{2};
+    Defaulted<Index> experts = Default{4};
   } model;
 
   struct Training {
@@ -88,6 +105,8 @@ struct TrainConfig {
     Defaulted<Index> warmup_steps;
     Defaulted<ScheduleName> schedule = Default{ScheduleName::constant};
     std::optional<Index> schedule_steps;
+    ByName<double> task_weights, lr_for;
+    Names freeze_variables;
   } training;
 
   struct Validation {
@@ -95,6 +114,7 @@ struct TrainConfig {
     Defaulted<HoldoutBy> holdout_by = Default{HoldoutBy::random};
     std::optional<Index> eval_every;
     Defaulted<Index> patience = Default{8};
+    std::optional<std::string> stop_on;
   } validation;
 
   struct Growth {

@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/embedding.h"
 
 #include "shardgrad/apps/ctr/network/features.h"
+#include "shardgrad/apps/ctr/network/line_up.h"
 #include "shardgrad/core/base/advice.h"
 
 namespace shardgrad::ctr {
@@ -8,12 +9,11 @@ namespace {
 
 using detail::Features;
 
-AnyVariable make_table(const Scope& vars, const Features& features, const EmbeddingOptions& options) {
-  const Index width = (options.dim > 0 ? options.dim : features.dim) + (options.linear ? 1 : 0);
-  if (features.rows == 0) return vars.dynamic_variable("table", width, {.initializer = options.initializer});
-  return vars.variable(
-      "table", {features.rows, width},
-      {.initializer = options.initializer, .partitioner = fixed_shards(features.partitions)});
+AnyVariable make_table(const Scope& vars, const Features& features, Index width,
+                       const Initializer& initializer) {
+  if (features.rows == 0) return vars.dynamic_variable("table", width, {.initializer = initializer});
+  return vars.variable("table", {features.rows, width},
+                       {.initializer = initializer, .partitioner = fixed_shards(features.partitions)});
 }
 
 // Several layers may share one. An id without a pretrained vector starts at zero.
@@ -26,6 +26,8 @@ const DynamicVariable& pretrained_table(Features& features, const std::string& f
                             {.initializer = 0, .trainable = !vectors.frozen, .grows = !vectors.frozen}));
 }
 
+Var with_zero_row(const Var& rows) { return concat({rows, Tensor::zeros(rows.shape().with(0, 1))}, 0); }
+
 Initializer projection_start(Index from, Index dim, Index width) {
   if (from != dim) return init::glorot();
   Tensor identity = Tensor::zeros({from, width});
@@ -35,40 +37,80 @@ Initializer projection_start(Index from, Index dim, Index width) {
 
 }  // namespace
 
+struct Embedding::Homes {
+  Scope vars;
+  EmbeddingOptions options;
+  std::map<std::string, Home> by_owner;
+};
+
 Embedding::Embedding(const Scope& vars, const Fields& fields, const EmbeddingOptions& options)
-    : table_(make_table(vars, *fields.features_, options)),
+    : table_(make_table(vars, *fields.features_,
+                        (options.dim > 0 ? options.dim : fields.features_->dim) + (options.linear ? 1 : 0),
+                        options.initializer)),
       dim_(table_.shape()[1] - (options.linear ? 1 : 0)),
-      fields_(fields.size()) {
-  Features& features = *fields.features_;
-  std::vector<detail::Field> own = fields.fields_;
-  std::erase_if(own, [&](const detail::Field& field) { return features.pretrained.contains(field.name); });
-  add_part(fields, table_, own, std::nullopt);
-  for (const detail::Field& field : fields.fields_) {
-    if (!features.pretrained.contains(field.name)) continue;
-    const DynamicVariable& vectors = pretrained_table(features, field.name);
-    const Index width = table_.shape()[1];
-    add_part(fields, vectors, {field},
-             Dense(vars / "projection" / field.name, vectors.dim(), width,
-                   {.initializer = projection_start(vectors.dim(), dim_, width), .bias = false}));
-  }
+      homes_(std::make_shared<Homes>(Homes{vars, options})) {
+  add_fields(fields);
 }
 
 Embedding::Embedding(const AnyVariable& table, const Fields& fields)
-    : table_(table), dim_(table.shape()[-1]), fields_(fields.size()) {
+    : table_(table), dim_(table.shape()[-1]) {
   if (table.shape().rank() != 2 || table.dtype() != DType::float32) {
     fail("variable '{}' is {} {}, but an Embedding needs a float32 matrix", table.name(),
          to_string(table.dtype()), to_string(table.shape()));
   }
-  add_part(fields, table, fields.fields_, std::nullopt);
+  add_fields(fields);
 }
 
-void Embedding::add_part(const Fields& all, const AnyVariable& table,
-                         const std::vector<detail::Field>& fields, std::optional<Dense> projection) {
-  if (fields.empty()) return;
-  detail::FieldGroup group{table};
-  for (const detail::Field& field : fields) (field.list < 0 ? group.singles : group.lists).push_back(field);
-  parts_.push_back({all.features_->groups.size(), std::move(projection)});
-  all.features_->groups.push_back(std::move(group));
+Embedding Embedding::with(const Fields& fields) const {
+  Embedding other = *this;
+  other.add_fields(fields);
+  return other;
+}
+
+void Embedding::add_fields(const Fields& fields) {
+  Features& features = *fields.features_;
+  parts_.clear();
+  fields_ = fields.size();
+  width_ = 0;
+  const auto add_part = [&](const Home& home, const std::vector<detail::Field>& members) {
+    detail::FieldGroup group{home.table};
+    for (const detail::Field& field : members)
+      (field.list < 0 ? group.singles : group.lists).push_back(field);
+    width_ += group.size() * home.dim;
+    parts_.push_back({features.groups.size(), home});
+    features.groups.push_back(std::move(group));
+  };
+  const auto lives_apart = [&](const detail::Field& field) {
+    return homes_ && (features.pretrained.contains(field.owner) ||
+                      (homes_->options.dim == 0 && features.widths.contains(field.owner)));
+  };
+  std::vector<detail::Field> usual = fields.fields_;
+  std::erase_if(usual, lives_apart);
+  if (!usual.empty()) add_part({table_, dim_}, usual);
+  for (const detail::Field& field : fields.fields_) {
+    if (lives_apart(field)) add_part(home_of(field.owner, features), {field});
+  }
+}
+
+const Embedding::Home& Embedding::home_of(const std::string& owner, Features& features) {
+  auto& [vars, options, by_owner] = *homes_;
+  if (by_owner.contains(owner)) return by_owner.at(owner);
+  const bool has_own_width = options.dim == 0 && features.widths.contains(owner);
+  if (has_own_width) features.widths[owner].is_used = true;
+  const Index own_dim = has_own_width ? features.widths[owner].dim : dim_;
+  const Index dim = options.keeps_widths ? own_dim : dim_, width = dim + (options.linear ? 1 : 0);
+  const bool is_pretrained = features.pretrained.contains(owner),
+             is_projected = is_pretrained || !options.keeps_widths;
+  Home home{is_pretrained ? AnyVariable(pretrained_table(features, owner))
+                          : make_table(vars / "fields" / owner, features, is_projected ? own_dim : width,
+                                       options.initializer),
+            dim};
+  if (is_projected) {
+    const Index from = home.table.shape()[1];
+    home.projection.emplace(vars / "projection" / owner, from, width,
+                            DenseOptions{.initializer = projection_start(from, dim, width), .bias = false});
+  }
+  return by_owner.emplace(owner, home).first->second;
 }
 
 // Appends [examples, fields, columns] pieces, or if `summed` [examples, columns] ones.
@@ -76,10 +118,10 @@ void Embedding::append_vectors(const Block& x, const Part& part, Columns columns
                                std::vector<Var>& pieces) {
   const detail::FieldGroup& group = x.data().features->groups[part.group];
   const detail::TableIds& ids = x.data().ids[part.group];
-  const std::optional<Columns> wanted = part.projection ? std::nullopt : std::optional(columns);
+  const std::optional<Columns> wanted = part.home.projection ? std::nullopt : std::optional(columns);
   const auto append = [&](const Var& rows) {
-    pieces.push_back(part.projection ? slice((*part.projection)(rows), -1, columns.begin, columns.end)
-                                     : rows);
+    pieces.push_back(
+        part.home.projection ? slice((*part.home.projection)(rows), -1, columns.begin, columns.end) : rows);
   };
   if (!group.singles.empty())
     append((summed ? embedding_lookup_sum : embedding_lookup)(group.table, ids.singles, {.columns = wanted}));
@@ -90,16 +132,34 @@ void Embedding::append_vectors(const Block& x, const Part& part, Columns columns
   append(summed ? shardgrad::sum(by_example, {1}) : by_example);
 }
 
+void Embedding::require_one_width(std::string_view call) const {
+  if (std::ranges::all_of(parts_, [&](const Part& part) { return part.home.dim == dim_; })) return;
+  fail("Embedding::{}: the fields of '{}' differ in width; use flat, or leave out keeps_widths", call,
+       table_.name());
+}
+
 Var Embedding::operator()(const Block& x) const {
+  require_one_width("operator()");
   std::vector<Var> pieces;
   for (const Part& part : parts_) append_vectors(x, part, {0, dim_}, false, pieces);
   return pieces.empty() ? Tensor::zeros({x.size(), 0, dim_}) : concat(pieces, 1);
 }
 
-Var Embedding::summed(const Block& x, Columns columns) const {
+Var Embedding::flat(const Block& x) const {
   std::vector<Var> pieces;
-  for (const Part& part : parts_) append_vectors(x, part, columns, true, pieces);
-  Var total = pieces.empty() ? Tensor::zeros({x.size(), columns.end - columns.begin}) : pieces.front();
+  for (const Part& part : parts_) append_vectors(x, part, {0, part.home.dim}, false, pieces);
+  for (Var& piece : pieces) piece = flatten(piece);
+  return pieces.empty() ? Tensor::zeros({x.size(), 0}) : concat(pieces, 1);
+}
+
+Var Embedding::summed(const Block& x, bool linear_weights) const {
+  if (!linear_weights) require_one_width("sum");
+  std::vector<Var> pieces;
+  for (const Part& part : parts_) {
+    const Index dim = part.home.dim;
+    append_vectors(x, part, linear_weights ? Columns{dim, dim + 1} : Columns{0, dim}, true, pieces);
+  }
+  Var total = pieces.empty() ? Tensor::zeros({x.size(), linear_weights ? 1 : dim_}) : pieces.front();
   for (std::size_t i = 1; i < pieces.size(); ++i) total = total + pieces[i];
   return total;
 }
@@ -107,30 +167,42 @@ Var Embedding::summed(const Block& x, Columns columns) const {
 Var Embedding::linear(const Block& x) const {
   if (table_.shape()[1] == dim_)
     fail("Embedding::linear: '{}' was made without the option linear", table_.name());
-  return summed(x, {dim_, dim_ + 1});
+  return summed(x, true);
 }
 
-Embedding::Sequence Embedding::sequence(const Block& x) const {
-  const detail::FieldGroup* group = fields_ == 1 ? &x.data().features->groups[parts_[0].group] : nullptr;
-  if (group == nullptr || group->lists.empty())
-    detail::refuse("Embedding::sequence: '{}' must cover one list field; name it with `multi`",
+Embedding::Entries Embedding::entries(const Block& x) const {
+  const std::vector<detail::FieldGroup>& groups = x.data().features->groups;
+  std::vector<const detail::FieldGroup*> lists;
+  for (const Part& part : parts_) lists.push_back(&groups[part.group]);
+  if (lists.empty() || std::ranges::any_of(lists, [](const auto* group) { return !group->singles.empty(); }))
+    detail::refuse("Embedding::sequence: '{}' must cover only list fields; name them with `multi`",
                    table_.name());
-  const Ragged& bags = x.data().ids[parts_[0].group].bags;
-  Var rows = embedding_lookup(group->table, bags.ids);
-  if (const std::optional<Dense>& projection = parts_[0].projection) rows = (*projection)(rows);
+  const detail::LinedUp places = line_up(x.data().examples, lists);
+  std::vector<Var> pieces;
+  for (std::size_t p = 0; p < parts_.size(); ++p) {
+    const Home& home = parts_[p].home;
+    Var rows = embedding_lookup(home.table, x.data().ids[parts_[p].group].bags.ids);
+    rows = slice(home.projection ? (*home.projection)(rows) : rows, 1, 0, home.dim);
+    pieces.push_back(fields_ == 1 ? rows : flatten(gather(with_zero_row(rows), places.entries[p])));
+  }
+  return {concat(pieces, 1), places.splits, places.examples};
+}
 
+Embedding::Sequence Embedding::sequence(const Block& x, const SequenceOptions& options) const {
+  const Entries all = entries(x);
   Index longest = 1;
-  for (Index e = 0; e < x.size(); ++e) longest = std::max(longest, bags.splits[e + 1] - bags.splits[e]);
-  const Index padding = bags.splits.back();
-  Tensor positions = Tensor::full({x.size(), longest}, static_cast<double>(padding), DType::int64),
-         mask = Tensor::zeros(positions.shape());
+  for (Index e = 0; e < x.size(); ++e) longest = std::max(longest, all.splits[e + 1] - all.splits[e]);
+  if (options.longest > 0) longest = std::min(longest, options.longest);
+  Tensor positions = Tensor::full({x.size(), longest}, static_cast<double>(all.splits.back()), DType::int64);
+  Tensor mask = Tensor::zeros(positions.shape());
   for (Index e = 0; e < x.size(); ++e) {
-    for (Index i = 0; i < bags.splits[e + 1] - bags.splits[e]; ++i) {
-      positions.data<Index>()[e * longest + i] = bags.splits[e] + i;
+    const Index end = all.splits[e + 1], count = std::min(longest, end - all.splits[e]);
+    for (Index i = 0; i < count; ++i) {
+      positions.data<Index>()[e * longest + i] = options.newest_first ? end - 1 - i : end - count + i;
       mask.data<float>()[e * longest + i] = 1;
     }
   }
-  return {gather(concat({slice(rows, 1, 0, dim_), Tensor::zeros({1, dim_})}, 0), positions), mask};
+  return {gather(with_zero_row(all.vectors), positions), mask};
 }
 
 }  // namespace shardgrad::ctr

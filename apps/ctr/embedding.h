@@ -14,54 +14,91 @@ struct EmbeddingOptions {
   /// Keeps one more weight in each row, for `linear`. That is cheaper than a second table.
   bool linear = false;
   Initializer initializer = init::uniform(-0.01, 0.01);
+  /// Leaves the fields of --field-dim at their widths, for `flat`, `entries` and `sequence`. Otherwise a
+  /// dense layer takes them to `dim`.
+  bool keeps_widths = false;
+};
+
+struct SequenceOptions {
+  Index longest = 0;          ///< takes only so many of the last entries; all if 0
+  bool newest_first = false;  ///< so that a position is an entry's age, however long the list is
 };
 
 /// A vector for each value of some fields, all in one table called `table`, which follows the trainer's
 /// flags. A list gives the mean of its vectors, or in a sparse file their weighted sum. The layer declares
 /// its own ids.
 ///
-/// Results hold the single-valued fields first, then the lists, then those with pretrained vectors.
+/// Results hold the single-valued fields first, then the lists, then those with pretrained vectors or a width
+/// of their own.
 class Embedding {
  public:
   Embedding(const Scope& vars, const Fields& fields, const EmbeddingOptions& options = {});
   /// Uses an existing float32 table [rows or ?, dim]. Keys are hashed into the rows of a fixed one.
   Embedding(const AnyVariable& table, const Fields& fields);
 
+  /// A layer over other fields that uses this one's tables, so that fields that share ids get the same
+  /// vectors. Call
+  /// it while the model is made.
+  Embedding with(const Fields& fields) const;
+
   /// [examples, fields, dim]
   Var operator()(const Block& x) const;
+  /// The fields' vectors side by side, [examples, width].
+  Var flat(const Block& x) const;
   /// The sum over the fields, [examples, dim].
-  Var sum(const Block& x) const { return summed(x, {0, dim_}); }
+  Var sum(const Block& x) const { return summed(x, false); }
   /// The sum of the fields' linear weights, [examples, 1].
   Var linear(const Block& x) const;
 
+  // Of a layer over lists alone, not pooled. Several lists are lined up at their ends, with their vectors
+  // side by
+  // side, and zeros where one has no entry.
+
+  struct Entries {
+    Var vectors;                ///< [entries, width], example by example
+    std::vector<Index> splits;  ///< as `pool_bags` takes them
+    Tensor examples;            ///< [entries]: whose each is, for `gather`
+  };
+  Entries entries(const Block& x) const;
+
   struct Sequence {
-    Var vectors;  ///< [examples, longest list, dim], padded with zeros
+    Var vectors;  ///< [examples, longest list, width], padded with zeros
     Tensor mask;  ///< [examples, longest list]: 1 for an entry, 0 for padding
   };
-  /// The vectors of a layer over one list field, not pooled.
-  Sequence sequence(const Block& x) const;
+  Sequence sequence(const Block& x) const { return sequence(x, {}); }
+  Sequence sequence(const Block& x, const SequenceOptions& options) const;
 
   Index dim() const { return dim_; }
   Index fields() const { return fields_; }
-  Index width() const { return fields_ * dim_; }
-  /// Of the fields without pretrained vectors.
+  Index width() const { return width_; }
+  /// Of the fields without pretrained vectors or a width of their own.
   const AnyVariable& table() const { return table_; }
 
  private:
+  // Where some fields' vectors come from.
+  struct Home {
+    AnyVariable table;
+    Index dim;  // after any projection
+    std::optional<Dense> projection;
+  };
+  struct Homes;
   struct Part {
     std::size_t group;
-    std::optional<Dense> projection;  // of pretrained vectors
+    Home home;
   };
 
-  void add_part(const Fields& all, const AnyVariable& table, const std::vector<detail::Field>& fields,
-                std::optional<Dense> projection);
+  void add_fields(const Fields& fields);
+  const Home& home_of(const std::string& owner, detail::Features& features);
   static void append_vectors(const Block& x, const Part& part, Columns columns, bool summed,
                              std::vector<Var>& pieces);
-  Var summed(const Block& x, Columns columns) const;
+  void require_one_width(std::string_view call) const;
+  Var summed(const Block& x, bool linear_weights) const;
 
   AnyVariable table_;
   Index dim_;
-  Index fields_;
+  Index fields_ = 0;
+  Index width_ = 0;
+  std::shared_ptr<Homes> homes_;  // null for an existing table
   std::vector<Part> parts_;
 };
 

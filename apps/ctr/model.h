@@ -13,18 +13,15 @@
 //     static std::vector<Target> targets()                  more columns to predict; may take the Options
 //     Var loss(const Block&, const Outputs&) const          one for each example, before example weights
 //     void declare(const Block&, const Declaration&) const  ids that it looks up without an Embedding
+//     TrainerHooks trainer_hooks()                          its own metrics, rules, penalty and callbacks
 
 #include "shardgrad/apps/ctr/embedding.h"
 #include "shardgrad/apps/ctr/flags.h"
+#include "shardgrad/apps/ctr/hooks.h"
 #include "shardgrad/apps/ctr/settings.h"
 #include "shardgrad/dist/metrics.h"
 
 namespace shardgrad::ctr {
-
-struct Target {
-  std::string column;
-  Task task = Task::binary;
-};
 
 /// An output is trained and scored against the target of its name. Failing that, the first is against the
 /// label.
@@ -41,6 +38,7 @@ struct AnyModel {
   std::function<Outputs(const Block&)> forward;
   std::function<Var(const Block&, const Outputs&)> loss;
   std::function<void(const Block&, const Declaration&)> declare;
+  TrainerHooks hooks;
 };
 
 struct ModelType {
@@ -52,12 +50,13 @@ struct ModelType {
 template <class Model, class... Options>
 AnyModel make_model(const Scope& vars, const Schema& schema, const Settings& settings,
                     const Options&... options) {
-  std::shared_ptr<const Model> model;
+  std::shared_ptr<Model> made;
   if constexpr (requires { Model{vars, schema, settings, options...}; }) {
-    model = std::make_shared<Model>(vars, schema, settings, options...);
+    made = std::make_shared<Model>(vars, schema, settings, options...);
   } else {
-    model = std::make_shared<Model>(vars, schema, options...);
+    made = std::make_shared<Model>(vars, schema, options...);
   }
+  const std::shared_ptr<const Model> model = made;
   AnyModel erased;
   erased.forward = [model](const Block& x) -> Outputs {
     if constexpr (std::is_same_v<decltype((*model)(x)), Outputs>) {
@@ -71,6 +70,7 @@ AnyModel make_model(const Scope& vars, const Schema& schema, const Settings& set
     erased.loss = [model](const Block& x, const Outputs& y) { return model->loss(x, y); };
   if constexpr (requires { &Model::declare; })
     erased.declare = [model](const Block& x, const Declaration& ids) { model->declare(x, ids); };
+  if constexpr (requires { &Model::trainer_hooks; }) erased.hooks = made->trainer_hooks();
   return erased;
 }
 
@@ -89,6 +89,20 @@ ModelType model_type(const std::shared_ptr<Options>&... options) {
   return type;
 }
 
+template <class Model>
+ModelType type_of(const typename Model::Options& options) {
+  return model_type<Model>(std::make_shared<typename Model::Options>(options));
+}
+
+template <class Model>
+ModelType type_of() {
+  if constexpr (requires { typename Model::Options; }) {
+    return type_of<Model>({});
+  } else {
+    return model_type<Model>();
+  }
+}
+
 int run_program(const std::function<ModelType()>& make_type, int argc, char** argv);
 
 }  // namespace detail
@@ -97,12 +111,7 @@ int run_program(const std::function<ModelType()>& make_type, int argc, char** ar
 /// on the models that it saved.
 template <class Model>
 int main(int argc, char** argv) {
-  if constexpr (requires { typename Model::Options; }) {
-    return detail::run_program(
-        [] { return detail::model_type<Model>(std::make_shared<typename Model::Options>()); }, argc, argv);
-  } else {
-    return detail::run_program([] { return detail::model_type<Model>(); }, argc, argv);
-  }
+  return detail::run_program([] { return detail::type_of<Model>(); }, argc, argv);
 }
 
 }  // namespace shardgrad::ctr

@@ -1,5 +1,6 @@
 #include "shardgrad/apps/ctr/predictor.h"
 
+#include <mutex>
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
@@ -10,8 +11,11 @@ namespace shardgrad::ctr {
 
 using namespace detail;
 
-struct Predictor::State {
-  explicit State(Network loaded) : network(std::move(loaded)) {}
+namespace {
+
+// What one call works with.
+struct Scorer {
+  explicit Scorer(const Network& shared) : network(shared) {}
 
   Network network;
   // Planning how to read some columns takes longer than scoring a row, and most callers keep theirs.
@@ -30,33 +34,71 @@ struct Predictor::State {
   }
 };
 
+}  // namespace
+
+struct Predictor::State {
+  State(ModelRegistry registry, const std::filesystem::path& path)
+      : models(std::move(registry)), network(load_model(models, path, {}).network) {}
+
+  // Lends one that no other call is using. If the work throws, it is dropped.
+  std::vector<float> with_scorer(const std::function<std::vector<float>(Scorer&)>& work) {
+    std::unique_ptr<Scorer> scorer;
+    if (const std::scoped_lock lock(mutex); !idle.empty()) {
+      scorer = std::move(idle.back());
+      idle.pop_back();
+    }
+    if (!scorer) scorer = std::make_unique<Scorer>(network);
+    std::vector<float> scores = work(*scorer);
+    const std::scoped_lock lock(mutex);
+    idle.push_back(std::move(scorer));
+    return scores;
+  }
+
+  ModelRegistry models;  // a model may refer to its options in there
+  Network network;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Scorer>> idle;
+};
+
 Predictor::Predictor(const std::filesystem::path& model)
-    : state_(std::make_unique<State>(load_model({}, model, {}).network)) {}
+    : state_(std::make_unique<State>(ModelRegistry(), model)) {}
+Predictor::Predictor(const std::filesystem::path& model, ModelType type)
+    : state_(std::make_unique<State>(ModelRegistry(std::move(type)), model)) {}
 Predictor::Predictor(Predictor&&) noexcept = default;
 Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
 
-std::vector<float> Predictor::score(const std::vector<std::string>& columns,
-                                    const std::vector<std::vector<std::string>>& rows) {
-  if (!state_->scan || columns != state_->columns) {
-    state_->scan.reset();
-    state_->columns = columns;
-    state_->rows.emplace(columns, "the input").show(rows);
-    state_->scan.emplace(*state_->rows, state_->network.features().data,
-                         EncoderOptions{.labels = Labels::optional});
-  }
-  state_->rows->show(rows);
-  return state_->score(*state_->scan);
+std::vector<std::string> Predictor::outputs() const {
+  std::vector<std::string> names;
+  for (const Network::OutputInfo& output : state_->network.outputs()) names.push_back(output.name);
+  return names;
 }
 
-std::vector<float> Predictor::score_lines(const std::vector<std::string>& lines) {
-  const FileFormat format = state_->network.features().data.format;
-  if (!is_sparse(format))
-    fail<InputError>("the model was trained on {}, so give it cells by column",
-                     shardgrad::detail::to_string(format));
+std::vector<float> Predictor::score(const std::vector<std::string>& columns,
+                                    const std::vector<std::vector<std::string>>& rows) const {
+  return state_->with_scorer([&](Scorer& scorer) {
+    const bool has_new_columns = !scorer.scan || columns != scorer.columns;
+    if (has_new_columns) {
+      scorer.scan.reset();
+      scorer.columns = columns;
+      scorer.rows.emplace(columns, "the input");
+    }
+    scorer.rows->show(rows);
+    if (has_new_columns)
+      scorer.scan.emplace(*scorer.rows, scorer.network.features().data,
+                          EncoderOptions{.labels = Labels::optional});
+    return scorer.score(*scorer.scan);
+  });
+}
+
+std::vector<float> Predictor::score_lines(const std::vector<std::string>& lines) const {
   const DataSchema& schema = state_->network.features().data;
+  if (!is_sparse(schema.format))
+    fail<InputError>("the model was trained on {}, so give it cells by column",
+                     shardgrad::detail::to_string(schema.format));
   const LineSource source(lines, schema.hints(Labels::optional), "the input");
-  return state_->score(RowScan(source, schema, {.labels = Labels::optional}));
+  return state_->with_scorer(
+      [&](Scorer& scorer) { return scorer.score(RowScan(source, schema, {.labels = Labels::optional})); });
 }
 
 }  // namespace shardgrad::ctr

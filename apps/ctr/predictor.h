@@ -4,27 +4,39 @@
 #include <memory>
 #include <string>
 #include <vector>
+#include "shardgrad/apps/ctr/model.h"
 
 namespace shardgrad::ctr {
 
-/// Scores rows with a built-in model inside this process, without MPI, to the same bits as predict_ctr.
-/// One thread at a time may use it. A bad row throws an `InputError`.
+/// Scores rows with a saved model inside this process, without MPI, to the same bits as predict_ctr.
+/// Several threads may call it at once. A bad row throws an `InputError`.
 class Predictor {
  public:
   /// A run folder, its model/, or a checkpoint.
   explicit Predictor(const std::filesystem::path& model);
+  /// The same for a model of your own. The `Options` that were saved with it replace any that are given.
+  template <class Model, class... Options>
+  static Predictor of(const std::filesystem::path& model, const Options&... options) {
+    return {model, detail::type_of<Model>(options...)};
+  }
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
   ~Predictor();
 
+  /// Scores come row by row, one for each of these.
+  std::vector<std::string> outputs() const;
+
   /// Each row has one cell's text for each of `columns`, which match by name. The label may be absent.
   std::vector<float> score(const std::vector<std::string>& columns,
-                           const std::vector<std::vector<std::string>>& rows);
+                           const std::vector<std::vector<std::string>>& rows) const;
   /// For a model trained on libsvm or libffm: lines of that format.
-  std::vector<float> score_lines(const std::vector<std::string>& lines);
+  std::vector<float> score_lines(const std::vector<std::string>& lines) const;
 
  private:
   struct State;
+
+  Predictor(const std::filesystem::path& model, detail::ModelType type);
+
   std::unique_ptr<State> state_;
 };
 

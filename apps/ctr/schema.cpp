@@ -8,13 +8,8 @@ namespace shardgrad::ctr {
 namespace {
 
 // Colons join the fields of a cross, but may also stand in their names, as in RecBole's user_id:token.
-std::vector<std::string> fields_in(const std::string& cross, const detail::Inputs& inputs) {
-  const auto is_field = [&](const std::string& name) {
-    return std::ranges::count(inputs.fields, detail::lower(name)) +
-               std::ranges::count(inputs.lists, detail::lower(name)) +
-               std::ranges::count(inputs.fields, detail::lower(name) + "#bucket") >
-           0;
-  };
+std::vector<std::string> fields_in(const std::string& cross, const detail::Features& features) {
+  const auto is_field = [&](const std::string& name) { return features.find_field(name).has_value(); };
   const std::vector<std::string> pieces = detail::split(cross, ':');
   if (std::ranges::all_of(pieces, is_field)) return pieces;
   std::vector<std::string> names;
@@ -42,6 +37,14 @@ Fields Fields::operator+(const Fields& others) const {
   return both;
 }
 
+Fields Fields::operator-(const Fields& others) const {
+  Fields rest = *this;
+  std::erase_if(rest.fields_, [&](const detail::Field& field) {
+    return std::ranges::count(others.fields_, field.name, &detail::Field::name) > 0;
+  });
+  return rest;
+}
+
 const std::vector<std::string>& Schema::numeric_names() const { return features_->inputs.dense; }
 Fields Schema::categorical() const { return single_valued() + lists(); }
 Fields Schema::single_valued() const { return fields(features_->inputs.fields); }
@@ -64,13 +67,47 @@ Fields Schema::cross(const std::vector<std::string>& names) const {
     crossed.name += (crossed.name.empty() ? "" : ":") + part.name;
     crossed.sources.push_back(part.sources[0]);
   }
+  crossed.owner = crossed.name;
   return {features_, {crossed}};
+}
+
+std::vector<Schema::History> Schema::histories() const {
+  const detail::DataSchema& data = features_->data;
+  const Fields singles = single_valued();
+  std::map<std::string, History> by_first_list;
+  const Fields all_lists = lists();
+  for (const detail::Field& list : all_lists.fields_) {
+    auto candidate = std::ranges::find(singles.fields_, list.owner, &detail::Field::name);
+    if (candidate == singles.fields_.end())
+      candidate = std::ranges::find(singles.fields_, list.owner, &detail::Field::owner);
+    if (candidate == singles.fields_.end()) continue;
+    const detail::Column& column = data.columns[data.find(list.name)];
+    const std::string first = column.lines_up_with.empty() ? list.name : detail::lower(column.lines_up_with);
+    History& history =
+        by_first_list.try_emplace(first, History{fields({}), fields({}), column.keep_last}).first->second;
+    history.lists.fields_.push_back(list);
+    history.candidates.fields_.push_back(*candidate);
+  }
+  if (by_first_list.empty())
+    detail::refuse(
+        "this model needs a list that holds the ids of a single-valued column; name them as in `multi "
+        "history=|` and `share history=item`");
+  std::vector<History> all;
+  for (const auto& [first, history] : by_first_list) all.push_back(history);
+  return all;
+}
+
+std::vector<Target> Schema::targets() const {
+  std::vector<Target> all;
+  for (const detail::TargetSpec& target : features_->data.targets)
+    all.push_back({target.column, target.task});
+  return all;
 }
 
 Fields Schema::crosses() const {
   features_->crosses_used = true;
   Fields all = fields({});
-  for (const std::string& names : features_->crosses) all = all + cross(fields_in(names, features_->inputs));
+  for (const std::string& names : features_->crosses) all = all + cross(fields_in(names, *features_));
   return all;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shardgrad/core/dtype.h"
+#include "shardgrad/core/task.h"
 
 namespace shardgrad::ctr {
 
@@ -16,8 +17,14 @@ struct Field {
   std::string name;
   std::vector<int> sources;  ///< among the single-valued ones
   int list = -1;
+  std::string owner;  ///< the field whose vectors it gets: itself, unless it shares another's ids
 };
 }  // namespace detail
+
+struct Target {
+  std::string column;
+  Task task = Task::binary;
+};
 
 /// A choice of the data's categorical fields, for an `Embedding`.
 class Fields {
@@ -25,6 +32,7 @@ class Fields {
   Index size() const { return std::ssize(fields_); }
   std::vector<std::string> names() const;
   Fields operator+(const Fields& others) const;
+  Fields operator-(const Fields& others) const;
 
  private:
   friend class Schema;
@@ -55,6 +63,18 @@ class Schema {
   Fields cross(const std::vector<std::string>& names) const;
   /// Those that --cross asks for.
   Fields crosses() const;
+
+  /// Lists that run in parallel, such as earlier items and their categories, and for each the single-valued
+  /// field with the same ids.
+  struct History {
+    Fields lists, candidates;
+    Index longest;  ///< as --keep-last says; 0 for no limit
+  };
+  /// All that --share has made. Throws if there is none.
+  std::vector<History> histories() const;
+
+  /// The label, and then the other columns to predict.
+  std::vector<Target> targets() const;
 
  private:
   std::shared_ptr<detail::Features> features_;

@@ -15,6 +15,7 @@ struct OutputScores {
   std::string name;
   Task task;
   Scores scores;
+  std::vector<std::pair<std::string, double>> own_metrics;  ///< the model's, by name
 };
 
 /// One entry for each output that has a target, the label's first.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardgrad/apps/ctr/model.h"
 #include "shardgrad/apps/ctr/observer.h"
 
 namespace shardgrad::ctr {
@@ -16,5 +17,17 @@ struct TrainingData {
 /// `InputError` that names the setting or the row, on every rank.
 Summary train(const TrainConfig& config, const TrainingData& data, Observer& observer,
               const Communicator& world = {});
+
+namespace detail {
+Summary train_own(ModelType type, const TrainConfig& config, const TrainingData& data, Observer& observer,
+                  const Communicator& world);
+}
+
+/// The same for a model of your own, with its `Options` if it has any.
+template <class Model, class... Options>
+Summary train(const TrainConfig& config, const TrainingData& data, Observer& observer,
+              const Communicator& world = {}, const Options&... options) {
+  return detail::train_own(detail::type_of<Model>(options...), config, data, observer, world);
+}
 
 }  // namespace shardgrad::ctr

@@ -97,8 +97,8 @@ int export_model(const Call& call) {
     return entry.first.starts_with("run/") || entry.first.starts_with("data/");
   });
   // So that a signal leaves no half-written folder.
-  cli::catch_stop_signals();
-  const StopScope stoppable(cli::stop_was_signalled);
+  catch_stop_signals();
+  const StopScope stoppable(stop_was_signalled);
   save_checkpoint(store, out, {.only = only, .training_state = false, .metadata = metadata});
   if (call.speaks()) fmt::print("wrote {} variables to {}\n", store.variables().size(), out);
   return 0;

@@ -97,8 +97,10 @@ void drop_tokens_with_line_breaks(std::vector<std::string>& tokens) {
 std::string table_for(const Checkpoint& model, const std::string& field) {
   std::vector<std::string> tables;
   for (const SavedVariable& variable : model.variables()) {
-    if (variable.name == "pretrained/" + lower(field)) return variable.name;
-    if (variable.name.ends_with("/table")) tables.push_back(variable.name);
+    if (variable.name == "pretrained/" + field || variable.name.ends_with("/fields/" + field + "/table"))
+      return variable.name;
+    if (variable.name.ends_with("/table") && variable.name.find("/fields/") == std::string::npos)
+      tables.push_back(variable.name);
   }
   if (std::ranges::count(tables, "embedding/table") > 0) return "embedding/table";
   if (tables.size() != 1)
@@ -175,8 +177,7 @@ int embeddings(const Call& call) {
   const Checkpoint model = open_model(path, call.world);
   const DataSchema schema = ModelCard::from(model.metadata(), path).schema;
   const Column& spec = schema.columns[schema.require(field, "--field")];
-  if (spec.role != Role::categorical && spec.role != Role::whole && spec.role != Role::list)
-    fail<InputError>("--field: column {} has no ids in this model", quote(field));
+  if (!spec.has_ids()) fail<InputError>("--field: column {} has no ids in this model", quote(field));
   ReadHints hints = schema.hints(Labels::optional).overridden_by(layout);
   hints.refuses_misquotes = true;
   hints.names.push_back(column.empty() ? field : column);
@@ -190,13 +191,18 @@ int embeddings(const Call& call) {
     drop_tokens_with_line_breaks(list.tokens);
   });
 
+  const std::string owner = lower(spec.shares.empty() ? spec.name : spec.shares);
   const AnyVariable table =
-      model.load(VariableStore(call.world), variable.empty() ? table_for(model, field) : variable);
+      model.load(VariableStore(call.world), variable.empty() ? table_for(model, owner) : variable);
   if (table.shape().rank() != 2 || table.dtype() != DType::float32)
     fail<InputError>("--variable: '{}' is not a table", table.name());
   // The last value in a row of a built-in model's table may be its linear weight.
-  const bool has_linear = table.name() == "embedding/table" &&
-                          table.shape()[1] == std::stoll(model.metadata().at("flag/dim")) + 1;
+  const Metadata& saved = model.metadata();
+  const bool has_linear = table.name() == "embedding/table"
+                              ? table.shape()[1] == std::stoll(saved.at("flag/dim")) + 1
+                              : table.name().starts_with("embedding/fields/") &&
+                                    saved.contains("flag/model") &&
+                                    saved.at("flag/model").starts_with("wide_deep");
   const Index width = table.shape()[1] - (has_linear ? 1 : 0);
   Vectors vectors = look_up(table, schema, spec, std::move(list.tokens), width);
   call.world.together([&] {

@@ -1,9 +1,12 @@
 #include <numeric>
 
+#include <fmt/ranges.h>
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/autograd/ops/gather.h"
-#include "shardgrad/autograd/ops/strided.h"
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/reduce.h"
+#include "shardgrad/core/kernels/strided.h"
 
 namespace shardgrad {
 namespace {
@@ -13,10 +16,9 @@ void copy_along(int axis, Index count, const Tensor& from, Index from_start, Ten
   const Index unit = from.shape().from(axis + 1).size() * size_of(from.dtype());
   const Index from_run = from.shape()[axis] * unit, to_run = to.shape()[axis] * unit;
   const Index outer = from.shape().before(axis).size();
-  for (Index i = 0; i < outer; ++i) {
-    std::copy_n(from.bytes() + i * from_run + from_start * unit, count * unit,
-                to.bytes() + i * to_run + to_start * unit);
-  }
+  const std::byte* source = from.bytes() + from_start * unit;
+  std::byte* target = to.bytes() + to_start * unit;
+  for (Index i = 0; i < outer; ++i) std::copy_n(source + i * from_run, count * unit, target + i * to_run);
 }
 
 Tensor sliced(const Tensor& x, int axis, Index begin, Index end) {
@@ -25,21 +27,8 @@ Tensor sliced(const Tensor& x, int axis, Index begin, Index end) {
   return result;
 }
 
-Tensor permuted(const Tensor& x, const std::vector<int>& order) {
-  Shape shape = x.shape();
-  detail::Strides strides{};
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    shape = shape.with(axis, x.shape()[order[axis]]);
-    strides[axis] = x.shape().from(order[axis] + 1).size();
-  }
-  return detail::copy_strided(x, shape, strides);
-}
-
-int axis_of(std::string_view op, const Shape& shape, int axis) {
-  if (axis < -shape.rank() || axis >= shape.rank())
-    fail("{}: shape {} has no axis {}", op, to_string(shape), axis);
-  return shape.resolve(axis);
-}
+using detail::axis_of;
+using detail::permuted;
 
 }  // namespace
 
@@ -125,6 +114,51 @@ Var slice(const Var& x, int axis, Index begin, Index end) {
                   inputs.add(0, std::move(gradient));
                 });
 }
+
+// The pieces write their gradients into one tensor, which a node between them and `x` then hands over. Slices
+// would each make and add a whole one.
+template <class>
+std::vector<Var> split(const Var& x, int axis, const std::vector<Index>& sizes) {
+  constexpr std::string_view kOp = "split";
+  axis = axis_of(kOp, x.shape(), axis);
+  const std::vector<Index> counts = sizes.empty() ? std::vector<Index>(x.shape()[axis], 1) : sizes;
+  if (std::reduce(counts.begin(), counts.end()) != x.shape()[axis] ||
+      std::ranges::any_of(counts, [](Index count) { return count < 0; }))
+    fail("{}: sizes {} do not make up axis {} of {}", kOp, fmt::join(sizes, ", "), axis,
+         to_string(x.shape()));
+  const auto whole = std::make_shared<Tensor>();
+  const Tensor nothing = Tensor::scalar(0, x.dtype());
+  const Var collector =
+      record(kOp, nothing, {x}, [whole](const Tensor& /*upstream*/, const InputGradients& inputs) {
+        inputs.add(0, std::move(*whole));
+      });
+  std::vector<Var> pieces;
+  Index begin = 0;
+  for (const Index count : counts) {
+    pieces.push_back(record(kOp, sliced(x.value(), axis, begin, begin + count), {collector},
+                            [=, shape = x.shape()](const Tensor& upstream, const InputGradients& inputs) {
+                              if (!whole->defined()) *whole = Tensor::zeros(shape, upstream.dtype());
+                              copy_along(axis, count, upstream, 0, *whole, begin);
+                              inputs.add(0, nothing);
+                            }));
+    begin += count;
+  }
+  return pieces;
+}
+template std::vector<Var> split<>(const Var&, int, const std::vector<Index>&);
+
+template <class>
+Var broadcast_to(const Var& x, const Shape& shape) {
+  constexpr std::string_view kOp = "broadcast_to";
+  if (!x.defined()) fail("{}: an operand is undefined", kOp);
+  if (detail::broadcast_shapes(kOp, x.shape(), shape) != shape)
+    fail("{}: shape {} is larger than {}", kOp, to_string(x.shape()), to_string(shape));
+  return record(kOp, detail::repeated_to(x.value(), shape), {x},
+                [original = x.shape()](const Tensor& upstream, const InputGradients& inputs) {
+                  inputs.add(0, detail::sum_to(upstream, original));
+                });
+}
+template Var broadcast_to<>(const Var&, const Shape&);
 
 Var gather(const Var& x, const Tensor& indices) {
   if (is_floating(indices.dtype()))

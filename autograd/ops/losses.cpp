@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "shardgrad/autograd/ops.h"
+#include "shardgrad/autograd/ops/softmax.h"
 #include "shardgrad/core/base/logistic.h"
 #include "shardgrad/core/error.h"
 
@@ -20,21 +21,32 @@ Var weighted(std::string_view op, const Var& losses, const Tensor& weights) {
   return weights.defined() ? losses * matching(op, "weights", weights, losses) : losses;
 }
 
-Tensor class_probabilities(std::string_view op, const Var& logits, const Tensor& labels) {
-  if (is_floating(labels.dtype())) return matching(op, "probabilities", labels, logits);
+Var entropy_of_classes(std::string_view op, const Var& logits, const Tensor& labels) {
   const Index classes = logits.shape()[-1];
-  if (labels.size() != logits.shape().before(-1).size()) {
+  const detail::Softmax parts(op, logits.value());
+  if (labels.size() != parts.shifts.size()) {
     fail("{}: labels of shape {} do not match logits of shape {}", op, to_string(labels.shape()),
          to_string(logits.shape()));
   }
-  const Tensor numbers = labels.cast(DType::int64);
-  Tensor one_hot = Tensor::zeros(logits.shape());
-  for (Index i = 0; i < numbers.size(); ++i) {
-    const Index label = numbers.data<Index>()[i];
-    if (label < 0 || label >= classes) fail("{}: label {} is outside {} classes", op, label, classes);
-    one_hot.data<float>()[i * classes + label] = 1;
+  std::vector<Index> places = labels.cast(DType::int64).to_vector<Index>();
+  for (Index row = 0; row < labels.size(); ++row) {
+    if (places[row] < 0 || places[row] >= classes)
+      fail("{}: label {} is outside {} classes", op, places[row], classes);
+    places[row] += row * classes;
   }
-  return one_hot.cast(logits.dtype());
+  return with_floating(op, logits.dtype(), [&]<class T>() {
+    Tensor losses = Tensor::empty(logits.shape().before(-1), logits.dtype());
+    for (Index row = 0; row < losses.size(); ++row)
+      losses.data<T>()[row] = parts.log_totals.data<T>()[row] -
+                              (logits.value().data<T>()[places[row]] - parts.shifts.data<T>()[row]);
+    return record(
+        op, losses, {logits}, [parts, places](const Tensor& upstream, const InputGradients& inputs) {
+          Tensor gradient = (Var(parts.probabilities) * upstream.reshaped(parts.shifts.shape())).value();
+          for (Index row = 0; row < upstream.size(); ++row)
+            gradient.data<T>()[places[row]] -= upstream.data<T>()[row];
+          inputs.add(0, std::move(gradient));
+        });
+  });
 }
 
 }  // namespace
@@ -61,27 +73,10 @@ Var squared_error(const Var& predictions, const Tensor& targets, const Tensor& w
 Var softmax_cross_entropy(const Var& logits, const Tensor& labels) {
   constexpr std::string_view kOp = "softmax_cross_entropy";
   if (logits.shape().rank() == 0 || logits.shape()[-1] == 0) fail("{}: logits need an axis of classes", kOp);
-  const Tensor truth = class_probabilities(kOp, logits, labels);
-  const Index classes = logits.shape()[-1];
-  Tensor losses = Tensor::zeros(logits.shape().before(-1), logits.dtype());
-  with_floating(kOp, logits.dtype(), [&]<class T>() {
-    for (Index row = 0; row < losses.size(); ++row) {
-      const T *in = logits.value().data<T>() + row * classes, *share = truth.data<T>() + row * classes;
-      const T largest = *std::max_element(in, in + classes);
-      T total = 0;
-      for (Index i = 0; i < classes; ++i) total += std::exp(in[i] - largest);
-      const T log_total = std::log(total);
-      T& loss = losses.data<T>()[row];
-      // A class that is ruled out by a logit of minus infinity must not give 0 × ∞.
-      for (Index i = 0; i < classes; ++i)
-        loss += share[i] == 0 ? 0 : share[i] * (log_total - (in[i] - largest));
-    }
-  });
-  return record(kOp, losses, {logits},
-                [value = logits.value(), truth](const Tensor& upstream, const InputGradients& inputs) {
-                  const Var slope = softmax(value) * sum(truth, {-1}, true) - truth;
-                  inputs.add(0, (slope * upstream.reshaped(value.shape().with(-1, 1))).value());
-                });
+  if (!is_floating(labels.dtype())) return entropy_of_classes(kOp, logits, labels);
+  const Tensor truth = matching(kOp, "probabilities", labels, logits);
+  // A class that is ruled out by a logit of minus infinity must not give 0 × ∞.
+  return -sum(where(truth, log_softmax(logits), truth) * truth, {-1});
 }
 
 }  // namespace shardgrad

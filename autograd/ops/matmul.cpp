@@ -1,5 +1,5 @@
 #include "shardgrad/autograd/ops.h"
-#include "shardgrad/autograd/ops/strided.h"
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/kernels/gemm.h"
@@ -63,11 +63,12 @@ Var product(std::string_view op, Sizes s, const Var& a, const Var& b, const Var&
   return record(
       op, out, {a, b, bias},
       [s, a, b, activation = relu ? out : Tensor()](const Tensor& upstream, const InputGradients& inputs) {
-        Tensor inner = upstream;
-        if (activation.defined()) {
-          inner = Tensor::empty(upstream.shape(), upstream.dtype());
+        // Memory that nobody will read again is already in cache.
+        Tensor inner = !activation.defined() || upstream.unique()
+                           ? upstream
+                           : Tensor::empty(upstream.shape(), upstream.dtype());
+        if (activation.defined())
           detail::relu_gradient(upstream.data<T>(), activation.data<T>(), inner.size(), inner.data<T>());
-        }
         if (inputs.wants(2)) {
           Tensor gradient = Tensor::empty({s.n}, inner.dtype());
           detail::sum_rows(inner.data<T>(), s.m, s.n, gradient.data<T>());

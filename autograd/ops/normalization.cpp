@@ -3,8 +3,9 @@
 #include <numeric>
 
 #include "shardgrad/autograd/ops.h"
-#include "shardgrad/autograd/ops/strided.h"
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/normalize.h"
 
 namespace shardgrad {
 namespace {
@@ -14,46 +15,42 @@ T dot(const T* a, const T* b, Index count) {
   return std::inner_product(a, a + count, b, T{0});
 }
 
-template <class T>
-void softmax_row(const T* in, const T* mask, Index width, T* out) {
-  T largest = -std::numeric_limits<T>::infinity(), total = 0;
-  for (Index i = 0; i < width; ++i) {
-    if (mask[i] != 0) largest = std::max(largest, in[i]);
-  }
-  for (Index i = 0; i < width; ++i) total += out[i] = mask[i] != 0 ? std::exp(in[i] - largest) : 0;
-  if (total == 0) return;
-  for (Index i = 0; i < width; ++i) out[i] /= total;
-}
-
 }  // namespace
-
-Var softmax(const Var& x, const Tensor& mask) {
-  const Tensor given = mask.defined() ? mask.cast(x.dtype()) : Tensor::scalar(1, x.dtype());
-  if (x.shape().rank() == 0 || detail::broadcast_shapes("softmax", x.shape(), given.shape()) != x.shape()) {
-    fail("softmax: needs values with an axis and a mask no larger, not {} and {}", to_string(x.shape()),
-         to_string(given.shape()));
-  }
-  const Tensor allowed = detail::broadcast_to(given, x.shape());
-  const Index width = x.shape()[-1];
-  Tensor y = Tensor::empty(x.shape(), x.dtype());
-  with_floating("softmax", x.dtype(), [&]<class T>() {
-    for (Index at = 0; at < y.size(); at += width) {
-      softmax_row(x.value().data<T>() + at, allowed.data<T>() + at, width, y.data<T>() + at);
-    }
-  });
-  return record("softmax", y, {x}, [y = Var(y)](const Tensor& upstream, const InputGradients& inputs) {
-    inputs.add(0, (y * (upstream - sum(upstream * y, {-1}, true))).value());
-  });
-}
 
 Var layer_norm(const Var& x, const Var& scale, const Var& shift, double epsilon) {
   if (x.shape().rank() == 0 || scale.shape() != x.shape().from(-1) || shift.shape() != scale.shape()) {
     fail("layer_norm: scale {} and shift {} do not match the last axis of {}", to_string(scale.shape()),
          to_string(shift.shape()), to_string(x.shape()));
   }
-  const Var centred = x - mean(x, {-1}, true);
-  return centred / sqrt(mean(square(centred), {-1}, true) + epsilon) * scale + shift;
+  constexpr std::string_view kOp = "layer_norm";
+  detail::require_same_type(kOp, x.value(), scale.value());
+  detail::require_same_type(kOp, x.value(), shift.value());
+  return with_floating(kOp, x.dtype(), [&]<class T>() {
+    Tensor y = Tensor::empty(x.shape(), x.dtype());
+    Tensor moments = Tensor::empty(x.shape().with(-1, 2), x.dtype());
+    const detail::NormRows<T> rows{moments.size() / 2, x.shape()[-1], x.value().data<T>(),
+                                   scale.value().data<T>(), moments.data<T>()};
+    detail::layer_norm_forward(rows, shift.value().data<T>(), epsilon, y.data<T>());
+    return record(kOp, y, {x, scale, shift},
+                  [rows, x, scale, moments](const Tensor& upstream, const InputGradients& inputs) {
+                    Tensor of_x = Tensor::empty(x.shape(), x.dtype());
+                    Tensor of_scale = Tensor::zeros(scale.shape(), x.dtype()), of_shift = of_scale.clone();
+                    detail::layer_norm_backward(rows, upstream.data<T>(), of_x.data<T>(), of_scale.data<T>(),
+                                                of_shift.data<T>());
+                    inputs.add(0, std::move(of_x));
+                    inputs.add(1, std::move(of_scale));
+                    inputs.add(2, std::move(of_shift));
+                  });
+  });
 }
+
+template <class>
+Var l2_normalize(const Var& x, double least_norm) {
+  detail::require_floating("l2_normalize", x.value());
+  detail::axis_of("l2_normalize", x.shape(), -1);
+  return x * (1 / sqrt(clamp(sum(square(x), {-1}, true), least_norm * least_norm, HUGE_VAL)));
+}
+template Var l2_normalize<>(const Var&, double);
 
 Var dropout(const Var& x, double rate) {
   if (!(rate >= 0 && rate < 1)) fail("dropout: the rate must be at least 0 and below 1, not {}", rate);
@@ -61,7 +58,8 @@ Var dropout(const Var& x, double rate) {
   if (tape == nullptr || rate == 0) return x;
   std::vector<Index> examples(x.shape().rank() == 0 ? 1 : x.shape()[0]);
   std::iota(examples.begin(), examples.end(), tape->first_example());
-  std::vector<std::uint32_t> draws(x.value().size());
+  Tensor words = Tensor::empty(x.shape(), DType::int32);
+  const std::span draws(reinterpret_cast<std::uint32_t*>(words.bytes()), words.size());
   tape->next_random().fill(examples, draws);
   Tensor factors = Tensor::empty(x.shape(), x.dtype());
   with_floating("dropout", x.dtype(), [&]<class T>() {

@@ -1,46 +1,60 @@
-#include <cmath>
-#include <limits>
+#include <algorithm>
 
 #include "shardgrad/autograd/ops.h"
-#include "shardgrad/autograd/ops/strided.h"
+#include "shardgrad/autograd/ops/operands.h"
+#include "shardgrad/autograd/ops/softmax.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/reduce.h"
+#include "shardgrad/core/kernels/strided.h"
 
 namespace shardgrad {
 namespace {
 
-struct Reduction {
+using detail::Reduction;
+
+struct ReducedAxes {
   Shape kept;  // with 1 for each reduced axis
   Shape result;
   Index terms = 1;
+  std::array<bool, Shape::kMaxRank> is_reduced{};
 };
 
-Reduction plan(std::string_view op, const Shape& shape, const std::vector<int>& axes, bool keep_axes) {
-  std::array<bool, Shape::kMaxRank> reduced{};
-  reduced.fill(axes.empty());
-  for (const int axis : axes) {
-    if (axis < -shape.rank() || axis >= shape.rank())
-      fail("{}: shape {} has no axis {}", op, to_string(shape), axis);
-    reduced[shape.resolve(axis)] = true;
-  }
-  Reduction reduction{.kept = shape};
+ReducedAxes plan(std::string_view op, const Shape& shape, const std::vector<int>& axes, bool keep_axes) {
+  ReducedAxes reduced{.kept = shape};
+  reduced.is_reduced.fill(axes.empty());
+  for (const int axis : axes) reduced.is_reduced[detail::axis_of(op, shape, axis)] = true;
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (reduced[axis]) {
-      reduction.kept = reduction.kept.with(axis, 1);
-      reduction.terms *= shape[axis];
+    if (reduced.is_reduced[axis]) {
+      reduced.kept = reduced.kept.with(axis, 1);
+      reduced.terms *= shape[axis];
     }
-    if (keep_axes || !reduced[axis]) reduction.result = reduction.result + Shape{reduction.kept[axis]};
+    if (keep_axes || !reduced.is_reduced[axis]) reduced.result = reduced.result + Shape{reduced.kept[axis]};
   }
-  return reduction;
+  return reduced;
+}
+
+Var extreme(std::string_view op, Reduction which, const Var& x, const std::vector<int>& axes,
+            bool keep_axes) {
+  const ReducedAxes reduced = plan(op, x.shape(), axes, keep_axes);
+  if (reduced.terms == 0) fail("{}: shape {} has nothing along the reduced axes", op, to_string(x.shape()));
+  const Tensor best = reduced_to(which, x.value(), reduced.kept);
+  return record(op, best.reshaped(reduced.result), {x},
+                [value = x.value(), best](const Tensor& upstream, const InputGradients& inputs) {
+                  const Tensor winners = equal(value, best).value();
+                  const Var share =
+                      Var(upstream.reshaped(best.shape())) / detail::sum_to(winners, best.shape());
+                  inputs.add(0, (share * winners).value());
+                });
 }
 
 }  // namespace
 
 Var sum(const Var& x, const std::vector<int>& axes, bool keep_axes) {
-  const Reduction reduction = plan("sum", x.shape(), axes, keep_axes);
+  const ReducedAxes reduced = plan("sum", x.shape(), axes, keep_axes);
   return record(
-      "sum", detail::sum_to(x.value(), reduction.kept).reshaped(reduction.result), {x},
-      [kept = reduction.kept, shape = x.shape()](const Tensor& upstream, const InputGradients& inputs) {
-        inputs.add(0, detail::broadcast_to(upstream.reshaped(kept), shape));
+      "sum", detail::sum_to(x.value(), reduced.kept).reshaped(reduced.result), {x},
+      [kept = reduced.kept, shape = x.shape()](const Tensor& upstream, const InputGradients& inputs) {
+        inputs.add(0, detail::repeated_to(upstream.reshaped(kept), shape));
       });
 }
 
@@ -50,24 +64,33 @@ Var mean(const Var& x, const std::vector<int>& axes, bool keep_axes) {
 }
 
 Var max(const Var& x, const std::vector<int>& axes, bool keep_axes) {
-  const Reduction reduction = plan("max", x.shape(), axes, keep_axes);
-  if (reduction.terms == 0) fail("max: shape {} has nothing along the reduced axes", to_string(x.shape()));
-  Tensor largest = Tensor::empty(reduction.kept, x.dtype());
-  with_type(x.dtype(), [&]<class T>() {
-    using Limits = std::numeric_limits<T>;
-    std::ranges::fill(largest.span<T>(), Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
-    detail::for_each_offset(x.shape(), detail::broadcast_strides(reduction.kept, x.shape()),
-                            [to = largest.data<T>(), from = x.value().data<T>()](Index i, Index offset) {
-                              if (from[i] > to[offset] || std::isnan(from[i])) to[offset] = from[i];
-                            });
-  });
-  return record("max", largest.reshaped(reduction.result), {x},
-                [value = x.value(), largest](const Tensor& upstream, const InputGradients& inputs) {
-                  const Tensor winners = equal(value, largest).value();
-                  const Var share =
-                      Var(upstream.reshaped(largest.shape())) / detail::sum_to(winners, largest.shape());
-                  inputs.add(0, (share * winners).value());
+  return extreme("max", Reduction::max, x, axes, keep_axes);
+}
+
+template <class>
+Var min(const Var& x, const std::vector<int>& axes, bool keep_axes) {
+  return extreme("min", Reduction::min, x, axes, keep_axes);
+}
+template Var min<>(const Var&, const std::vector<int>&, bool);
+
+template <class>
+Var logsumexp(const Var& x, const std::vector<int>& axes, bool keep_axes) {
+  constexpr std::string_view kOp = "logsumexp";
+  const ReducedAxes reduced = plan(kOp, x.shape(), axes, keep_axes);
+  std::vector<int> reduced_last;
+  for (const bool wanted : {false, true}) {
+    for (int axis = 0; axis < x.shape().rank(); ++axis) {
+      if (reduced.is_reduced[axis] == wanted) reduced_last.push_back(axis);
+    }
+  }
+  const Var rows = reshape(std::ranges::is_sorted(reduced_last) ? x : transpose(x, reduced_last),
+                           {reduced.kept.size(), reduced.terms});
+  const detail::Softmax parts(kOp, rows.value());
+  return record(kOp, (Var(parts.shifts) + parts.log_totals).value().reshaped(reduced.result), {rows},
+                [parts](const Tensor& upstream, const InputGradients& inputs) {
+                  inputs.add(0, (Var(parts.probabilities) * upstream.reshaped(parts.shifts.shape())).value());
                 });
 }
+template Var logsumexp<>(const Var&, const std::vector<int>&, bool);
 
 }  // namespace shardgrad

@@ -11,9 +11,18 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr std::size_t kSmallStep = std::size_t{64} << 10;
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
 
 }  // namespace
+
+std::byte* map_for_huge_pages(std::size_t bytes, int protection) {
+  void* region = mmap(nullptr, bytes + kHugePage, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (region == MAP_FAILED) return nullptr;
+  const std::size_t lead = -reinterpret_cast<std::size_t>(region) % kHugePage;
+  std::byte* start = static_cast<std::byte*>(region) + lead;
+  if (lead > 0) munmap(region, lead);
+  munmap(start + bytes, kHugePage - lead);
+  return start;
+}
 
 MappedBuffer::~MappedBuffer() {
   if (data_ != nullptr) munmap(data_, capacity_);
@@ -46,15 +55,11 @@ void MappedBuffer::grow(std::size_t bytes) {
   const std::size_t capacity = (std::max(bytes, capacity_ + capacity_ / 4) + step - 1) / step * step;
 
   // Huge pages survive a move only between addresses that are aligned to them.
-  const std::size_t slack = huge ? kHugePage : 0;
-  void* region = mmap(nullptr, capacity + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (region == MAP_FAILED) throw std::bad_alloc();
-  const std::size_t lead =
-      huge ? (kHugePage - reinterpret_cast<std::size_t>(region) % kHugePage) % kHugePage : 0;
-  std::byte* start = static_cast<std::byte*>(region) + lead;
-  if (lead > 0) munmap(region, lead);
-  if (slack > lead) munmap(start + capacity, slack - lead);
-
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
+  auto* start =
+      huge ? map_for_huge_pages(capacity, kAccess)
+           : static_cast<std::byte*>(mmap(nullptr, capacity, kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  if (start == nullptr || start == MAP_FAILED) throw std::bad_alloc();
   if (capacity_ >= kHugePage) {
     // UCX up to 1.14 replaces the C library's mremap by one that drops the address. It need not hear of this
     // move, since MPI never sees a buffer that grows this way.

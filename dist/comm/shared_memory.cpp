@@ -9,20 +9,17 @@
 
 #include <array>
 #include <utility>
+#include "shardgrad/core/base/mapped_buffer.h"
 
 namespace shardgrad::detail {
 namespace {
 
-constexpr Index kHugePage = Index{2} << 20;
+constexpr auto kSharedPage = static_cast<Index>(kHugePage);
 
 // At an address at which huge pages can be mapped. Null if that fails.
 std::byte* map_aligned(int descriptor, Index bytes) {
-  void* region = mmap(nullptr, bytes + kHugePage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (region == MAP_FAILED) return nullptr;
-  const std::size_t lead = -reinterpret_cast<std::size_t>(region) % kHugePage;
-  std::byte* start = static_cast<std::byte*>(region) + lead;
-  if (lead > 0) munmap(region, lead);
-  munmap(start + bytes, kHugePage - lead);
+  std::byte* start = map_for_huge_pages(bytes, PROT_NONE);
+  if (start == nullptr) return nullptr;
   if (mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor, 0) != MAP_FAILED)
     return start;
   munmap(start, bytes);
@@ -47,7 +44,7 @@ int make_file(Index bytes) {
 }  // namespace
 
 SharedMemory::SharedMemory(const Communicator& node, Index bytes) {
-  bytes = (bytes + kHugePage - 1) / kHugePage * kHugePage;
+  bytes = (bytes + kSharedPage - 1) / kSharedPage * kSharedPage;
   int descriptor = node.rank() == 0 ? make_file(bytes) : -1;
   struct stat status{};
   fstat(descriptor, &status);
@@ -66,11 +63,11 @@ SharedMemory::SharedMemory(const Communicator& node, Index bytes) {
 void SharedMemory::will_write(Index begin, Index end) const {
   constexpr int kCollapse = 25;  // MADV_COLLAPSE, of Linux 6.1; older kernels refuse it, and keep small pages
   // One page ahead, so that no other rank is writing there yet.
-  for (Index page = (begin + kHugePage - 1) / kHugePage + 1;
-       (page - 1) * kHugePage < end && page * kHugePage < std::ssize(bytes_); ++page) {
-    std::byte* start = bytes_.data() + page * kHugePage;
+  for (Index page = (begin + kSharedPage - 1) / kSharedPage + 1;
+       (page - 1) * kSharedPage < end && page * kSharedPage < std::ssize(bytes_); ++page) {
+    std::byte* start = bytes_.data() + page * kSharedPage;
     static_cast<void>(*static_cast<volatile std::byte*>(start));  // only a range with a page in it collapses
-    madvise(start, kHugePage, kCollapse);
+    madvise(start, kSharedPage, kCollapse);
   }
 }
 

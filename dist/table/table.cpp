@@ -52,6 +52,7 @@ std::exception_ptr locate_rows(std::span<Table* const> tables, std::span<Request
                                const std::function<void(Index)>& after) {
   if (tables.empty()) return nullptr;
   Context& context = *tables.front()->about.context;
+  const std::scoped_lock lock(*context.locating);
   if (access == Access::train) context.counted_step = context.step;
   const auto on_stripes = [&](const std::function<void(Table&, int, Index)>& work) {
     parallel_for(std::ssize(requests), [&](Index i) {

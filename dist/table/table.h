@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include <mutex>
 #include "shardgrad/core/row_view.h"
 #include "shardgrad/core/rows/row_order.h"
 #include "shardgrad/dist/store.h"
@@ -31,6 +32,8 @@ struct Context {
   bool is_updating = false;
   /// Buffers that lookups outside a block reuse.
   std::shared_ptr<SingleBlock> single_block;
+  /// Held while rows are located, so that steps on several threads may evaluate at once.
+  std::unique_ptr<std::mutex> locating = std::make_unique<std::mutex>();
 };
 
 /// Optimizer state: `width` values beside each row.
@@ -108,6 +111,8 @@ class Table {
     Constraint constraint;
     DType key_type = DType::int64;
     Tensor default_row;  ///< what a missing key reads as; zeros if undefined
+    /// Of a `RunningState` that is not frozen.
+    std::function<Tensor(const Tensor& state, const Tensor& observed)> absorb;
   };
 
   explicit Table(Description description) : about(std::move(description)) {}

@@ -20,7 +20,7 @@ inline std::string_view id_token(std::string_view cell, bool decimal_comma) {
   return all_digits(head.substr(head[0] == '-' ? 1 : 0)) ? head : cell;
 }
 
-/// Calls `visit` with each id between separators. ['a', b] and SQL's {a,b} read as a,b.
+/// Calls `visit` with each id between separators. ['a', b] and SQL's {a,b} read as a,b. A gap is an empty id.
 template <class Visit>
 void for_each_separated_id(std::string_view cell, char separator, Visit visit) {
   const auto unwrap = [](std::string_view& text, char open, char close) {
@@ -32,11 +32,13 @@ void for_each_separated_id(std::string_view cell, char separator, Visit visit) {
   const bool bracketed = (cell.ends_with(']') || cell.ends_with('}')) &&
                          cell.find(cell.back()) + 1 == cell.size() &&
                          (unwrap(cell, '[', ']') || unwrap(cell, '{', '}'));
-  while (!cell.empty()) {
+  for (bool is_last = cell.empty(); !is_last;) {
     const std::size_t end = std::min(cell.find(separator), cell.size());
     std::string_view token = trim(cell.substr(0, end));
     if (bracketed && !unwrap(token, '\'', '\'')) unwrap(token, '"', '"');
-    if (!token.empty()) visit(id_token(token, false));
+    // Several spaces are one separator.
+    if (!token.empty() || separator != ' ') visit(id_token(token, false));
+    is_last = end == cell.size();
     cell.remove_prefix(std::min(end + 1, cell.size()));
   }
 }

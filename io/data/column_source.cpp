@@ -101,7 +101,8 @@ ColumnSource::ColumnSource(std::vector<DataColumn> columns, std::string name) : 
     std::visit(
         [&]<class T>(std::vector<T>& values) {
           tidy_value(values);
-          if (kIsList<T>) part.list_cells.push_back(c);
+          if (kIsList<T>)
+            (std::is_same_v<T, std::vector<float>> ? part.vector_cells : part.list_cells).push_back(c);
         },
         column.values);
     part.names.push_back(column.name);

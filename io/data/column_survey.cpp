@@ -223,6 +223,7 @@ void TargetSurvey::add(const TargetSpec& target, const Cell& value) {
   NumberText room;
   const std::string_view cell = spelled(value, room);
   const bool decimal_comma = value.decimal_comma;
+  if (target.may_be_missing && is_missing(cell) && !target.parse(cell, decimal_comma)) return;
   ++cells_;
   if (target.task == Task::regression) {
     if (const std::optional<float> number = target.parse(cell, decimal_comma)) numbers_.push_back(*number);
@@ -265,6 +266,11 @@ void TargetSurvey::check(const TargetSpec& target) const {
         "that is not 1/0, 1/-1, true/false or yes/no. Name the positive values with `positive`, or pass "
         "`label_threshold` or `task regression`");
   }
+  if (by_default && target.may_be_missing)
+    remedy = advice(
+        "that is neither 1/0, 1/-1, true/false, yes/no nor numbers. Name each positive value with "
+        "`extra_positive {}=VALUE`, or pass `extra_regression`",
+        printable(target.column));
   fail<InputError>("the label column {} holds {}; {}", quote(target.column), values_seen(), remedy);
 }
 

@@ -17,7 +17,6 @@ constexpr double kScaleFactor = 3;
 constexpr double kLengthFactor = 2;
 constexpr double kRateFactor = 2;
 
-double ratio(Index part, Index whole) { return static_cast<double>(part) / static_cast<double>(whole); }
 double odds(double share) { return share / (1 - share); }
 
 // A share of some number of independent draws.
@@ -67,14 +66,14 @@ IdMatch match_ids(const ColumnProfile& trained, const ColumnSample& sample) {
       match.commonest_other = id.text;
     }
   }
-  match.share = ratio(known, sample.ids_seen);
+  match.share = share_of(known, sample.ids_seen);
   return match;
 }
 
 // Each of these says what is wrong with a column, or nothing.
 
 std::string change_in_filling(const ColumnProfile& trained, const ColumnSample& sample) {
-  const double filled = ratio(sample.filled, sample.rows);
+  const double filled = share_of(sample.filled, sample.rows);
   if (has_collapsed({trained.filled, trained.rows}, {filled, sample.rows}))
     return fmt::format("is empty in {:.0f}% of the rows, against {:.0f}% in training", 100 * (1 - filled),
                        100 * (1 - trained.filled));
@@ -84,7 +83,7 @@ std::string change_in_filling(const ColumnProfile& trained, const ColumnSample& 
                        quote(sample.example), 100 * filled,
                        is_misread ? "; it is read as categories, even if they are numeric" : "");
   }
-  const double nonzero = ratio(std::ssize(sample.numbers), sample.rows);
+  const double nonzero = share_of(std::ssize(sample.numbers), sample.rows);
   if (trained.nonzero > 0 && 10 * nonzero < trained.nonzero && sample.rows >= kFewestNumbers &&
       is_beyond_chance({trained.nonzero, trained.rows}, {nonzero, sample.rows}))
     return fmt::format("is 0 or empty in {:.0f}% of the rows, against {:.0f}% in training",
@@ -223,11 +222,11 @@ void warn_of_drift(const DataProfile& trained, const DataSample& sample, const D
 }
 
 bool could_be_feature(const Source& data, const std::string& name) {
-  constexpr Index kRunRows = 16, kRuns = 16;
+  constexpr Index kRuns = 16;
   std::unordered_set<std::string> values;
   Index rows = 0;
   bool has_fractions = false;
-  sample_rows(data, kRunRows, kRuns, [&](std::span<const Row> run) {
+  sample_rows(data, kSampleRunRows, kRuns, [&](std::span<const Row> run) {
     for (const Row& row : run) {
       const std::vector<std::string>& names = data.parts()[row.part].names;
       const auto at = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());

@@ -91,7 +91,10 @@ void ExampleCache::keep(std::span<const Row> rows, const Examples& examples) con
       ++bad;
       continue;
     }
-    if (!holds({row.number, row.number + 1})) {
+    // A record has no place for gaps, so a row with one is parsed each time.
+    const auto gap = std::ranges::lower_bound(examples.list_gaps, example * lists_, {}, &ListGap::bag);
+    const bool has_gap = gap != examples.list_gaps.end() && gap->bag < (example + 1) * lists_;
+    if (!has_gap && !holds({row.number, row.number + 1})) {
       fresh.emplace_back(example, row.number);
       words += fixed_words() + kWordsPerEntry * (entries_before(example + 1) - entries_before(example));
     }

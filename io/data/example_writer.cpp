@@ -6,6 +6,7 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/data/encoder.h"
 #include "shardgrad/io/data/fast_cells.h"
+#include "shardgrad/io/data/vector_cells.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -33,6 +34,9 @@ std::string as_csv(TypedCells cells, std::size_t i) {
 std::string why_no_label(const TargetSpec& target) {
   if (target.task == Task::regression || target.threshold) return "is not a number";
   if (!target.positive.empty()) return "is not a label";
+  if (target.may_be_missing)
+    return advice(
+        "is not a label: 1/0, 1/-1, true/false or yes/no (see `extra_positive` and `extra_regression`)");
   return advice("is not a label: 1/0, 1/-1, true/false or yes/no (see `positive`)");
 }
 
@@ -52,7 +56,7 @@ class Encoder::Writer {
     dense_ = out_.dense.data<float>();
     keys_ = out_.keys.data<Index>();
     for (std::size_t t = 0; t < schema_->targets.size(); ++t)
-      targets_.push_back(out_.targets.emplace_back(Tensor::zeros({rows, 1})).data<float>());
+      targets_.push_back(out_.targets.emplace_back(Tensor::full({rows, 1}, t == 0 ? 0 : NAN)).data<float>());
     if (encoder.has_weights()) out_.weights = Tensor::empty({rows, 1});
     if (!encoder.options_.group.empty()) out_.groups = Tensor::empty({rows}, DType::int64);
   }
@@ -67,6 +71,8 @@ class Encoder::Writer {
     if (!std::visit([&](const auto& cells) { return this->read_row(cells, part); },
                     encoder_->source_->cells(row))) {
       out_.bad.push_back({row, std::move(problem_)});
+      for (std::size_t t = 1; t < targets_.size(); ++t) targets_[t][out_.size] = NAN;
+      std::erase_if(out_.list_gaps, [&](const ListGap& gap) { return gap.bag >= out_.lists.bags(); });
       return;
     }
     for (const auto& bag : bags_) {
@@ -86,6 +92,8 @@ class Encoder::Writer {
     for (Tensor* tensor : {&out_.dense, &out_.keys, &out_.weights, &out_.groups})
       *tensor = first_rows(*tensor, out_.size);
     for (Tensor& target : out_.targets) target = first_rows(target, out_.size);
+    std::ranges::sort(out_.list_gaps, {},
+                      [](const ListGap& gap) { return std::pair(gap.bag, gap.entries_before); });
     out_.lists.ids = Tensor::of(list_keys_);
     out_.list_weights = Tensor::of(list_weights_);
     return std::move(out_);
@@ -185,6 +193,7 @@ class Encoder::Writer {
   // A numeric feature takes a number as it is. An id is the hash of its spelling, whatever its type.
   bool read_typed(const Plan& plan, const Cell& cell) {
     if (plan.role == Role::list) return read_list(plan, cell);
+    if (plan.role == Role::vector) return read_vector(plan, cell);
     if (cell.kind == Cell::Kind::text && plan.column->is_numeric() && cell.text.size() < 8) {
       std::array<char, 8> padded{};
       std::ranges::copy(cell.text, padded.begin());
@@ -219,6 +228,8 @@ class Encoder::Writer {
         return read_target(plan, cell);
       case Role::list:
         return read_list(plan, {.kind = Cell::Kind::text, .text = cell});
+      case Role::vector:
+        return read_vector(plan, {.kind = Cell::Kind::text, .decimal_comma = decimal_comma_, .text = cell});
       case Role::weight:
         return read_weight(plan, cell);
       case Role::ignored:
@@ -309,7 +320,7 @@ class Encoder::Writer {
       const std::optional<float> label = target.parse(cell, decimal_comma_);
       if (!label && same_name(cell, target.column))
         return reject(plan, cell, "is the column's name, so this line repeats the header");
-      if (!label && !needs_labels() && is_missing(cell)) continue;
+      if (!label && (!needs_labels() || target.may_be_missing) && is_missing(cell)) continue;
       if (!label) return reject(plan, cell, why_no_label(target)) || !needs_labels();
       targets_[t][out_.size] = *label;
       labelled_ = labelled_ || t == 0;
@@ -324,18 +335,45 @@ class Encoder::Writer {
   }
 
   bool read_list(const Plan& plan, const Cell& cell) {
-    auto& bag = bags_[plan.slots.list];
+    const Column& column = *plan.column;
+    entries_.clear();
+    Index ids = 0;
     const bool is_whole =
-        for_each_list_id(cell, plan.column->list_separator, plan.spelling, [&](std::string_view id) {
-          if (std::ssize(bag) <= kMostListEntries) bag.emplace_back(key_of(id, plan.seed), 0.0F);
+        for_each_list_entry(cell, column.list_separator, plan.spelling, [&](std::string_view id) {
+          if (!column.shares.empty() && !id.empty()) id = plain_id(id, plan.spelling, false, room_);
+          ids += id.empty() ? 0 : 1;
+          if (std::ssize(entries_) <= 2 * kMostListEntries)
+            entries_.push_back(id.empty() ? std::nullopt : std::optional(key_of(id, plan.seed)));
         });
     if (!is_whole)
       return reject(plan, cell.text, "is a list whose middle NumPy has left out; write it with .tolist()");
-    if (std::ssize(bag) > kMostListEntries) {
+    if (ids > kMostListEntries || std::ssize(entries_) > 2 * kMostListEntries)
       return reject(plan, spelled(cell, room_),
                     fmt::format("has more entries than the limit of {}", kMostListEntries));
+    auto& bag = bags_[plan.slots.list];
+    const std::size_t kept =
+        column.keep_last > 0 ? std::min<std::size_t>(column.keep_last, entries_.size()) : entries_.size();
+    for (const std::optional<Index>& key : std::span(entries_).last(kept)) {
+      if (key) {
+        bag.emplace_back(*key, 0.0F);
+      } else {
+        out_.list_gaps.push_back({out_.lists.bags() + plan.slots.list, std::ssize(bag)});
+      }
     }
     for (auto& entry : bag) entry.second = 1 / static_cast<float>(bag.size());
+    return true;
+  }
+
+  bool read_vector(const Plan& plan, const Cell& cell) {
+    const Column& column = *plan.column;
+    if (!parse_vector(cell, numbers_))
+      return reject(plan, spelled(cell, room_), "is not a list of finite numbers");
+    if (numbers_.empty()) numbers_.resize(column.width);
+    if (std::ssize(numbers_) != column.width)
+      return reject(plan, spelled(cell, room_),
+                    fmt::format("has {} numbers, and not {}", numbers_.size(), column.width));
+    std::ranges::transform(numbers_, dense_ + plan.slots.dense,
+                           [&](float number) { return number * column.scale; });
     return true;
   }
 
@@ -355,6 +393,8 @@ class Encoder::Writer {
   bool labelled_ = false;
   bool decimal_comma_ = false;
   std::string problem_, spelling_;
+  std::vector<std::optional<Index>> entries_;  // of a list; nothing for a gap
+  std::vector<float> numbers_;                 // of a vector
   NumberText room_{};
 };
 

@@ -13,6 +13,12 @@ struct BadRow {
   std::string problem;  ///< to follow its place in a message
 };
 
+/// An empty place in a list. It holds no id, but keeps parallel lists in line.
+struct ListGap {
+  Index bag;
+  Index entries_before;  ///< in that bag
+};
+
 /// Encoded rows. Columns are in the order of `Inputs`.
 struct Examples {
   Index size = 0;
@@ -20,7 +26,8 @@ struct Examples {
   Tensor keys;          ///< [size, fields]
   Ragged lists;         ///< a bag for each example and list column, example by example
   Tensor list_weights;  ///< of each entry: its value in a sparse file, and else one over its list's length
-  std::vector<Tensor> targets;  ///< each [size, 1]
+  std::vector<ListGap> list_gaps;  ///< in order
+  std::vector<Tensor> targets;     ///< each [size, 1]; after the first, NaN where it is missing
   Tensor weights;  ///< [size, 1], if there is a weight column or labels are optional: 0 without a label
   Tensor groups;   ///< [size], if asked for
   /// For each example, the cells asked for as CSV, each followed by a comma.

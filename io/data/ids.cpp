@@ -81,10 +81,12 @@ bool ListLiteral::parse(std::string_view text) {
     if (item == "...") {
       is_abridged = true;
     } else if (item.size() >= 2 && (item[0] == '\'' || item[0] == '"') && item.back() == item[0]) {
-      if (item.size() > 2) items.push_back(id_token(item.substr(1, item.size() - 2), false));
+      items.push_back(id_token(item.substr(1, item.size() - 2), false));
     } else if (all_digits(item) || parse_number(item)) {
       items.push_back(whole_number(item, false).value_or(item));
-    } else if (item != "None" && item != "nan") {
+    } else if (item == "None" || item == "nan") {
+      items.emplace_back();
+    } else {
       return false;
     }
   }

@@ -36,15 +36,13 @@ class ListLiteral {
   bool is_abridged = false;  ///< as NumPy prints a long array: [0 1 ... 998 999]
 };
 
-/// Calls `visit` with each id of a list-valued cell. A typed list needs no separator, and a number is a list
-/// of one. Returns false for a list whose middle was left out.
+/// Calls `visit` with each entry of a list-valued cell, which is empty for a gap. A typed list needs no
+/// separator, and a number is a list of one. Returns false for a list whose middle was left out.
 template <class Visit>
-bool for_each_list_id(const Cell& cell, char separator, Spelling spelling, Visit visit) {
+bool for_each_list_entry(const Cell& cell, char separator, Spelling spelling, Visit visit) {
   NumberText room;
   if (cell.kind == Cell::Kind::list) {
-    for (const Cell& item : cell.items()) {
-      if (const std::string_view token = spelled(item, room); !token.empty()) visit(id_token(token, false));
-    }
+    for (const Cell& item : cell.items()) visit(id_token(spelled(item, room), false));
     return true;
   }
   const std::string_view text = spelled(cell, room);
@@ -58,6 +56,14 @@ bool for_each_list_id(const Cell& cell, char separator, Spelling spelling, Visit
   }
   for_each_separated_id(text, separator, visit);
   return true;
+}
+
+/// The same without the gaps.
+template <class Visit>
+bool for_each_list_id(const Cell& cell, char separator, Spelling spelling, Visit visit) {
+  return for_each_list_entry(cell, separator, spelling, [&](std::string_view id) {
+    if (!id.empty()) visit(id);
+  });
 }
 
 }  // namespace shardgrad::detail

@@ -8,18 +8,18 @@
 #include "shardgrad/io/data/binding.h"
 #include "shardgrad/io/data/cell_values.h"
 #include "shardgrad/io/data/column_survey.h"
+#include "shardgrad/io/data/vector_cells.h"
 
 namespace shardgrad::detail {
 namespace {
 
 constexpr std::array<std::string_view, 5> kLabelNames = {"label", "click", "clicked", "target", "y"};
-constexpr Index kSurveyRunRows = 16;
 constexpr Index kMostSurveyRuns = 1024;
 constexpr Index kMostSampledCells = Index{1} << 23;
 
 void for_each_sampled(const Source& data, Index columns, const std::function<void(const Row&)>& visit) {
-  const Index most_runs = std::min(kMostSurveyRuns, kMostSampledCells / (kSurveyRunRows * columns) + 1);
-  sample_rows(data, kSurveyRunRows, most_runs,
+  const Index most_runs = std::min(kMostSurveyRuns, kMostSampledCells / (kSampleRunRows * columns) + 1);
+  sample_rows(data, kSampleRunRows, most_runs,
               [&](std::span<const Row> rows) { std::ranges::for_each(rows, visit); });
 }
 
@@ -95,6 +95,63 @@ bool inherit_role(const ColumnOptions& options, FileFormat format, Column& colum
   return true;
 }
 
+void cut_lists(const std::vector<std::pair<std::string, Index>>& keep_last, DataSchema& schema) {
+  for (const auto& [name, count] : keep_last) {
+    if (is_sparse(schema.format))
+      refuse("`keep_last`: the entries of {} have no order", to_string(schema.format));
+    if (!name.empty() && schema.columns[schema.require(name, setting("keep_last"))].role != Role::list)
+      refuse("`keep_last`: column {} is no list; name it with `multi`", quote(name));
+    for (Column& column : schema.columns) {
+      if (column.role == Role::list && (name.empty() ? column.keep_last == 0 : same_name(name, column.name)))
+        column.keep_last = count;
+    }
+  }
+}
+
+// The earlier model's, as far as nothing else is said, so that its vectors keep their keys.
+ColumnOptions with_inherited_options(ColumnOptions options, const DataSchema& schema) {
+  if (options.earlier == nullptr) return options;
+  const std::vector<std::string> named = options.named();
+  const auto is_named = [&](const std::string& name) {
+    return std::ranges::any_of(named, std::bind_front(same_name, name));
+  };
+  const bool cuts_lists = !options.keep_last.empty(), has_more_targets = options.targets.size() > 1;
+  for (const Column& column : options.earlier->columns) {
+    const auto concerns_it = [&](const auto& name) { return same_name(name, column.name); };
+    if (schema.find(column.name) < 0 || std::ranges::any_of(options.ignore, concerns_it)) continue;
+    if (schema.find(column.shares) >= 0 && std::ranges::none_of(options.shares, concerns_it, &Sharing::first))
+      options.shares.emplace_back(column.name, column.shares);
+    if (column.keep_last > 0 && !cuts_lists) options.keep_last.emplace_back(column.name, column.keep_last);
+  }
+  for (const TargetSpec& target : options.earlier->targets) {
+    if (target.may_be_missing && !has_more_targets && options.takes_more_targets &&
+        schema.find(target.column) >= 0 && !is_named(target.column))
+      options.targets.push_back(target);
+  }
+  return options;
+}
+
+// An extra label that is not plainly binary, but holds numbers, is one to regress on.
+void choose_tasks(const Source& data, DataSchema& schema) {
+  for (TargetSpec& target : schema.targets) {
+    if (!target.may_be_missing || target.task != Task::binary || !target.positive.empty()) continue;
+    const int column = schema.find(target.column);
+    Index filled = 0, other_numbers = 0;
+    const ColumnReader reader(data, schema, Labels::required);
+    const ColumnReader::Visitor add = [&](int c, const Cell& cell) {
+      NumberText room;
+      const std::string_view text = spelled(cell, room);
+      if (c != column || is_missing(text)) return;
+      ++filled;
+      other_numbers +=
+          parse_number(text, cell.decimal_comma) && !parse_boolean(text, cell.decimal_comma) ? 1 : 0;
+    };
+    for_each_sampled(data, std::ssize(schema.columns), [&](const Row& row) { reader.read(row, add); });
+    // Fewer may be slips, and are then bad rows.
+    if (100 * other_numbers > filled) target.task = Task::regression;
+  }
+}
+
 // Returns which columns are left to infer.
 std::vector<bool> apply_options(const ColumnOptions& options, const Part& part, DataSchema& schema) {
   std::vector<std::string_view> given_by(schema.columns.size());
@@ -115,19 +172,21 @@ std::vector<bool> apply_options(const ColumnOptions& options, const Part& part, 
   if (options.earlier != nullptr) inherit_label(options, schema);
   // A model that names its own targets needs no other label.
   const auto exists = [&](std::string_view name) { return schema.find(name) >= 0; };
-  if (schema.targets.size() > 1 && schema.targets[0].column.empty() &&
+  if (schema.targets.size() > 1 && schema.targets[0].column.empty() && !schema.targets[1].may_be_missing &&
       std::ranges::none_of(kLabelNames, exists)) {
     schema.targets.erase(schema.targets.begin());
   }
   for (TargetSpec& target : schema.targets) {
-    target.column =
-        assign(target.column.empty() ? default_label(schema) : target.column, Role::target, "label").name;
+    target.column = assign(target.column.empty() ? default_label(schema) : target.column, Role::target,
+                           target.may_be_missing ? "extra_labels" : "label")
+                        .name;
   }
   if (!options.weight.value_or("").empty()) assign(*options.weight, Role::weight, "weight");
   for (const std::string& name : options.numeric) assign(name, Role::numeric, "numeric");
   for (const std::string& name : options.categorical) assign(name, Role::categorical, "categorical");
   for (const auto& [name, separator] : options.lists)
     assign(name, Role::list, "multi").list_separator = separator;
+  for (const std::string& name : options.vectors) assign(name, Role::vector, "vector");
   for (const std::string& name : options.ignore) assign(name, Role::ignored, "ignore");
 
   for (std::size_t c = 0; options.earlier != nullptr && c < given_by.size(); ++c) {
@@ -139,6 +198,21 @@ std::vector<bool> apply_options(const ColumnOptions& options, const Part& part, 
     if (given_by[c].empty()) assign(schema.columns[c].name, Role::list, "multi").list_separator = ',';
   }
 
+  for (const std::size_t c : part.vector_cells) {
+    if (given_by[c].empty()) assign(schema.columns[c].name, Role::vector, "vector");
+  }
+  for (const auto& [name, owner] : options.shares) {
+    for (const std::string& each : {name, owner}) {
+      const int c = schema.require(each, setting("share"));
+      const bool is_inherited = given_by[c] == "warm_start";
+      if (schema.columns[c].role != Role::list && (given_by[c].empty() || is_inherited)) {
+        given_by[c] = "share";
+        schema.columns[c].role = Role::categorical;
+      }
+      if (schema.columns[c].role != Role::list && schema.columns[c].role != Role::categorical)
+        refuse("`share`: column {} holds no ids, since it is named by {}", quote(each), setting(given_by[c]));
+    }
+  }
   std::vector<bool> open(schema.columns.size());
   for (std::size_t c = 0; c < open.size(); ++c) {
     const Column& column = schema.columns[c];
@@ -164,11 +238,11 @@ std::string find_both_classes(const Source& data, const DataSchema& schema, cons
   });
   const std::optional<float> only = survey.only_class();
   if (!only) return "";
-  return advice(
-      "{} holds one class only: every row is {}, with {} in the label column {}; check `label`, "
-      "`positive` and `label_threshold`",
-      data.parts().size() == 1 ? data.parts()[0].name : "the data", *only > 0 ? "positive" : "negative",
-      survey.values_seen(), quote(target.column));
+  return advice("{} holds one class only: every row is {}, with {} in the label column {}; check {}",
+                data.parts().size() == 1 ? data.parts()[0].name : "the data",
+                *only > 0 ? "positive" : "negative", survey.values_seen(), quote(target.column),
+                target.may_be_missing ? advice("`extra_labels` and `extra_positive`")
+                                      : advice("`label`, `positive` and `label_threshold`"));
 }
 
 void check_target(const Source& data, const DataSchema& schema, const ColumnReader& reader,
@@ -215,7 +289,8 @@ std::vector<std::string> ColumnOptions::named() const {
   for (const TargetSpec& target : targets) all.push_back(target.column);
   if (weight) all.push_back(*weight);
   for (const auto& list : lists) all.push_back(list.first);
-  for (const std::vector<std::string>* given : {&numeric, &categorical, &ignore})
+  for (const auto& [name, owner] : shares) all.insert(all.end(), {name, owner});
+  for (const std::vector<std::string>* given : {&numeric, &categorical, &ignore, &vectors})
     all.insert(all.end(), given->begin(), given->end());
   return all;
 }
@@ -239,24 +314,30 @@ ReadHints ColumnOptions::hints() const {
   return hints;
 }
 
-DataSchema infer_schema(const Source& data, const ColumnOptions& options) {
+DataSchema infer_schema(const Source& data, const ColumnOptions& given) {
   const Part& first = data.parts().front();
   DataSchema schema{.format = first.format,
                     .has_header = !first.names.empty(),
-                    .encoding = options.encoding,
+                    .encoding = given.encoding,
                     .layout = first.layout};
   if (is_sparse(schema.format)) {
-    choose_sparse_columns(data, options.earlier, schema);
+    choose_sparse_columns(data, given.earlier, schema);
   } else {
     name_delimited_columns(first, schema);
   }
+  const ColumnOptions options = with_inherited_options(given, schema);
   const std::vector<bool> open = apply_options(options, first, schema);
+  apply_shares(options.shares, schema);
+  cut_lists(options.keep_last, schema);
+  choose_tasks(data, schema);
 
   const ColumnReader reader(data, schema, Labels::required);
   std::vector<ColumnSurvey> surveys(schema.columns.size());
   std::vector<TargetSurvey> targets(schema.targets.size());
+  std::map<int, VectorSurvey> vectors;
   const ColumnReader::Visitor survey = [&](int c, const Cell& cell) {
     const Column& column = schema.columns[c];
+    if (column.role == Role::vector) vectors[c].add(cell);
     const bool has_unknown_ids = column.role == Role::categorical && schema.format != FileFormat::criteo;
     if (open[c] || has_unknown_ids || (column.is_numeric() && schema.encoding != NumericEncoding::log))
       surveys[c].add(cell);
@@ -273,6 +354,15 @@ DataSchema infer_schema(const Source& data, const ColumnOptions& options) {
       schema.targets[t].negative = targets[t].values_seen(&schema.targets[t]);
   }
   settle_columns(data, options, open, surveys, schema);
+  for (const auto& [c, sample] : vectors) sample.fit(schema.columns[c]);
+  for (Column& column : schema.columns) {
+    if (column.shares.empty()) continue;
+    const Column& owner = schema.columns[schema.find(column.shares)];
+    // A list that keeps its own ids takes them as they are written.
+    column.spelling =
+        owner.role == Role::list && column.role != Role::list ? Spelling::exact : owner.spelling;
+  }
+  line_up_lists(data, schema);
   if (const Inputs inputs(schema); inputs.dense.empty() && inputs.fields.empty() && inputs.lists.empty()) {
     fail<InputError>("{} has no column left to learn from", first.name);
   }

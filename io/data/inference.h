@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardgrad/io/data/schema.h"
+#include "shardgrad/io/data/shared_ids.h"
 
 namespace shardgrad::detail {
 
@@ -8,12 +9,15 @@ namespace shardgrad::detail {
 struct ColumnOptions {
   std::vector<TargetSpec> targets;    ///< the label first; its column may be left empty
   std::optional<std::string> weight;  ///< empty for none
-  std::vector<std::string> numeric, categorical, ignore;
+  std::vector<std::string> numeric, categorical, ignore, vectors;
   std::vector<std::pair<std::string, char>> lists;
+  std::vector<Sharing> shares;
+  std::vector<std::pair<std::string, Index>> keep_last;  ///< an empty name stands for all lists
   NumericEncoding encoding = NumericEncoding::both;
   /// Of the model that this one starts from. A column that no option names keeps its role there.
   const DataSchema* earlier = nullptr;
   bool task_is_given = false;
+  bool takes_more_targets = false;  ///< whether the model could learn the earlier one's extra labels
 
   /// The columns that the options name.
   std::vector<std::string> named() const;

@@ -10,17 +10,12 @@
 namespace shardgrad::detail {
 namespace {
 
-constexpr Index kProfileRunRows = 16;
 constexpr Index kMostProfiledCells = Index{1} << 20;
 constexpr Index kMostIdsOfAList = 16;
 
 // A profile stays under about 200 kB, unless there are hundreds of columns.
 std::size_t ids_per_column(std::size_t columns) {
   return std::clamp<std::size_t>(16384 / std::max<std::size_t>(columns, 1), 32, 2048);
-}
-
-double share_of(Index part, Index whole) {
-  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
 
 void add_id(std::string_view token, int half, ColumnSample& sample) {
@@ -119,14 +114,14 @@ float quantile_of(const std::vector<float>& sorted, double share) {
 DataSample::DataSample(const Source& data, const DataSchema& schema, Index most_rows,
                        double negative_weight) {
   const Index runs = std::max<Index>(
-      2, std::min(most_rows, kMostProfiledCells / std::ssize(schema.columns)) / kProfileRunRows);
+      2, std::min(most_rows, kMostProfiledCells / std::ssize(schema.columns)) / kSampleRunRows);
   std::vector<ColumnSample*> by_column;
   for (const Column& column : schema.columns) {
     const bool is_feature =
         column.is_numeric() || column.role == Role::categorical || column.role == Role::list;
     by_column.push_back(is_feature ? &columns[lower(column.name)] : nullptr);
     if (is_feature && column.role != Role::numeric)
-      by_column.back()->hashes.reset(std::min(runs * kProfileRunRows, data.size()) *
+      by_column.back()->hashes.reset(std::min(runs * kSampleRunRows, data.size()) *
                                      (column.role == Role::list ? kMostIdsOfAList : 1));
   }
   const TargetSpec& target = schema.targets.front();
@@ -141,7 +136,7 @@ DataSample::DataSample(const Source& data, const DataSchema& schema, Index most_
     if (const std::optional<float> value = target.parse(spelled(cell, room), cell.decimal_comma))
       labels.push_back(*value);
   };
-  sample_rows(data, kProfileRunRows, runs, [&](std::span<const Row> run) {
+  sample_rows(data, kSampleRunRows, runs, [&](std::span<const Row> run) {
     for (const Row& row : run) reader.read(row, visit);
     half = 1 - half;
   });

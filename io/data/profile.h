@@ -64,6 +64,10 @@ struct DataProfile {
 
 constexpr Index kProfiledRows = 4096;
 
+inline double share_of(Index part, Index whole) {
+  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
+
 /// A number at that share of the way through sorted ones.
 float quantile_of(const std::vector<float>& sorted, double share);
 

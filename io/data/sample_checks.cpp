@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_map>
 
+#include <cmath>
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
@@ -10,7 +11,6 @@
 namespace shardgrad::detail {
 namespace {
 
-constexpr Index kSampleRunRows = 16;
 constexpr Index kRunsForWeights = 1024;
 constexpr Index kRunsForGiveAways = 128;
 constexpr Index kFewestRowsForGiveAways = 200;
@@ -70,6 +70,26 @@ double mean_weight(const Encoder& encoder) {
   if (weights.count == 0) return 1;  // all rows are bad, which training will say
   if (weights.sum == 0) refuse("every row's weight is 0, so nothing can be learned; check `weight`");
   return weights.value();
+}
+
+void warn_of_labels_only_after_positives(const Source& data, const DataSchema& schema) {
+  const Encoder encoder(schema, data);
+  std::vector<std::array<Mean, 2>> missing(schema.targets.size());  // by the label's value
+  sample_rows(data, kSampleRunRows, kRunsForGiveAways, [&](std::span<const Row> rows) {
+    const Examples run = encoder.encode(rows);
+    for (std::size_t t = 1; t < missing.size(); ++t) {
+      for (Index row = 0; row < run.size; ++row)
+        missing[t][run.targets[0].data<float>()[row] > 0 ? 1 : 0].add(
+            std::isnan(run.targets[t].data<float>()[row]) ? 1 : 0);
+    }
+  });
+  for (std::size_t t = 1; t < missing.size(); ++t) {
+    if (schema.targets[t].task == Task::binary && missing[t][0].value() > missing[t][1].value() + 0.5)
+      warn(
+          advice("{} is missing in most rows whose label is negative, so it is not learned from them; write "
+                 "0 there, or take `model mmoe`",
+                 quote(schema.targets[t].column)));
+  }
 }
 
 void warn_of_give_aways(const Source& data, const DataSchema& schema) {

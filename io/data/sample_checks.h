@@ -9,6 +9,9 @@ namespace shardgrad::detail {
 /// As the encoder gives them. Throws if every row's is zero.
 double mean_weight(const Encoder& encoder);
 
+/// For a model that learns each extra label from all rows, as the last step of a funnel.
+void warn_of_labels_only_after_positives(const Source& data, const DataSchema& schema);
+
 /// Warns of each column whose value alone predicts the label almost perfectly.
 void warn_of_give_aways(const Source& data, const DataSchema& schema);
 

@@ -21,6 +21,16 @@ std::string listed(const std::vector<std::string>& names) {
                                         : text;
 }
 
+std::string with_details(const Column& column) {
+  std::vector<std::string> details;
+  if (column.role == Role::vector) details.push_back(fmt::format("{} numbers", column.width));
+  if (!column.shares.empty()) details.push_back("ids of " + column.shares);
+  if (!column.lines_up_with.empty()) details.push_back("lined up with " + column.lines_up_with);
+  if (column.keep_last > 0) details.push_back(fmt::format("last {}", column.keep_last));
+  const std::string name = column.name.empty() ? "(unnamed)" : column.name;
+  return details.empty() ? name : fmt::format("{} ({})", name, joined(details, "; "));
+}
+
 }  // namespace
 
 bool TargetSpec::means_the_same_as(const TargetSpec& other) const {
@@ -62,6 +72,7 @@ int DataSchema::require(std::string_view name, std::string_view context) const {
 }
 
 std::string DataSchema::key_field(const Column& column) const {
+  if (!column.shares.empty()) return lower(column.shares);
   const bool is_shared =
       format == FileFormat::libsvm && sparse_mode != SparseMode::columns && column.role == Role::list;
   return lower(is_shared ? kAllEntries : column.name);
@@ -69,8 +80,9 @@ std::string DataSchema::key_field(const Column& column) const {
 
 Index DataSchema::key_of(const Column& column, std::string_view token) const {
   NumberText room;
-  return feature_key(key_field(column),
-                     column.role == Role::list ? token : plain_id(token, column.id_spelling(), false, room));
+  return feature_key(key_field(column), column.role == Role::list && column.shares.empty()
+                                            ? token
+                                            : plain_id(token, column.id_spelling(), false, room));
 }
 
 ReadHints DataSchema::hints(Labels labels) const {
@@ -104,7 +116,13 @@ Inputs::Inputs(const DataSchema& schema) : slots(schema.columns.size()) {
     const std::string name = lower(column.name);
     if (column.role == Role::categorical || column.role == Role::whole) slots[c].id = append(fields, name);
     if (column.role == Role::list) slots[c].list = append(lists, name);
+    if (column.role == Role::vector) {
+      slots[c].dense = static_cast<int>(dense.size());
+      slots[c].dense_count = static_cast<int>(column.width);
+      for (Index i = 0; i < column.width; ++i) dense.push_back(fmt::format("{}#{}", name, i));
+    }
     if (!column.is_numeric()) continue;
+    slots[c].dense_count = schema.encoding != NumericEncoding::buckets ? 1 : 0;
     if (schema.encoding != NumericEncoding::buckets) slots[c].dense = append(dense, name);
     if (schema.encoding != NumericEncoding::log) slots[c].bucket = append(fields, name + "#bucket");
   }
@@ -137,16 +155,17 @@ std::string describe(const DataSchema& schema) {
   for (const TargetSpec& target : schema.targets)
     text +=
         fmt::format("  {:<18}{}\n", &target == schema.targets.data() ? "label" : "target", describe(target));
-  constexpr std::array<std::pair<Role, std::string_view>, 6> kTitles = {{{Role::weight, "weight"},
+  constexpr std::array<std::pair<Role, std::string_view>, 7> kTitles = {{{Role::weight, "weight"},
                                                                          {Role::numeric, "numeric"},
                                                                          {Role::whole, "numeric and id"},
                                                                          {Role::categorical, "categorical"},
                                                                          {Role::list, "list"},
+                                                                         {Role::vector, "vector"},
                                                                          {Role::ignored, "ignored"}}};
   for (const auto& [role, title] : kTitles) {
     std::vector<std::string> names;
     for (const Column& column : schema.columns) {
-      if (column.role == role) names.push_back(column.name.empty() ? "(unnamed)" : column.name);
+      if (column.role == role) names.push_back(with_details(column));
     }
     if (!names.empty()) text += fmt::format("  {:<18}{}\n", title, listed(names));
   }

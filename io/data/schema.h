@@ -18,6 +18,7 @@ enum class Role : std::uint8_t {
   whole,  ///< whole numbers, which may be numeric features or ids and so are given to the model as both
   categorical,
   list,
+  vector,  ///< a fixed number of dense inputs
 };
 
 struct Column {
@@ -25,14 +26,19 @@ struct Column {
   Role role = Role::ignored;
   char list_separator = 0;
   std::vector<float> boundaries;  ///< between buckets
-  float centre = 0, scale = 1;    ///< of a numeric feature's logarithm, or of a regression target
+  float centre = 0, scale = 1;  ///< of a numeric feature's logarithm, of a vector, or of a regression target
   Spelling spelling = Spelling::exact;
-  std::string index;  ///< of a libffm field that holds one number: that entry's
+  std::string index;          ///< of a libffm field that holds one number: that entry's
+  std::string shares;         ///< the column whose ids these are, if not its own
+  Index keep_last = 0;        ///< of a list's entries; 0 for all
+  std::string lines_up_with;  ///< the first of the lists that have an entry for each of this one's
+  Index width = 1;            ///< of a vector
 
   /// A numeric column of truth values reads them as 1 and 0.
   Spelling id_spelling() const {
     return is_numeric() && spelling != Spelling::exact ? Spelling::number : spelling;
   }
+  bool has_ids() const { return role == Role::categorical || role == Role::whole || role == Role::list; }
   bool is_numeric() const { return role == Role::numeric || role == Role::whole; }
 };
 
@@ -42,6 +48,8 @@ struct TargetSpec {
   std::vector<std::string> positive;
   std::optional<double> threshold;
   std::string negative;  ///< beside `positive`, the other values seen; only for people, and not saved
+
+  bool may_be_missing = false;  ///< a row without it then only stays out of this task
 
   bool means_the_same_as(const TargetSpec& other) const;
   /// Nothing if the cell is no label of this kind.
@@ -102,6 +110,7 @@ struct Inputs {
 
   struct Slots {
     int dense = -1, id = -1, bucket = -1, list = -1;
+    int dense_count = 0;
   };
   std::vector<Slots> slots;  ///< by column
   std::vector<std::string> dense, fields, lists;

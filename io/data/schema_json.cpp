@@ -37,7 +37,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::ignored, "ignored"},
                                     {Role::numeric, "numeric"},
                                     {Role::whole, "whole"},
                                     {Role::categorical, "categorical"},
-                                    {Role::list, "list"}})
+                                    {Role::list, "list"},
+                                    {Role::vector, "vector"}})
 // NOLINTEND(*-avoid-c-arrays)
 
 namespace {
@@ -88,11 +89,16 @@ std::string DataSchema::to_json() const {
                                {"centre", column.centre},
                                {"scale", column.scale},
                                {"spelling", column.spelling},
-                               {"index", bytes_to_json(column.index)}});
+                               {"index", bytes_to_json(column.index)},
+                               {"shares", bytes_to_json(column.shares)},
+                               {"keep_last", column.keep_last},
+                               {"lines_up_with", bytes_to_json(column.lines_up_with)},
+                               {"width", column.width}});
   }
   for (const TargetSpec& target : targets) {
     Json entry{{"column", bytes_to_json(target.column)}, {"task", target.task}, {"positive", Json::array()}};
     for (const std::string& value : target.positive) entry["positive"].push_back(bytes_to_json(value));
+    entry["may_be_missing"] = target.may_be_missing;
     if (target.threshold) entry["threshold"] = *target.threshold;
     json["targets"].push_back(entry);
   }
@@ -110,16 +116,19 @@ DataSchema DataSchema::from_json(const std::string& text) {
   schema.sorts_entries = json.value("sorts_entries", false);
   schema.damps_values = json.value("damps_values", false);
   for (const Json& column : json.at("columns")) {
-    schema.columns.push_back({bytes_from_json(column.at("name")), column.at("role"),
-                              static_cast<char>(column.at("list_separator").get<int>()),
-                              column.at("boundaries").get<std::vector<float>>(), column.at("centre"),
-                              column.at("scale"), column.value("spelling", Spelling::exact),
-                              bytes_from_json(column.value("index", ""))});
+    schema.columns.push_back(
+        {bytes_from_json(column.at("name")), column.at("role"),
+         static_cast<char>(column.at("list_separator").get<int>()),
+         column.at("boundaries").get<std::vector<float>>(), column.at("centre"), column.at("scale"),
+         column.value("spelling", Spelling::exact), bytes_from_json(column.value("index", "")),
+         bytes_from_json(column.value("shares", "")), column.value("keep_last", Index{0}),
+         bytes_from_json(column.value("lines_up_with", "")), column.value("width", Index{1})});
   }
   for (const Json& entry : json.at("targets")) {
     TargetSpec& target =
         schema.targets.emplace_back(TargetSpec{bytes_from_json(entry.at("column")), entry.at("task")});
     for (const Json& value : entry.at("positive")) target.positive.push_back(bytes_from_json(value));
+    target.may_be_missing = entry.value("may_be_missing", false);
     if (entry.contains("threshold")) target.threshold = entry.at("threshold").get<double>();
   }
   return schema;

@@ -45,7 +45,8 @@ struct Part {
   FileFormat format = FileFormat::csv;
   Index width = 0;                        ///< cells in a row; 0 for a sparse format
   std::vector<std::string> names;         ///< of the cells; none without a header
-  std::vector<std::size_t> list_cells;    ///< those whose type is a list
+  std::vector<std::size_t> list_cells;    ///< those whose type is a list of ids
+  std::vector<std::size_t> vector_cells;  ///< and those of lists of floats
   std::uint64_t fingerprint = 0;          ///< of the contents
   std::vector<std::string> folder_names;  ///< of the last cells, if the names of folders give them
   TextLayout layout;  ///< what was given, and what was found that a later file may not show as plainly
@@ -109,6 +110,9 @@ Index usual_grain(Index rows);
 
 /// Reads the rows of `range` a few thousand at a time, for as long as `visit` returns true.
 void scan_rows(const Source& source, RowRange range, const std::function<bool(std::span<const Row>)>& visit);
+
+/// For `sample_rows`: long enough to be worth a read, and short enough to reach all over the data.
+constexpr Index kSampleRunRows = 16;
 
 /// Visits evenly spaced runs of `run_rows` rows, at most `most_runs` of them: all rows of small data.
 void sample_rows(const Source& source, Index run_rows, Index most_runs,

@@ -47,9 +47,9 @@ struct EntrySurvey {
 class SparseSample {
  public:
   SparseSample(const Source& data, bool with_fields) {
-    constexpr Index kRunRows = 16, kMostRuns = 1024;
+    constexpr Index kMostRuns = 1024;
     Index entries = 0;
-    sample_rows(data, kRunRows, kMostRuns, [&](std::span<const Row> rows) {
+    sample_rows(data, kSampleRunRows, kMostRuns, [&](std::span<const Row> rows) {
       // Of very long lines, each run gives fewer.
       const Index enough = entries + kMostSampledEntries / kMostRuns;
       for (const Row& row : rows) {

@@ -10,6 +10,7 @@
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/block_scope.h"
 #include "shardgrad/dist/comm/spare_work.h"
+#include "shardgrad/dist/exchange/observations.h"
 #include "shardgrad/optim/step/updater.h"
 
 namespace shardgrad {
@@ -39,6 +40,7 @@ struct BlockStep::State {
   VariableStore store;
   Precision precision;
   detail::WorkingSet rows;
+  std::vector<std::vector<detail::Observation>> observations;  // by block
   detail::Requests no_requests;  // carries the votes of a rank whose batch has failed
   std::vector<std::weak_ptr<RoutedBatch>> unread;
   std::vector<std::shared_ptr<detail::Requests>> requests;  // of live batches, and spare ones
@@ -89,12 +91,13 @@ struct BlockStep::State {
   // Fetches the rows, and runs the blocks.
   Failures run_blocks(const RoutedBatch& batch, detail::Access access,
                       const std::function<void(Index)>& work) {
+    observations.assign(batch.sizes.size(), {});
     Failures failures{.serving = rows.fetch(access)};
     if (failures.serving) return failures;
     const PhaseTimer timer(Phase::compute);
     try {
       parallel_for(std::ssize(batch.sizes), [&](Index i) {
-        const detail::BlockScope scope(rows, i);
+        const detail::BlockScope scope(rows, i, access == detail::Access::train ? &observations[i] : nullptr);
         const PrecisionScope products(precision);
         work(i);
       });
@@ -203,8 +206,10 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
   std::copy_n(sums.begin(), loss_words.size(), loss_words.begin());
   if (!std::isfinite(total.value()))
     fail<NonFiniteError>("the loss is not finite in step {}; nothing was updated", store.step() + 1);
+  const detail::NextStates states(*store.state(), state_->observations);
   optimizer.updater().apply(rows, gradients, std::span(sums).subspan(loss_words.size()),
                             detail::Norm::if_clipped);
+  states.store();
   return {examples, total.value()};
 }
 

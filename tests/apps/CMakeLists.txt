@@ -1,4 +1,4 @@
-shardgrad_gtest(library SOURCES ctr/library_test.cpp RANKS 1 3 LINK shardgrad::ctr)
+shardgrad_gtest(library SOURCES ctr/library_test.cpp ctr/own_model_test.cpp RANKS 1 3 LINK shardgrad::ctr)
 
 shardgrad_gtest(predictor SOURCES ctr/predictor_test.cpp LINK shardgrad::ctr)
 target_compile_definitions(predictor_test PRIVATE SHARDGRAD_APPS_DIR="${PROJECT_BINARY_DIR}/apps")

@@ -2,9 +2,11 @@
 
 import random
 import re
+import subprocess
+import time
 import unittest
 
-from programs import ProgramTest, make_clicks, read_variables, run, train
+from programs import ProgramTest, command, make_clicks, read_variables, run, train
 
 
 class Examples(ProgramTest):
@@ -67,6 +69,34 @@ class Examples(ProgramTest):
         for ranks in (1, 2, 3):
             runs(f"on{ranks}", ranks, ranks)
             self.assert_same_bits(self.folder / f"on{ranks}", self.folder / "moved")
+
+    def test_gru_learns_the_order_on_three_ranks_and_is_served_in_process(self):
+        draw, rows = random.Random(3), []
+        for _ in range(5000):
+            history = draw.choices(range(6), k=draw.randrange(1, 6))
+            item = draw.choice([history[-1], draw.randrange(6)])
+            rows.append([int(item == history[-1]), f"i{item}", "|".join(f"i{n}" for n in history)])
+        flags = ["--train", self.write("log.csv", ["label", "item", "history"], rows), "--multi", "history=|",
+                 "--share", "history=item", "--stop-on", "accuracy", "--patience", 3, "--batch-size", 96,
+                 "--block-size", 32]
+        summary = train(*flags, "--out", self.folder / "run", program="examples/gru", ranks=3)
+        self.assertGreater(summary["eval"]["accuracy"], 0.98)
+        self.assertEqual(train(*flags, program="examples/gru")["model_digest"], summary["model_digest"])
+        last, earlier = (float(run("examples/gru", "serve", self.folder / "run", "i1", history).stdout)
+                         for history in ("i2|i1", "i1|i2"))
+        self.assertGreater(last, 0.5)
+        self.assertLess(earlier, 0.5)
+
+    def test_own_loop_saves_on_a_signal_and_ends_with_the_same_bits(self):
+        data, folder = make_clicks(self.folder / "clicks.csv", 10000), self.folder / "moved"
+        unbroken = run("examples/own_loop", data, self.folder / "whole", 20).stdout
+        with subprocess.Popen(command("examples/own_loop", data, folder, 100000)) as process:
+            while process.poll() is None and not list(folder.glob("step-*")):
+                time.sleep(0.005)
+            process.terminate()
+        self.assertEqual(process.returncode, 75)
+        self.assertEqual(run("examples/own_loop", data, folder, 20, ranks=2).stdout, unbroken)
+        self.assertGreater(float(run("examples/own_loop", data, self.folder / "short", 1).stdout.split()[1]), 0.6)
 
     def test_custom_optimizer_converges(self):
         worth = re.findall(r"key (\d) is worth (\S+)", run("examples/custom_optimizer", ranks=3).stdout)

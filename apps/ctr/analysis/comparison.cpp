@@ -203,10 +203,11 @@ Comparison compare(Network& old_model, Network& new_model, const Source& data,
   loss_change.merge(world);
   if (loss_change.rows() < 2) refuse("`input` needs at least two rows that weigh more than 0");
 
-  Comparison result{.old_model = {label.column, label.task, old_metrics.finish(world)},
-                    .new_model = {label.column, label.task, new_metrics.finish(world)},
-                    .loss_change = loss_change.estimate(),
-                    .slices = slices.finish(world)};
+  // One at a time: if a member's initializer throws, GCC 12 destroys the nested ones before it twice.
+  Comparison result{.loss_change = loss_change.estimate()};
+  result.old_model = {label.column, label.task, old_metrics.finish(world)};
+  result.new_model = {label.column, label.task, new_metrics.finish(world)};
+  result.slices = slices.finish(world);
   if (const std::optional<double> old_auc = result.old_model.scores.auc) {
     result.auc_change = Estimate{*result.new_model.scores.auc - *old_auc,
                                  auc_change_error(scan, old_logits, new_logits, world)};

@@ -11,11 +11,12 @@ constexpr Index kShuffledBlocks = 64;
 constexpr Index kShuffledBlockRows = 256;
 
 template <class T>
-Tensor with_slot_of(const Tensor& own, const Tensor& donor, int slot) {
+Tensor with_slot_of(const Tensor& own, const Tensor& donor, int slot, int count = 1) {
   if (slot < 0) return own;
   Tensor mixed = Tensor::empty(own.shape(), own.dtype());
   std::ranges::copy(own.span<T>(), mixed.data<T>());
-  for (Index at = slot; at < own.size(); at += own.shape()[1]) mixed.data<T>()[at] = donor.data<T>()[at];
+  for (Index at = slot; at < own.size(); at += own.shape()[1])
+    std::copy_n(donor.data<T>() + at, count, mixed.data<T>() + at);
   return mixed;
 }
 
@@ -23,7 +24,7 @@ Tensor with_slot_of(const Tensor& own, const Tensor& donor, int slot) {
 Examples with_column_of(const Examples& own, const Examples& donor, const Inputs::Slots& column) {
   Examples mixed = own;
   if (own.size == 0) return mixed;
-  mixed.dense = with_slot_of<float>(own.dense, donor.dense, column.dense);
+  mixed.dense = with_slot_of<float>(own.dense, donor.dense, column.dense, column.dense_count);
   mixed.keys =
       with_slot_of<Index>(with_slot_of<Index>(own.keys, donor.keys, column.id), donor.keys, column.bucket);
   if (column.list < 0) return mixed;
@@ -31,6 +32,7 @@ Examples with_column_of(const Examples& own, const Examples& donor, const Inputs
   const Index lists = own.lists.bags() / own.size;
   std::vector<Index> keys;
   std::vector<float> weights;
+  mixed.list_gaps.clear();
   for (Index bag = 0; bag < own.lists.bags(); ++bag) {
     const Examples& from = bag % lists == column.list ? donor : own;
     const Index begin = from.lists.splits[bag], end = from.lists.splits[bag + 1];
@@ -38,6 +40,8 @@ Examples with_column_of(const Examples& own, const Examples& donor, const Inputs
     weights.insert(weights.end(), from.list_weights.data<float>() + begin,
                    from.list_weights.data<float>() + end);
     mixed.lists.splits[bag + 1] = std::ssize(keys);
+    std::ranges::copy(std::ranges::equal_range(from.list_gaps, bag, {}, &ListGap::bag),
+                      std::back_inserter(mixed.list_gaps));
   }
   mixed.lists.ids = Tensor::of(keys);
   mixed.list_weights = Tensor::of(weights);
@@ -83,7 +87,7 @@ Importance measure_importance(Network& network, const Source& data, Index seed) 
   std::map<std::size_t, RowMean> rises;  // by column
   for (std::size_t c = 0; c < schema.columns.size(); ++c) {
     const Column& column = schema.columns[c];
-    if (column.is_numeric() || column.role == Role::categorical || column.role == Role::list) rises[c] = {};
+    if (column.is_numeric() || column.has_ids() || column.role == Role::vector) rises[c] = {};
   }
 
   RowMean loss;

@@ -1,6 +1,8 @@
 #include "shardgrad/apps/ctr/config/checks.h"
 
+#include <functional>
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::ctr::detail {
@@ -19,6 +21,17 @@ void check_combinations(const TrainConfig& config, bool has_eval) {
   if (names_positives && columns.label_threshold) refuse("give `positive` or `label_threshold`, not both");
   if (*columns.task == Task::regression && (names_positives || columns.label_threshold))
     refuse("`positive` and `label_threshold` do not go with `task regression`");
+
+  const auto require_extra = [&](const std::string& column, std::string_view named_by) {
+    if (std::ranges::none_of(*columns.extra_labels, std::bind_front(same_name, column)))
+      refuse("{}: column {} is not among `extra_labels`", setting(named_by), quote(column));
+  };
+  for (const std::string& column : *columns.extra_regression) require_extra(column, "extra_regression");
+  for (const auto& [column, value] : *columns.extra_positive) {
+    require_extra(column, "extra_positive");
+    if (std::ranges::any_of(*columns.extra_regression, std::bind_front(same_name, column)))
+      refuse("column {} is named by both `extra_positive` and `extra_regression`", quote(column));
+  }
 
   const TrainConfig::Growth& growth = config.growth;
   const bool is_dynamic = *config.model.tables == TableKind::dynamic;

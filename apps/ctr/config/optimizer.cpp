@@ -1,4 +1,6 @@
 #include "shardgrad/apps/ctr/config/optimizer.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
@@ -39,18 +41,42 @@ Index slots_per_weight(const TrainConfig::Training& training, Weights weights) {
   return std::ranges::count(rule.slots(), false, &Slot::per_row);
 }
 
-Optimizer make_optimizer(const TrainConfig::Training& training, const VariableStore& store) {
+void require_match(const VariableStore& store, const std::string& pattern, std::string_view given_by) {
+  using namespace shardgrad::detail;
+  if (std::ranges::any_of(store.variables(), named(pattern))) return;
+  std::vector<std::string> names;
+  for (const AnyVariable& variable : store.variables()) names.push_back(variable.name());
+  fail<InputError>("{}: no variable matches {}. The variables are: {}", setting(given_by), quote(pattern),
+                   joined(names, ", "));
+}
+
+Optimizer make_optimizer(const TrainConfig::Training& training, const VariableStore& store,
+                         std::vector<VariableGroup> own) {
   const RuleName name = training.optimizer.value();
   const double rate = training.lr.value();
   const double accumulator = training.initial_accumulator.value();
   const Rule dense =
       make_rule(training, training.dense_optimizer.value_or(name), training.dense_lr.value_or(rate),
                 training.dense_initial_accumulator.value_or(accumulator));
-  return Optimizer(store, make_rule(training, name, rate, accumulator),
+  std::vector<VariableGroup> usual = std::move(own);
+  usual.push_back({&AnyVariable::is_replicated, dense, *training.dense_l2});
+  usual.push_back({named("*"), make_rule(training, name, rate, accumulator), training.l2.value_or(0)});
+  std::vector<VariableGroup> groups;
+  for (const auto& [pattern, other_rate] : *training.lr_for) {
+    require_match(store, pattern, "lr_for");
+    for (const VariableGroup& group : usual) {
+      const auto is_in_both = [matches = named(pattern),
+                               members = group.members](const AnyVariable& variable) {
+        return matches(variable) && members(variable);
+      };
+      groups.push_back({is_in_both, group.rule.at_rate(other_rate), group.l2});
+    }
+  }
+  groups.insert(groups.end(), usual.begin(), usual.end());
+  return Optimizer(store, usual.back().rule,
                    {.schedule = warm_up(*training.warmup_steps, decay_of(training)),
                     .clip_norm = *training.clip_norm,
-                    .l2 = training.l2.value_or(0),
-                    .groups = {{&AnyVariable::is_replicated, dense, *training.dense_l2}}});
+                    .groups = groups});
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -5,8 +5,12 @@
 
 namespace shardgrad::ctr::detail {
 
-/// From settings that have been settled.
-Optimizer make_optimizer(const TrainConfig::Training& training, const VariableStore& store);
+/// From settings that have been settled. A model's `own` groups come before theirs.
+Optimizer make_optimizer(const TrainConfig::Training& training, const VariableStore& store,
+                         std::vector<VariableGroup> own = {});
+
+/// Throws, and lists the variables, unless the pattern that this setting gives matches one.
+void require_match(const VariableStore& store, const std::string& pattern, std::string_view given_by);
 
 /// How many values of state the optimizer keeps for each weight of the tables, or of the other variables.
 enum class Weights : std::uint8_t { tables, dense };

@@ -82,7 +82,8 @@ bool RunSettings::inherits(const cli::Setting& setting, Inheritance kind) const 
   if (given_.contains(setting.name) || given_.contains(setting.rival)) return false;
   switch (kind) {
     case Inheritance::prediction:
-      return setting.lifetime <= Lifetime::network;
+      // Weights that were trained in 16 bits need no more.
+      return setting.lifetime <= Lifetime::network || setting.name == "row-precision";
     case Inheritance::warm_start:
       return setting.lifetime == Lifetime::network;
     case Inheritance::continuation:

@@ -22,6 +22,20 @@ std::string format_value(const Setting& /*setting*/, const ctr::FieldFile& value
   return value.field + "=" + value.path;
 }
 
+template <class T>
+void parse_value(const Setting& setting, const std::string& text, ctr::NamedValue<T>& named) {
+  if (setting.may_lack_name && text.find('=') == std::string::npos)
+    return parse_value(setting, text, named.value);
+  const auto [name, value] = name_and_value(setting, text);
+  named.name = name;
+  parse_value(setting, value, named.value);
+}
+
+template <class T>
+std::string format_value(const Setting& setting, const ctr::NamedValue<T>& named) {
+  return (named.name.empty() ? "" : named.name + "=") + format_value(setting, named.value);
+}
+
 }  // namespace shardgrad::cli
 
 namespace shardgrad::ctr::detail {
@@ -32,6 +46,13 @@ using cli::SettingTable;
 
 constexpr std::array kRuleNames = {"sgd",  "momentum", "nesterov", "adagrad", "rowwise_adagrad",
                                    "adam", "adamw",    "ftrl"};
+
+// Release 1 left these free for the flags of users' models, so such a flag takes the built-in one's place.
+constexpr auto kYieldingNames = std::to_array<std::string_view>(
+    {"accept-changes",   "cache",     "extra-labels",  "extra-positive", "extra-regression", "field-dim",
+     "freeze-variables", "keep-last", "label-weights", "lr-for",         "negative-rate",    "pad-rows",
+     "precision",        "quoting",   "row-precision", "share",          "stop-on",          "strict",
+     "task-weights",     "vector"});
 
 void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.section("Data", Lifetime::input);
@@ -64,6 +85,16 @@ void add_columns(SettingTable& table, TrainConfig::Columns& columns) {
   table.add("categorical", &columns.categorical, "columns of ids or categories");
   table.add("ignore", &columns.ignore, "columns to leave out");
   table.add("multi", &columns.multi, "COLUMN=SEPARATOR: a column of lists").many();
+  table.add("share", &columns.share, "COLUMN=OTHER: it holds that column's ids, and gets the same vectors");
+  table.add("keep-last", &columns.keep_last, "N or COLUMN=N: cut lists to their last entries")
+      .range(1)
+      .may_lack_name = true;
+  table.add("vector", &columns.vector, "columns that each hold a list of numbers, as dense inputs");
+  table.add("extra-labels", &columns.extra_labels, "more columns to predict, with --model mmoe, ple or esmm");
+  table.add("extra-positive", &columns.extra_positive, "COLUMN=VALUE: a positive value of an extra label")
+      .many();
+  table.add("extra-regression", &columns.extra_regression,
+            "extra labels that are numbers, even if they look binary");
 }
 
 void add_training(SettingTable& table, TrainConfig::Training& training) {
@@ -103,6 +134,11 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
       .one_of(rules)
       .follows(rule_choices);
   table.add("dense-lr", &training.dense_lr, "another learning rate for them").range(0).follows(rule_choices);
+  table.add("lr-for", &training.lr_for, "PATTERN=RATE: another rate for the variables whose names match")
+      .range(0);
+  table.add("freeze-variables", &training.freeze_variables, "patterns of variables that stay as they are");
+  table.add("task-weights", &training.task_weights, "COLUMN=WEIGHT: of a label in the loss; 1 by default")
+      .range(0);
   table.add("l2", &training.l2, "L2 weight on the table rows that a step touches").range(0);
   table.add("dense-l2", &training.dense_l2, "L2 weight on the other weights").range(0);
   table.add("l1", &training.l1, "L1 weight of ftrl").range(0);
@@ -141,6 +177,8 @@ void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
       .range(1)
       .follows({"train"});
   table.add("patience", &validation.patience, "validations without improvement before stopping").range(1);
+  table.add("stop-on", &validation.stop_on,
+            "the metric that must improve, such as auc or COLUMN.auc; by default the loss");
 }
 
 void add_growth(SettingTable& table, TrainConfig::Growth& growth) {
@@ -190,12 +228,13 @@ void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTabl
   table.section("Model", Lifetime::network);
   if (own == nullptr) {
     table.add("model", &model.architecture, "the network")
-        .one_of({"lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm"});
+        .one_of({"lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm", "din", "bst", "mmoe", "ple", "esmm"});
     table.add("cross-layers", &model.cross_layers, "cross layers of dcn_v2").range(-HUGE_VAL, 1000);
-  } else {
-    for (const cli::Setting& setting : own->rows()) table.add(setting);
+    table.add("heads", &model.heads, "attention heads of bst").range(1, 1024);
+    table.add("experts", &model.experts, "experts that each task of mmoe or ple chooses from").range(1, 1024);
   }
   table.add("dim", &model.dim, "width of an embedding").range(1, 65536);
+  table.add("field-dim", &model.field_dim, "FIELD=WIDTH: another width for one field").range(1, 65536);
   table.add("hidden", &model.hidden, "widths of the tower").range(1, 65536);
   table
       .add("numeric-encoding", &model.numeric_encoding,
@@ -239,6 +278,11 @@ SettingTable settings_of(TrainConfig& config, const SettingTable* own) {
   add_growth(table, config.growth);
   add_run(table, config.run);
   add_model(table, config.model, own);
+  if (own == nullptr) return table;
+  for (const cli::Setting& setting : own->rows()) {
+    if (std::ranges::count(kYieldingNames, setting.name) > 0) table.remove(setting.name);
+    table.add(setting);
+  }
   return table;
 }
 

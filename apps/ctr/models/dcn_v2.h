@@ -13,7 +13,7 @@ struct DcnV2 {
   Dense head;
 
   DcnV2(const Scope& vars, const Schema& schema, const Settings& settings, Index cross_layers)
-      : vectors(vars / "embedding", schema.categorical() + schema.crosses()),
+      : vectors(vars / "embedding", schema.categorical() + schema.crosses(), {.keeps_widths = true}),
         width(vectors.width() + schema.numeric_width()),
         tower(vars / "tower", settings.tower(width), {.dropout = settings.dropout, .last = Activation::relu}),
         head(vars / "head", width + settings.hidden.back(), 1) {
@@ -25,7 +25,7 @@ struct DcnV2 {
   }
 
   Var operator()(const Block& x) const {
-    const Var first = concat({flatten(vectors(x)), x.numeric()}, 1);
+    const Var first = concat({vectors.flat(x), x.numeric()}, 1);
     Var crossed = first;
     for (const auto& [weights, bias] : cross) crossed = cross_interaction(first, crossed, weights, bias);
     return head(concat({crossed, tower(first)}, 1));

@@ -24,7 +24,7 @@ struct WideAndDeep {
   }
 
   WideAndDeep(const Scope& vars, const Schema& schema, const Settings& settings)
-      : vectors(vars / "embedding", schema.categorical(), {.linear = true}),
+      : vectors(vars / "embedding", schema.categorical(), {.linear = true, .keeps_widths = true}),
         crosses(vars / "crosses", crosses_of(schema), {.dim = 1, .initializer = 0}),
         linear(vars / "linear", schema.numeric_width(), 1, {.initializer = 0}),
         tower(vars / "tower", settings.tower(vectors.width() + schema.numeric_width(), 1),
@@ -32,7 +32,7 @@ struct WideAndDeep {
 
   Var operator()(const Block& x) const {
     const Var wide = vectors.linear(x) + crosses.sum(x) + linear(x.numeric());
-    return wide + tower(concat({flatten(vectors(x)), x.numeric()}, 1));
+    return wide + tower(concat({vectors.flat(x), x.numeric()}, 1));
   }
 };
 

@@ -1,5 +1,7 @@
 #include "shardgrad/apps/ctr/network/blueprint.h"
 
+#include <fnmatch.h>
+#include "shardgrad/apps/ctr/config/optimizer.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 
@@ -11,29 +13,71 @@ VariableStore Blueprint::empty_store(MemoryBudget& budget) const {
   return store;
 }
 
-BuiltModel Blueprint::build_in(const VariableStore& store) const {
+std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCard& card,
+                                        const VariableStore& store) {
   const TrainConfig::Model& model = config.model;
   const auto features = std::make_shared<Features>(card.schema, store);
   features->dim = *model.dim;
   features->rows = *model.tables == TableKind::sharded ? model.rows.value() : 0;
-  features->partitions = config.run.partitions.value_or(world.size());
+  features->partitions = config.run.partitions.value_or(store.communicator().size());
   features->crosses = *model.cross;
-  for (const auto& [field, width] : card.widths)
-    features->pretrained[features->field(field, setting("init_embedding")).name].width = width;
+  for (const auto& [field, width] : card.widths) {
+    const std::string owner = features->field(field, setting("init_embedding")).owner;
+    if (!features->pretrained.emplace(owner, Pretrained{width}).second)
+      refuse("`init_embedding` gives two files for the ids of field {}", quote(owner));
+  }
   for (const std::string& field : *model.freeze) {
-    const auto vectors = features->pretrained.find(features->field(field, setting("freeze")).name);
+    const auto vectors = features->pretrained.find(features->field(field, setting("freeze")).owner);
     if (vectors == features->pretrained.end())
-      refuse("`freeze`: field {} has no pretrained vectors; give `init_embedding {}=FILE`", quote(field),
-             field);
+      refuse(
+          "`freeze`: field {} has no pretrained vectors; give `init_embedding {}=FILE`, or see "
+          "`freeze_variables`",
+          quote(field), field);
     vectors->second.frozen = true;
   }
+  for (const auto& [field, dim] : *model.field_dim) {
+    const std::string owner = features->field(field, setting("field_dim")).owner;
+    if (features->widths.emplace(owner, OwnWidth{dim}).first->second.dim != dim)
+      refuse("`field_dim` gives two widths for the ids of field {}", quote(owner));
+  }
+  const std::vector<TargetSpec>& targets = card.schema.targets;
+  features->task_weights.assign(targets.size(), 1);
+  for (const auto& [column, weight] : *config.training.task_weights) {
+    const auto target =
+        std::ranges::find_if(targets, std::bind_front(same_name, column), &TargetSpec::column);
+    if (target == targets.end())
+      refuse("`task_weights`: column {} is neither the label nor among `extra_labels`", quote(column));
+    features->task_weights[target - targets.begin()] = weight;
+  }
+  return features;
+}
 
+bool Blueprint::freezes(const std::string& variable) const {
+  return std::ranges::any_of(*config.training.freeze_variables, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), variable.c_str(), 0) == 0;
+  });
+}
+
+BuiltModel Blueprint::build_in(const VariableStore& store) const {
+  const TrainConfig::Model& model = config.model;
+  const std::shared_ptr<Features> features = make_features(config, card, store);
   BuiltModel built{features, models.make(model, store, Schema(features)), *model.precision};
   store.state()->before_allocating = nullptr;
   if (!features->crosses.empty() && !features->crosses_used)
     refuse("`cross`: this model does not use schema.crosses()");
   for (const auto& [field, vectors] : features->pretrained) {
     if (!vectors.table) refuse("`init_embedding`: this model has no Embedding of field {}", quote(field));
+  }
+  for (const auto& [field, width] : features->widths) {
+    if (!width.is_used)
+      refuse("`field_dim`: this model has no vector of field {} whose width can be chosen", quote(field));
+  }
+  for (const std::string& pattern : *config.training.freeze_variables)
+    require_match(store, pattern, "freeze_variables");
+  for (const auto& table : store.state()->tables) {
+    if (!freezes(table->about.name)) continue;
+    table->about.trainable = false;
+    table->about.absorb = nullptr;
   }
   return built;
 }

@@ -13,6 +13,9 @@ struct BuiltModel {
   Precision precision;
 };
 
+std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCard& card,
+                                        const VariableStore& store);
+
 /// All that it takes to build a model. What it refers to must outlive it.
 struct Blueprint {
   const ModelRegistry& models;
@@ -20,6 +23,8 @@ struct Blueprint {
   const ModelCard& card;
   Communicator world;
   MemoryBudget& memory;
+
+  bool freezes(const std::string& variable) const;
 
   // Both are collectives.
   /// Its variables are charged to `budget`.

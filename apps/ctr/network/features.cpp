@@ -1,5 +1,6 @@
 #include "shardgrad/apps/ctr/network/features.h"
 
+#include <cmath>
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
@@ -72,14 +73,40 @@ TableIds FieldGroup::ids_of(const Examples& examples) const {
   return ids;
 }
 
-Field Features::field(std::string_view name, std::string_view context) const {
+BlockData declared_block(const Features& features, Examples examples, Random random,
+                         const Declaration& declaration) {
+  BlockData data{&features, std::move(examples), random};
+  if (data.size() == 0) return data;
+  for (const Tensor& target : data.examples.targets) {
+    Tensor& filled = data.filled_targets.emplace_back(target.clone());
+    std::ranges::replace_if(filled.span<float>(), [](float value) { return std::isnan(value); }, 0.0F);
+  }
+  for (const FieldGroup& group : features.groups) {
+    const TableIds& ids = data.ids.emplace_back(group.ids_of(data.examples));
+    declaration.add(group.table, ids.singles);
+    declaration.add(group.table, ids.bags.ids);
+  }
+  return data;
+}
+
+std::optional<Field> Features::find_field(std::string_view name) const {
   // A numeric feature's own name stands for its buckets, unless it is an id too.
   for (const std::string& spelling : {lower(name), lower(name) + "#bucket"}) {
-    if (const auto at = std::ranges::find(inputs.fields, spelling); at != inputs.fields.end())
-      return {spelling, {static_cast<int>(at - inputs.fields.begin())}};
-    if (const auto at = std::ranges::find(inputs.lists, spelling); at != inputs.lists.end())
-      return {spelling, {}, static_cast<int>(at - inputs.lists.begin())};
+    const auto single = std::ranges::find(inputs.fields, spelling),
+               list = std::ranges::find(inputs.lists, spelling);
+    if (single == inputs.fields.end() && list == inputs.lists.end()) continue;
+    const int column = data.find(spelling);
+    const std::string owner =
+        column < 0 || data.columns[column].shares.empty() ? spelling : lower(data.columns[column].shares);
+    if (list != inputs.lists.end())
+      return Field{spelling, {}, static_cast<int>(list - inputs.lists.begin()), owner};
+    return Field{spelling, {static_cast<int>(single - inputs.fields.begin())}, -1, owner};
   }
+  return std::nullopt;
+}
+
+Field Features::field(std::string_view name, std::string_view context) const {
+  if (const std::optional<Field> found = find_field(name)) return *found;
   std::vector<std::string> names = inputs.fields;
   names.insert(names.end(), inputs.lists.begin(), inputs.lists.end());
   fail<InputError>("{}: there is no categorical field {}.{} The fields are: {}", context, quote(name),

@@ -35,12 +35,18 @@ struct Pretrained {
   std::optional<DynamicVariable> table;  ///< once a layer uses it
 };
 
+struct OwnWidth {
+  Index dim = 0;
+  bool is_used = false;
+};
+
 /// What a model's schema and embedding layers share: the data's meaning, and how tables are to be made.
 struct Features {
   Features(DataSchema schema, const VariableStore& variables)
       : data(std::move(schema)), inputs(data), store(variables) {}
 
-  /// Throws an error that starts with `context` and lists the fields.
+  std::optional<Field> find_field(std::string_view name) const;
+  /// The same, but throws an error that starts with `context` and lists the fields.
   Field field(std::string_view name, std::string_view context) const;
 
   DataSchema data;
@@ -51,7 +57,10 @@ struct Features {
   Index partitions = 1;
   std::vector<std::string> crosses;
   bool crosses_used = false;
+  // Both by the field that owns the ids.
   std::map<std::string, Pretrained> pretrained;
+  std::map<std::string, OwnWidth> widths;
+  std::vector<double> task_weights;  ///< by target
   std::vector<FieldGroup> groups;
 };
 
@@ -60,10 +69,15 @@ struct BlockData {
   const Features* features = nullptr;
   Examples examples;
   Random random;
-  std::vector<TableIds> ids;  ///< for each of the features' groups
+  std::vector<TableIds> ids;           ///< for each of the features' groups
+  std::vector<Tensor> filled_targets;  ///< with 0 for NaN
 
   Index size() const { return examples.size; }
 };
+
+/// Local. Works out and declares the ids of the features' groups.
+BlockData declared_block(const Features& features, Examples examples, Random random,
+                         const Declaration& declaration);
 
 /// Some of each example's bags, given as list numbers.
 TableIds select_bags(const Examples& examples, const std::vector<int>& lists);

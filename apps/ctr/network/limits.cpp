@@ -25,7 +25,7 @@ Survey survey(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_ke
   const VariableStore store = blueprint.empty_store(trial);
   store.state()->value_source = [](Table& /*table*/) { return true; };
   store.state()->adjust_dynamic_options = [&](const std::string& name, DynamicOptions& options) {
-    if (options.grows) found.tables[name];
+    if (options.grows && !blueprint.freezes(name)) found.tables[name];
   };
   const BuiltModel model = blueprint.build_in(store);
 
@@ -73,10 +73,13 @@ BuiltModel build_with_limits(const Blueprint& blueprint, const CountFrozenKeys& 
            shares.frozen_keys);
 
   const VariableStore store = blueprint.empty_store(blueprint.memory);
-  store.state()->adjust_dynamic_options = [growth, shares](const std::string& name, DynamicOptions& options) {
+  store.state()->adjust_dynamic_options = [&](const std::string& name, DynamicOptions& options) {
+    if (blueprint.freezes(name)) options.grows = false;
     apply_limits(growth, shares, name, options);
   };
-  return blueprint.build_in(store);
+  BuiltModel model = blueprint.build_in(store);
+  store.state()->adjust_dynamic_options = nullptr;
+  return model;
 }
 
 TableTotals table_totals(const VariableStore& store) {

@@ -1,5 +1,7 @@
 #include "shardgrad/apps/ctr/network/network.h"
 
+#include <set>
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/base/logistic.h"
 #include "shardgrad/core/base/strings.h"
@@ -39,8 +41,38 @@ void require_one_each(std::string_view what, const Var& values, Index examples) 
 Network::Network(BuiltModel model)
     : features_(std::move(model.features)),
       model_(std::move(model.functions)),
-      step_(features_->store, model.precision) {
+      precision_(model.precision),
+      step_(features_->store, precision_) {
   probe();
+  check_targets_and_metrics();
+}
+
+Network::Network(const Network& other)
+    : features_(other.features_),
+      model_(other.model_),
+      precision_(other.precision_),
+      step_(store(), precision_),
+      outputs_(other.outputs_),
+      graph_(other.graph_) {}
+
+void Network::check_targets_and_metrics() {
+  const std::vector<TargetSpec>& targets = features_->data.targets;
+  for (int t = 1; t < std::ssize(targets); ++t) {
+    if (targets[t].may_be_missing && !model_.loss &&
+        std::ranges::count(outputs_, t, &OutputInfo::target) == 0)
+      refuse("`extra_labels`: the model has no output called {}", quote(targets[t].column));
+  }
+  std::set<std::pair<std::string, std::string>> seen;
+  for (CustomMetric& metric : model_.hooks.metrics) {
+    if (metric.output.empty()) metric.output = outputs_[label_output()].name;
+    const auto output = std::ranges::find(outputs_, metric.output, &OutputInfo::name);
+    if (output == outputs_.end() || output->target < 0)
+      fail("metric '{}': the model has no output '{}' with a target", metric.name, metric.output);
+    const bool is_taken = is_one_of(metric.name, {"", "auc", "group_auc", "loss", "logloss", "mse", "rmse",
+                                                  "calibration", "calibration_curve", "examples", "outputs"});
+    if (is_taken || !seen.emplace(metric.output, metric.name).second || !metric.compute)
+      fail("metric '{}' needs a function, and a name that no other metric has", metric.name);
+  }
 }
 
 // Runs one blank example, so that every rank knows the outputs, even one that never gets a row.
@@ -89,14 +121,8 @@ std::size_t Network::label_output() const {
 
 BlockData Network::declared(Examples examples, Index step, Index block,
                             const Declaration& declaration) const {
-  BlockData data{features_.get(), std::move(examples), step_.random(step, block)};
-  if (data.size() == 0) return data;
-  for (const FieldGroup& group : features_->groups) {
-    const TableIds& ids = data.ids.emplace_back(group.ids_of(data.examples));
-    declaration.add(group.table, ids.singles);
-    declaration.add(group.table, ids.bags.ids);
-  }
-  if (model_.declare) model_.declare(Block(data), declaration);
+  BlockData data = declared_block(*features_, std::move(examples), step_.random(step, block), declaration);
+  if (data.size() > 0 && model_.declare) model_.declare(Block(data), declaration);
   return data;
 }
 
@@ -133,9 +159,12 @@ Var Network::usual_loss(const Block& block, const Outputs& outputs) const {
     if (outputs_[i].target < 0) continue;
     const Var& values = outputs[i].value;
     const Var column = values.shape().rank() == 2 ? values : reshape(values, {block.size(), 1});
-    const Tensor& targets = block.data().examples.targets[outputs_[i].target];
-    const Var term = outputs_[i].task == Task::binary ? sigmoid_cross_entropy(column, targets)
-                                                      : squared_error(column, targets);
+    const TargetSpec& target = features_->data.targets[outputs_[i].target];
+    const Tensor& targets = block.data().filled_targets[outputs_[i].target];
+    const bool is_weighted = target.may_be_missing || features_->task_weights[outputs_[i].target] != 1;
+    const Tensor weights = is_weighted ? block.task_weights(target.column) : Tensor();
+    const Var term = outputs_[i].task == Task::binary ? sigmoid_cross_entropy(column, targets, weights)
+                                                      : squared_error(column, targets, weights);
     losses = losses.defined() ? losses + term : term;
   }
   return losses;
@@ -145,7 +174,12 @@ Var Network::loss(const Block& block, const Outputs& outputs) const {
   const Var losses = model_.loss ? model_.loss(block, outputs) : usual_loss(block, outputs);
   require_one_each("the loss", losses, block.size());
   const Tensor& weights = block.data().examples.weights;
-  return weights.defined() ? losses * weights.cast(losses.dtype()).reshaped(losses.shape()) : losses;
+  Var weighted = weights.defined() ? losses * weights.cast(losses.dtype()).reshaped(losses.shape()) : losses;
+  if (!model_.hooks.penalty) return weighted;
+  const Var penalty = model_.hooks.penalty();
+  if (penalty.value().size() != 1)
+    fail("the penalty has shape {}, but must be one number", to_string(penalty.shape()));
+  return weighted + reshape(penalty, {});
 }
 
 StepResult Network::train(const Batch& batch, Optimizer& optimizer, const Ballot& ballot) {

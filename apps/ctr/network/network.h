@@ -21,8 +21,13 @@ class Network {
 
   /// A collective.
   explicit Network(BuiltModel model);
+  /// The same model and variables on a step of its own, so that another thread may evaluate it at the same
+  /// time.
+  Network(const Network& other);
+  Network(Network&&) = default;
 
   const VariableStore& store() const { return features_->store; }
+  const TrainerHooks& hooks() const { return model_.hooks; }
   const Features& features() const { return *features_; }
   const std::vector<OutputInfo>& outputs() const { return outputs_; }
   /// The place among them of the one for the first target.
@@ -41,6 +46,7 @@ class Network {
 
  private:
   void probe();
+  void check_targets_and_metrics();
   BlockData declared(Examples examples, Index step, Index block, const Declaration& declaration) const;
   OutputInfo match_target(const std::string& output) const;
   Outputs forward(const Block& block) const;
@@ -49,6 +55,7 @@ class Network {
 
   std::shared_ptr<Features> features_;
   AnyModel model_;
+  Precision precision_;
   BlockStep step_;
   std::vector<OutputInfo> outputs_;
   std::vector<GraphNode> graph_;

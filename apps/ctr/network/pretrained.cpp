@@ -34,7 +34,7 @@ std::vector<VectorFile> vector_files(const TrainConfig::Model& model) {
 }
 
 const Pretrained& vectors_for(const VectorFile& file, const Features& features) {
-  return features.pretrained.at(features.field(file.field, setting("init_embedding")).name);
+  return features.pretrained.at(features.field(file.field, setting("init_embedding")).owner);
 }
 
 // Returns the number of vectors in the file, or 0 for those that a warm start will bring.

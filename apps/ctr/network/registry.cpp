@@ -1,8 +1,14 @@
 #include "shardgrad/apps/ctr/network/registry.h"
+#include <cerrno>
+#include "shardgrad/apps/ctr/models/bst.h"
 #include "shardgrad/apps/ctr/models/dcn_v2.h"
 #include "shardgrad/apps/ctr/models/deepfm.h"
+#include "shardgrad/apps/ctr/models/din.h"
 #include "shardgrad/apps/ctr/models/dlrm.h"
+#include "shardgrad/apps/ctr/models/esmm.h"
 #include "shardgrad/apps/ctr/models/lr.h"
+#include "shardgrad/apps/ctr/models/mmoe.h"
+#include "shardgrad/apps/ctr/models/ple.h"
 #include "shardgrad/apps/ctr/models/wide_deep.h"
 
 namespace shardgrad::ctr::detail {
@@ -14,8 +20,12 @@ ModelRegistry::ModelRegistry(std::string program, ModelType type)
   own_->add_flags(flags);
 }
 
-bool ModelRegistry::is_shallow(const TrainConfig::Model& model) const {
-  return !own_ && (*model.architecture == Architecture::lr || *model.architecture == Architecture::fm);
+ModelRegistry::ModelRegistry(ModelType type)
+    : ModelRegistry(program_invocation_short_name, std::move(type)) {}
+
+bool ModelRegistry::is_among(const TrainConfig::Model& model,
+                             std::initializer_list<Architecture> some) const {
+  return !own_ && std::ranges::count(some, *model.architecture) > 0;
 }
 
 AnyModel ModelRegistry::make(const TrainConfig::Model& model, const Scope& vars, const Schema& schema) const {
@@ -32,6 +42,16 @@ AnyModel ModelRegistry::make(const TrainConfig::Model& model, const Scope& vars,
       return make_model<DcnV2>(vars, schema, settings, *model.cross_layers);
     case Architecture::dlrm:
       return make_model<Dlrm>(vars, schema, settings);
+    case Architecture::din:
+      return make_model<DeepInterestNetwork>(vars, schema, settings);
+    case Architecture::bst:
+      return make_model<BehaviorSequenceTransformer>(vars, schema, settings, *model.heads);
+    case Architecture::mmoe:
+      return make_model<MixtureOfExperts>(vars, schema, settings, *model.experts);
+    case Architecture::ple:
+      return make_model<LayeredExtraction>(vars, schema, settings, *model.experts);
+    case Architecture::esmm:
+      return make_model<EntireSpaceModel>(vars, schema, settings);
     case Architecture::deepfm:
       break;
   }

@@ -11,6 +11,8 @@ class ModelRegistry {
  public:
   ModelRegistry() = default;
   ModelRegistry(std::string program, ModelType type);
+  /// For a model of the running program.
+  explicit ModelRegistry(ModelType type);
 
   bool is_built_in() const { return !own_; }
   /// Empty for the built-in models.
@@ -20,7 +22,13 @@ class ModelRegistry {
 
   std::vector<Target> targets() const { return own_ ? own_->targets() : std::vector<Target>(); }
   /// Whether the network has no hidden layer.
-  bool is_shallow(const TrainConfig::Model& model) const;
+  bool is_shallow(const TrainConfig::Model& model) const {
+    return is_among(model, {Architecture::lr, Architecture::fm});
+  }
+  bool is_among(const TrainConfig::Model& model, std::initializer_list<Architecture> some) const;
+  bool takes_extra_labels(const TrainConfig::Model& model) const {
+    return own_ || is_among(model, {Architecture::mmoe, Architecture::ple, Architecture::esmm});
+  }
   AnyModel make(const TrainConfig::Model& model, const Scope& vars, const Schema& schema) const;
 
  private:

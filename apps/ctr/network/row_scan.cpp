@@ -52,7 +52,6 @@ void BadRowCount::add(const std::vector<BadRow>& found, const Source& data,
   }
 }
 
-// `places` count the rows of the scan.
 Examples RowScan::read(RowRange places) const {
   const Source& data = encoder_.source();
   std::vector<RowRange> ranges;

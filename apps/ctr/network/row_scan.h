@@ -39,10 +39,11 @@ class RowScan {
   void run(Network& network, BadRowCount& bad_rows,
            const std::function<void(const Batch&, const BatchOutputs&, bool is_last)>& visit) const;
 
- private:
   Batching batching_for(const Communicator& communicator) const;
+  /// Local. `places` count the rows of the scan.
   Examples read(RowRange places) const;
 
+ private:
   Encoder encoder_;
   std::optional<Holdout> holdout_;
 };

@@ -12,10 +12,6 @@ SavedModel load_model(const ModelRegistry& models, const std::filesystem::path& 
   ModelCard card = ModelCard::from(checkpoint.metadata(), models, path);
   RunSettings settings({.growth = {.table_memory = table_memory}}, models.own_settings());
   settings.inherit(checkpoint.metadata(), Inheritance::prediction);
-  // Its weights have no more bits than that.
-  if (const auto saved = checkpoint.metadata().find("flag/row-precision");
-      saved != checkpoint.metadata().end() && saved->second.starts_with("bf16"))
-    settings.config.growth.row_precision = Precision::bf16;
   MemoryBudget memory(world, nullptr);
   if (!table_memory)
     world.together([&] { memory.add_saved_rows(checkpoint, *settings.config.growth.row_precision); });

@@ -1,27 +1,88 @@
 #include "shardgrad/apps/ctr/network/scoreboard.h"
+#include <cmath>
 
 namespace shardgrad::ctr::detail {
+namespace {
+
+// The rows of a block that have a target. An undefined tensor stays so.
+struct KnownRows {
+  explicit KnownRows(const Tensor& targets) : all(targets.size()) {
+    for (Index row = 0; row < all; ++row) {
+      if (!std::isnan(targets.data<float>()[row])) rows.push_back(row);
+    }
+  }
+
+  Tensor of(const Tensor& values) const {
+    return std::ssize(rows) == all || !values.defined() ? values : gather(values, Tensor::of(rows)).value();
+  }
+
+  Index all;
+  std::vector<Index> rows;
+};
+
+template <class T>
+void append_on_first_rank(std::vector<T> mine, std::vector<T>& all, const Communicator& world) {
+  std::vector<std::vector<T>> outgoing(world.size()), shares;
+  outgoing[0] = std::move(mine);
+  world.all_to_all(outgoing, shares);
+  for (const std::vector<T>& share : shares) all.insert(all.end(), share.begin(), share.end());
+}
+
+}  // namespace
 
 Scoreboard::Scoreboard(const Network& network) : network_(&network) {
   for (const Network::OutputInfo& output : network.outputs()) metrics_.emplace_back(output.task);
+  for (const CustomMetric& metric : network.hooks().metrics) kept_[metric.output];
 }
 
 void Scoreboard::add(const Batch& batch, const BatchOutputs& outputs) {
-  for (std::size_t b = 0; b < outputs.size(); ++b) {
-    const Examples& examples = batch.blocks()[b].examples;
-    for (std::size_t i = 0; i < outputs[b].size(); ++i) {
-      if (const int target = network_->outputs()[i].target; target >= 0)
-        metrics_[i].add(outputs[b][i], examples.targets[target], examples.weights, examples.groups);
+  const Communicator& world = network_->store().communicator();
+  for (std::size_t i = 0; i < metrics_.size(); ++i) {
+    const Network::OutputInfo& output = network_->outputs()[i];
+    if (output.target < 0) continue;
+    const auto kept = kept_.find(output.name);
+    ScoredExamples mine;
+    for (std::size_t b = 0; b < outputs.size(); ++b) {
+      if (outputs[b].empty()) continue;
+      const Examples& examples = batch.blocks()[b].examples;
+      const KnownRows known(examples.targets[output.target]);
+      const Tensor values = known.of(outputs[b][i]), labels = known.of(examples.targets[output.target]);
+      const Tensor weights = known.of(examples.weights), groups = known.of(examples.groups);
+      metrics_[i].add(values, labels, weights, groups);
+      for (Index row = 0; kept != kept_.end() && row < values.size(); ++row) {
+        const float weight = weights.defined() ? weights.data<float>()[row] : 1;
+        if (weight == 0) continue;
+        mine.scores.push_back(score_of(output.task, values.data<float>()[row]));
+        mine.labels.push_back(labels.data<float>()[row]);
+        mine.weights.push_back(weight);
+        if (groups.defined()) mine.groups.push_back(groups.data<Index>()[row]);
+      }
     }
+    if (kept == kept_.end()) continue;
+    for (const auto member : {&ScoredExamples::scores, &ScoredExamples::labels, &ScoredExamples::weights})
+      append_on_first_rank(std::move(mine.*member), kept->second.*member, world);
+    append_on_first_rank(std::move(mine.groups), kept->second.groups, world);
   }
 }
 
 Evaluation Scoreboard::finish() {
+  const Communicator& world = network_->store().communicator();
   Evaluation entries;
   for (std::size_t i = 0; i < metrics_.size(); ++i) {
     const Network::OutputInfo& output = network_->outputs()[i];
-    if (output.target >= 0)
-      entries.push_back({output.name, output.task, metrics_[i].finish(network_->store().communicator())});
+    if (output.target < 0) continue;
+    OutputScores entry{output.name, output.task, metrics_[i].finish(world)};
+    if (output.target > 0 && entry.scores.examples == 0) continue;
+    for (const CustomMetric& metric : network_->hooks().metrics) {
+      if (metric.output != output.name) continue;
+      double value = 0;
+      world.together([&] {
+        if (world.rank() == 0) value = metric.compute(kept_[output.name]);
+      });
+      world.broadcast(std::as_writable_bytes(std::span(&value, 1)));
+      entry.own_metrics.emplace_back(metric.name, value);
+    }
+    entries.push_back(std::move(entry));
   }
   return entries;
 }

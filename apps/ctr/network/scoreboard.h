@@ -10,13 +10,14 @@ class Scoreboard {
  public:
   explicit Scoreboard(const Network& network);
 
+  // Both are collectives.
   void add(const Batch& batch, const BatchOutputs& outputs);
-  /// A collective.
   Evaluation finish();
 
  private:
   const Network* network_;
   std::vector<Metrics> metrics_;
+  std::map<std::string, ScoredExamples> kept_;  // on rank 0, of the outputs that have metrics of their own
 };
 
 /// Appends the scores of this rank's rows, row by row.

@@ -103,7 +103,7 @@ ScoreSummary score_all(const ModelRegistry& models, const ScoreConfig& config, c
     board.add(batch, outputs);
   });
   if (labels.labelled > 0) summary.evaluation = metrics_or_nothing(board);
-  for (OutputScores& output : summary.evaluation) output.scores.examples -= labels.unreadable;
+  if (!summary.evaluation.empty()) summary.evaluation.front().scores.examples -= labels.unreadable;
   summary.warnings = warnings.of_all_ranks(world);
   return summary;
 }

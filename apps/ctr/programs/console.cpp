@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "shardgrad/apps/cli/signals.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/core/base/signals.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/base/units.h"
 #include "shardgrad/core/error.h"
@@ -65,7 +65,7 @@ void Console::note(std::string_view message) {
 
 void Console::warning(std::string_view message) { warn(message); }
 
-bool Console::stop_requested() noexcept { return cli::stop_was_signalled(); }
+bool Console::stop_requested() noexcept { return stop_was_signalled(); }
 
 std::string to_text(const Evaluation& evaluation) {
   const std::map<std::string, std::string> titles = {{"auc", "AUC"},
@@ -78,7 +78,7 @@ std::string to_text(const Evaluation& evaluation) {
     if (!text.empty()) text += "\n";
     if (evaluation.size() > 1) text += output.name + ": ";
     for (const auto& [name, value] : figures_of(output))
-      text += fmt::format("{} {:.6f}  ", titles.at(name), value);
+      text += fmt::format("{} {:.6f}  ", titles.contains(name) ? titles.at(name) : name, value);
     text += fmt::format("({} examples)", output.scores.examples);
   }
   return text;

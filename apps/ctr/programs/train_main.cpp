@@ -1,10 +1,10 @@
 #include "shardgrad/apps/cli/config_file.h"
-#include "shardgrad/apps/cli/signals.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/ctr/train/training.h"
+#include "shardgrad/core/base/signals.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/dist/comm/cores.h"
@@ -70,7 +70,7 @@ int train_main(const ModelRegistry& models, const cli::Invocation& call) {
 
 int run_program(const std::function<ModelType()>& make_type, int argc, char** argv) {
   const std::string_view command = argc > 1 ? argv[1] : "";
-  if (command != "predict" && command != "compare" && command != "importance") cli::catch_stop_signals();
+  if (command != "predict" && command != "compare" && command != "importance") catch_stop_signals();
   return cli::run_program(argc, argv, [&](const cli::Invocation& call) {
     const MakeRegistry make_registry = [&] { return ModelRegistry(call.program, make_type()); };
     if (command == "predict") return predict_main(make_registry(), call.command());

@@ -39,6 +39,8 @@ RunToContinue run_to_continue(const std::filesystem::path& path, const Communica
 void adopt_encodings(const DataSchema& earlier, DataSchema& schema) {
   for (Column& column : schema.columns) {
     const int found = earlier.find(column.name);
+    if (found >= 0 && column.role == Role::vector && earlier.columns[found].role == Role::vector)
+      column.scale = earlier.columns[found].scale;
     if (found < 0 || !column.is_numeric() || earlier.encoding == NumericEncoding::log) continue;
     const Column& before = earlier.columns[found];
     if (!before.is_numeric()) continue;

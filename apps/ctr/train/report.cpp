@@ -49,6 +49,7 @@ Figures figures_of(const OutputScores& entry) {
                        entry.task == Task::binary ? scores.loss : std::sqrt(scores.loss));
   if (scores.calibration) figures.emplace_back("calibration", *scores.calibration);
   if (scores.group_auc) figures.emplace_back("group_auc", *scores.group_auc);
+  figures.insert(figures.end(), entry.own_metrics.begin(), entry.own_metrics.end());
   return figures;
 }
 

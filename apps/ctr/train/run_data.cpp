@@ -11,6 +11,41 @@
 
 namespace shardgrad::ctr::detail {
 
+ColumnOptions column_options(const TrainConfig& config, const std::vector<Target>& model_targets,
+                             const DataSchema* earlier) {
+  const TrainConfig::Columns& columns = config.columns;
+  const std::string label = columns.label.value_or("");
+  ColumnOptions options{.targets = {{label, *columns.task, *columns.positive, columns.label_threshold}},
+                        .weight = columns.weight,
+                        .numeric = *columns.numeric,
+                        .categorical = *columns.categorical,
+                        .ignore = *columns.ignore,
+                        .vectors = *columns.vector,
+                        .encoding = *config.model.numeric_encoding,
+                        .earlier = earlier,
+                        .task_is_given = columns.task.is_set()};
+  const auto is_target = [&](const std::string& name) {
+    return std::ranges::any_of(options.targets, std::bind_front(same_name, name), &TargetSpec::column);
+  };
+  for (const std::string& column : *columns.extra_labels) {
+    if (is_target(column)) refuse("`extra_labels`: column {} is a label already", quote(column));
+    const bool is_real = std::ranges::any_of(*columns.extra_regression, std::bind_front(same_name, column));
+    TargetSpec target{
+        .column = column, .task = is_real ? Task::regression : Task::binary, .may_be_missing = true};
+    for (const auto& [name, value] : *columns.extra_positive) {
+      if (same_name(name, column)) target.positive.push_back(value);
+    }
+    options.targets.push_back(target);
+  }
+  for (const Target& target : model_targets) {
+    if (!is_target(target.column)) options.targets.push_back({target.column, target.task});
+  }
+  for (const auto& [column, separator] : *columns.multi) options.lists.emplace_back(column, separator);
+  for (const auto& [column, owner] : *columns.share) options.shares.emplace_back(column, owner);
+  for (const auto& [column, count] : *columns.keep_last) options.keep_last.emplace_back(column, count);
+  return options;
+}
+
 std::shared_ptr<const Source> open_data(const Dataset& data, const ReadHints& known,
                                         const TrainConfig& config, const Communicator& world) {
   ReadHints hints = known.overridden_by(config.data.layout);

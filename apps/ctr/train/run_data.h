@@ -1,11 +1,18 @@
 #pragma once
 
-// What a run learns of its data before the first step. All of these are collectives.
+// What a run learns of its data before the first step.
 
 #include "shardgrad/apps/ctr/config.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
+#include "shardgrad/io/data/inference.h"
 
 namespace shardgrad::ctr::detail {
+
+/// `earlier` is the schema of the model that it starts from, if any.
+ColumnOptions column_options(const TrainConfig& config, const std::vector<Target>& model_targets,
+                             const DataSchema* earlier);
+
+// The others are collectives.
 
 std::shared_ptr<const Source> open_data(const Dataset& data, const ReadHints& known,
                                         const TrainConfig& config, const Communicator& world);

@@ -7,6 +7,7 @@
 #include "shardgrad/apps/ctr/train/best_model.h"
 #include "shardgrad/apps/ctr/train/divergence.h"
 #include "shardgrad/apps/ctr/train/earlier_run.h"
+#include "shardgrad/apps/ctr/train/objective.h"
 #include "shardgrad/apps/ctr/train/room.h"
 #include "shardgrad/apps/ctr/train/run_data.h"
 #include "shardgrad/core/base/advice.h"
@@ -17,25 +18,6 @@
 
 namespace shardgrad::ctr::detail {
 namespace {
-
-ColumnOptions column_options(const TrainConfig& config, const std::vector<Target>& model_targets,
-                             const DataSchema* earlier) {
-  const TrainConfig::Columns& columns = config.columns;
-  const std::string label = columns.label.value_or("");
-  ColumnOptions options{.targets = {{label, *columns.task, *columns.positive, columns.label_threshold}},
-                        .weight = columns.weight,
-                        .numeric = *columns.numeric,
-                        .categorical = *columns.categorical,
-                        .ignore = *columns.ignore,
-                        .encoding = *config.model.numeric_encoding,
-                        .earlier = earlier,
-                        .task_is_given = columns.task.is_set()};
-  for (const Target& target : model_targets) {
-    if (!same_name(target.column, label)) options.targets.push_back({target.column, target.task});
-  }
-  for (const auto& [column, separator] : *columns.multi) options.lists.emplace_back(column, separator);
-  return options;
-}
 
 class Setup {
  public:
@@ -111,17 +93,25 @@ class Setup {
 
   void start(const ModelCard* earlier_card = nullptr, const CarriedVectors& carried = {}) {
     const DataSchema* earlier = earlier_card == nullptr ? nullptr : &earlier_card->schema;
-    const ColumnOptions options = column_options(config_, models_.targets(), earlier);
+    if (!config_.columns.extra_labels->empty() && !models_.takes_extra_labels(config_.model))
+      refuse("`extra_labels` needs a model for several tasks: `model mmoe`, ple or esmm");
+    ColumnOptions options = column_options(config_, models_.targets(), earlier);
+    options.takes_more_targets = models_.takes_extra_labels(config_.model);
     open_train(options.hints());
     run_.card.program = models_.program();
     world_.together([&] { run_.card.schema = infer_schema(*run_.train, options); });
+    if (earlier == nullptr) suggest_shares();
     if (earlier != nullptr) {
       adopt_encodings(*earlier, run_.card.schema);
       warn_of_new_columns(*earlier, options, run_.card.schema);
       if (run_.card.schema.targets.front().task != *config_.columns.task)
         config_.columns.task = run_.card.schema.targets.front().task;
     }
-    world_.together([&] { warn_of_give_aways(*run_.train, run_.card.schema); });
+    world_.together([&] {
+      warn_of_give_aways(*run_.train, run_.card.schema);
+      if (models_.is_among(config_.model, {Architecture::esmm}))
+        warn_of_labels_only_after_positives(*run_.train, run_.card.schema);
+    });
     study_data(earlier_card);
 
     run_.card.widths = read_vector_widths(config_.model, carried, world_);
@@ -149,6 +139,22 @@ class Setup {
   }
 
  private:
+  void suggest_shares() {
+    std::vector<Sharing> likely;
+    world_.together([&] { likely = likely_shares(*run_.train, run_.card.schema); });
+    const bool needs_one = config_.columns.share->empty() &&
+                           models_.is_among(config_.model, {Architecture::din, Architecture::bst});
+    std::vector<std::string> hints;
+    for (const auto& [list, field] : likely)
+      hints.push_back(
+          advice("the tokens of list {} are mostly ids of {}; if they mean the same, `share {}={}` gives "
+                 "them the same vectors",
+                 quote(list), quote(field), printable(list), printable(field)));
+    if (needs_one && !hints.empty())
+      refuse("this model needs a list that shares another column's ids: {}", joined(hints, "\n  "));
+    run_.notes.insert(run_.notes.end(), hints.begin(), hints.end());
+  }
+
   // A start that failed may have been the mistake itself, so its settings are neither held nor dropped
   // unasked.
   bool takes_up(const Metadata& withdrawn) const {
@@ -188,7 +194,7 @@ class Setup {
     if (!best) return;
     restore(*best);
     if (const std::unique_ptr<Validation> validation = run_.steering_validation(config_, world_))
-      run_.state.validations.revise_best(validation->of(*run_.network));
+      run_.state.validations.revise_best(Objective(config_, *run_.network).of(validation->of(*run_.network)));
   }
 
   void compare_data(const Metadata& saved) {

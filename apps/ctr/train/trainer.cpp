@@ -8,6 +8,7 @@
 #include "shardgrad/apps/ctr/train/room.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/stop.h"
+#include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
@@ -27,7 +28,8 @@ Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Obser
       observer_(observer),
       warnings_(warnings),
       world_(store().communicator()),
-      optimizer_(make_optimizer(config_.training, store())),
+      optimizer_(make_optimizer(config_.training, store(), network_.hooks().rules)),
+      objective_(config_, network_),
       feed_(*run.train, run.card.schema, config_, state_, world_),
       validation_(run.steering_validation(config_, world_)),
       total_steps_(run.ends_here ? steps_done() : total_steps(config_, feed_.batching())),
@@ -47,6 +49,16 @@ Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Obser
 
 void Trainer::check_start() {
   for (const std::string& earlier : state_.warnings) warnings_.add(earlier);
+  if (config_.validation.stop_on && !config_.stops_early() && !run_.resumed)
+    warn(advice("`stop_on` has no effect with `epochs` or `steps`, which keep the last model"));
+  if (!config_.training.freeze_variables->empty()) {
+    for (const AnyVariable& variable : store().frozen_variables()) {
+      if (variable.is_dynamic() && DynamicVariable(variable).size() == 0)
+        warn(advice(
+            "`freeze_variables`: table {} is empty, so all its vectors are zero; fill it with `warm_start`",
+            quote(variable.name())));
+    }
+  }
   if (run_.starts_from_model && reported() != nullptr) {
     const Evaluation& evaluation = reported()->of(network_);
     state_.fit_before = Fit::of(evaluation);
@@ -120,6 +132,16 @@ void Trainer::step() {
   may_have_diverged_ = is_suspicious(result.mean_loss(), state_);
   state_.skipped_rows = skipped.seen;
   state_.unreported_step = store().step();
+  if (network_.hooks().after_step) run_hook([&] { network_.hooks().after_step(store().step(), result); });
+}
+
+// If it throws, the variables are left half changed, and must not be saved.
+void Trainer::run_hook(const std::function<void()>& hook) {
+  const StopScope not_stoppable;
+  bool& is_updating = store().state()->context->is_updating;
+  is_updating = true;
+  hook();
+  is_updating = false;
 }
 
 // The state changes only once all that can fail is done, so that a report is never half made.
@@ -134,10 +156,16 @@ void Trainer::report_step() {
     now = meter_.progress(validates ? validation_->of(network_) : Evaluation(), steps_left());
     log(*now);
   }
-  const bool is_best = validates && config_.stops_early() &&
-                       state_.validations.add(now->evaluation, *config_.columns.task, store().step());
+  const bool is_best =
+      validates && config_.stops_early() &&
+      state_.validations.add(objective_.of(now->evaluation), objective_.least_change(), store().step());
   state_.unreported_step = -1;
   if (is_best) saved_step_.reset();
+  if (validates && network_.hooks().after_validation) {
+    run_hook([&] { network_.hooks().after_validation(*now); });
+    saved_step_.reset();
+    validation_->forget();
+  }
 
   if (now) world_.together([&] { observer_.progress(*now); });
   if (is_best || (folder_.is_kept() && (checkpoint_due_ || every(config_.run.checkpoint_every)))) save();

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "shardgrad/apps/ctr/network/warning_log.h"
+#include "shardgrad/apps/ctr/train/objective.h"
 #include "shardgrad/apps/ctr/train/run_meter.h"
 #include "shardgrad/apps/ctr/train/run_setup.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
@@ -34,6 +35,7 @@ class Trainer {
   Index steps_left() const;
   void take_steps();
   void step();
+  void run_hook(const std::function<void()>& hook);
 
   // Validates and logs the step just taken, as far as either is due.
   void report_step();
@@ -59,6 +61,7 @@ class Trainer {
   Communicator world_;
 
   Optimizer optimizer_;
+  Objective objective_;
   TrainingFeed feed_;
   std::unique_ptr<Validation> validation_;  // steers the run
   std::unique_ptr<Validation> report_;      // other rows, scored once at the end

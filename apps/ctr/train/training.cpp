@@ -105,6 +105,14 @@ Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData
   }
 }
 
+Summary train_own(ModelType type, const TrainConfig& config, const TrainingData& data, Observer& observer,
+                  const Communicator& world) {
+  const ModelRegistry models(std::move(type));
+  // As given ones, they cannot be replaced unnoticed by those of a run that is resumed.
+  models.own_settings()->set(models.own_settings()->saved_values());
+  return train_with(models, config, data, observer, world);
+}
+
 }  // namespace detail
 
 Summary train(const TrainConfig& config, const TrainingData& data, Observer& observer,

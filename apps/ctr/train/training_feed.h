@@ -22,10 +22,11 @@ class TrainingFeed {
   /// The same for the step that is to be trained now. The one after it is prepared while that waits.
   Batch advance_to(Network& network, Index step);
 
- private:
   BatchShape shape() const { return {batching_.blocks(), batching_.block_size}; }
+  /// Threads may read different blocks at once.
   Examples examples_of(Index step, Index block);
 
+ private:
   Encoder encoder_;
   Holdout holdout_;
   Batching batching_;

@@ -15,6 +15,9 @@ class Validation {
 
   /// A collective. The network is scored only once at each step.
   const Evaluation& of(Network& network);
+  /// For weights that have changed without a step.
+  void forget() { scored_step_.reset(); }
+
   Index rows() const { return scan_.size(); }
   Index skipped_rows() const { return skipped_rows_; }
 

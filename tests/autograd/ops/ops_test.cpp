@@ -86,6 +86,48 @@ TEST(Ops, Unary) {
   EXPECT_TRUE(std::isnan(relu(Tensor::scalar(NAN)).value().item()));
 }
 
+TEST(Ops, Activations) {
+  const Tensor mixed = floats({3}, {-1, 0.1, 2});
+  check_op([](In x) { return abs(x[0]); }, {mixed}, {3}, {1, 0.1, 2});
+  check_op([](In x) { return softplus(x[0]); }, {mixed}, {3}, {0.313262, 0.744397, 2.126928});
+  check_op([](In x) { return silu(x[0]); }, {floats({3}, {-1, 0, 2})}, {3}, {-0.268941, 0, 1.761594});
+  check_op([](In x) { return gelu(x[0]); }, {mixed}, {3}, {-0.158655, 0.053983, 1.954500});
+  check_op([](In x) { return prelu(x[0], x[1]); }, {floats({2, 2}, {-1, 2, -3, -4}), floats({2}, {0.5, -1})},
+           {2, 2}, {-0.5, 2, -1.5, 4});
+  check_op([](In x) { return clamp(x[0], 0, 1); }, {mixed}, {3}, {0, 0.1, 1});
+  EXPECT_TRUE(std::isnan(clamp(Tensor::scalar(NAN), 0, 1).value().item()));
+}
+
+TEST(Ops, ChoicesAndPieces) {
+  check_op([](In x) { return where(ids({1, 0, 7}), x[0], x[1]); }, {matrix(), floats({2, 1}, {-1, -2})},
+           {2, 3}, {1, -1, 3, 4, -2, 6});
+  expect_near(where(floats({2}, {0, 1}), floats({2}, {NAN, 1}), floats({2}, {2, HUGE_VAL})).value(), {2},
+              {2, 1});
+  const Var row = floats({3}, {1, 2, 3});
+  expect_near(stack({row == 2, 2 != row, row == row}, 0).value(), {3, 3}, {0, 1, 0, 1, 0, 1, 1, 1, 1});
+  check_op([](In x) { return broadcast_to(x[0], {2, 2, 2}); }, {floats({2, 1}, {1, 2})}, {2, 2, 2},
+           {1, 1, 2, 2, 1, 1, 2, 2});
+  check_op([](In x) { return split(x[0], 1, {2, 1})[0] * split(x[0], -1)[2]; }, {matrix()}, {2, 2},
+           {3, 6, 24, 30});
+  check_op(
+      [](In x) {
+        const std::vector<Var> pieces = split(x[0], 0);
+        return pieces[0] * pieces[1];
+      },
+      {matrix()}, {1, 3}, {4, 10, 18});
+  check_op([](In x) { return min(x[0], {1}); }, {cube()}, {2, 2}, {1, 4, 5, 2});
+  check_op([](In x) { return logsumexp(x[0] + 100, {0}) - 100; }, {matrix()}, {3},
+           {4.048587, 5.048587, 6.048587});
+  check_op([](In x) { return log_softmax(x[0]); }, {floats({2}, {1, 2})}, {2}, {-1.313262, -0.313262});
+  check_op([](In x) { return l2_normalize(x[0]); }, {floats({2, 2}, {3, 4, 0, -2})}, {2, 2},
+           {0.6, 0.8, 0, -1});
+  expect_near(l2_normalize(Tensor::zeros({2})).value(), {2}, {0, 0});
+  EXPECT_EQ(logsumexp(Tensor::full({2}, -HUGE_VAL)).value().item(), -HUGE_VAL);
+  expect_error({"split", "1, 1", "[2, 3]"}, [&] { split(matrix(), 1, {1, 1}); });
+  expect_error({"broadcast_to", "[2, 3]"}, [&] { broadcast_to(matrix(), {3}); });
+  expect_error({"clamp", "order"}, [&] { clamp(matrix(), 1, 0); });
+}
+
 TEST(Ops, Reductions) {
   check_op([](In x) { return sum(x[0]); }, {cube()}, {}, {36});
   check_op([](In x) { return sum(x[0], {0, -1}); }, {cube()}, {2}, {16, 20});

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes pytorch.json: the six built-in models, written in PyTorch and trained from train_ctr's start.
+"""Writes pytorch.json: the built-in models, written in PyTorch and trained from train_ctr's start.
 
     python make_expected.py build/apps/train_ctr
 
@@ -19,6 +19,7 @@ import h5py
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 import cases
 
@@ -58,13 +59,58 @@ def logits(model: str, w: Weights, keys: Keys, batch: list[dict[str, str]]) -> T
         return w[table][torch.tensor([[keys[table].index(key) for key in row] for row in ids])]
 
     def dense(name: str, x: Tensor) -> Tensor:
-        return x @ w[f"{name}/weights"] + w[f"{name}/bias"]
+        return x @ w[f"{name}/weights"] + w.get(f"{name}/bias", 0)
 
     def mlp(name: str, x: Tensor) -> Tensor:
         x = dense(f"{name}/0", x)
-        for layer in range(1, sum(n.startswith(name) for n in w) // 2):
+        for layer in range(1, sum(n.startswith(f"{name}/") for n in w) // 2):
             x = dense(f"{name}/{layer}", x.relu())
         return x
+
+    def vector(field: str, token: str) -> Tensor:
+        key = hashed(token.encode(), hashed(field.encode()))
+        return lookup("embedding/table", [[key]])[0, 0] if token else torch.zeros(cases.DIM, dtype=torch.float64)
+
+    def reading(row: dict[str, str]) -> Tensor:
+        """One row at a time, so without padding or masks."""
+        query = torch.cat([vector("item", row["item"]), vector("site", row["site"])])
+        pairs = list(zip(row["seen"].split("|"), row["visited"].split("|")))[-cases.LONGEST:] if row["seen"] else []
+        entries = [torch.cat([vector("item", item), vector("site", site)]) for item, site in pairs]
+        if model == "din":
+            interest = torch.zeros_like(query)
+            for entry in entries:
+                weight = mlp("history/seen/attention", torch.cat([query * entry, (query - entry).abs(), entry]))
+                interest = interest + (weight + F.cosine_similarity(query, entry, 0)) * entry
+            return torch.cat([query, interest, query * interest])
+        x = torch.stack([query, *reversed(entries)]) + w["history/seen/positions"][:1 + len(entries)]
+        block = "history/seen/block"
+        normal = F.layer_norm(x, x.shape[1:], w[f"{block}/attention_norm/scale"], w[f"{block}/attention_norm/shift"])
+        heads = [dense(f"{block}/attention/{part}", normal).unflatten(1, (cases.HEADS, -1)).transpose(0, 1)
+                 for part in ("query", "key", "value")]
+        x = x + dense(f"{block}/attention/output", F.scaled_dot_product_attention(*heads).transpose(0, 1).flatten(1))
+        normal = F.layer_norm(x, x.shape[1:], w[f"{block}/feed_forward_norm/scale"],
+                              w[f"{block}/feed_forward_norm/shift"])
+        x = x + mlp(f"{block}/feed_forward", normal)
+        return torch.cat([x[0], x.mean(0), query * x[0]])
+
+    def mixed(gate: str, x: Tensor, results: list[Tensor]) -> Tensor:
+        return torch.einsum("be,bew->bw", dense(gate, x).softmax(1), torch.stack(results, 1))
+
+    def experts(name: str, count: int, x: Tensor) -> list[Tensor]:
+        return [mlp(f"{name}/{i}", x).relu() for i in range(count)]
+
+    def tasks(x: Tensor) -> list[Tensor]:
+        by_task = [x] * 3
+        if model == "mmoe":
+            by_task = [mixed(f"tasks/{t}/gate", x, experts("experts", cases.EXPERTS, x)) for t in range(3)]
+        for level in ("levels/0", "levels/1") if model == "ple" else ():
+            shared = experts(f"{level}/shared", 2, x)
+            own = [experts(f"{level}/own/{t}", 1, by_task[t]) for t in range(3)]
+            by_task = [mixed(f"{level}/gates/{t}", by_task[t], shared + own[t]) for t in range(3)]
+            if level == "levels/0":
+                x = mixed(f"{level}/gates/shared", x, sum(own, shared))
+        click, bought, stay = (mlp(f"tasks/{t}/tower", by_task[t]) for t in range(3))
+        return [click, (click.sigmoid() * bought.sigmoid()).logit() if model == "esmm" else bought, stay]
 
     amounts = torch.tensor([[float(row[c]) for c in cases.AMOUNTS] for row in batch], dtype=torch.float64)
     amounts = amounts.sign() * amounts.abs().log1p()
@@ -72,6 +118,10 @@ def logits(model: str, w: Weights, keys: Keys, batch: list[dict[str, str]]) -> T
     rows = lookup("embedding/table", ids)
     vectors = rows[:, :, :cases.DIM]
     inputs = torch.cat([vectors.flatten(1), amounts], 1)
+    if model in cases.SEQUENCE_MODELS:
+        return mlp("tower", torch.cat([vectors[:, 2], amounts, torch.stack([reading(row) for row in batch])], 1))
+    if model in cases.TASK_MODELS:
+        return torch.cat(tasks(inputs), 1)
     if model == "dcn_v2":
         crossed = inputs
         for layer in range(2):
@@ -91,14 +141,25 @@ def logits(model: str, w: Weights, keys: Keys, batch: list[dict[str, str]]) -> T
     return logit + mlp("tower", inputs) if model in ("deepfm", "wide_deep") else logit
 
 
+def mean_loss(outputs: Tensor, batch: list[dict[str, str]]) -> Tensor:
+    total = torch.zeros((), dtype=torch.float64)
+    for row, values in zip(batch, outputs):
+        for column, value in zip(["label", "bought", "stay"], values):
+            if row[column] in ("", "NA"):
+                continue
+            target = torch.tensor(float(row[column]), dtype=torch.float64)
+            loss = (F.mse_loss if column == "stay" else F.binary_cross_entropy_with_logits)(value, target)
+            total = total + loss * (cases.BOUGHT_WEIGHT if column == "bought" else 1)
+    return total / len(batch)
+
+
 def train(program: str, model: str) -> dict[str, object]:
     weights, keys = initial_weights(program, model)
     optimizer = torch.optim.Adagrad(weights.values(), cases.RATE, initial_accumulator_value=cases.ACCUMULATOR)
     losses = []
     for step in range(cases.STEPS):
-        batch = cases.rows()[step * cases.BATCH:(step + 1) * cases.BATCH]
-        labels = torch.tensor([[float(row["label"])] for row in batch], dtype=torch.float64)
-        loss = torch.nn.BCEWithLogitsLoss()(logits(model, weights, keys, batch), labels)
+        batch = cases.rows(model)[step * cases.BATCH:(step + 1) * cases.BATCH]
+        loss = mean_loss(logits(model, weights, keys, batch), batch)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

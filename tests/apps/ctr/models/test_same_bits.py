@@ -5,13 +5,15 @@ import os
 import unittest
 from pathlib import Path
 
-from cases import MODELS
-from programs import ProgramTest, make_clicks, train
+import cases
+from programs import ProgramTest, make_clicks, run, train
 
+MODELS = [model for model in cases.MODELS if model not in cases.SEQUENCE_MODELS + cases.TASK_MODELS]
 OPTIMIZERS = ["sgd", "momentum", "nesterov", "adagrad", "rowwise_adagrad", "adam", "adamw", "ftrl"]
 # Every model with every optimizer takes minutes; by default each model and each optimizer comes up once.
 PAIRS = (list(itertools.product([*MODELS, "custom_op"], OPTIMIZERS)) if os.environ.get("SHARDGRAD_FULL_TESTS")
          else list(zip([*MODELS, "custom_op", "deepfm"], OPTIMIZERS)))
+ON_AVX2 = os.environ | ({"SHARDGRAD_KERNELS": "avx2"} if "avx2" in Path("/proc/cpuinfo").read_text() else {})
 
 
 class SameBits(ProgramTest):
@@ -50,6 +52,23 @@ class SameBits(ProgramTest):
                 first = self.checkpoint(*flags, program=program)
                 for ranks in (2, 3):
                     self.assert_same_bits(first, self.checkpoint(*flags, program=program, ranks=ranks))
+
+    def test_sequence_and_task_models_on_any_ranks_after_a_resume_and_alone(self):
+        for model in cases.SEQUENCE_MODELS + cases.TASK_MODELS:
+            with self.subTest(model):
+                data = cases.flags(model, self.folder)[1]
+                self.flags = ["--train", data, "--model", model, *cases.own_flags(model), "--batch-size", 50,
+                              "--block-size", 8, "--dropout", 0.2, "--hidden", "12,8,6", "--field-dim", "item=6"]
+                first = self.checkpoint("--steps", 12, "--threads", 1)
+                self.assert_same_bits(first, self.checkpoint("--steps", 12, ranks=2, env=ON_AVX2))
+                out = self.checkpoint("--steps", 7, ranks=3).parents[1]
+                self.assert_same_bits(first, out / train("--out", out, "--resume", "--steps", 12)["checkpoint"])
+                header, *lines = data.read_text().splitlines()
+                together = run("predict_ctr", "--model", out, "--input", data, ranks=2).stdout.splitlines()
+                for row in (0, 1, 2):
+                    (self.folder / "one.csv").write_text(f"{header}\n{lines[row]}\n")
+                    alone = run("predict_ctr", "--model", out, "--input", self.folder / "one.csv").stdout
+                    self.assertEqual(alone.strip(), together[row])
 
     @unittest.skipUnless("avx512vl" in Path("/proc/cpuinfo").read_text(), "this CPU has no AVX-512")
     def test_avx2_and_avx512(self):

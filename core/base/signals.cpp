@@ -1,4 +1,4 @@
-#include "shardgrad/apps/cli/signals.h"
+#include "shardgrad/core/base/signals.h"
 
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 #include <atomic>
 #include <csignal>
 
-namespace shardgrad::cli {
+namespace shardgrad::detail {
 namespace {
 
 constexpr std::array kStopSignals = {SIGUSR1, SIGTERM, SIGHUP, SIGINT};
@@ -55,4 +55,4 @@ void DeleteOnSignal::delete_all_and_end(int number) {
   raise(number);
 }
 
-}  // namespace shardgrad::cli
+}  // namespace shardgrad::detail

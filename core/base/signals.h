@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace shardgrad::cli {
+namespace shardgrad::detail {
 
 /// From now on SIGUSR1, SIGTERM, SIGHUP and SIGINT only ask the program to stop. A second SIGINT ends the
 /// process.
@@ -24,4 +24,4 @@ class DeleteOnSignal {
   const DeleteOnSignal* outer_;
 };
 
-}  // namespace shardgrad::cli
+}  // namespace shardgrad::detail

@@ -1,0 +1,147 @@
+#include "shardgrad/apps/ctr/reader.h"
+
+#include "shardgrad/apps/ctr/config/checks.h"
+#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/run_settings.h"
+#include "shardgrad/apps/ctr/network/row_scan.h"
+#include "shardgrad/apps/ctr/train/run_data.h"
+#include "shardgrad/apps/ctr/train/run_state.h"
+#include "shardgrad/apps/ctr/train/training_feed.h"
+#include "shardgrad/core/base/advice.h"
+
+namespace shardgrad::ctr {
+
+using namespace detail;
+
+struct Reader::State {
+  State(const VariableStore& variables, const TrainConfig& given)
+      : store(variables), settings(given, models.own_settings()) {}
+
+  void open(const Dataset& dataset, const Metadata& saved) {
+    const Communicator& world = store.communicator();
+    const TrainConfig& config = settings.config;
+    if (!saved.empty()) {
+      card = ModelCard::from(saved, models, "the checkpoint");
+      settings.inherit(saved, Inheritance::resume);
+      run = RunState::from(saved);
+      data = open_data(dataset, card.schema.hints(), config, world);
+      if (const std::optional<std::string> change = data_change(data.get(), "train", saved))
+        throw InputError(*change);
+      return;
+    }
+    const ColumnOptions options = column_options(config, {}, nullptr);
+    data = open_data(dataset, options.hints(), config, world);
+    card.program = models.program();
+    world.together([&] { card.schema = infer_schema(*data, options); });
+    // The loop's own loss sees the targets as they are, so scoring must not rescale them.
+    for (Column& column : card.schema.columns) {
+      if (column.role != Role::target) continue;
+      column.centre = 0;
+      column.scale = 1;
+    }
+    run.weight_scale = weight_scale_of(*data, card.schema, config.data, world);
+  }
+
+  PreparedBatch<Block> prepare(BlockStep& step, const BatchShape& shape,
+                               const std::function<Examples(Index)>& examples_of, const Declare& declare,
+                               const Source& source, BadRowCount* bad_rows) const {
+    PreparedBatch<Block> batch = step.prepare(shape, [&](Index number, const Declaration& ids) {
+      Block block(std::make_shared<const BlockData>(
+          declared_block(*features, examples_of(number), step.random(store.step(), number), ids)));
+      if (declare && block.size() > 0) declare(block, ids);
+      return block;
+    });
+    std::vector<BadRow> bad;
+    for (const Block& block : batch.blocks())
+      std::ranges::copy(block.data().examples.bad, std::back_inserter(bad));
+    if (bad_rows != nullptr) bad_rows->add(bad, source, store.communicator());
+    return batch;
+  }
+
+  VariableStore store;
+  ModelRegistry models{ModelType()};
+  RunSettings settings;
+  ModelCard card;
+  RunState run;
+  std::shared_ptr<const Source> data;
+  std::shared_ptr<Features> features;
+  std::optional<Schema> schema;
+  std::optional<TrainingFeed> feed;
+};
+
+Reader::Reader(const VariableStore& store, const Dataset& data, const TrainConfig& config,
+               const Metadata& saved)
+    : state_(std::make_unique<State>(store, config)) {
+  const TrainConfig::Growth& growth = config.growth;
+  if (!config.model.init_embedding->empty() || *growth.min_count > 1 || *growth.ttl_steps > 0 ||
+      *growth.max_keys > 0 || growth.table_memory || *growth.row_precision != Precision::float32)
+    refuse(
+        "a Reader applies neither `init_embedding` nor the settings of table growth; make such a table "
+        "yourself, and give it to an Embedding");
+  if (!data) fail<InputError>("a Reader needs data");
+  State& state = *state_;
+  check_combinations(config, true);
+  state.open(data, saved);
+  state.settings.derive([&](TrainConfig& settled) {
+    derive_defaults(settled, {.rows = state.data->size(), .schema = &state.card.schema, .has_eval = true});
+  });
+  state.features = make_features(state.settings.config, state.card, store);
+  state.schema.emplace(state.features);
+  state.feed.emplace(*state.data, state.card.schema, state.settings.config, state.run, store.communicator());
+}
+
+Reader::Reader(Reader&&) noexcept = default;
+Reader& Reader::operator=(Reader&&) noexcept = default;
+Reader::~Reader() = default;
+
+const Schema& Reader::schema() const { return *state_->schema; }
+
+Index Reader::steps_per_epoch() const { return state_->feed->batching().steps(); }
+
+PreparedBatch<Block> Reader::batch(BlockStep& step, const Declare& declare) {
+  State& state = *state_;
+  const Index number = state.store.step();
+  BadRowCount bad_rows{.allowed = *state.settings.config.data.skip_bad_rows, .seen = state.run.skipped_rows};
+  // Later epochs meet the same rows again.
+  PreparedBatch<Block> prepared = state.prepare(
+      step, state.feed->shape(), [&](Index block) { return state.feed->examples_of(number, block); }, declare,
+      *state.data, number < steps_per_epoch() ? &bad_rows : nullptr);
+  state.run.skipped_rows = bad_rows.seen;
+  return prepared;
+}
+
+void Reader::scan(BlockStep& step, const Dataset& data,
+                  const std::function<void(const PreparedBatch<Block>&)>& visit,
+                  const Declare& declare) const {
+  const Communicator& world = state_->store.communicator();
+  const TrainConfig& config = state_->settings.config;
+  const Holdout holdout = holdout_of(config, state_->data->size());
+  if (!data && holdout.count == 0) refuse("Reader::scan needs data, or `holdout`");
+  const std::shared_ptr<const Source> source =
+      data ? open_eval_data(data, state_->card, config, world) : state_->data;
+  const RowScan rows(*source, state_->card.schema,
+                     {.negative_weight = data ? 1 : negative_weight(config.data)},
+                     data ? std::nullopt : std::optional(holdout));
+  const Batching batching = rows.batching_for(world);
+  const BatchShape shape{
+      .blocks = batching.blocks(), .block_size = batching.block_size, .is_for_training = false};
+  BadRowCount bad_rows{.allowed = *config.data.skip_bad_rows};
+  for (Index number = 0; number < batching.steps(); ++number) {
+    visit(state_->prepare(
+        step, shape, [&](Index block) { return rows.read(batching.block_rows(number, block)); }, declare,
+        *source, &bad_rows));
+  }
+  world.together([&] { source->confirm_reads(); });
+}
+
+Metadata Reader::metadata() const {
+  state_->store.communicator().together([&] { state_->data->confirm_reads(); });
+  Metadata all;
+  state_->settings.save_to(all);
+  state_->card.save_to(all);
+  state_->run.save_to(all);
+  save_fingerprints(*state_->data, "train", all);
+  return all;
+}
+
+}  // namespace shardgrad::ctr

@@ -10,7 +10,7 @@ Dense::Dense(const Scope& vars, Index inputs, Index outputs, const DenseOptions&
     : weights_(vars.variable("weights", {inputs, outputs}, {.initializer = options.initializer})),
       activation_(options.activation),
       name_(vars.path()) {
-  if (options.bias) bias_ = vars.variable("bias", {outputs});
+  if (options.bias) bias_ = vars.variable("bias", {outputs}, {.initializer = options.initial_bias});
 }
 
 Var Dense::operator()(const Var& x) const {
@@ -23,7 +23,9 @@ Mlp::Mlp(const Scope& vars, const std::vector<Index>& sizes, const MlpOptions& o
   if (sizes.size() < 2) fail("Mlp '{}': needs the input's width and at least one layer's", vars.path());
   for (std::size_t i = 0; i + 1 < sizes.size(); ++i) {
     layers_.emplace_back(vars / std::to_string(i), sizes[i], sizes[i + 1],
-                         DenseOptions{.activation = i + 2 < sizes.size() ? Activation::relu : options.last});
+                         i + 2 < sizes.size()
+                             ? DenseOptions{.activation = Activation::relu}
+                             : DenseOptions{.activation = options.last, .initial_bias = options.last_bias});
   }
 }
 

@@ -13,6 +13,7 @@ struct DenseOptions {
   Activation activation = Activation::none;
   Initializer initializer = init::glorot();
   bool bias = true;
+  double initial_bias = 0;
 };
 
 /// [..., inputs] to [..., outputs], with the variables `weights` [inputs, outputs] and `bias`.
@@ -34,6 +35,7 @@ class Dense {
 struct MlpOptions {
   double dropout = 0;  ///< after each ReLU
   Activation last = Activation::none;
+  double last_bias = 0;  ///< its initial value
 };
 
 /// Dense layers, named 0, 1, 2..., with ReLU between them. `sizes` starts with the width of the input.

@@ -37,6 +37,7 @@ struct Metrics::State {
   Index not_finite = 0;
   std::string first_bad_row;  // reported by `finish`, on every rank
   detail::ExactSum loss;
+  detail::ExactSum label_squares;
   std::array<Sums, kBins> bins;
   detail::AucCollector ranked;
   std::string disk_failure;  // reported by `finish` too
@@ -79,6 +80,7 @@ void Metrics::add(const Tensor& outputs, const Tensor& labels, const Tensor& wei
         state.first_bad_row = fmt::format("label {} and weight {}", label, weight);
     } else if (state.task == Task::regression) {
       state.loss.add(weight * std::pow(double{output} - label, 2));
+      state.label_squares.add(weight * double{label} * label);
       state.bins[0].add(weight, output, label);
     } else if (weight > 0) {
       const detail::Scored row{detail::logistic(output), label > 0.5F ? weight : -weight};
@@ -115,7 +117,15 @@ Scores Metrics::finish(const Communicator& communicator) {
     }
   }
   communicator.sum(state->loss.words());
-  if (total.weight.value() > 0) scores.loss = state->loss.value() / total.weight.value();
+  communicator.sum(state->label_squares.words());
+  if (const double weight = total.weight.value(); weight > 0) {
+    const double mean = total.label.value() / weight;
+    const double entropy = mean > 0 && mean < 1 ? -mean * std::log(mean) - (1 - mean) * std::log1p(-mean) : 0;
+    scores.loss = state->loss.value() / weight;
+    scores.constant_loss = state->task == Task::binary
+                               ? entropy
+                               : std::max(0.0, state->label_squares.value() / weight - mean * mean);
+  }
   if (total.label.value() != 0) scores.calibration = total.prediction.value() / total.label.value();
   scores.auc = state->ranked.auc(communicator);
   scores.group_auc = state->ranked.group_auc(communicator);

@@ -25,6 +25,7 @@ struct Scores {
   std::optional<double> group_auc;    ///< the weighted mean AUC of the groups with both classes
   std::optional<double> calibration;  ///< mean prediction over mean label
   std::vector<CalibrationBin> calibration_curve;
+  double constant_loss = 0;  ///< of predicting the mean label for every row
 };
 
 /// Collects predictions. Beyond a million rows on a rank, a binary task keeps them in $TMPDIR: 16 bytes a

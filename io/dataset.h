@@ -70,7 +70,16 @@ class Dataset {
   /// Empty for data in memory.
   const std::vector<std::string>& paths() const { return paths_; }
 
-  /// For Shardgrad's own layers. A collective.
+  // For Shardgrad's own layers.
+
+  /// The same data, for which `open` gives this source.
+  Dataset opened_as(std::shared_ptr<const detail::Source> source) const {
+    Dataset opened = *this;
+    opened.in_memory_ = std::move(source);
+    return opened;
+  }
+  bool is_open() const { return in_memory_ != nullptr; }
+  /// A collective.
   std::shared_ptr<const detail::Source> open(const Communicator& communicator,
                                              const detail::ReadHints& hints) const;
 

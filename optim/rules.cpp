@@ -116,6 +116,10 @@ void ftrl(const RowBatch& batch, double rate, Ftrl rule) {
   const double inverse = 1 / rate, ridge = 2 * rule.l2 + rule.beta / rate;
   for_values<2>(batch, [=](auto splat, auto g, auto& w, auto& squares, auto& linear) HWY_ATTR {
     const auto old_root = hn::Sqrt(squares);
+    if (rule.keeps_initial_values) {
+      const auto is_new = hn::And(linear == splat(0), squares == splat(rule.initial_accumulator));
+      linear = hn::IfThenElse(is_new, hn::Neg(w) * (old_root * splat(inverse) + splat(ridge)), linear);
+    }
     squares = squares + g * g;
     const auto root = hn::Sqrt(squares);
     linear = linear + g - (root - old_root) * splat(inverse) * w;

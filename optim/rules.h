@@ -80,6 +80,9 @@ struct Ftrl {
   double l1 = 0;
   double l2 = 0;
   double beta = 0;
+  /// FTRL computes a weight from its slots alone, and so drops the initial value. With this it starts from
+  /// there.
+  bool keeps_initial_values = false;
 
   std::vector<Slot> slots() const { return {{"accumulator", initial_accumulator}, {"linear"}}; }
   void check() const;

@@ -18,10 +18,24 @@
 
 namespace shardgrad::ctr {
 
-enum class Architecture : std::uint8_t { lr, fm, wide_deep, deepfm, dcn_v2, dlrm, din, bst, mmoe, ple, esmm };
+enum class Architecture : std::uint8_t {
+  lr,
+  fm,
+  wide_deep,
+  deepfm,
+  dcn_v2,
+  dlrm,
+  din,
+  bst,
+  mmoe,
+  ple,
+  esmm,
+  tabular
+};
 enum class TableKind : std::uint8_t { dynamic, sharded };
 enum class RuleName : std::uint8_t { sgd, momentum, nesterov, adagrad, rowwise_adagrad, adam, adamw, ftrl };
 enum class ScheduleName : std::uint8_t { constant, cosine, step };
+enum class StartAt : std::uint8_t { base_rate, zero };
 enum class HoldoutBy : std::uint8_t { random, tail };
 
 /// A column of text whose cells are lists.
@@ -72,7 +86,7 @@ struct TrainConfig {
   } columns;
 
   struct Model {
-    Defaulted<Architecture> architecture = Default{Architecture::deepfm};  ///< the setting called `model`
+    Defaulted<Architecture> architecture = Default{Architecture::tabular};  ///< the setting called `model`
     Defaulted<Index> dim = Default{Settings().dim};
     Defaulted<std::vector<Index>> hidden = Default{Settings().hidden};
     Defaulted<double> dropout;
@@ -87,6 +101,7 @@ struct TrainConfig {
     ByName<Index> field_dim;
     Defaulted<Index> heads = Default{2};
     Defaulted<Index> experts = Default{4};
+    std::optional<Index> pieces;
   } model;
 
   struct Training {
@@ -107,6 +122,8 @@ struct TrainConfig {
     std::optional<Index> schedule_steps;
     ByName<double> task_weights, lr_for;
     Names freeze_variables;
+    Defaulted<StartAt> start_at = Default{StartAt::base_rate};
+    std::optional<YesNo> average_weights;
   } training;
 
   struct Validation {
@@ -115,6 +132,7 @@ struct TrainConfig {
     std::optional<Index> eval_every;
     Defaulted<Index> patience = Default{8};
     std::optional<std::string> stop_on;
+    Defaulted<Index> fold;
   } validation;
 
   struct Growth {
@@ -137,6 +155,11 @@ struct TrainConfig {
     bool profile = false;
     bool strict = false;
   } run;
+
+  struct Search {
+    Defaulted<bool> automatic;  ///< the setting called `auto`
+    Defaulted<double> effort = Default{1.0};
+  } search;
 
   bool stops_early() const { return !training.epochs && !training.steps; }
 };

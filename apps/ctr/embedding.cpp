@@ -21,7 +21,7 @@ const DynamicVariable& pretrained_table(Features& features, const std::string& f
   detail::Pretrained& vectors = features.pretrained.at(field);
   if (vectors.table) return *vectors.table;
   return vectors.table.emplace(
-      (features.store / "pretrained")
+      (features.root / "pretrained")
           .dynamic_variable(field, vectors.width,
                             {.initializer = 0, .trainable = !vectors.frozen, .grows = !vectors.frozen}));
 }

@@ -39,6 +39,7 @@ struct Reader::State {
       column.centre = 0;
       column.scale = 1;
     }
+    study_start(*data, config, card, world);
     run.weight_scale = weight_scale_of(*data, card.schema, config.data, world);
   }
 

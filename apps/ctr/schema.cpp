@@ -3,9 +3,20 @@
 #include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/io/data/column_survey.h"
 
 namespace shardgrad::ctr {
 namespace {
+
+std::vector<std::string> beside_dense_inputs(const detail::Inputs& inputs,
+                                             int detail::Inputs::Slots::* field) {
+  std::vector<std::string> names;
+  for (const detail::Inputs::Slots& slots : inputs.slots) {
+    if (slots.dense >= 0 && slots.*field >= 0) names.push_back(inputs.fields[slots.*field]);
+  }
+  std::ranges::sort(names, detail::natural_less);
+  return names;
+}
 
 // Colons join the fields of a cross, but may also stand in their names, as in RecBole's user_id:token.
 std::vector<std::string> fields_in(const std::string& cross, const detail::Features& features) {
@@ -95,6 +106,26 @@ std::vector<Schema::History> Schema::histories() const {
   std::vector<History> all;
   for (const auto& [first, history] : by_first_list) all.push_back(history);
   return all;
+}
+
+double Schema::base_output(std::size_t target) const { return features_->base_outputs.at(target); }
+
+std::vector<float> Schema::numeric_quantiles(Index input) const {
+  const int found = features_->data.find(numeric_names().at(input));
+  if (found < 0) return {};
+  const detail::Column& column = features_->data.columns[found];
+  std::vector<float> quantiles;
+  for (const float boundary : column.boundaries)
+    quantiles.push_back((detail::signed_log(boundary) - column.centre) * column.scale);
+  return quantiles;
+}
+
+Fields Schema::buckets() const {
+  return fields(beside_dense_inputs(features_->inputs, &detail::Inputs::Slots::bucket));
+}
+
+Fields Schema::whole_numbers() const {
+  return fields(beside_dense_inputs(features_->inputs, &detail::Inputs::Slots::id));
 }
 
 std::vector<Target> Schema::targets() const {

@@ -10,6 +10,7 @@
 namespace shardgrad::ctr {
 
 namespace detail {
+
 struct Features;
 
 /// A single-valued field, a cross of several, or a list.
@@ -37,6 +38,7 @@ class Fields {
  private:
   friend class Schema;
   friend class Embedding;
+  friend class IdCounts;
   Fields(std::shared_ptr<detail::Features> features, std::vector<detail::Field> fields)
       : features_(std::move(features)), fields_(std::move(fields)) {}
 
@@ -53,10 +55,17 @@ class Schema {
   Index numeric_width() const { return std::ssize(numeric_names()); }
   const std::vector<std::string>& numeric_names() const;
 
+  /// Values of one of these that about as many training rows lie between, from low to high; none with
+  /// --numeric-encoding log, or for a vector.
+  std::vector<float> numeric_quantiles(Index input) const;
+
   /// All fields: categories, ids, the buckets of numeric features (NAME#bucket), and then lists.
   Fields categorical() const;
   Fields single_valued() const;
   Fields lists() const;
+  // The single-valued fields that repeat a dense input.
+  Fields buckets() const;
+  Fields whole_numbers() const;
   /// Throws, and lists the fields, for an unknown name.
   Fields fields(const std::vector<std::string>& names) const;
   /// One field whose value is the combination of these single-valued ones.
@@ -75,6 +84,9 @@ class Schema {
 
   /// The label, and then the other columns to predict.
   std::vector<Target> targets() const;
+  /// The best constant output for one of these, such as the logit of the click rate: a start for the last
+  /// bias.
+  double base_output(std::size_t target = 0) const;
 
  private:
   std::shared_ptr<detail::Features> features_;

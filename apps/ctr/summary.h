@@ -49,6 +49,21 @@ struct StepProfile {
   double messages = 0;
 };
 
+/// What `auto` has tried.
+struct SearchReport {
+  struct Entry {
+    std::string settings;  ///< beside those that were given
+    std::string folder;    ///< of its first trial, within the run's
+    Index folds = 0;
+    double first_fold_loss = 0;
+    double loss = 0;    ///< on all its folds
+    double weight = 0;  ///< in the blend
+  };
+
+  std::vector<Entry> ranking;
+  std::vector<std::string> crosses;
+};
+
 struct Summary {
   /// False if the run was asked to stop. The evaluation, the best step and the digest are then left empty.
   bool finished = false;
@@ -68,6 +83,7 @@ struct Summary {
   /// Of the model that a continued or warm run started from, on the same rows: the label's loss and AUC.
   Evaluation evaluation_before;
   std::vector<std::string> warnings;  ///< also from before a resume
+  std::optional<SearchReport> search;
 };
 
 }  // namespace shardgrad::ctr

@@ -22,8 +22,13 @@ int inspect(const Call& call) {
 
   fmt::print("{}: format version {}, step {}\n", printable(model_in(path).string()),
              checkpoint.format_version(), checkpoint.step());
-  if (checkpoint.metadata().contains("schema"))
-    fmt::print("{}", describe(ModelCard::from(checkpoint.metadata(), path).schema));
+  if (checkpoint.metadata().contains("schema")) {
+    const ModelCard card = ModelCard::from(checkpoint.metadata(), path);
+    fmt::print("{}", describe(card.schema));
+    for (std::size_t m = 0; m < card.members.size(); ++m)
+      fmt::print("  member {:<11}weight {:.6f} from {}\n", m, card.members[m].weight,
+                 printable(card.members[m].trial));
+  }
   std::size_t widest = 0;
   for (const SavedVariable& variable : checkpoint.variables())
     widest = std::max(widest, variable.name.size());

@@ -175,7 +175,9 @@ int embeddings(const Call& call) {
     fail<InputError>("--field and --input are needed; see shardgrad embeddings --help");
 
   const Checkpoint model = open_model(path, call.world);
-  const DataSchema schema = ModelCard::from(model.metadata(), path).schema;
+  const ModelCard card = ModelCard::from(model.metadata(), path);
+  if (variable.empty()) card.refuse_blend("embeddings", path);
+  const DataSchema& schema = card.schema;
   const Column& spec = schema.columns[schema.require(field, "--field")];
   if (!spec.has_ids()) fail<InputError>("--field: column {} has no ids in this model", quote(field));
   ReadHints hints = schema.hints(Labels::optional).overridden_by(layout);
@@ -202,7 +204,8 @@ int embeddings(const Call& call) {
                               ? table.shape()[1] == std::stoll(saved.at("flag/dim")) + 1
                               : table.name().starts_with("embedding/fields/") &&
                                     saved.contains("flag/model") &&
-                                    saved.at("flag/model").starts_with("wide_deep");
+                                    (saved.at("flag/model").starts_with("wide_deep") ||
+                                     saved.at("flag/model").starts_with("tabular"));
   const Index width = table.shape()[1] - (has_linear ? 1 : 0);
   Vectors vectors = look_up(table, schema, spec, std::move(list.tokens), width);
   call.world.together([&] {

@@ -33,7 +33,8 @@ Index permute(Index value, Index count, const Random& random) {
 Index Holdout::row(Index i) const {
   if (tail) return rows - count + i;
   const Index first = share(rows, i, count);
-  return first + static_cast<Index>(scale_to(scramble(~i), share(rows, i + 1, count) - first));
+  const Index length = share(rows, i + 1, count) - first;
+  return first + (static_cast<Index>(scale_to(scramble(~i), length)) + fold) % length;
 }
 
 bool Holdout::holds(Index number) const {

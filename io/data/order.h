@@ -17,6 +17,9 @@ struct Holdout {
   Index count = 0;
   bool tail = false;  ///< the last ones, instead of one from each of `count` equal runs
 
+  Index fold =
+      0;  ///< moves the choice within each run, so that folds 0 to k - 1 of one row in k hardly overlap
+
   Index row(Index i) const;
   bool holds(Index number) const;
   /// Training steps through these; the held-out ones among them leave their blocks short.

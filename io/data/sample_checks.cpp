@@ -72,6 +72,49 @@ double mean_weight(const Encoder& encoder) {
   return weights.value();
 }
 
+std::vector<double> base_outputs(const Encoder& encoder, StartRows which) {
+  // These give a rate to about 20%, or to 5%.
+  const Index enough_of_each_class = which == StartRows::first ? 25 : 400;
+  constexpr Index kFewestRows = 256, kMostRows = 262144;
+  const DataSchema& schema = encoder.schema();
+  struct Sums {
+    double weight = 0, value = 0;
+    std::array<Index, 2> by_class{};
+  };
+  std::vector<Sums> sums;
+  for (Index count = which == StartRows::first ? kFewestRows : 16 * kFewestRows; count <= kMostRows;
+       count *= 4) {
+    sums.assign(schema.targets.size(), {});
+    visit_start_rows(encoder.source(), which, count, [&](std::span<const Row> rows) {
+      const Examples run = encoder.encode(rows);
+      for (Index row = 0; row < run.size; ++row) {
+        const double weight = run.weights.defined() ? run.weights.data<float>()[row] : 1;
+        for (std::size_t t = 0; t < sums.size(); ++t) {
+          const float value = run.targets[t].data<float>()[row];
+          if (std::isnan(value)) continue;
+          sums[t].weight += weight;
+          sums[t].value += weight * value;
+          ++sums[t].by_class[value > 0 ? 1 : 0];
+        }
+      }
+    });
+    const bool is_enough = schema.targets[0].task == Task::regression ||
+                           std::ranges::min(sums[0].by_class) >= enough_of_each_class;
+    if (is_enough || count >= encoder.source().size()) break;
+  }
+  std::vector<double> outputs;
+  for (std::size_t t = 0; t < sums.size(); ++t) {
+    const Column& column = schema.columns[schema.find(schema.targets[t].column)];
+    const double mean = sums[t].weight > 0 ? sums[t].value / sums[t].weight : column.centre;
+    // A class that the sample lacks counts as half a row.
+    const double unseen = 0.5 / static_cast<double>(1 + sums[t].by_class[0] + sums[t].by_class[1]);
+    const double rate = mean <= 0 ? unseen : mean >= 1 ? 1 - unseen : mean;
+    outputs.push_back(schema.targets[t].task == Task::binary ? std::log(rate / (1 - rate))
+                                                             : (mean - column.centre) * column.scale);
+  }
+  return outputs;
+}
+
 void warn_of_labels_only_after_positives(const Source& data, const DataSchema& schema) {
   const Encoder encoder(schema, data);
   std::vector<std::array<Mean, 2>> missing(schema.targets.size());  // by the label's value

@@ -52,6 +52,16 @@ void scan_rows(const Source& source, RowRange range, const std::function<bool(st
   }
 }
 
+void visit_start_rows(const Source& source, StartRows which, Index rows,
+                      const std::function<void(std::span<const Row>)>& visit) {
+  if (which == StartRows::evenly_spaced)
+    return sample_rows(source, kSampleRunRows, rows / kSampleRunRows + 1, visit);
+  scan_rows(source, {0, std::min(rows, source.size())}, [&](std::span<const Row> some) {
+    visit(some);
+    return true;
+  });
+}
+
 void sample_rows(const Source& source, Index run_rows, Index most_runs,
                  const std::function<void(std::span<const Row>)>& visit) {
   const Index runs = (source.size() + run_rows - 1) / run_rows;

@@ -111,8 +111,16 @@ Index usual_grain(Index rows);
 /// Reads the rows of `range` a few thousand at a time, for as long as `visit` returns true.
 void scan_rows(const Source& source, RowRange range, const std::function<bool(std::span<const Row>)>& visit);
 
+/// Which rows stand for the data in a model's initial values. A run in file order takes the first, so that it
+/// is the same whatever follows them.
+enum class StartRows : std::uint8_t { evenly_spaced, first };
+
 /// For `sample_rows`: long enough to be worth a read, and short enough to reach all over the data.
 constexpr Index kSampleRunRows = 16;
+
+/// Visits about so many such rows.
+void visit_start_rows(const Source& source, StartRows which, Index rows,
+                      const std::function<void(std::span<const Row>)>& visit);
 
 /// Visits evenly spaced runs of `run_rows` rows, at most `most_runs` of them: all rows of small data.
 void sample_rows(const Source& source, Index run_rows, Index most_runs,

@@ -65,7 +65,7 @@ class Drift(ProgramTest):
         new = self.log("new", **changes)
         for flags in ([*self.flags, "--eval", new], [*QUICK, "--train", new, "--continue-from", self.model],
                       [*QUICK, "--train", new, "--warm-start", self.model]):
-            (warning,) = train(*flags)["warnings"]
+            (warning,) = (each for each in train(*flags)["warnings"] if "a constant" not in each)
             self.assertRegex(warning, pattern)
             self.assert_refused("train_ctr", *flags, "--strict", words=["price"], ranks=2)
         compared = run("shardgrad", "compare", self.model, self.model, "--input", new, "--json").stdout

@@ -128,7 +128,7 @@ class ColumnsTest(ProgramTest):
         path = self.write({"label": lambda row: row % 3 == 0, "tags": tags.__getitem__,
                            "w": weights.__getitem__}, 6)
         train(*QUICK, "--train", path, "--multi", "tags=|", "--weight", "w", "--optimizer", "sgd", "--lr", 1,
-              "--l2", 0, "--out", self.folder / "run")
+              "--l2", 0, "--start-at", "zero", "--out", self.folder / "run")
         # One step of logistic regression from zero; the last input is the bias.
         inputs = np.array([[row.count(tag) / len(row.split("|")) for tag in "abcd"] + [1] for row in tags])
         learnt = inputs.T @ (weights / weights.mean() * ((np.arange(6) % 3 == 0) - 0.5)) / 6

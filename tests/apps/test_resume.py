@@ -31,7 +31,7 @@ class Resume(SavedRunTest):
                 with h5py.File(moved / "manifest.h5") as manifest:
                     self.assertEqual((manifest.attrs["format_version"], manifest.attrs["step"]), (1, 20))
                 arrays = read_variables(moved)
-                self.assertTrue(arrays["embedding/table/values"].all())
+                self.assertTrue(arrays["embedding/table/values"][:, :-1].all())
                 self.assertEqual(arrays["embedding/table/slots/v"].shape,
                                  arrays["embedding/table/values"].shape)
                 self.assert_same_bits(moved, whole / "checkpoints/step-20")
@@ -61,7 +61,7 @@ class Resume(SavedRunTest):
         altered = self.folder / "altered.csv"
         altered.write_text(self.clicks.read_text().replace("\n0,", "\n1,", 1))
         changes = [(["--lr", 0.5], ["--lr", 0.5, 0.03]), (["--seed", 4], ["--seed"]),
-                   (["--model", "fm"], ["deepfm"]), (["--no-shuffle"], ["--no-shuffle"]),
+                   (["--model", "fm"], ["tabular"]), (["--no-shuffle"], ["--no-shuffle"]),
                    (["--ignore", "user"], ["--ignore"]), (["--train", altered], [altered, "--continue-from"]),
                    (["--train", self.clicks, altered], ["2 files"])]
         for change, words in changes:

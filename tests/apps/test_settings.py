@@ -7,7 +7,7 @@ import time
 import tomllib
 import unittest
 
-from programs import ProgramTest, command, make_clicks, run, train
+from programs import ProgramTest, command, make_clicks, read_variables, run, train
 
 
 class Config(ProgramTest):
@@ -97,6 +97,28 @@ class Defaults(ProgramTest):
 
         self.assertEqual(settings("--lr", 0.5), ["adagrad", 0.5, "adam", 0.01])
         self.assertEqual(settings("--optimizer", "adam"), ["adam", 0.001, None, None])
+
+    def test_a_config_file_of_release_1_keeps_its_start_and_its_last_weights(self):
+        data, out = make_clicks(self.folder / "clicks.csv", 500), self.folder / "run"
+        flags = ["--train", data, "--steps", 25, "--model", "deepfm"]
+        expected = train(*flags, "--start-at", "zero", "--out", out)["model_digest"]
+        lines = (out / "config.toml").read_text().splitlines(keepends=True)
+        (self.folder / "old.toml").write_text("".join(line for line in lines if not line.startswith("start-at")))
+        self.assertEqual(train("--config", self.folder / "old.toml")["model_digest"], expected)
+        self.assertNotEqual(train(*flags)["model_digest"], expected)
+
+    def test_averaged_weights_are_the_stated_mean_of_the_plain_ones(self):
+        flags = ["--train", make_clicks(self.folder / "clicks.csv", 2000), "--model", "lr", "--steps", 30]
+        plain, averaged = self.folder / "plain", self.folder / "averaged"
+        train(*flags, "--checkpoint-every", 1, "--keep", 30, "--out", plain)
+        train(*flags, "--average-weights", "yes", "--out", averaged, ranks=2)
+        mean = 0
+        for step in range(1, 31):
+            last = read_variables(plain / f"checkpoints/step-{step}")["linear/weights/values"]
+            mean += (last - mean) * min(1, 10 / step)
+        self.assertLess(abs(read_variables(averaged / "model")["linear/weights/values"] - mean).max(), 1e-6)
+        saved = read_variables(averaged / "checkpoints/step-30")
+        self.assertEqual(saved["linear/weights/slots/last_weights"].tobytes(), last.tobytes())
 
     def test_regression_reaches_the_noise_in_any_units(self):
         draw, data = random.Random(1), self.folder / "prices.csv"

@@ -82,7 +82,7 @@ class TensorBoard(ProgramTest):
             np.testing.assert_array_equal(histogram[7].cumsum(), weights.searchsorted(histogram[6], "right"))
 
     def test_the_graph_joins_variables_to_the_loss(self):
-        train(*self.flags, "--steps", 1)
+        train(*self.flags, "--steps", 1, "--model", "deepfm")
         graph, = (decode(event[4][0]) for event in events(self.board) if 4 in event)
         nodes = {node[1][0]: node for node in map(decode, graph[1])}
 

@@ -16,7 +16,7 @@ SUBFOLDERS = {
     "optim": ["step"],
     "io": ["files", "data", "text", "checkpoint", "vectors", "events"],
     "apps": ["cli", "ctr", "tool", "examples"],
-    "apps/ctr": ["models", "config", "network", "train", "analysis", "programs"],
+    "apps/ctr": ["models", "config", "network", "train", "analysis", "search", "programs"],
 }
 PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps/ctr", "apps/ctr/models"}
 HIDDEN = re.compile(r"(.*/)?(mpi|hdf5|hdf5_hl|H5\w+)\.h")

@@ -128,7 +128,7 @@ class Experiments(ProgramTest):
             train("--train", self.data, "--steps", 5, "--dim", dim, "--seed", seed, "--out", folder)
         run(REPORT, *folders, "--out", self.out)
         self.assertEqual({row["dim"]: row["runs"] for row in self.ranking()}, {"2": "2", "3": "1"})
-        self.assertIn("deepfm", run(REPORT, folders[0]).stdout)
+        self.assertIn("tabular", run(REPORT, folders[0]).stdout)
         self.assert_refused(REPORT, self.folder, words=["config.toml"])
 
     def test_importance_and_a_comparison_are_plotted(self):

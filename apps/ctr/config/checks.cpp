@@ -17,6 +17,8 @@ void check_start(const TrainConfig::Run& run) {
 
 void check_combinations(const TrainConfig& config, bool has_eval) {
   const TrainConfig::Columns& columns = config.columns;
+  if (config.search.effort.is_set() && *config.search.effort != 1 && !*config.search.automatic)
+    refuse("`effort` needs `auto`");
   const bool names_positives = !columns.positive->empty();
   if (names_positives && columns.label_threshold) refuse("give `positive` or `label_threshold`, not both");
   if (*columns.task == Task::regression && (names_positives || columns.label_threshold))

@@ -13,8 +13,15 @@ struct RunFacts {
   Index rows;
   const DataSchema* schema;
   bool has_eval;
-  bool is_shallow;  ///< whether the model has no hidden layer
+  std::optional<Architecture> architecture;  ///< none for a user's model
+
+  /// Whether the model has no hidden layer.
+  bool is_shallow() const { return architecture == Architecture::lr || architecture == Architecture::fm; }
 };
+
+Index usual_batch_size(Index rows);
+/// As a share of the rows.
+double usual_holdout(Index rows);
 
 /// Settles the settings that were left open.
 void derive_defaults(TrainConfig& config, const RunFacts& facts);

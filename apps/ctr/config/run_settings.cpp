@@ -30,9 +30,18 @@ Texts unpacked(std::string_view all) {
   return texts;
 }
 
-std::optional<Texts> saved_value(const Metadata& saved, const cli::Setting& setting) {
-  const auto found = saved.find(std::string(kSettingPrefix) + setting.name);
-  return found == saved.end() ? std::nullopt : std::optional(setting.respelled(unpacked(found->second)));
+cli::SettingValues values_in(const Metadata& saved, const cli::SettingTable& table) {
+  cli::SettingValues values;
+  for (const auto& [key, text] : saved) {
+    if (key.starts_with(kSettingPrefix)) values[key.substr(kSettingPrefix.size())] = unpacked(text);
+  }
+  add_former_defaults(table, values);
+  return values;
+}
+
+std::optional<Texts> saved_value(const cli::SettingValues& saved, const cli::Setting& setting) {
+  const auto found = saved.find(setting.name);
+  return found == saved.end() ? std::nullopt : std::optional(setting.respelled(found->second));
 }
 
 // What must stay the same of a value. Files that are read only at the start may move.
@@ -96,11 +105,12 @@ bool RunSettings::inherits(const cli::Setting& setting, Inheritance kind) const 
 }
 
 Texts RunSettings::inherit(const Metadata& saved, Inheritance kind) {
+  const cli::SettingValues values = values_in(saved, table_);
   Texts changes;
   std::set<std::string> changed;
   for (const cli::Setting& row : table_.rows()) {
     if (!given_.contains(row.name) || !is_compared(row.lifetime, kind)) continue;
-    const std::optional<Texts> before = saved_value(saved, row);
+    const std::optional<Texts> before = saved_value(values, row);
     const Texts now = row.get().value();
     if (essence(row, before.value_or(Texts())) == essence(row, now)) continue;
     const std::string was = before ? joined(*before, ",") : "not given";
@@ -113,7 +123,7 @@ Texts RunSettings::inherit(const Metadata& saved, Inheritance kind) {
   const bool derives_all_anew = kind == Inheritance::restart && config.run.accept_changes;
   const Texts derived_before = unpacked(saved.at(kDerived));
   for (const cli::Setting& row : table_.rows()) {
-    const std::optional<Texts> before = saved_value(saved, row);
+    const std::optional<Texts> before = saved_value(values, row);
     if (!before || !inherits(row, kind)) continue;
     if (std::ranges::count(derived_before, row.name) > 0) {
       const auto is_new = [&](const std::string& leader) { return new_leaders.contains(leader); };
@@ -128,9 +138,10 @@ Texts RunSettings::inherit(const Metadata& saved, Inheritance kind) {
 }
 
 Texts RunSettings::left_out_of(const Metadata& saved) const {
+  const cli::SettingValues values = values_in(saved, table_);
   Texts names;
   for (const cli::Setting& row : table_.rows()) {
-    if (row.lifetime != Lifetime::columns && saved_value(saved, row) && inherits(row, Inheritance::restart))
+    if (row.lifetime != Lifetime::columns && saved_value(values, row) && inherits(row, Inheritance::restart))
       names.push_back(setting(row.name));
   }
   return names;
@@ -158,6 +169,14 @@ Metadata RunSettings::from_toml(const std::string& path) const {
   Metadata metadata;
   put_values(cli::read_toml(table_, path), {}, metadata);
   return metadata;
+}
+
+std::string RunSettings::given_to_toml() const {
+  cli::SettingTable some;
+  for (const cli::Setting& row : table_.rows()) {
+    if (given_.contains(row.name)) some.add(row);
+  }
+  return cli::to_toml(some);
 }
 
 std::string RunSettings::to_toml() const { return cli::to_toml(table_); }

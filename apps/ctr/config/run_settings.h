@@ -33,6 +33,7 @@ class RunSettings {
   /// Only what was given, for a run that has inherited and derived nothing yet.
   void save_given_to(Metadata& metadata) const;
   std::string to_toml() const;
+  std::string given_to_toml() const;
   /// A run's config.toml, as `save_to` would have saved it.
   Metadata from_toml(const std::string& path) const;
 

@@ -49,10 +49,11 @@ constexpr std::array kRuleNames = {"sgd",  "momentum", "nesterov", "adagrad", "r
 
 // Release 1 left these free for the flags of users' models, so such a flag takes the built-in one's place.
 constexpr auto kYieldingNames = std::to_array<std::string_view>(
-    {"accept-changes",   "cache",     "extra-labels",  "extra-positive", "extra-regression", "field-dim",
-     "freeze-variables", "keep-last", "label-weights", "lr-for",         "negative-rate",    "pad-rows",
-     "precision",        "quoting",   "row-precision", "share",          "stop-on",          "strict",
-     "task-weights",     "vector"});
+    {"accept-changes",   "average-weights", "cache",         "extra-labels",     "extra-positive",
+     "extra-regression", "field-dim",       "fold",          "freeze-variables", "keep-last",
+     "label-weights",    "lr-for",          "negative-rate", "pad-rows",         "precision",
+     "quoting",          "row-precision",   "share",         "start-at",         "stop-on",
+     "strict",           "task-weights",    "vector"});
 
 void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.section("Data", Lifetime::input);
@@ -139,6 +140,13 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
   table.add("freeze-variables", &training.freeze_variables, "patterns of variables that stay as they are");
   table.add("task-weights", &training.task_weights, "COLUMN=WEIGHT: of a label in the loss; 1 by default")
       .range(0);
+  table.add("start-at", &training.start_at, "what a new built-in model predicts before its first step")
+      .one_of({"base_rate", "zero"})
+      .was("zero");
+  table
+      .add("average-weights", &training.average_weights,
+           "score with a moving average of the dense weights; by default only for tabular")
+      .one_of({"yes", "no"});
   table.add("l2", &training.l2, "L2 weight on the table rows that a step touches").range(0);
   table.add("dense-l2", &training.dense_l2, "L2 weight on the other weights").range(0);
   table.add("l1", &training.l1, "L1 weight of ftrl").range(0);
@@ -170,6 +178,8 @@ void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
       .range(0, 0.99)
       .follows({"train"});
   table.add("holdout-by", &validation.holdout_by, "which rows").one_of({"random", "tail"});
+  table.add("fold", &validation.fold, "with --holdout 0.2, folds 0 to 4 hold out different rows")
+      .range(0, 1 << 20);
   table.section("Validation", Lifetime::run);
   table
       .add("eval-every", &validation.eval_every,
@@ -228,7 +238,12 @@ void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTabl
   table.section("Model", Lifetime::network);
   if (own == nullptr) {
     table.add("model", &model.architecture, "the network")
-        .one_of({"lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm", "din", "bst", "mmoe", "ple", "esmm"});
+        .one_of({"lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm", "din", "bst", "mmoe", "ple", "esmm",
+                 "tabular"});
+    table
+        .add("pieces", &model.pieces,
+             "linear pieces of each numeric feature in tabular; by default from the data's size")
+        .range(1, 128);
     table.add("cross-layers", &model.cross_layers, "cross layers of dcn_v2").range(-HUGE_VAL, 1000);
     table.add("heads", &model.heads, "attention heads of bst").range(1, 1024);
     table.add("experts", &model.experts, "experts that each task of mmoe or ple chooses from").range(1, 1024);
@@ -278,7 +293,12 @@ SettingTable settings_of(TrainConfig& config, const SettingTable* own) {
   add_growth(table, config.growth);
   add_run(table, config.run);
   add_model(table, config.model, own);
-  if (own == nullptr) return table;
+  if (own == nullptr) {
+    table.section("Search", Lifetime::order);
+    table.add("auto", &config.search.automatic, "try models and crosses, and blend the best");
+    table.add("effort", &config.search.effort, "a factor on the work that --auto may do").range(0.001, 1000);
+    return table;
+  }
   for (const cli::Setting& setting : own->rows()) {
     if (std::ranges::count(kYieldingNames, setting.name) > 0) table.remove(setting.name);
     table.add(setting);
@@ -297,6 +317,14 @@ SettingTable settings_of(ScoreConfig& config) {
   add_table_memory(table, config.table_memory);
   add_threads(table, config.threads);
   return table;
+}
+
+void add_former_defaults(const SettingTable& table, cli::SettingValues& values) {
+  // Every run has saved these, and people seldom write them all.
+  if (!values.contains("holdout-by") || !values.contains("eviction") || !values.contains("keep")) return;
+  for (const cli::Setting& setting : table.rows()) {
+    if (!setting.former_default.empty()) values.try_emplace(setting.name, cli::Texts{setting.former_default});
+  }
 }
 
 std::string_view to_string(RuleName rule) { return kRuleNames.at(static_cast<std::size_t>(rule)); }

@@ -14,6 +14,10 @@ cli::SettingTable settings_of(TrainConfig& config, const cli::SettingTable* own)
 
 cli::SettingTable settings_of(ScoreConfig& config);
 
+/// If `values` are all of a run's settings, as in its config.toml, adds what it did for those that came
+/// later.
+void add_former_defaults(const cli::SettingTable& table, cli::SettingValues& values);
+
 std::string_view to_string(RuleName rule);
 
 // Rows that other commands share.

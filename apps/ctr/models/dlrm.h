@@ -17,7 +17,7 @@ struct Dlrm {
         bottom(vars / "bottom", {schema.numeric_width(), 512, 256, 64, settings.dim},
                {.last = Activation::relu}),
         top(vars / "top", settings.tower(settings.dim + vectors.fields() * (vectors.fields() + 1) / 2, 1),
-            {.dropout = settings.dropout}) {}
+            {.dropout = settings.dropout, .last_bias = schema.base_output()}) {}
 
   Var operator()(const Block& x) const {
     const Var dense = bottom(x.numeric());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include "shardgrad/apps/ctr/model.h"
 #include "shardgrad/core/error.h"
 
@@ -21,8 +22,16 @@ struct EntireSpaceModel {
     for (std::size_t t = 0; t < targets.size(); ++t) {
       towers.emplace_back(vars / "tasks" / std::to_string(t) / "tower",
                           settings.tower(vectors.width() + schema.numeric_width(), 1),
-                          MlpOptions{.dropout = settings.dropout});
+                          MlpOptions{.dropout = settings.dropout, .last_bias = start_of(t, schema)});
     }
+  }
+
+  /// A tower that follows the label starts at the ratio of the two rates.
+  double start_of(std::size_t t, const Schema& schema) const {
+    const double own = schema.base_output(t);
+    if (t == 0 || targets[t].task != Task::binary || own == 0) return own;
+    const double rate = std::min(0.9, (1 + std::exp(-schema.base_output())) / (1 + std::exp(-own)));
+    return std::log(rate / (1 - rate));
   }
 
   /// The logit of sigmoid(a) sigmoid(b).

@@ -11,7 +11,8 @@ struct FactorizationMachine {
 
   FactorizationMachine(const Scope& vars, const Schema& schema)
       : factors(vars / "embedding", schema.categorical() + schema.crosses(), {.linear = true}),
-        linear(vars / "linear", schema.numeric_width(), 1, {.initializer = 0}) {}
+        linear(vars / "linear", schema.numeric_width(), 1,
+               {.initializer = 0, .initial_bias = schema.base_output()}) {}
 
   Var logit(const Block& x, const Var& vectors) const {
     return factors.linear(x) + linear(x.numeric()) + fm_interaction(vectors);

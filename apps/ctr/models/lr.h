@@ -11,7 +11,8 @@ struct LogisticRegression {
 
   LogisticRegression(const Scope& vars, const Schema& schema)
       : weights(vars / "embedding", schema.categorical() + schema.crosses(), {.dim = 1, .initializer = 0}),
-        linear(vars / "linear", schema.numeric_width(), 1, {.initializer = 0}) {}
+        linear(vars / "linear", schema.numeric_width(), 1,
+               {.initializer = 0, .initial_bias = schema.base_output()}) {}
 
   Var operator()(const Block& x) const { return weights.sum(x) + linear(x.numeric()); }
 };

@@ -25,7 +25,9 @@ struct MixtureOfExperts {
       const Scope task = vars / "tasks" / std::to_string(heads.size());
       heads.push_back({target.column,
                        {task / "gate", sizes.experts.front(), count},
-                       {task / "tower", sizes.tower, {.dropout = settings.dropout}}});
+                       {task / "tower",
+                        sizes.tower,
+                        {.dropout = settings.dropout, .last_bias = schema.base_output(heads.size())}}});
     }
   }
 

@@ -36,7 +36,7 @@ struct LayeredExtraction {
     }
     for (Index t = 0; t < tasks; ++t)
       towers.emplace_back(vars / "tasks" / std::to_string(t) / "tower", sizes.tower,
-                          MlpOptions{.dropout = settings.dropout});
+                          MlpOptions{.dropout = settings.dropout, .last_bias = schema.base_output(t)});
   }
 
   Outputs operator()(const Block& x) const {

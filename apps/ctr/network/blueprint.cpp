@@ -13,6 +13,34 @@ VariableStore Blueprint::empty_store(MemoryBudget& budget) const {
   return store;
 }
 
+namespace {
+
+AnyModel make_blend(const std::vector<BlendMember>& members, const std::shared_ptr<Features>& features) {
+  std::vector<std::pair<AnyModel, double>> networks;
+  for (const BlendMember& member : members) {
+    features->root = features->store / "members" / std::to_string(networks.size());
+    features->dim = *member.model.dim;
+    features->crosses = *member.model.cross;
+    for (auto& [field, vectors] : features->pretrained) vectors.table.reset();
+    networks.emplace_back(ModelRegistry().make(member.model, features->root, Schema(features)),
+                          member.weight);
+  }
+  return {.forward = [networks](const Block& x) {
+    Outputs blended;
+    for (const auto& [network, weight] : networks) {
+      const Outputs outputs = network.forward(x);
+      blended.resize(outputs.size());
+      for (std::size_t i = 0; i < outputs.size(); ++i) {
+        const Var part = weight * outputs[i].value;
+        blended[i] = {outputs[i].name, blended[i].value.defined() ? blended[i].value + part : part};
+      }
+    }
+    return blended;
+  }};
+}
+
+}  // namespace
+
 std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCard& card,
                                         const VariableStore& store) {
   const TrainConfig::Model& model = config.model;
@@ -41,6 +69,10 @@ std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCa
       refuse("`field_dim` gives two widths for the ids of field {}", quote(owner));
   }
   const std::vector<TargetSpec>& targets = card.schema.targets;
+  features->starting_data = card.starting_data;
+  features->start_rows = card.start_rows;
+  features->base_outputs = card.base_outputs;
+  features->base_outputs.resize(targets.size());
   features->task_weights.assign(targets.size(), 1);
   for (const auto& [column, weight] : *config.training.task_weights) {
     const auto target =
@@ -61,7 +93,10 @@ bool Blueprint::freezes(const std::string& variable) const {
 BuiltModel Blueprint::build_in(const VariableStore& store) const {
   const TrainConfig::Model& model = config.model;
   const std::shared_ptr<Features> features = make_features(config, card, store);
-  BuiltModel built{features, models.make(model, store, Schema(features)), *model.precision};
+  BuiltModel built{
+      features,
+      card.members.empty() ? models.make(model, store, Schema(features)) : make_blend(card.members, features),
+      *model.precision};
   store.state()->before_allocating = nullptr;
   if (!features->crosses.empty() && !features->crosses_used)
     refuse("`cross`: this model does not use schema.crosses()");

@@ -8,6 +8,7 @@
 #include "shardgrad/dist/store.h"
 #include "shardgrad/io/data/examples.h"
 #include "shardgrad/io/data/schema.h"
+#include "shardgrad/io/data/source.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -52,6 +53,9 @@ struct Features {
   DataSchema data;
   Inputs inputs;
   VariableStore store;
+  Scope root = store;                     ///< of the network that is being made
+  const Source* starting_data = nullptr;  ///< while a model is made that will not be restored
+  StartRows start_rows = StartRows::evenly_spaced;
   Index dim = 16;
   Index rows = 0;  ///< of each table, if they are sharded and not dynamic
   Index partitions = 1;
@@ -60,7 +64,8 @@ struct Features {
   // Both by the field that owns the ids.
   std::map<std::string, Pretrained> pretrained;
   std::map<std::string, OwnWidth> widths;
-  std::vector<double> task_weights;  ///< by target
+  // Both by target.
+  std::vector<double> task_weights, base_outputs;
   std::vector<FieldGroup> groups;
 };
 

@@ -9,6 +9,7 @@
 #include "shardgrad/apps/ctr/models/lr.h"
 #include "shardgrad/apps/ctr/models/mmoe.h"
 #include "shardgrad/apps/ctr/models/ple.h"
+#include "shardgrad/apps/ctr/models/tabular.h"
 #include "shardgrad/apps/ctr/models/wide_deep.h"
 
 namespace shardgrad::ctr::detail {
@@ -52,6 +53,8 @@ AnyModel ModelRegistry::make(const TrainConfig::Model& model, const Scope& vars,
       return make_model<LayeredExtraction>(vars, schema, settings, *model.experts);
     case Architecture::esmm:
       return make_model<EntireSpaceModel>(vars, schema, settings);
+    case Architecture::tabular:
+      return make_model<TabularModel>(vars, schema, settings, model.pieces.value());
     case Architecture::deepfm:
       break;
   }

@@ -21,10 +21,6 @@ class ModelRegistry {
   const cli::SettingTable* own_settings() const { return own_ ? &own_settings_ : nullptr; }
 
   std::vector<Target> targets() const { return own_ ? own_->targets() : std::vector<Target>(); }
-  /// Whether the network has no hidden layer.
-  bool is_shallow(const TrainConfig::Model& model) const {
-    return is_among(model, {Architecture::lr, Architecture::fm});
-  }
   bool is_among(const TrainConfig::Model& model, std::initializer_list<Architecture> some) const;
   bool takes_extra_labels(const TrainConfig::Model& model) const {
     return own_ || is_among(model, {Architecture::mmoe, Architecture::ple, Architecture::esmm});

@@ -17,7 +17,7 @@ SavedModel load_model(const ModelRegistry& models, const std::filesystem::path& 
     world.together([&] { memory.add_saved_rows(checkpoint, *settings.config.growth.row_precision); });
   Network network(build_with_limits({models, settings.config, card, world, memory}, {}));
   checkpoint.restore(network.store(), {.training_state = false});
-  return {std::move(card), std::move(network)};
+  return {std::move(card), std::move(network), settings.config};
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -7,6 +7,7 @@ namespace shardgrad::ctr::detail {
 struct SavedModel {
   ModelCard card;
   Network network;
+  TrainConfig config;  ///< as far as scoring needs it
 };
 
 /// A collective that makes a model that a trainer saved ready to score. `path` is a model, a checkpoint or a

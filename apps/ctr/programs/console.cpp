@@ -5,6 +5,7 @@
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/core/base/signals.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/base/units.h"
 #include "shardgrad/core/error.h"
@@ -24,6 +25,15 @@ std::string optimizers_in_words(const TrainConfig::Training& training) {
   return fmt::format("tables by {}, other weights by {} at rate {}", text,
                      to_string(training.dense_optimizer.value_or(*training.optimizer)),
                      training.dense_lr.value_or(*training.lr));
+}
+
+std::string search_in_words(const SearchReport& report) {
+  std::string text = "\nranking:  weight  folds  their loss  first fold's  folder      settings";
+  for (const SearchReport::Entry& entry : report.ranking)
+    text += fmt::format("\n{:16.2f}{:7}{:12.5f}{:14.5f}  {:<12}{}", entry.weight, entry.folds, entry.loss,
+                        entry.first_fold_loss, entry.folder, entry.settings);
+  return text +
+         "\ncrosses chosen: " + (report.crosses.empty() ? "none" : printable(joined(report.crosses, ",")));
 }
 
 std::string progress_line(const Progress& now, const TrainConfig& config) {
@@ -90,8 +100,9 @@ std::string to_text(const Summary& summary) {
                   summary.examples, summary.train_seconds, short_count(examples_per_second(summary)));
   if (summary.train_loss) text += fmt::format(", loss {:.5f}", *summary.train_loss);
   if (summary.skipped_rows > 0) text += fmt::format(", skipped {} bad rows", summary.skipped_rows);
-  text += fmt::format("\nmodel of step {}: {} keys, digest {}", summary.best_step, summary.growth.keys,
-                      summary.model_digest);
+  text += summary.search ? search_in_words(*summary.search) + "\nthe blend"
+                         : fmt::format("\nmodel of step {}", summary.best_step);
+  text += fmt::format(": {} keys, digest {}", summary.growth.keys, summary.model_digest);
   if (!summary.evaluation.empty()) text += "\n" + to_text(summary.evaluation);
   if (!summary.evaluation_before.empty())
     text += "\nthe model that it started from: " + to_text(summary.evaluation_before);

@@ -36,6 +36,7 @@ std::optional<TrainArguments> read_arguments(const ModelRegistry& models, const 
   table.set(*given);
   if (given->contains("config")) {
     cli::SettingValues from_file = cli::read_toml(table, config_file);
+    add_former_defaults(table, from_file);
     std::erase_if(from_file, [&](const auto& entry) {
       return given->contains(entry.first) || given->contains(table.find(entry.first)->rival);
     });
@@ -55,10 +56,13 @@ int train_main(const ModelRegistry& models, const cli::Invocation& call) {
         "more ranks");
 
   Console console(call.world);
-  const Summary summary = train_with(models, arguments->config, {}, console, call.world);
+  const Summary summary = models.is_built_in()
+                              ? train(arguments->config, {}, console, call.world)
+                              : train_with(models, arguments->config, {}, console, call.world);
   if (!summary.finished) {
-    const std::string when =
-        summary.last_step > 0 ? fmt::format("at step {}", summary.last_step) : "while starting";
+    const std::string when = summary.last_step > 0 ? fmt::format("at step {}", summary.last_step)
+                             : *arguments->config.search.automatic ? "during the search"
+                                                                   : "while starting";
     const bool is_kept = !arguments->config.run.out.empty();
     console.note(fmt::format("stopped on request {}; {}", when,
                              is_kept ? "go on with --resume" : "without --out, nothing was saved"));

@@ -1,5 +1,6 @@
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 
+#include "shardgrad/apps/ctr/network/model_card.h"
 #include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/core/base/advice.h"
@@ -14,6 +15,7 @@ RunToContinue run_to_continue(const std::filesystem::path& path, const Communica
   const std::vector<Index> steps = world.all_gather(checkpoint_steps(path))[0];
   const Checkpoint newest(steps.empty() ? model_in(path) : checkpoint_in(path, steps.back()), world);
   const Metadata& saved = newest.metadata();
+  if (saved.contains("members")) ModelCard::from(saved, path).refuse_blend(setting("continue_from"), path);
   if (!saved.contains("run/first_step")) {
     refuse(
         "`continue_from`: {} has no training state; name a run folder with its checkpoints, or use "

@@ -4,13 +4,15 @@
 
 #include <cmath>
 
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/files/json.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
-using shardgrad::detail::Json;
+using namespace shardgrad::detail;
 
 std::string in_words(const Fit& fit, Task task) {
   if (task == Task::regression) return fmt::format("RMSE {:.4g}", std::sqrt(fit.loss));
@@ -49,6 +51,27 @@ std::optional<Fit> Fit::from(const Metadata& metadata, const std::string& key) {
       .examples = json.at("examples"), .loss = json.at("loss"), .positive_share = json.at("positive_share")};
   if (json.contains("auc")) fit.auc = json.at("auc").get<double>();
   return fit;
+}
+
+void warn_if_no_better_than_constant(const Evaluation& evaluation) {
+  // Choosing the best of many validations gains about this much from luck alone.
+  constexpr double kLuckyRows = 2;
+  for (const OutputScores& output : evaluation) {
+    const Scores& scores = output.scores;
+    const double luck = kLuckyRows / static_cast<double>(std::max<Index>(scores.examples, 100)) *
+                        (output.task == Task::binary ? 1 : scores.constant_loss);
+    if (scores.constant_loss == 0 || scores.loss < scores.constant_loss - luck) continue;
+    warn(
+        advice("{} is no better than a constant: it has {}, and always predicting the mean has {}. Check the "
+               "columns, or train longer or with another `model` or `lr`",
+               evaluation.size() > 1 ? "the model's output " + quote(output.name) : "the model",
+               in_words({.loss = scores.loss, .auc = scores.auc}, output.task),
+               in_words({.loss = scores.constant_loss}, output.task)));
+  }
+}
+
+bool is_about_the_fit(std::string_view warning) {
+  return warning.find("is no better than a constant") != std::string_view::npos;
 }
 
 void warn_if_far_worse(const Fit& on_own_data, const Fit& on_new_data, Task task) {

@@ -22,6 +22,10 @@ struct Fit {
 /// Where a model's metadata has the fit to its own run's validation rows.
 constexpr const char* kOwnFit = "fit";
 
+void warn_if_no_better_than_constant(const Evaluation& evaluation);
+/// Whether a warning is that one.
+bool is_about_the_fit(std::string_view warning);
+
 /// For one model, on its own run's data and on new data.
 void warn_if_far_worse(const Fit& on_own_data, const Fit& on_new_data, Task task);
 /// For the model that a run started from and the one that it gives, on the same rows.

@@ -85,6 +85,16 @@ std::string to_json(const Summary& summary) {
   json["model_digest"] = summary.model_digest;
   if (!summary.changes.empty()) json["changes"] = summary.changes;
   json["warnings"] = summary.warnings;
+  if (summary.search) {
+    json["search"]["crosses"] = summary.search->crosses;
+    for (const SearchReport::Entry& entry : summary.search->ranking)
+      json["search"]["ranking"].push_back({{"settings", entry.settings},
+                                           {"folder", entry.folder},
+                                           {"folds", entry.folds},
+                                           {"first_fold_loss", entry.first_fold_loss},
+                                           {"loss", entry.loss},
+                                           {"weight", entry.weight}});
+  }
   if (const std::optional<StepProfile>& steps = summary.profile) {
     json["profile"] = {{"bytes_per_step", steps->bytes}, {"messages_per_step", steps->messages}};
     for (const auto& [phase, milliseconds] : steps->milliseconds)

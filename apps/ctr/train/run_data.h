@@ -24,6 +24,9 @@ std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCar
 DataProfile profile_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
                        const ModelCard* earlier, const Communicator& world);
 
+/// Gives the card what initial values depend on.
+void study_start(const Source& train, const TrainConfig& config, ModelCard& card, const Communicator& world);
+
 /// The factor that takes the rows' weights to a mean of 1.
 double weight_scale_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
                        const Communicator& world);

@@ -28,7 +28,8 @@ RunFolder::RunFolder(const TrainConfig::Run& run, const Communicator& communicat
   if (!is_kept()) return;
   const auto holds_a_run = [&] {
     return fs::exists(path_ / "summary.json") || fs::exists(path_ / "model") ||
-           !checkpoint_steps(path_).empty();
+           !checkpoint_steps(path_).empty() || fs::exists(path_ / "search/1/model") ||
+           !checkpoint_steps(path_ / "search/1").empty();
   };
   on_first_rank([&] {
     if (!run.resume && holds_a_run())
@@ -144,7 +145,7 @@ void RunFolder::sync_logs() {
 void RunFolder::finish(const VariableStore& store, const Metadata& model, const Summary& summary) {
   if (!is_kept()) return;
   save_checkpoint(store, path_ / "model", {.training_state = false, .metadata = model});
-  sync_logs();
+  if (board_) sync_logs();
   on_first_rank([&] { write_atomically(path_ / "summary.json", to_json(summary) + "\n"); });
 }
 

@@ -76,6 +76,7 @@ class Setup {
   void warm_start(const std::string& path) {
     const Checkpoint warm = open_model(path, world_);
     const ModelCard card = ModelCard::from(warm.metadata(), path);
+    card.refuse_blend(setting("warm_start"), path);
     const DataSchema& earlier = card.schema;
     settings_.inherit(warm.metadata(), Inheritance::warm_start);
     const std::vector<std::string>& only = *config_.run.warm_start_only;
@@ -114,6 +115,7 @@ class Setup {
     });
     study_data(earlier_card);
 
+    study_start(*run_.train, config_, run_.card, world_);
     run_.card.widths = read_vector_widths(config_.model, carried, world_);
     build([&](const Features& features) { return load_frozen_vectors(config_.model, carried, features); });
     const LoadedVectors loaded =
@@ -267,10 +269,11 @@ class Setup {
   }
 
   void build(const CountFrozenKeys& count_frozen_keys, const Checkpoint* to_restore = nullptr) {
-    const RunFacts facts{.rows = run_.train->size(),
-                         .schema = &run_.card.schema,
-                         .has_eval = run_.eval != nullptr,
-                         .is_shallow = models_.is_shallow(config_.model)};
+    const RunFacts facts{
+        .rows = run_.train->size(),
+        .schema = &run_.card.schema,
+        .has_eval = run_.eval != nullptr,
+        .architecture = models_.is_built_in() ? std::optional(*config_.model.architecture) : std::nullopt};
     settings_.derive([&](TrainConfig& config) { derive_defaults(config, facts); });
     run_.network.reset();  // a damaged checkpoint may have half filled one
     memory_.emplace(world_, &config_.training);

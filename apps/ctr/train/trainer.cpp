@@ -6,6 +6,7 @@
 #include "shardgrad/apps/ctr/train/best_model.h"
 #include "shardgrad/apps/ctr/train/divergence.h"
 #include "shardgrad/apps/ctr/train/room.h"
+#include "shardgrad/apps/ctr/train/weight_average.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/log.h"
@@ -37,6 +38,7 @@ Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Obser
       saved_at_(started) {
   if (run.resumed && !run.has_new_changes) saved_step_ = store().step();
   saved_before_report_ = state_.unreported_step == store().step();
+  if (config_.training.average_weights != YesNo::yes) forget_last_weights(store());
   if (run.eval && holdout_of(config_, run.train->size()).count > 0)
     report_ = std::make_unique<Validation>(*run.eval, run.card.schema, config_.data, world_);
   if (config_.stops_early() && !validation_)
@@ -125,6 +127,7 @@ void Trainer::step() {
     if (bad_rows > 0 && steps_done() < feed_.batching().steps())
       skipped.add(my_bad_rows, *run_.train, world_);
   };
+  const LastWeightsScope last_weights(store());
   const StepResult result = network_.train(
       batch, optimizer_,
       {{std::ssize(my_bad_rows), observer_.stop_requested() ? 1 : 0, overdue ? 1 : 0}, decide});
@@ -132,6 +135,7 @@ void Trainer::step() {
   may_have_diverged_ = is_suspicious(result.mean_loss(), state_);
   state_.skipped_rows = skipped.seen;
   state_.unreported_step = store().step();
+  if (config_.training.average_weights == YesNo::yes) last_weights.update_average();
   if (network_.hooks().after_step) run_hook([&] { network_.hooks().after_step(store().step(), result); });
 }
 
@@ -162,6 +166,7 @@ void Trainer::report_step() {
   state_.unreported_step = -1;
   if (is_best) saved_step_.reset();
   if (validates && network_.hooks().after_validation) {
+    const LastWeightsScope last_weights(store());
     run_hook([&] { network_.hooks().after_validation(*now); });
     saved_step_.reset();
     validation_->forget();
@@ -255,11 +260,12 @@ Summary Trainer::finish() {
 
   const Index best = state_.validations.best_step;
   if (config_.stops_early() && best >= 0 && best != store().step()) restore_best(store(), best, folder_);
-  require_usable_model();
 
+  require_usable_model();
   if (last.train_loss && validation_ && store().step() == summary.last_step)
     last.evaluation = validation_->of(network_);
   if (reported() != nullptr) summary.evaluation = reported()->of(network_);
+  if (steps_done() > 0) warn_if_no_better_than_constant(summary.evaluation);
   if (state_.fit_before && !summary.evaluation.empty()) {
     const OutputScores& label = summary.evaluation.front();
     summary.evaluation_before = {{label.name, label.task, state_.fit_before->scores()}};

@@ -17,7 +17,7 @@ namespace {
 void record_paths(Dataset& data, TrainConfig::Names& paths) {
   if (!data) return;
   paths = data.paths();
-  if (!paths->empty()) data = {};
+  if (!data.is_open()) data = {};
 }
 
 void warn_of_wasted_work(const TrainConfig& config, const Run& run) {
@@ -88,12 +88,16 @@ Summary train_in(RunFolder& folder, const ModelRegistry& models, RunSettings& se
 
 }  // namespace
 
-Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
-                   const Communicator& world) {
+void settle_paths(TrainConfig& config, TrainingData& data) {
   record_paths(data.train, config.data.train);
   record_paths(data.eval, config.data.eval);
   make_paths_absolute(config);
   check_start(config.run);
+}
+
+Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
+                   const Communicator& world) {
+  settle_paths(config, data);
   RunSettings settings(std::move(config), models.own_settings());
   CallScope scope(observer, settings.config.run.threads);
 
@@ -107,6 +111,7 @@ Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData
 
 Summary train_own(ModelType type, const TrainConfig& config, const TrainingData& data, Observer& observer,
                   const Communicator& world) {
+  if (*config.search.automatic) refuse("`auto` searches only the built-in models");
   const ModelRegistry models(std::move(type));
   // As given ones, they cannot be replaced unnoticed by those of a run that is resumed.
   models.own_settings()->set(models.own_settings()->saved_values());
@@ -114,10 +119,5 @@ Summary train_own(ModelType type, const TrainConfig& config, const TrainingData&
 }
 
 }  // namespace detail
-
-Summary train(const TrainConfig& config, const TrainingData& data, Observer& observer,
-              const Communicator& world) {
-  return detail::train_with({}, config, data, observer, world);
-}
 
 }  // namespace shardgrad::ctr

@@ -2,6 +2,8 @@
 #include <atomic>
 #include <thread>
 
+#include "shardgrad/apps/ctr/id_counts.h"
+#include "shardgrad/apps/ctr/piecewise_linear.h"
 #include "shardgrad/apps/ctr/predictor.h"
 #include "shardgrad/apps/ctr/reader.h"
 #include "shardgrad/apps/ctr/train.h"
@@ -159,6 +161,43 @@ TEST_F(OwnModel, ItsRuleAndPenaltyMoveTheWeightsAsStated) {
   EXPECT_NEAR(bias_after_one_step(0.2, config), plain - 0.1, 1e-6);
   config.training.lr_for = std::vector<NamedValue<double>>{{"head/b*", 0.25}};
   EXPECT_NEAR(bias_after_one_step(0, config), plain / 2, 1e-7);
+}
+
+TEST_F(OwnModel, PiecesRiseInTurnAndCountsFollowTheData) {
+  std::vector<Index> label;
+  std::vector<double> price;
+  std::vector<std::string> item;
+  for (Index row = 0; row < 1000; ++row) {
+    label.push_back(row % 2);
+    price.push_back(row == 1 ? NAN : 0.5 + static_cast<double>(row));
+    item.push_back(row % 10 == 0 ? "common" : fmt::format("i{}", row / 10));
+  }
+  TrainConfig config;
+  config.training.batch_size = 1000;
+  config.training.block_size = 1000;
+  const VariableStore store;
+  const Dataset data = Dataset::columns({{"label", label}, {"price", price}, {"item", item}});
+  const Reader reader(store, data, config);
+  const PiecewiseLinear pieces(reader.schema(), 4);
+  const IdCounts counts(store, reader.schema().fields({"item"}));
+  ASSERT_EQ(pieces.width(), 5);
+  BlockStep step(store);
+  std::vector<float> inputs, logs;
+  reader.scan(step, data, [&](const PreparedBatch<Block>& batch) {
+    for (const Block& block : batch.blocks()) {
+      if (block.size() == 0) continue;
+      std::ranges::copy(pieces(block).to_vector<float>(), std::back_inserter(inputs));
+      std::ranges::copy(counts(block).to_vector<float>(), std::back_inserter(logs));
+    }
+  });
+  const auto of_row = [&](Index row) { return std::vector(&inputs[5 * row + 1], &inputs[5 * row] + 5); };
+  const auto within = testing::FloatNear(0, 0.49);
+  EXPECT_THAT(of_row(0), testing::ElementsAre(-0.5, -0.5, -0.5, 0));
+  EXPECT_THAT(of_row(350), testing::ElementsAre(within, -0.5, -0.5, 0));
+  EXPECT_THAT(of_row(999), testing::ElementsAre(0.5, 0.5, within, 0));
+  EXPECT_EQ(of_row(1).back(), 1);
+  EXPECT_NEAR(logs[0], (std::log(101) - 3) / 5, 1e-6);
+  EXPECT_NEAR(logs[1], (std::log(10) - 3) / 5, 1e-6);
 }
 
 struct WithLaterFlag {

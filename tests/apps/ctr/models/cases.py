@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 EXPECTED = Path(__file__).with_name("pytorch.json")
-MODELS = ["lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm", "din", "bst", "mmoe", "ple", "esmm"]
+MODELS = ["lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm", "din", "bst", "mmoe", "ple", "esmm", "tabular"]
 SEQUENCE_MODELS, TASK_MODELS = ["din", "bst"], ["mmoe", "ple", "esmm"]
 BOUGHT_WEIGHT, LONGEST, HEADS, EXPERTS = 0.5, 4, 2, 3
 AMOUNTS = ["age", "price"]
@@ -55,7 +55,7 @@ def flags(model: str, folder: Path) -> list[object]:
     return ["--train", data, "--model", model, "--dim", DIM, "--hidden", ",".join(map(str, hidden(model))),
             "--numeric-encoding", "log", "--batch-size", BATCH, "--block-size", 8, "--steps", STEPS,
             "--no-shuffle", "--optimizer", "adagrad", "--initial-accumulator", ACCUMULATOR, "--l2", 0,
-            "--dense-l2", 0, "--dropout", 0, "--log-every", 1, "--seed", 3, *own_flags(model)]
+            "--dense-l2", 0, "--dropout", 0, "--log-every", 1, "--seed", 3, "--average-weights", "no", *own_flags(model)]
 
 
 def sample(values: np.ndarray) -> np.ndarray:

@@ -122,6 +122,11 @@ def logits(model: str, w: Weights, keys: Keys, batch: list[dict[str, str]]) -> T
         return mlp("tower", torch.cat([vectors[:, 2], amounts, torch.stack([reading(row) for row in batch])], 1))
     if model in cases.TASK_MODELS:
         return torch.cat(tasks(inputs), 1)
+    if model == "tabular":
+        cells = torch.tensor([[[key % 2**18, (key >> 32) % 2**18] for key in row] for row in ids])
+        counts = (w["counts/sketch"].detach()[cells].amin(2) - 3) / 5
+        scaled = torch.cat([amounts, counts, vectors.flatten(1)], 1) * (1 + w["scales"] + 49 * w["scales"].detach())
+        return rows[:, :, -1:].sum(1) + dense("linear", scaled[:, :2]) + dense("head", mlp("tower", scaled).relu())
     if model == "dcn_v2":
         crossed = inputs
         for layer in range(2):

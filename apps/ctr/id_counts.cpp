@@ -1,0 +1,60 @@
+#include "shardgrad/apps/ctr/id_counts.h"
+
+#include "shardgrad/apps/ctr/network/features.h"
+#include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/plain_math.h"
+#include "shardgrad/io/data/id_sketch.h"
+
+namespace shardgrad::ctr {
+namespace {
+
+Variable make_sketch(const Scope& vars, const detail::Features& features) {
+  Tensor values = Tensor::scalar(0);
+  if (features.starting_data != nullptr)
+    vars.communicator().together([&] {
+      values = sketch_of_ids(detail::Encoder(features.data, *features.starting_data), features.start_rows);
+    });
+  return vars.variable("sketch", {detail::kSketchCells}, {.initializer = values, .trainable = false});
+}
+
+}  // namespace
+
+IdCounts::IdCounts(const Scope& vars, const Fields& fields) : sketch_(make_sketch(vars, *fields.features_)) {
+  for (const detail::Field& field : fields.fields_) {
+    if (field.sources.size() != 1)
+      fail("IdCounts '{}': field '{}' is a list or a cross", vars.path(), field.name);
+    sources_.push_back(field.sources.front());
+  }
+}
+
+Tensor IdCounts::operator()(const Block& x) const {
+  const Tensor sketch = Var(sketch_).value();
+  const Tensor& keys = x.data().examples.keys;
+  Tensor result = Tensor::empty({x.size(), width()});
+  const float* cells = sketch.data<float>();
+  float* out = result.data<float>();
+  for (Index example = 0; example < x.size(); ++example) {
+    const Index* row = keys.data<Index>() + example * keys.shape()[1];
+    for (const int source : sources_) *out++ = (detail::log_count(cells, row[source]) - 3) / 5;
+  }
+  return result;
+}
+
+Initializer IdCounts::for_common_ids(Initializer initializer, double common) const {
+  // A view, so that it shows a sketch that is restored later.
+  const Tensor sketch = Var(sketch_).value();
+  return Initializer([=, threshold = static_cast<float>(common)](const InitialRows& piece, Tensor& out) {
+    initializer(piece, out);
+    const Index width = out.shape().from(1).size();
+    const bool has_keys = piece.shape[0] == Shape::kUnknown;
+    float* row = out.data<float>();
+    for (const Index key : piece.rows) {
+      const float count = has_keys ? detail::plain::exp(detail::log_count(sketch.data<float>(), key)) : 1;
+      const float factor = std::sqrt(count / (count + threshold));
+      for (Index i = 0; i < width; ++i) row[i] *= factor;
+      row += width;
+    }
+  });
+}
+
+}  // namespace shardgrad::ctr

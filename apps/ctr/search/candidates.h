@@ -1,0 +1,25 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/config.h"
+#include "shardgrad/io/data/schema.h"
+
+namespace shardgrad::ctr::detail {
+
+using namespace shardgrad::detail;
+
+/// The user's settings, and some more.
+struct Recipe {
+  std::string flags;  ///< those that were added, for people
+  TrainConfig config;
+
+  /// With more settings, of which the user's win.
+  Recipe with(const std::vector<std::pair<std::string, std::vector<std::string>>>& settings) const;
+};
+
+/// The recipe to try first, which needs no knowledge of the data.
+Recipe first_recipe(const TrainConfig& given);
+
+/// Other families and settings, the most promising first. Some may come to the same.
+std::vector<Recipe> other_recipes(const Recipe& given, const DataSchema& schema);
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,57 @@
+#include "shardgrad/apps/ctr/search/held_out.h"
+
+#include "shardgrad/apps/ctr/analysis/estimate.h"
+#include "shardgrad/core/base/stop.h"
+
+namespace shardgrad::ctr::detail {
+
+void for_each_block(const RowScan& rows, const std::function<void(const Examples&)>& visit) {
+  constexpr Index kRows = 1024;
+  for (Index first = 0; first < rows.size(); first += kRows) {
+    check_stop();
+    visit(rows.read({first, std::min(first + kRows, rows.size())}));
+  }
+}
+
+HeldOut HeldOut::of(const RowScan& rows, Task task) {
+  HeldOut held{task};
+  for_each_block(rows, [&](const Examples& examples) {
+    for (Index row = 0; row < examples.size; ++row) {
+      held.labels.push_back(examples.targets[0].data<float>()[row]);
+      held.weights.push_back(examples.weights.defined() ? examples.weights.data<float>()[row] : 1);
+    }
+  });
+  return held;
+}
+
+void HeldOut::append(const HeldOut& more) {
+  labels.insert(labels.end(), more.labels.begin(), more.labels.end());
+  weights.insert(weights.end(), more.weights.begin(), more.weights.end());
+}
+
+double HeldOut::loss_of(std::span<const float> outputs) const {
+  double loss = 0, weight = 0;
+  for (std::size_t row = 0; row < outputs.size(); ++row) {
+    loss += weights[row] * row_loss(task, outputs[row], labels[row]);
+    weight += weights[row];
+  }
+  return weight > 0 ? loss / weight : 0;
+}
+
+std::vector<float> outputs_for(const RowScan& rows, Network& network) {
+  std::vector<float> all;
+  BadRowCount already_counted{.allowed = rows.size(), .warns = false};
+  rows.run(network, already_counted,
+           [&](const Batch& /*batch*/, const BatchOutputs& outputs, bool /*is_last*/) {
+             std::vector<float> mine;
+             for (const std::vector<Tensor>& block : outputs) {
+               if (!block.empty())
+                 std::ranges::copy(block[network.label_output()].span<float>(), std::back_inserter(mine));
+             }
+             for (const std::vector<float>& share : network.store().communicator().all_gather(mine))
+               all.insert(all.end(), share.begin(), share.end());
+           });
+  return all;
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,152 @@
+#include "shardgrad/apps/ctr/search/search.h"
+
+#include "shardgrad/apps/ctr/config/checks.h"
+#include "shardgrad/apps/ctr/network/call_scope.h"
+#include "shardgrad/apps/ctr/network/limits.h"
+#include "shardgrad/apps/ctr/search/tournament.h"
+#include "shardgrad/apps/ctr/train/fit.h"
+#include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/apps/ctr/train/run_data.h"
+#include "shardgrad/apps/ctr/train/run_folder.h"
+#include "shardgrad/apps/ctr/train/training.h"
+#include "shardgrad/apps/ctr/train/validation.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/files/folders.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+void check_search(const TrainConfig& config) {
+  if (config.run.continue_from || config.run.warm_start)
+    refuse("`auto` starts from nothing, so it goes with neither `continue_from` nor `warm_start`");
+  if (config.run.accept_changes) refuse("a search cannot take changes; start a new one in another `out`");
+  if (config.validation.holdout == 0)
+    refuse("`auto` chooses by held-out rows, so it does not go with `holdout 0`");
+}
+
+// Returns what the search that is resumed had recorded, if there is one.
+std::optional<Metadata> take_up_search(RunSettings& settings, const RunFolder& folder) {
+  const std::optional<Metadata> saved =
+      settings.config.run.resume ? folder.start_record().read(settings) : std::nullopt;
+  if (!saved) return saved;
+  if (!saved->contains("flag/auto") || !saved->at("flag/auto").starts_with("true"))
+    refuse("the run in {} is no search, and cannot become one; choose another `out`", folder.path().string());
+  settings.inherit(*saved, Inheritance::restart);
+  Metadata now;
+  settings.save_given_to(now);
+  for (const char* length : {"flag/epochs", "flag/steps"}) {
+    if (now.contains(length) != saved->contains(length) ||
+        (now.contains(length) && now.at(length) != saved->at(length)))
+      refuse("a search cannot take other `epochs` or `steps` than it began with");
+  }
+  return saved;
+}
+
+// The members' variables in one store, with the settings that they all share.
+Network assemble(const ModelCard& card, const Trials& trials, RunSettings& settings,
+                 const Communicator& world) {
+  settings.inherit(Checkpoint(trials.model_of(card.members.front().trial), world).metadata(),
+                   Inheritance::prediction);
+  const ModelRegistry built_in;
+  MemoryBudget memory(world, nullptr);
+  Network network(build_with_limits({built_in, settings.config, card, world, memory}, {}));
+  for (std::size_t m = 0; m < card.members.size(); ++m) {
+    const Checkpoint member(trials.model_of(card.members[m].trial), world);
+    if (!settings.config.growth.table_memory)
+      world.together([&] { memory.add_saved_rows(member, *settings.config.growth.row_precision); });
+    member.restore(network.store(),
+                   {.only = {"*"},
+                    .rename = [m](const std::string& name) { return fmt::format("members/{}/{}", m, name); },
+                    .training_state = false});
+  }
+  return network;
+}
+
+Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& data, Observer& observer,
+                  const WarningLog& warnings, const Communicator& world) {
+  const TrainConfig& config = settings.config;
+  const std::optional<Metadata> saved = take_up_search(settings, folder);
+  const Dataset train = data.train ? data.train : Dataset::files(*config.data.train);
+  const Dataset eval = data.eval ? data.eval : Dataset::files(*config.data.eval);
+  if (!train) refuse("`train` is needed: the data to learn from");
+  check_search(config);
+  check_combinations(config, true);
+
+  const ColumnOptions columns = column_options(config, {}, nullptr);
+  const std::shared_ptr<const Source> source = open_data(train, columns.hints(), config, world);
+  if (const auto change = saved ? data_change(source.get(), "train", *saved) : std::nullopt)
+    refuse("{}; resume on the same data", *change);
+  // A bad row of `eval` is found before the search, and not after it.
+  ModelCard first_look;
+  std::shared_ptr<const Source> eval_source;
+  std::optional<Validation> report;
+  if (eval) {
+    world.together([&] { first_look.schema = infer_schema(*source, columns); });
+    first_look.profile = profile_of(*source, first_look.schema, config.data, nullptr, world);
+    eval_source = open_eval_data(eval, first_look, config, world);
+    report.emplace(*eval_source, first_look.schema, config.data, world);
+  }
+
+  const std::filesystem::path home =
+      folder.is_kept() ? folder.path() : folder.checkpoints().path_of(0).parent_path();
+  Metadata record;
+  settings.save_given_to(record);
+  save_fingerprints(*source, "train", record);
+  world.together([&] {
+    if (world.rank() != 0) return;
+    make_folders(home / Trials::kFolder / "1");
+    write_atomically(home / "config.toml", settings.given_to_toml());
+  });
+  folder.start_record().write(record);
+
+  Trials trials(home, train.opened_as(source), saved.has_value(), observer, world);
+  const SearchResult result = run_tournament(config, *source, trials, observer, world);
+  RunSettings shared({.growth = {.table_memory = config.growth.table_memory}}, nullptr);
+  Network blend = assemble(result.card, trials, shared, world);
+
+  const Trial& total = trials.total();
+  Summary summary{.finished = true,
+                  .steps = total.steps,
+                  .last_step = total.steps,
+                  .examples = total.examples,
+                  .skipped_rows = result.skipped_rows + (report ? report->skipped_rows() : 0),
+                  .train_seconds = total.seconds};
+  const Network::OutputInfo& label = blend.outputs()[blend.label_output()];
+  summary.evaluation =
+      report ? report->of(blend) : Evaluation{OutputScores{label.name, label.task, result.held_out}};
+  warn_if_no_better_than_constant(summary.evaluation);
+  if (config.run.strict) warnings.refuse_any(world);
+  summary.warnings = warnings.of_all_ranks(world);
+  summary.growth.keys = table_totals(blend.store()).keys;
+  summary.model_digest = blend.store().digest();
+  summary.search = result.report;
+  Metadata model;
+  shared.save_to(model);
+  result.card.save_to(model);
+  folder.finish(blend.store(), model, summary);
+  return summary;
+}
+
+}  // namespace
+
+bool is_search(const TrainConfig& config, const Communicator& world) {
+  std::error_code ignored;
+  const bool resumes_one =
+      config.run.resume &&
+      std::filesystem::is_directory(std::filesystem::path(config.run.out) / Trials::kFolder / "1", ignored);
+  return *config.search.automatic || world.max(resumes_one ? 1 : 0) > 0;
+}
+
+Summary search(TrainConfig config, TrainingData data, Observer& observer, const Communicator& world) {
+  settle_paths(config, data);
+  RunSettings settings(std::move(config), nullptr);
+  CallScope scope(observer, settings.config.run.threads);
+  try {
+    RunFolder folder(settings.config.run, world);
+    return search_in(folder, settings, data, observer, scope.warnings(), world);
+  } catch (const Stopped&) {
+    return {};
+  }
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,118 @@
+#include "shardgrad/apps/ctr/search/trials.h"
+
+#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/run_settings.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
+#include "shardgrad/apps/ctr/train/training.h"
+#include "shardgrad/apps/ctr/train/training_feed.h"
+#include "shardgrad/core/base/file.h"
+#include "shardgrad/core/base/stop.h"
+#include "shardgrad/io/files/folders.h"
+#include "shardgrad/io/files/json.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+// Passes on only what the whole search has in common with its first trial.
+class TrialObserver final : public Observer {
+ public:
+  TrialObserver(Observer& outer, bool is_first) : outer_(&outer), is_first_(is_first) {}
+
+  void started(const RunStart& start) override {
+    if (is_first_) outer_->started(start);
+  }
+  void note(std::string_view message) override {
+    if (is_first_) outer_->note(message);
+  }
+  // A long trial shows that it is alive.
+  void progress(const Progress& now) override {
+    constexpr double kQuietSeconds = 30;
+    if (now.seconds > kQuietSeconds) outer_->progress(now);
+  }
+  bool stop_requested() noexcept override { return outer_->stop_requested(); }
+
+ private:
+  Observer* outer_;
+  bool is_first_;
+};
+
+double work_of(const Trial& trial, const Network& network) {
+  // Measured against one dense weight's share of an example.
+  constexpr double kPerTableValue = 30, kPerExample = 10'000, kPerTrial = 3e9;
+  double weights = 0;
+  for (const AnyVariable& variable : network.store().variables())
+    weights +=
+        variable.is_replicated() && variable.trainable() ? static_cast<double>(variable.shape().size()) : 0;
+  for (const FieldGroup& group : network.features().groups) {
+    const double ids = static_cast<double>(group.singles.size() + 8 * group.lists.size());
+    weights += kPerTableValue * ids * static_cast<double>(group.table.shape()[1]);
+  }
+  return kPerTrial + static_cast<double>(trial.examples) * (kPerExample + weights);
+}
+
+}  // namespace
+
+std::unique_ptr<RowScan> held_out_rows(const TrainConfig& config, const Source& data,
+                                       const DataSchema& schema) {
+  return std::make_unique<RowScan>(data, schema,
+                                   EncoderOptions{.negative_weight = negative_weight(config.data)},
+                                   holdout_of(config, data.size()));
+}
+
+Trials::Trials(std::filesystem::path folder, Dataset data, bool resumes, Observer& observer,
+               Communicator world)
+    : folder_(std::move(folder)),
+      data_(std::move(data)),
+      resumes_(resumes),
+      observer_(&observer),
+      world_(std::move(world)) {}
+
+std::string Trials::summary_of(const std::filesystem::path& run) const {
+  std::string text;
+  world_.together([&] {
+    if (world_.rank() != 0 || !std::filesystem::exists(run / "summary.json")) return;
+    const File file = File::open(run / "summary.json");
+    text = file.read_text(0, file.size());
+  });
+  return world_.broadcast(text);
+}
+
+Trial Trials::run(TrainConfig config) {
+  ++count_;
+  Trial trial{.name = fmt::format("{}/{}", kFolder, count_)};
+  const std::filesystem::path run = folder_ / trial.name;
+  config.run.out = run;
+  config.run.resume = resumes_;
+  if (!resumes_ || summary_of(run).empty()) {
+    TrialObserver observer(*observer_, count_ == 1);
+    if (!train_with({}, config, {data_}, observer, world_).finished) throw Stopped();
+  }
+  const Json summary = Json::parse(summary_of(run), nullptr, false);
+  if (!summary.is_object()) fail<InputError>("{} is damaged; delete that folder, and resume", run.string());
+  trial.steps = summary.at("steps");
+  trial.best_step = summary.at("best_step");
+  trial.examples = summary.at("examples");
+  trial.skipped_rows = summary.at("skipped_rows");
+  trial.seconds = summary.at("train_seconds");
+  trial.warnings = summary.at("warnings");
+  world_.together([&] {
+    if (world_.rank() == 0 && std::filesystem::exists(run / "checkpoints"))
+      discard_folder(run / "checkpoints");
+  });
+
+  const ModelRegistry built_in;
+  SavedModel saved = load_model(built_in, model_of(trial.name), world_, config.growth.table_memory);
+  trial.model = saved.config.model;
+  trial.work = work_of(trial, saved.network);
+  trial.outputs =
+      outputs_for(*held_out_rows(config, *data_.open(world_, {}), saved.card.schema), saved.network);
+  // All trials have the same.
+  if (count_ == 1) trial.card = saved.card;
+  total_.steps += trial.steps;
+  total_.examples += trial.examples;
+  total_.seconds += trial.seconds;
+  total_.work += trial.work;
+  return trial;
+}
+
+}  // namespace shardgrad::ctr::detail

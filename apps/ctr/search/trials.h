@@ -1,0 +1,54 @@
+#pragma once
+
+#include "shardgrad/apps/ctr/network/model_card.h"
+#include "shardgrad/apps/ctr/observer.h"
+#include "shardgrad/apps/ctr/search/held_out.h"
+
+namespace shardgrad::ctr::detail {
+
+/// A finished run of a search.
+struct Trial {
+  std::string name;  ///< its folder, within the search's
+  Index steps = 0, best_step = 0, examples = 0, skipped_rows = 0;
+  double seconds = 0;
+  double work = 0;  ///< about its multiplications
+  std::vector<std::string> warnings;
+  ModelCard card;
+  TrainConfig::Model model;    ///< with all that was derived
+  std::vector<float> outputs;  ///< for its held-out rows
+};
+
+/// Runs a search's trials one after another, each as an ordinary run in a numbered folder. A search that is
+/// resumed asks for the same ones again, and those that had finished are only read. All functions are
+/// collectives.
+class Trials {
+ public:
+  static constexpr const char* kFolder = "search";
+
+  Trials(std::filesystem::path folder, Dataset data, bool resumes, Observer& observer, Communicator world);
+
+  /// Throws `Stopped` if it was asked to stop.
+  Trial run(TrainConfig config);
+
+  std::filesystem::path model_of(const std::string& name) const { return folder_ / name / "model"; }
+
+  /// The sums over all trials so far.
+  const Trial& total() const { return total_; }
+
+ private:
+  std::string summary_of(const std::filesystem::path& run) const;
+
+  std::filesystem::path folder_;
+  Dataset data_;
+  bool resumes_;
+  Observer* observer_;
+  Communicator world_;
+  Index count_ = 0;
+  Trial total_;
+};
+
+/// The rows that a run with these settings holds out. The source and the schema must outlive the result.
+std::unique_ptr<RowScan> held_out_rows(const TrainConfig& config, const Source& data,
+                                       const DataSchema& schema);
+
+}  // namespace shardgrad::ctr::detail

@@ -1,8 +1,9 @@
 #include "shardgrad/apps/ctr/id_counts.h"
 
+#include <cmath>
 #include "shardgrad/apps/ctr/network/features.h"
+#include "shardgrad/autograd/ops.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/core/kernels/plain_math.h"
 #include "shardgrad/io/data/id_sketch.h"
 
 namespace shardgrad::ctr {
@@ -12,7 +13,8 @@ Variable make_sketch(const Scope& vars, const detail::Features& features) {
   Tensor values = Tensor::scalar(0);
   if (features.starting_data != nullptr)
     vars.communicator().together([&] {
-      values = sketch_of_ids(detail::Encoder(features.data, *features.starting_data), features.start_rows);
+      values = sketch_of_ids(detail::Encoder(features.data, *features.starting_data), features.start_rows,
+                             features.holdout);
     });
   return vars.variable("sketch", {detail::kSketchCells}, {.initializer = values, .trainable = false});
 }
@@ -35,9 +37,11 @@ Tensor IdCounts::operator()(const Block& x) const {
   float* out = result.data<float>();
   for (Index example = 0; example < x.size(); ++example) {
     const Index* row = keys.data<Index>() + example * keys.shape()[1];
-    for (const int source : sources_) *out++ = (detail::log_count(cells, row[source]) - 3) / 5;
+    for (const int source : sources_) *out++ = detail::count_in(cells, row[source]);
   }
-  return result;
+  // A training row has counted itself, and a row that is scored has not.
+  const float own = Tape::current() != nullptr ? 1 : 0;
+  return ((log(clamp(Var(result) - own, 0, HUGE_VAL) + 2) - 3) / 5).value();
 }
 
 Initializer IdCounts::for_common_ids(Initializer initializer, double common) const {
@@ -49,7 +53,7 @@ Initializer IdCounts::for_common_ids(Initializer initializer, double common) con
     const bool has_keys = piece.shape[0] == Shape::kUnknown;
     float* row = out.data<float>();
     for (const Index key : piece.rows) {
-      const float count = has_keys ? detail::plain::exp(detail::log_count(sketch.data<float>(), key)) : 1;
+      const float count = 1 + (has_keys ? std::max(1.0F, detail::count_in(sketch.data<float>(), key)) : 0);
       const float factor = std::sqrt(count / (count + threshold));
       for (Index i = 0; i < width; ++i) row[i] *= factor;
       row += width;

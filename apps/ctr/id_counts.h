@@ -13,7 +13,7 @@ class IdCounts {
   /// The fields are single-valued, and no crosses.
   IdCounts(const Scope& vars, const Fields& fields);
 
-  /// The logarithms of the counts, less 3, over 5: [examples, fields].
+  /// (log(2 + the count in other rows) - 3) / 5: [examples, fields].
   Tensor operator()(const Block& x) const;
 
   Index width() const { return std::ssize(sources_); }

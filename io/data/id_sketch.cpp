@@ -1,10 +1,10 @@
 #include "shardgrad/io/data/id_sketch.h"
 
-#include "shardgrad/core/kernels/plain_math.h"
+#include <algorithm>
 
 namespace shardgrad::detail {
 
-Tensor sketch_of_ids(const Encoder& encoder, StartRows which) {
+Tensor sketch_of_ids(const Encoder& encoder, StartRows which, const Holdout& holdout) {
   constexpr Index kMostKeys = Index{1} << 20, kFirstRows = 256;
   const Inputs inputs(encoder.schema());
   const Index keys_a_row = std::max<Index>(1, std::ssize(inputs.fields) + 8 * std::ssize(inputs.lists));
@@ -13,7 +13,10 @@ Tensor sketch_of_ids(const Encoder& encoder, StartRows which) {
   Index rows = 0;
   visit_start_rows(encoder.source(), which, which == StartRows::first ? kFirstRows : kMostKeys / keys_a_row,
                    [&](std::span<const Row> run) {
-                     const Examples examples = encoder.encode(run);
+                     std::vector<Row> trained;
+                     std::ranges::copy_if(run, std::back_inserter(trained),
+                                          [&](const Row& row) { return !holdout.holds(row.number); });
+                     const Examples examples = encoder.encode(trained);
                      rows += std::ssize(run);
                      for (const Tensor* keys : {&examples.keys, &examples.lists.ids}) {
                        for (const Index key : keys->span<Index>()) {
@@ -28,7 +31,7 @@ Tensor sketch_of_ids(const Encoder& encoder, StartRows which) {
   // A key that a sample has once is more likely one of many rare ones than a common one.
   const Index all_rows = which == StartRows::first ? 64 * kFirstRows : encoder.source().size();
   const float factor = static_cast<float>(all_rows) / static_cast<float>(rows);
-  for (float& count : sketch.span<float>()) count = plain::log(2 + std::max(count - 1, 0.0F) * factor);
+  for (float& count : sketch.span<float>()) count = count == 0 ? 0 : 1 + (count - 1) * factor;
   return sketch;
 }
 

@@ -66,7 +66,8 @@ class Histories(ProgramTest):
         data, vectors = self.log(2000, 300), self.folder / "items.txt"
         vectors.write_text("".join(f"i{i} {i} 1 2\n" for i in range(300)))
         flags = ["--train", data, *SHARED, "--model", "din", "--epochs", 1, "--hidden", 8]
-        summary = train(*flags, "--init-embedding", f"history={vectors}", "--freeze", "item", "--out", self.folder / "a")
+        summary = train(*flags, "--init-embedding", f"history={vectors}", "--freeze", "item",
+                        "--out", self.folder / "a")
         self.assertEqual(summary["keys"], 300)
         self.assertEqual(self.vectors(self.folder / "a", "history", ["i7"])[1], "i7 7 1 2")
         self.assertLessEqual(train(*flags, "--batch-size", 8, "--max-keys", 150, ranks=2)["keys"], 150)
@@ -87,7 +88,8 @@ class Histories(ProgramTest):
         data = self.write("log.csv", "label item kind history kinds", rows)
         done = run("train_ctr", "--train", data, *flags, "--out", self.folder / "run", "--json")
         self.assertIn("lined up with history", done.stderr)
-        self.assertEqual(json.loads(done.stdout)["model_digest"], train("--train", data, *flags, "--cache", 0)["model_digest"])
+        self.assertEqual(json.loads(done.stdout)["model_digest"],
+                         train("--train", data, *flags, "--cache", 0)["model_digest"])
         gap_first, short, gap_last, trailing = self.scores(self.folder / "run", "item kind history kinds", [
             ["i1", "k1", history, kinds]
             for history, kinds in [("i1|i2", "|k0"), ("i1|i2", "k0"), ("i1|i2", "k0|"), ("i1|i2|", "k0||")]])

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 import time
 import unittest
@@ -70,6 +71,8 @@ class Search(ProgramTest):
         for ranks in (3, 1):
             resumed = train("--out", self.out, "--resume", ranks=ranks)
             self.assertEqual((resumed["model_digest"], resumed["search"]), (whole["model_digest"], whole["search"]))
+        shutil.rmtree(self.out / "search")
+        self.assertEqual(train("--out", self.out, "--resume")["model_digest"], whole["model_digest"])
         rerun = train("--config", self.out / "config.toml", "--out", self.folder / "again")
         self.assertEqual(rerun["model_digest"], whole["model_digest"])
 
@@ -97,7 +100,16 @@ class Search(ProgramTest):
         self.assert_refused("train_ctr", *flags, "--auto", "--holdout", 0, words=["--holdout 0"])
         self.assert_refused("train_ctr", *flags, "--auto", "--label", "klick", words=["klick"])
         train(*flags, "--steps", 1)
+        self.assertEqual(train(*flags, "--steps", 2, "--resume")["steps"], 2)
         self.assert_refused("train_ctr", *flags, "--auto", "--resume", words=["no search"])
+
+    def test_a_recipe_that_does_not_fit_is_left_out_and_a_corrected_search_starts_anew(self):
+        flags = ["--train", self.data, *QUICK, "--model", "lr", "--epochs", 1, "--out", self.out, "--resume"]
+        self.assert_refused("train_ctr", *flags, "--max-keys", 5, words=["--max-keys"])
+        self.assert_refused("train_ctr", *flags, "--max-keys", 120, words=["--accept-changes"])
+        summary = train(*flags, "--max-keys", 120, "--accept-changes")
+        self.assertEqual(summary["changes"], ["max-keys from 5 to 120"])
+        self.assertIn("the search leaves out cross", "".join(summary["warnings"]))
 
 
 if __name__ == "__main__":

@@ -72,7 +72,8 @@ class Tasks(ProgramTest):
         summary = train("--train", self.data, "--model", "mmoe", *SMALL, *TASKS, "--stop-on", "bought.auc",
                         "--patience", 3, "--out", out)
         lines = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
-        best = max((line for line in lines if "eval" in line), key=lambda line: line["eval"]["outputs"]["bought"]["auc"])
+        best = max((line for line in lines if "eval" in line),
+                   key=lambda line: line["eval"]["outputs"]["bought"]["auc"])
         self.assertEqual(summary["best_step"], best["step"])
         rerun = train("--config", out / "config.toml", "--out", self.folder / "again", ranks=2)
         self.assertEqual(rerun["model_digest"], summary["model_digest"])

@@ -68,7 +68,7 @@ void derive_tabular(TrainConfig& config, const RunFacts& facts) {
   const Index numeric = std::max<Index>(1, std::ranges::count_if(facts.schema->columns, &Column::is_numeric));
   unless_set(config.model.pieces, std::clamp<Index>(facts.rows / numeric / kRowsPerPiece, 1, 8));
   if (!config.model.hidden.is_set()) config.model.hidden = std::vector<Index>{128, 64};
-  if (!config.model.dropout.is_set()) config.model.dropout = 0.3;
+  if (!config.model.dropout.is_set()) config.model.dropout = 0.15;
   TrainConfig::Training& training = config.training;
   unless_set(training.average_weights, YesNo::yes);
   if (!training.optimizer && !training.dense_optimizer) unless_set(training.lr, 0.06);

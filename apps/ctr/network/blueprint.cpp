@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/network/blueprint.h"
 
 #include <fnmatch.h>
+#include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/config/optimizer.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
@@ -71,6 +72,7 @@ std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCa
   const std::vector<TargetSpec>& targets = card.schema.targets;
   features->starting_data = card.starting_data;
   features->start_rows = card.start_rows;
+  if (card.starting_data != nullptr) features->holdout = holdout_of(config, card.starting_data->size());
   features->base_outputs = card.base_outputs;
   features->base_outputs.resize(targets.size());
   features->task_weights.assign(targets.size(), 1);

@@ -7,6 +7,7 @@
 #include "shardgrad/dist/lookup.h"
 #include "shardgrad/dist/store.h"
 #include "shardgrad/io/data/examples.h"
+#include "shardgrad/io/data/order.h"
 #include "shardgrad/io/data/schema.h"
 #include "shardgrad/io/data/source.h"
 
@@ -56,6 +57,7 @@ struct Features {
   Scope root = store;                     ///< of the network that is being made
   const Source* starting_data = nullptr;  ///< while a model is made that will not be restored
   StartRows start_rows = StartRows::evenly_spaced;
+  Holdout holdout;
   Index dim = 16;
   Index rows = 0;  ///< of each table, if they are sharded and not dynamic
   Index partitions = 1;

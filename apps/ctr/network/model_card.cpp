@@ -47,7 +47,8 @@ std::vector<BlendMember> members_from_json(const std::string& text) {
 void ModelCard::refuse_blend(std::string_view what, const std::string& path) const {
   if (members.empty()) return;
   refuse(
-      "{}: {} is a blend of {} models. Name one of them instead: the one that counts most is {} in the "
+      "{}: {} is a blend of {} models. One of them can serve for a warm start or for its embeddings: the one "
+      "that counts most is {} in the "
       "folder of that run. Or run `auto` again",
       what, path, members.size(), members.front().trial);
 }

@@ -15,6 +15,16 @@ bool has_history(const DataSchema& schema) {
   });
 }
 
+// A cross layer's work grows with the square of its width. Returns 0 if it would be too wide.
+Index dim_for_cross_layers(const TrainConfig& given, const DataSchema& schema) {
+  constexpr Index kWidth = 384;
+  const Inputs inputs(schema);
+  const Index fields = std::ssize(inputs.fields) + std::ssize(inputs.lists) + std::ssize(*given.model.cross);
+  const Index dim = std::min<Index>(16, (kWidth - std::ssize(inputs.dense)) / std::max<Index>(fields, 1));
+  const bool fits = given.model.dim.is_set() ? *given.model.dim <= 2 * dim : dim >= 2;
+  return fits ? dim : 0;
+}
+
 std::vector<std::string> families_for(const TrainConfig& given, const DataSchema& schema) {
   // These name variables, which other families lack.
   if (!given.training.lr_for->empty() || !given.training.freeze_variables->empty()) return {};
@@ -50,10 +60,17 @@ std::vector<Recipe> other_recipes(const Recipe& given, const DataSchema& schema)
   for (const std::string& family : families_for(given.config, schema)) {
     const bool has_tower = family != "fm" && family != "lr";
     const Recipe plain = given.with({{"model", {family}}});
+    if (given.config.model.architecture.is_set() || !has_tower) {
+      recipes.push_back(plain);
+      continue;
+    }
     // Smaller than their usual towers, for half the work.
-    recipes.push_back(has_tower && !given.config.model.architecture.is_set()
-                          ? plain.with({{"hidden", {"128", "64"}}, {"dropout", {"0.1"}}})
-                          : plain);
+    const Recipe smaller = plain.with({{"hidden", {"128", "64"}}, {"dropout", {"0.1"}}});
+    if (family != "dcn_v2") {
+      recipes.push_back(smaller);
+    } else if (const Index dim = dim_for_cross_layers(given.config, schema); dim > 0) {
+      recipes.push_back(smaller.with({{"dim", {std::to_string(dim)}}}));
+    }
   }
   const std::vector<Choices> variations = {
       {{"lr", {"0.15"}}, {"dense-lr", {"0.001"}}},
@@ -62,8 +79,8 @@ std::vector<Recipe> other_recipes(const Recipe& given, const DataSchema& schema)
       {{"dim", {"4"}}, {"hidden", {"64", "32"}}},
       {{"dense-lr", {"0.0003"}}},
       {{"pieces", {"24"}}},
-      {{"dropout", {"0.5"}}},
-      {{"dropout", {"0.1"}}},
+      {{"dropout", {"0.4"}}},
+      {{"dropout", {"0"}}},
   };
   for (const Choices& variation : variations) recipes.push_back(given.with(usual).with(variation));
   return recipes;

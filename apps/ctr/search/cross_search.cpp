@@ -26,8 +26,10 @@ class Corrections {
   struct Gain {
     double total = 0, squares = 0, shrinkage = 0;
 
-    // The pairs are many, so luck reaches far.
-    bool is_clear() const { return total > 2.5 * std::sqrt(squares); }
+    // Only a lead, which training may still refute. The other rows of a value have trained this row's model,
+    // so a
+    // useless cross loses on average.
+    bool is_clear() const { return total > 1.25 * std::sqrt(squares); }
   };
 
   Corrections(const FieldKeys& fields, const HeldOut& rows, std::span<const float> outputs)

@@ -19,27 +19,31 @@ namespace {
 void check_search(const TrainConfig& config) {
   if (config.run.continue_from || config.run.warm_start)
     refuse("`auto` starts from nothing, so it goes with neither `continue_from` nor `warm_start`");
-  if (config.run.accept_changes) refuse("a search cannot take changes; start a new one in another `out`");
+
   if (config.validation.holdout == 0)
     refuse("`auto` chooses by held-out rows, so it does not go with `holdout 0`");
 }
 
-// Returns what the search that is resumed had recorded, if there is one.
-std::optional<Metadata> take_up_search(RunSettings& settings, const RunFolder& folder) {
-  const std::optional<Metadata> saved =
-      settings.config.run.resume ? folder.start_record().read(settings) : std::nullopt;
-  if (!saved) return saved;
-  if (!saved->contains("flag/auto") || !saved->at("flag/auto").starts_with("true"))
-    refuse("the run in {} is no search, and cannot become one; choose another `out`", folder.path().string());
-  settings.inherit(*saved, Inheritance::restart);
+bool records_a_search(const std::optional<Metadata>& record) {
+  return record && record->contains("flag/auto") && record->at("flag/auto").starts_with("true");
+}
+
+// Takes over the settings of the search that is resumed, and returns in words how they have changed.
+std::vector<std::string> take_up_search(RunSettings& settings, const Metadata& saved) {
+  std::vector<std::string> changes = settings.inherit(saved, Inheritance::restart);
   Metadata now;
   settings.save_given_to(now);
-  for (const char* length : {"flag/epochs", "flag/steps"}) {
-    if (now.contains(length) != saved->contains(length) ||
-        (now.contains(length) && now.at(length) != saved->at(length)))
-      refuse("a search cannot take other `epochs` or `steps` than it began with");
+  const auto value_in = [](const Metadata& all, const std::string& key) {
+    return all.contains(key) ? all.at(key) : "";
+  };
+  for (const std::string length : {"epochs", "steps"}) {
+    if (value_in(now, "flag/" + length) == value_in(saved, "flag/" + length)) continue;
+    if (!settings.config.run.accept_changes)
+      refuse("{} differs from the search to be resumed; pass `accept_changes` to search anew",
+             setting(length));
+    changes.push_back(length);
   }
-  return saved;
+  return changes;
 }
 
 // The members' variables in one store, with the settings that they all share.
@@ -65,7 +69,11 @@ Network assemble(const ModelCard& card, const Trials& trials, RunSettings& setti
 Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& data, Observer& observer,
                   const WarningLog& warnings, const Communicator& world) {
   const TrainConfig& config = settings.config;
-  const std::optional<Metadata> saved = take_up_search(settings, folder);
+  const std::optional<Metadata> saved =
+      config.run.resume ? folder.start_record().read(settings) : std::nullopt;
+  if (saved && !records_a_search(saved))
+    refuse("the run in {} is no search, and cannot become one; choose another `out`", config.run.out);
+  std::vector<std::string> changes = saved ? take_up_search(settings, *saved) : std::vector<std::string>();
   const Dataset train = data.train ? data.train : Dataset::files(*config.data.train);
   const Dataset eval = data.eval ? data.eval : Dataset::files(*config.data.eval);
   if (!train) refuse("`train` is needed: the data to learn from");
@@ -74,8 +82,11 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
 
   const ColumnOptions columns = column_options(config, {}, nullptr);
   const std::shared_ptr<const Source> source = open_data(train, columns.hints(), config, world);
-  if (const auto change = saved ? data_change(source.get(), "train", *saved) : std::nullopt)
-    refuse("{}; resume on the same data", *change);
+  if (const auto change = saved ? data_change(source.get(), "train", *saved) : std::nullopt) {
+    if (!config.run.accept_changes)
+      refuse("{}; resume on the same data, or pass `accept_changes` to search anew", *change);
+    changes.emplace_back("train data");
+  }
   // A bad row of `eval` is found before the search, and not after it.
   ModelCard first_look;
   std::shared_ptr<const Source> eval_source;
@@ -94,13 +105,21 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   save_fingerprints(*source, "train", record);
   world.together([&] {
     if (world.rank() != 0) return;
-    make_folders(home / Trials::kFolder / "1");
+    // Trials with other settings or data are of no use, and a summary means that the search is done.
+    if (!changes.empty() && std::filesystem::exists(home / Trials::kFolder))
+      discard_folder(home / Trials::kFolder);
+    std::error_code ignored;
+    std::filesystem::remove(home / "summary.json", ignored);
     write_atomically(home / "config.toml", settings.given_to_toml());
   });
   folder.start_record().write(record);
 
   Trials trials(home, train.opened_as(source), saved.has_value(), observer, world);
-  const SearchResult result = run_tournament(config, *source, trials, observer, world);
+  const auto require_no_warning = [&] {
+    if (config.run.strict) warnings.refuse_any(world);
+  };
+  const SearchResult result = run_tournament(config, *source, trials, observer, require_no_warning, world);
+  world.together([&] { source->confirm_reads(); });
   RunSettings shared({.growth = {.table_memory = config.growth.table_memory}}, nullptr);
   Network blend = assemble(result.card, trials, shared, world);
 
@@ -109,13 +128,14 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
                   .steps = total.steps,
                   .last_step = total.steps,
                   .examples = total.examples,
-                  .skipped_rows = result.skipped_rows + (report ? report->skipped_rows() : 0),
+                  .skipped_rows = total.skipped_rows + (report ? report->skipped_rows() : 0),
                   .train_seconds = total.seconds};
   const Network::OutputInfo& label = blend.outputs()[blend.label_output()];
   summary.evaluation =
       report ? report->of(blend) : Evaluation{OutputScores{label.name, label.task, result.held_out}};
   warn_if_no_better_than_constant(summary.evaluation);
-  if (config.run.strict) warnings.refuse_any(world);
+  require_no_warning();
+  summary.changes = changes;
   summary.warnings = warnings.of_all_ranks(world);
   summary.growth.keys = table_totals(blend.store()).keys;
   summary.model_digest = blend.store().digest();
@@ -130,11 +150,11 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
 }  // namespace
 
 bool is_search(const TrainConfig& config, const Communicator& world) {
-  std::error_code ignored;
-  const bool resumes_one =
-      config.run.resume &&
-      std::filesystem::is_directory(std::filesystem::path(config.run.out) / Trials::kFolder / "1", ignored);
-  return *config.search.automatic || world.max(resumes_one ? 1 : 0) > 0;
+  if (*config.search.automatic) return true;
+  if (!config.run.resume || config.run.out.empty()) return false;
+  // A search has no checkpoints of its own, and so keeps its start record.
+  const StartRecord record(config.run.out, world);
+  return world.max(record.exists() ? 1 : 0) > 0 && records_a_search(record.read(RunSettings({}, nullptr)));
 }
 
 Summary search(TrainConfig config, TrainingData data, Observer& observer, const Communicator& world) {

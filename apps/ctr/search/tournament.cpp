@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/search/tournament.h"
 
 #include <list>
+#include <set>
 #include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/config/run_settings.h"
 #include "shardgrad/apps/ctr/search/blend.h"
@@ -11,7 +12,7 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
-constexpr double kUsualWork = 1.5e12;
+constexpr double kUsualWork = 1.1e12;
 constexpr Index kFolds = 5;
 constexpr Index kMostRowsForFolds = 300'000;
 constexpr Index kRowsOfAShortTrial = 1'000'000;
@@ -21,7 +22,8 @@ struct Entrant {
   Recipe recipe;
   std::vector<Trial> trials;   // one for each fold so far
   std::vector<float> outputs;  // theirs, end to end
-  bool has_diverged = false;
+  bool is_dropped = false;
+  bool reads_new_rows = false;  // that the short trials have not reached
   double weight = 0;
 
   Index folds() const { return std::ssize(trials); }
@@ -44,13 +46,12 @@ class Tournament {
         folds_(chooses_rows_ && data.size() <= kMostRowsForFolds ? kFolds : 1),
         is_short_(data.size() > kMostRowsForFolds && given.stops_early()) {}
 
-  SearchResult run() {
+  SearchResult run(const std::function<void()>& after_warnings) {
     Entrant& first = entrants_.emplace_back(Entrant{first_recipe(given_)});
     advance(first, 1);
-    SearchResult result{.card = first.trials.front().card, .skipped_rows = first.trials.front().skipped_rows};
-    for (const std::string& warning : first.trials.front().warnings) {
-      if (!is_about_the_fit(warning)) warn(warning);
-    }
+    SearchResult result{.card = first.trials.front().card};
+    pass_on_warnings(first);
+    after_warnings();
     advance(first, folds_);
     result.report.crosses = choose_crosses(first, result.card.schema);
 
@@ -65,12 +66,19 @@ class Tournament {
     }
     const std::vector<Entrant*> finalists = train_finalists();
     blend(finalists, result);
+    for (const Entrant* entrant : finalists) pass_on_warnings(*entrant);
     result.report.ranking = ranking();
     return result;
   }
 
  private:
   bool has_spent(double share) const { return trials_.total().work >= share * budget_; }
+
+  void pass_on_warnings(const Entrant& entrant) {
+    for (const std::string& warning : entrant.trials.front().warnings) {
+      if (!is_about_the_fit(warning) && warned_.insert(warning).second) warn(warning);
+    }
+  }
 
   TrainConfig config_of(const Recipe& recipe, Index fold) const {
     TrainConfig config = recipe.config;
@@ -91,13 +99,21 @@ class Tournament {
   }
 
   void advance(Entrant& entrant, Index folds) {
-    while (entrant.folds() < folds && !entrant.has_diverged) {
+    while (entrant.folds() < folds && !entrant.is_dropped) {
       try {
         entrant.trials.push_back(trials_.run(config_of(entrant.recipe, entrant.folds())));
       } catch (const NonFiniteError&) {
         if (&entrant == &entrants_.front()) throw;
-        entrant.has_diverged = true;
+        entrant.is_dropped = true;
         observer_.note("diverged, and dropped: " + entrant.recipe.flags);
+        return;
+      } catch (const InputError& error) {
+        // A recipe of the search's own may not go with a width or a limit that was given.
+        if (&entrant == &entrants_.front() || entrant.reads_new_rows) throw;
+        entrant.is_dropped = true;
+        const std::string_view why = error.what();
+        warn(
+            fmt::format("the search leaves out {}: {}", entrant.recipe.flags, why.substr(0, why.find('\n'))));
         return;
       }
       const Trial& trial = entrant.trials.back();
@@ -147,7 +163,8 @@ class Tournament {
     return rows_.loss_of(outputs_on(entrant, folds));
   }
 
-  // Those that the residuals suggest, as far as training with them confirms it.
+  // Those that the residuals suggest, unless training with them is clearly worse. Other families often gain
+  // more from a cross than the first does, and the blend still has the model without any.
   std::vector<std::string> choose_crosses(const Entrant& plain, const DataSchema& schema) {
     if (given_.model.cross.is_set()) return {};
     std::vector<std::string> found, best;
@@ -160,13 +177,14 @@ class Tournament {
     observer_.note(found.empty() ? "no cross stands out"
                                  : "crosses to try: " + printable(joined(found, ", ")));
     const Index folds = std::min<Index>(2, folds_);
-    double best_loss = loss_on(plain, folds);
+    constexpr double kNoise = 0.005;
+    double best_loss = loss_on(plain, folds) * (1 + kNoise);
     for (const std::size_t count : {1, 3, 8}) {
       const std::vector<std::string> some(found.begin(),
                                           found.begin() + static_cast<Index>(std::min(count, found.size())));
       const Entrant* crossed =
           count > 1 && has_spent(0.35) ? nullptr : enter(plain.recipe.with({{"cross", some}}), folds);
-      if (crossed == nullptr || crossed->has_diverged || loss_on(*crossed, folds) >= best_loss) continue;
+      if (crossed == nullptr || crossed->is_dropped || loss_on(*crossed, folds) >= best_loss) continue;
       best_loss = loss_on(*crossed, folds);
       best = some;
     }
@@ -178,7 +196,7 @@ class Tournament {
     std::vector<Entrant*> field;
     std::vector<std::span<const float>> outputs;
     for (Entrant& entrant : entrants_) {
-      if (entrant.folds() < folds || entrant.has_diverged) continue;
+      if (entrant.folds() < folds || entrant.is_dropped) continue;
       field.push_back(&entrant);
       outputs.push_back(outputs_on(entrant, folds));
     }
@@ -201,11 +219,15 @@ class Tournament {
     for (Entrant* entrant : field) {
       const bool is_needed =
           finalists.empty() || (starts_anew && finalists.size() < 2 && *given_.search.effort >= 1);
-      if (!is_needed && (has_spent(0.9) || std::ssize(finalists) > most_members())) break;
+      const double work_left = static_cast<double>(folds_ - entrant->folds()) * entrant->trials.front().work;
+      if (!is_needed &&
+          (trials_.total().work + work_left > budget_ || std::ssize(finalists) > most_members()))
+        continue;
       if (starts_anew)
-        entrant = &entrants_.emplace_back(Entrant{{name_of(*entrant) + ", in full", entrant->recipe.config}});
+        entrant = &entrants_.emplace_back(Entrant{
+            .recipe = {name_of(*entrant) + ", in full", entrant->recipe.config}, .reads_new_rows = true});
       advance(*entrant, folds_);
-      if (!entrant->has_diverged) finalists.push_back(entrant);
+      if (!entrant->is_dropped) finalists.push_back(entrant);
     }
     for (Entrant& entrant : entrants_) {
       if (!starts_anew && entrant.folds() == folds_ && std::ranges::count(finalists, &entrant) == 0)
@@ -269,6 +291,7 @@ class Tournament {
   Index folds_;
   bool is_short_;
   std::list<Entrant> entrants_;
+  std::set<std::string> warned_;
   std::vector<HeldOut> by_fold_;
   HeldOut rows_{};  // of all folds so far, end to end
 };
@@ -276,8 +299,8 @@ class Tournament {
 }  // namespace
 
 SearchResult run_tournament(const TrainConfig& given, const Source& data, Trials& trials, Observer& observer,
-                            const Communicator& world) {
-  return Tournament(given, data, trials, observer, world).run();
+                            const std::function<void()>& after_warnings, const Communicator& world) {
+  return Tournament(given, data, trials, observer, world).run(after_warnings);
 }
 
 }  // namespace shardgrad::ctr::detail

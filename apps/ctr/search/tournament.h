@@ -9,12 +9,11 @@ struct SearchResult {
   ModelCard card;  ///< with the members of the blend
   SearchReport report;
   Scores held_out;  ///< of the blend, on the rows that its members were not trained on
-  Index skipped_rows = 0;
 };
 
 /// A collective that chooses what to train, and how to blend it. It decides by losses and by work, never by
 /// time.
 SearchResult run_tournament(const TrainConfig& given, const Source& data, Trials& trials, Observer& observer,
-                            const Communicator& world);
+                            const std::function<void()>& after_warnings, const Communicator& world);
 
 }  // namespace shardgrad::ctr::detail

@@ -83,6 +83,7 @@ Trial Trials::run(TrainConfig config) {
   const std::filesystem::path run = folder_ / trial.name;
   config.run.out = run;
   config.run.resume = resumes_;
+  config.run.accept_changes = false;
   if (!resumes_ || summary_of(run).empty()) {
     TrialObserver observer(*observer_, count_ == 1);
     if (!train_with({}, config, {data_}, observer, world_).finished) throw Stopped();
@@ -108,6 +109,7 @@ Trial Trials::run(TrainConfig config) {
       outputs_for(*held_out_rows(config, *data_.open(world_, {}), saved.card.schema), saved.network);
   // All trials have the same.
   if (count_ == 1) trial.card = saved.card;
+  total_.skipped_rows = std::max(total_.skipped_rows, trial.skipped_rows);
   total_.steps += trial.steps;
   total_.examples += trial.examples;
   total_.seconds += trial.seconds;

@@ -32,7 +32,7 @@ class Trials {
 
   std::filesystem::path model_of(const std::string& name) const { return folder_ / name / "model"; }
 
-  /// The sums over all trials so far.
+  /// The sums over all trials so far, and the most rows that one has skipped.
   const Trial& total() const { return total_; }
 
  private:

@@ -196,8 +196,8 @@ TEST_F(OwnModel, PiecesRiseInTurnAndCountsFollowTheData) {
   EXPECT_THAT(of_row(350), testing::ElementsAre(within, -0.5, -0.5, 0));
   EXPECT_THAT(of_row(999), testing::ElementsAre(0.5, 0.5, within, 0));
   EXPECT_EQ(of_row(1).back(), 1);
-  EXPECT_NEAR(logs[0], (std::log(101) - 3) / 5, 1e-6);
-  EXPECT_NEAR(logs[1], (std::log(10) - 3) / 5, 1e-6);
+  EXPECT_NEAR(logs[0], (std::log(102) - 3) / 5, 1e-6);
+  EXPECT_NEAR(logs[1], (std::log(11) - 3) / 5, 1e-6);
 }
 
 struct WithLaterFlag {

@@ -55,7 +55,8 @@ def flags(model: str, folder: Path) -> list[object]:
     return ["--train", data, "--model", model, "--dim", DIM, "--hidden", ",".join(map(str, hidden(model))),
             "--numeric-encoding", "log", "--batch-size", BATCH, "--block-size", 8, "--steps", STEPS,
             "--no-shuffle", "--optimizer", "adagrad", "--initial-accumulator", ACCUMULATOR, "--l2", 0,
-            "--dense-l2", 0, "--dropout", 0, "--log-every", 1, "--seed", 3, "--average-weights", "no", *own_flags(model)]
+            "--dense-l2", 0, "--dropout", 0, "--log-every", 1, "--seed", 3,
+            "--average-weights", "no", *own_flags(model)]
 
 
 def sample(values: np.ndarray) -> np.ndarray:

@@ -124,7 +124,7 @@ def logits(model: str, w: Weights, keys: Keys, batch: list[dict[str, str]]) -> T
         return torch.cat(tasks(inputs), 1)
     if model == "tabular":
         cells = torch.tensor([[[key % 2**18, (key >> 32) % 2**18] for key in row] for row in ids])
-        counts = (w["counts/sketch"].detach()[cells].amin(2) - 3) / 5
+        counts = ((w["counts/sketch"].detach()[cells].amin(2) - 1 + 2).log() - 3) / 5
         scaled = torch.cat([amounts, counts, vectors.flatten(1)], 1) * (1 + w["scales"] + 49 * w["scales"].detach())
         return rows[:, :, -1:].sum(1) + dense("linear", scaled[:, :2]) + dense("head", mlp("tower", scaled).relu())
     if model == "dcn_v2":

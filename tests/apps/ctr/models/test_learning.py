@@ -67,6 +67,14 @@ class Learning(ProgramTest):
         summary = train("--train", files[0], "--eval", files[1], "--task", "regression")
         self.assertLess(summary["eval"]["rmse"], 1.25 * least)
 
+    def test_counts_do_not_tell_a_validation_which_new_ids_become_popular(self):
+        draw = np.random.default_rng(3)
+        is_good = draw.random(800) < 0.5
+        ads = np.repeat(np.arange(800), np.where(is_good, 30, 5))
+        labels = (draw.random(len(ads)) < np.where(is_good[ads], 0.6, 0.05)).astype(int)
+        data = self.write({"label": labels, "ad": [f"a{ad}" for ad in ads]})
+        self.assertLess(train("--train", data, "--holdout", 0.2, "--holdout-by", "tail")["eval"]["auc"], 0.58)
+
     def test_a_run_that_is_no_better_than_a_constant_says_so(self):
         for strength, task in itertools.product((0, 1), ("binary", "regression")):
             summary = train("--train", self.clicks(20000, [5, 50], -1, strength), "--task", task)

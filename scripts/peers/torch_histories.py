@@ -95,7 +95,7 @@ def main() -> None:
             for label, (item, *history) in zip(labels.tolist(), ids.tolist())))
         for name, model in {"din": Din(flags.dim), "bst": Bst(flags.dim, flags.length)}.items():
             rounds = [(own_rate(name, data, flags), torch_rate(model, ids, labels, flags)) for _ in range(flags.rounds)]
-            ours, theirs = map(statistics.median, zip(*rounds))
+            ours, theirs = (statistics.median(pair[side] for pair in rounds) for side in (0, 1))
             print(f"{name}: train_ctr {ours:,.0f} examples/s, PyTorch {theirs:,.0f}, ratio {ours / theirs:.2f}")
 
 

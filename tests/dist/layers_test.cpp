@@ -35,7 +35,7 @@ TEST(Layers, MaskedAttentionEqualsAttentionOverWhatIsLeft) {
   EXPECT_NE(numbers(slice(causal, 1, 0, 3).value()), numbers(block(first_three).value()));
 }
 
-struct Rows {
+struct ObservedRows {
   Tensor values;
   Index size() const { return values.shape()[0]; }
 };
@@ -48,16 +48,17 @@ TEST(RunningState, TakesObservationsInBlockOrderAndOnlyFromStepsThatSucceed) {
   Optimizer optimizer(store, Sgd());
   BlockStep step(store);
   const auto batch =
-      step.prepare({5, 1}, [](Index block, const Declaration&) { return Rows{ids({block + 1})}; });
-  const auto observe = [&](const Rows& rows) {
+      step.prepare({5, 1}, [](Index block, const Declaration&) { return ObservedRows{ids({block + 1})}; });
+  const auto observe = [&](const ObservedRows& rows) {
     digits.observe(rows.values);
     return Var(Tensor::scalar(0));
   };
   step.train(batch, optimizer, observe);
   expect_same(digits.value(), ids({12345}));
   step.evaluate(batch, observe);
-  EXPECT_THROW(step.train(batch, optimizer, [&](const Rows& rows) { return observe(rows) + HUGE_VAL; }),
-               NonFiniteError);
+  EXPECT_THROW(
+      step.train(batch, optimizer, [&](const ObservedRows& rows) { return observe(rows) + HUGE_VAL; }),
+      NonFiniteError);
   expect_same(digits.value(), ids({12345}));
   const Tape tape;
   digits.observe(ids({0}));
@@ -71,12 +72,13 @@ TEST(BatchNorm, TrainsOnTheBlocksStatisticsAndScoresOnTheRunningOnes) {
   BlockStep step(store);
   // Block b holds 4b - 1 and 4b + 1, sixteen times each.
   const auto batch = step.prepare({2, 32}, [](Index block, const Declaration&) {
-    return Rows{
+    return ObservedRows{
         (reshape(broadcast_to(floats({2}, {-1, 1}), {16, 2}), {32, 1}) + 4.0 * static_cast<double>(block))
             .value()};
   });
   EXPECT_NEAR(
-      step.train(batch, optimizer, [&](const Rows& rows) { return square(norm(rows.values)); }).mean_loss(),
+      step.train(batch, optimizer, [&](const ObservedRows& rows) { return square(norm(rows.values)); })
+          .mean_loss(),
       1, 1e-6);
   const double variance = 0.25 + 0.75 * 32 / 31;
   expect_near(Variable(store.get("norm/statistics")).to_tensor(), {2, 1}, {2, variance});

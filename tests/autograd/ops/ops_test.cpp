@@ -104,7 +104,7 @@ TEST(Ops, ChoicesAndPieces) {
   expect_near(where(floats({2}, {0, 1}), floats({2}, {NAN, 1}), floats({2}, {2, HUGE_VAL})).value(), {2},
               {2, 1});
   const Var row = floats({3}, {1, 2, 3});
-  expect_near(stack({row == 2, 2 != row, row == row}, 0).value(), {3, 3}, {0, 1, 0, 1, 0, 1, 1, 1, 1});
+  expect_near(stack({row == 2, 2 != row, row == abs(row)}, 0).value(), {3, 3}, {0, 1, 0, 1, 0, 1, 1, 1, 1});
   check_op([](In x) { return broadcast_to(x[0], {2, 2, 2}); }, {floats({2, 1}, {1, 2})}, {2, 2, 2},
            {1, 1, 2, 2, 1, 1, 2, 2});
   check_op([](In x) { return split(x[0], 1, {2, 1})[0] * split(x[0], -1)[2]; }, {matrix()}, {2, 2},

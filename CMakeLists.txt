@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(shardgrad VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Distributed CPU training of click-through and recommendation models")
 
@@ -10,12 +10,19 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
   endif()
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  # Installed programs find libraries that lie outside the system's folders, as conda's do.
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+  # Debian's own, which sees its packages, unless an environment is active.
+  if(NOT DEFINED ENV{CONDA_PREFIX} AND NOT DEFINED ENV{VIRTUAL_ENV} AND EXISTS /usr/bin/python3)
+    set(Python3_EXECUTABLE /usr/bin/python3 CACHE FILEPATH "The Python to build the package for")
+  endif()
   find_program(CCACHE ccache)
   if(CCACHE)
     set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
   endif()
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(GNUInstallDirs)
 include(scripts/cmake/dependencies.cmake)

@@ -12,6 +12,8 @@ if(PROJECT_IS_TOP_LEVEL)
   shardgrad_program(train_ctr train_ctr.cpp)
   shardgrad_program(predict_ctr predict_ctr.cpp)
   shardgrad_program(shardgrad ${tool_sources})
+  add_subdirectory(capi)
+  add_subdirectory(python)
 endif()
 
 if(SHARDGRAD_BUILD_TESTS)

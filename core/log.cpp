@@ -1,6 +1,6 @@
 #include "shardgrad/core/log.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

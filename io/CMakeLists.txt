@@ -1,3 +1,11 @@
-shardgrad_library(io SOURCES *.cpp PUBLIC shardgrad::dist
-                  PRIVATE PkgConfig::SHARDGRAD_HDF5 ZLIB::ZLIB zstd::libzstd_shared
+shardgrad_library(io SOURCES *.cpp PUBLIC shardgrad::dist PRIVATE shardgrad::file_libraries
                   HEADER_ONLY nlohmann_json::nlohmann_json FastFloat::fast_float)
+
+find_package(Parquet CONFIG QUIET)
+set(SHARDGRAD_HAS_PARQUET ${Parquet_FOUND} CACHE INTERNAL "")
+if(Parquet_FOUND)
+  target_link_libraries(shardgrad_io PRIVATE Parquet::parquet_shared)
+  set_source_files_properties(parquet/absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  set_source_files_properties(parquet/reader.cpp parquet/writer.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()

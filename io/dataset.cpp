@@ -5,9 +5,39 @@
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/data/column_source.h"
+#include "shardgrad/io/files/paths.h"
+#include "shardgrad/io/parquet/parquet.h"
+#include "shardgrad/io/text/foreign_formats.h"
 #include "shardgrad/io/text/text_source.h"
 
 namespace shardgrad {
+namespace {
+
+// The first file that is not empty decides.
+bool holds_parquet(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    const detail::InputFile file(path);
+    if (file.size() > 0) return detail::is_parquet(path, file.open().read_text(0, 16));
+  }
+  return false;
+}
+
+std::shared_ptr<const detail::Source> open_files(const Communicator& world,
+                                                 const std::vector<std::string>& patterns,
+                                                 const detail::ReadHints& hints) {
+  std::vector<std::string> paths;
+  bool is_parquet = false;
+  world.together([&] {
+    paths = detail::expand_paths(patterns, hints.left_out);
+    is_parquet = holds_parquet(paths);
+  });
+  if (paths.empty()) fail<InputError>("{} holds no data", patterns.front());
+  detail::require_same_data(world, is_parquet ? -std::ssize(paths) : std::ssize(paths), patterns.front());
+  if (is_parquet) return detail::open_parquet(world, paths, hints);
+  return std::make_shared<detail::TextSource>(world, paths, hints);
+}
+
+}  // namespace
 
 Dataset Dataset::files(std::vector<std::string> paths) {
   Dataset data;
@@ -30,7 +60,7 @@ Dataset Dataset::columns(std::vector<DataColumn> columns) {
 std::shared_ptr<const detail::Source> Dataset::open(const Communicator& communicator,
                                                     const detail::ReadHints& hints) const {
   if (!*this) fail<InputError>("no data was given");
-  if (!in_memory_) return std::make_shared<detail::TextSource>(communicator, paths_, hints);
+  if (!in_memory_) return open_files(communicator, paths_, hints);
   const auto fingerprint = static_cast<Index>(in_memory_->parts().front().fingerprint);
   if (communicator.min(fingerprint) != communicator.max(fingerprint))
     fail<InputError>("the ranks pass different tables; every rank needs all rows");

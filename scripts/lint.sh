@@ -10,10 +10,10 @@ starting_with() {
     if [[ -f $file ]] && read -r line <"$file" && [[ $line == "$1" ]]; then echo "$file"; fi
   done
 }
-python_files() { { files '*.py'; starting_with '#!/usr/bin/python3'; } | sort -u; }
+python_files() { { files '*.py' '*.pyi'; starting_with '#!/usr/bin/python3'; starting_with '#!/usr/bin/env python3'; } | sort -u; }
 
-files '*.cpp' '*.h' | xargs -d '\n' clang-format-19 --dry-run --Werror
-starting_with '#!/bin/bash' | xargs -d '\n' shellcheck
+files '*.cpp' '*.c' '*.h' | xargs -d '\n' clang-format-19 --dry-run --Werror
+starting_with '#!/bin/bash' | xargs -d '\n' shellcheck scripts/route.sh
 python_files | xargs -d '\n' /usr/bin/python3 -m flake8
 python_files | grep -v '^tests/' | xargs -d '\n' /usr/bin/python3 -m mypy
 
@@ -23,4 +23,9 @@ cmake -B build/lint -G Ninja --log-level=WARNING -DSHARDGRAD_BUILD_TESTS=ON -DCM
   -DCMAKE_UNITY_BUILD_BATCH_SIZE=16
 run-clang-tidy-19 -p build/lint -quiet -j "$(nproc)" -config-file .clang-tidy \
   -extra-arg=-fno-caret-diagnostics -extra-arg=-DHWY_COMPILE_ONLY_STATIC
+# Debian has no Arrow.
+scripts/in-conda true
+printf '%s\n' io/parquet/{reader,writer}.cpp | xargs -P 2 -I FILE clang-tidy-19 --quiet FILE -- -std=c++20 -Wall -Wextra \
+  -Ibuild/lint/include -idirafter build-conda/env/include
+clang-tidy-19 --quiet apps/examples/score.c -- -Wall -Wextra -Iapps/capi
 echo "Format and lint are clean."

@@ -1,15 +1,16 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
-# The tests use Debian's h5py and matplotlib, which another Python on PATH would not see.
-find_program(SHARDGRAD_PYTHON python3 HINTS /usr/bin REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # Tests start more ranks than a machine has cores, and may run as root in a container.
 set(test_environment
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
     OMPI_MCA_btl=self,vader OMPI_MCA_odls_base_sigkill_timeout=0
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe PRTE_MCA_hwloc_default_binding_policy=none
     "RC_PARAMS=seed=20240229 max_success=30"
-    SHARDGRAD_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support PYTHONDONTWRITEBYTECODE=1)
+    SHARDGRAD_BUILD=${PROJECT_BINARY_DIR} SHARDGRAD_HAS_PARQUET=${SHARDGRAD_HAS_PARQUET}
+    PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/support:${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=1)
 
 function(shardgrad_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
@@ -54,7 +55,7 @@ file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${script})
   string(REPLACE / . name ${name})
-  shardgrad_add_test(${name} ${SHARDGRAD_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  shardgrad_add_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${script})
 endforeach()
 # It compiles on all cores, and would starve the ranks of other tests.
 set_tests_properties(packaging.packages PROPERTIES RUN_SERIAL ON TIMEOUT 900)

@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/file.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
@@ -63,10 +64,10 @@ std::string literal(const Setting& setting, const std::string& text) {
 SettingValues read_toml(const SettingTable& table, const std::string& path) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path, ignored);
-  if (is_directory(status)) fail<InputError>("--config: {} is a folder; name the TOML file in it", path);
+  if (is_directory(status)) detail::refuse("`config`: {} is a folder; name the TOML file in it", path);
   if (is_other(status))
-    fail<InputError>("--config: {} is not a regular file; each rank reads it, so write the settings to one",
-                     path);
+    detail::refuse("`config`: {} is not a regular file; each rank reads it, so write the settings to one",
+                   path);
   const auto file = detail::File::open(path);
   toml::table document;
   try {

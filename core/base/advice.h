@@ -25,7 +25,11 @@ std::string with_settings_spelled(std::string_view text);
 /// Formats a message whose format names settings in backquotes. Backquotes in the arguments stay as they are.
 template <class... Args>
 std::string advice(fmt::format_string<Args...> format, Args&&... args) {
+#if FMT_VERSION >= 100000
+  const fmt::string_view text = format.get();
+#else
   const fmt::string_view text = format;
+#endif
   return fmt::vformat(with_settings_spelled({text.data(), text.size()}), fmt::make_format_args(args...));
 }
 

@@ -1,6 +1,7 @@
 #include "shardgrad/core/base/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,6 +56,12 @@ File File::scratch(const std::filesystem::path& folder) {
                      std::strerror(errno));
   unlink(name.c_str());
   return {descriptor, "a scratch file in " + folder.string()};
+}
+
+File File::in_memory() {
+  const int descriptor = memfd_create("shardgrad", MFD_CLOEXEC);
+  if (descriptor < 0) fail("cannot make a file in memory: {}", std::strerror(errno));
+  return {descriptor, "a file in memory"};
 }
 
 void File::failed(std::string_view action) const {

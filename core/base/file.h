@@ -23,6 +23,8 @@ class File {
   static File open_writable(const std::filesystem::path& path);
   /// A file without a name, which vanishes when closed, however the process ends.
   static File scratch(const std::filesystem::path& folder);
+  /// The same in memory.
+  static File in_memory();
 
   /// For reading: `size` bytes from `offset`, as if they were the whole file.
   File window(Index offset, Index size) const;

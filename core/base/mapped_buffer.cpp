@@ -11,6 +11,8 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr std::size_t kSmallStep = std::size_t{64} << 10;
+// MADV_POPULATE_WRITE, which older headers lack. A kernel before 5.14 refuses it, and only speed is lost.
+constexpr int kPopulateForWriting = 23;
 
 }  // namespace
 
@@ -38,7 +40,7 @@ void MappedBuffer::touch_ahead(std::size_t used) {
   } catch (const std::bad_alloc&) {
     return;
   }
-  madvise(data_ + start, end - start, MADV_POPULATE_WRITE);
+  madvise(data_ + start, end - start, kPopulateForWriting);
 }
 
 void MappedBuffer::reserve_anew(std::size_t bytes) {

@@ -1,6 +1,6 @@
 #include "shardgrad/core/base/strings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 #include <tuple>

@@ -1,6 +1,6 @@
 #include "shardgrad/core/base/units.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace shardgrad::detail {
 

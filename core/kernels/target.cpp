@@ -51,7 +51,7 @@ void force_target(std::string_view name) {
 
 bool target_has_fma() {
   const std::int64_t target = HWY_DYNAMIC_DISPATCH(target_bit)();
-  return target != HWY_SCALAR && target != HWY_EMU128;
+  return (target & (HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_NEON * 2)) != 0;
 }
 
 }  // namespace shardgrad::detail

@@ -1,7 +1,7 @@
 #include "shardgrad/dist/comm/shared_memory.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>

@@ -9,6 +9,12 @@
 namespace shardgrad::detail {
 namespace {
 
+void require_readable(const Part& part, std::size_t cell, std::string_view setting_name) {
+  if (const auto found = part.unreadable.find(cell); found != part.unreadable.end())
+    fail<InputError>("{}: column {} holds {}, which cannot be read; convert it, or leave it out (see {})",
+                     part.name, quote(part.names[cell]), found->second, setting(setting_name));
+}
+
 std::vector<int> by_position(const DataSchema& schema, const Part& part, Labels labels) {
   const bool targets_optional = labels == Labels::optional;
   const Index columns = std::ssize(schema.columns);
@@ -48,6 +54,7 @@ std::vector<int> bind_cells(const DataSchema& schema, const Part& part, Labels l
   for (int c = 0; c < std::ssize(schema.columns); ++c) {
     const Column& column = schema.columns[c];
     if (const auto cell = cell_of.find(lower(column.name)); cell != cell_of.end() && !column.name.empty()) {
+      if (column.role != Role::ignored) require_readable(part, cell->second, "ignore");
       cells[cell->second] = c;
     } else if (column.role != Role::ignored &&
                !(targets_optional && (column.role == Role::target || column.role == Role::weight))) {
@@ -76,6 +83,7 @@ int require_cell(const std::vector<std::string>& names, const std::string& name,
   if (found == names.end())
     fail<InputError>("{}: {} has no column {}.{}", setting(given_by), part.name, quote(name),
                      suggestion(name, names));
+  require_readable(part, found - names.begin(), given_by);
   return static_cast<int>(found - names.begin());
 }
 
@@ -87,14 +95,11 @@ ColumnReader::ColumnReader(const Source& source, const DataSchema& schema, Label
 void ColumnReader::read(const Row& row, const Visitor& visit) const {
   const Cells cells = source_->cells(row);
   const std::vector<int>& columns = bindings_[row.part];
-  const auto visit_bound = [&](const auto& by_position) {
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (columns[i] >= 0) visit(columns[i], by_position[i]);
-    }
-  };
-  if (const auto* text = std::get_if<TextCells>(&cells)) visit_bound(*text);
-  if (const auto* typed = std::get_if<TypedCells>(&cells)) visit_bound(*typed);
-  if (const auto* sparse = std::get_if<SparseCells>(&cells)) read_sparse(*sparse, visit);
+  if (const auto* sparse = std::get_if<SparseCells>(&cells)) return read_sparse(*sparse, visit);
+  if (std::holds_alternative<Malformed>(cells)) return;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i] >= 0) visit(columns[i], cell_at(cells, i));
+  }
 }
 
 void ColumnReader::read_sparse(const SparseCells& line, const Visitor& visit) const {

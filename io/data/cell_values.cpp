@@ -31,8 +31,9 @@ std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   const char point = decimal_comma && cell.find(',') != std::string_view::npos ? ',' : '.';
   double value = 0;
-  const auto [end, error] = fast_float::from_chars_advanced(
-      cell.data(), cell.data() + cell.size(), value, fast_float::parse_options(fast_float::general, point));
+  const auto [end, error] =
+      fast_float::from_chars_advanced(cell.data(), cell.data() + cell.size(), value,
+                                      fast_float::parse_options(fast_float::chars_format::general, point));
   if (error != std::errc() || end != cell.data() + cell.size() || !(std::abs(value) <= FLT_MAX))
     return std::nullopt;
   return value;

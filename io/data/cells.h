@@ -66,6 +66,15 @@ struct TextCells {
 
 using TypedCells = std::span<const Cell>;
 
+/// A row as `RowPacker` wrote it. The byte before each value is its `Cell::Kind`. Cells that are always text
+/// take the encoder's fast path.
+struct PackedCells {
+  PackedTexts values;
+
+  /// A null beyond the last value. A list's items are valid until the next list on this thread.
+  Cell operator[](std::size_t i) const;
+};
+
 /// An entry of a libsvm or libffm row. Its texts are padded.
 struct SparseEntry {
   std::string_view field;  ///< libffm only
@@ -84,6 +93,13 @@ struct Malformed {
   std::string problem;
 };
 
-using Cells = std::variant<TextCells, TypedCells, SparseCells, Malformed>;
+using Cells = std::variant<TextCells, TypedCells, PackedCells, SparseCells, Malformed>;
+
+/// Of a row that is neither sparse nor malformed.
+inline Cell cell_at(const Cells& cells, std::size_t i) {
+  if (const auto* text = std::get_if<TextCells>(&cells)) return (*text)[i];
+  if (const auto* packed = std::get_if<PackedCells>(&cells)) return (*packed)[i];
+  return std::get<TypedCells>(cells)[i];
+}
 
 }  // namespace shardgrad::detail

@@ -54,7 +54,7 @@ Cell cell_of(double value) {
 Cell cell_of(const std::string& value) { return {.kind = Cell::Kind::text, .text = value}; }
 
 // `items` holds the entries of a list.
-Cell cell_at(const DataColumn& column, Index row, std::vector<Cell>& items) {
+Cell cell_in_column(const DataColumn& column, Index row, std::vector<Cell>& items) {
   if (!column.is_null.empty() && column.is_null[row]) return {};
   const auto take = [&]<class T>(const std::vector<T>& values) {
     if constexpr (kIsList<T>) {
@@ -119,7 +119,8 @@ Cells ColumnSource::cells(const Row& row) const {
   thread_local std::vector<std::vector<Cell>> items;
   cells.resize(columns_.size());
   if (items.size() < columns_.size()) items.resize(columns_.size());
-  for (std::size_t c = 0; c < columns_.size(); ++c) cells[c] = cell_at(columns_[c], row.number, items[c]);
+  for (std::size_t c = 0; c < columns_.size(); ++c)
+    cells[c] = cell_in_column(columns_[c], row.number, items[c]);
   return TypedCells(cells);
 }
 

@@ -9,6 +9,7 @@
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/data/times.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -96,6 +97,7 @@ void ColumnSurvey::add(const Cell& value) {
   truth_words_ += is_truth_word ? 1 : 0;
   truth_values_ +=
       (number ? *number == 0 || *number == 1 : is_truth_word || is_one_of(cell, {"t", "f"})) ? 1 : 0;
+  if (NumberText time_room; !number && (plain_time(cell, time_room) || cell == "NaT")) ++times_;
   if (!number) return (is_decorated_number(cell) ? decorated_ : texts_).add(cell);
   values_.push_back(static_cast<float>(*number));
   NumberText plain_room;
@@ -149,6 +151,7 @@ Role ColumnSurvey::infer_role(const std::string& name) {
 Spelling ColumnSurvey::spelling(Role role) {
   const Index cells = numbers_.count() + decorated_.count() + texts_.count();
   if (role == Role::list || cells == 0) return Spelling::text;
+  if (times_ == cells && role == Role::categorical) return Spelling::time;
   if (truth_values_ == cells && (truth_words_ > 0 || numbers_.count() == cells)) return Spelling::boolean;
   if (role != Role::categorical) return Spelling::number;
   if (numbers_.count() < cells || id_like_ + bare_exponents_ > 0) return Spelling::text;

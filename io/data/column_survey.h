@@ -45,8 +45,9 @@ class ColumnSurvey {
   Kind three_decimals_;  // as 1.234 or 1,234, whose mark may separate thousands
   Index rows_ = 0, fractions_ = 0, id_like_ = 0, bare_exponents_ = 0, clear_points_ = 0, clear_commas_ = 0;
   Index truth_words_ = 0, truth_values_ = 0;  // true and false; and those with t, f, 1 and 0
-  Index below_thousand_ = 0;                  // whole numbers from 1 to 999 without a mark
-  Index ungrouped_ = 0;                       // numbers that no writer of thousands separators would write so
+  Index times_ = 0;
+  Index below_thousand_ = 0;  // whole numbers from 1 to 999 without a mark
+  Index ungrouped_ = 0;       // numbers that no writer of thousands separators would write so
 };
 
 /// The sampled values of a target column.

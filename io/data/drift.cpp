@@ -232,10 +232,8 @@ bool could_be_feature(const Source& data, const std::string& name) {
       const auto at = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
       const Cells cells = data.cells(row);
       if (at == names.size() || std::holds_alternative<Malformed>(cells)) continue;
-      const auto* text = std::get_if<TextCells>(&cells);
       NumberText room;
-      const std::string_view value =
-          spelled(text != nullptr ? (*text)[at] : std::get<TypedCells>(cells)[at], room);
+      const std::string_view value = spelled(cell_at(cells, at), room);
       has_fractions = has_fractions || (parse_number(value) && !whole_number(value, false));
       values.emplace(value);
       ++rows;

@@ -78,11 +78,14 @@ Encoder::PartPlan Encoder::plan_part(const Part& part) const {
   for (std::size_t cell = 0; cell < columns.size(); ++cell) {
     if (columns[cell] < 0) continue;
     const Plan& plan = plans_[columns[cell]];
-    if (plan.role == Role::categorical && plan.spelling <= Spelling::text) {
+    if (plan.role == Role::ignored) continue;
+    if (std::ranges::binary_search(part.typed_cells, cell)) {
+      planned.typed.push_back({cell, &plan});
+    } else if (plan.role == Role::categorical && plan.spelling <= Spelling::text) {
       planned.ids.push_back({cell, &plan});
     } else if (plan.column->is_numeric()) {
       planned.numbers.push_back({cell, &plan});
-    } else if (plan.role != Role::ignored) {
+    } else {
       planned.others.push_back({cell, &plan});
     }
   }

@@ -65,6 +65,7 @@ class Encoder {
 
   struct PartPlan {
     std::vector<CellPlan> ids, numbers, others;  // apart, so that the loops over them do not branch on roles
+    std::vector<CellPlan> typed;                 // the part's `typed_cells`, which are in none of those
     std::vector<IdGroup> id_groups;
     int group = -1;
     std::vector<int> copies;

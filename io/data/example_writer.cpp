@@ -23,11 +23,13 @@ std::string as_csv(const TextCells& cells, std::size_t i) {
                                                                     : csv_cell(cells.values[i]);
 }
 
-std::string as_csv(TypedCells cells, std::size_t i) {
+template <class ByPosition>
+std::string as_csv(const ByPosition& cells, std::size_t i) {
+  const Cell cell = cells[i];
   NumberText room;
-  if (cells[i].kind != Cell::Kind::list) return csv_cell(spelled(cells[i], room));
+  if (cell.kind != Cell::Kind::list) return csv_cell(spelled(cell, room));
   std::vector<std::string> items;
-  for (const Cell& item : cells[i].items()) items.emplace_back(spelled(item, room));
+  for (const Cell& item : cell.items()) items.emplace_back(spelled(item, room));
   return csv_cell(joined(items, ","));
 }
 
@@ -122,7 +124,21 @@ class Encoder::Writer {
 
   bool read_row(const TextCells& cells, const PartPlan& part) {
     decimal_comma_ = cells.decimal_comma;
-    const PackedTexts texts = cells.values;
+    if (!read_texts(cells.values, part)) return false;
+    read_extras(cells, part);
+    return true;
+  }
+
+  bool read_row(const PackedCells& cells, const PartPlan& part) {
+    if (!read_texts(cells.values, part)) return false;
+    for (const auto& [cell, plan] : part.typed) {
+      if (!read_typed(*plan, cells[cell])) return false;
+    }
+    read_extras(cells, part);
+    return true;
+  }
+
+  [[gnu::always_inline]] bool read_texts(PackedTexts texts, const PartPlan& part) {
     for (const auto& [cell, plan] : part.others) {
       if (!read_text(*plan, texts[cell])) return false;
     }
@@ -130,7 +146,6 @@ class Encoder::Writer {
       if (!read_padded_number(*plan, texts[cell])) return false;
     }
     for (const IdGroup& group : part.id_groups) read_padded_ids(group, texts);
-    read_extras(cells, part);
     return true;
   }
 

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "shardgrad/io/data/times.h"
+
 namespace shardgrad::detail {
 namespace {
 
@@ -56,6 +58,7 @@ std::optional<std::string_view> inside_brackets(std::string_view text) {
 std::string_view respelled_id(std::string_view cell, Spelling spelling, bool decimal_comma,
                               NumberText& room) {
   if (spelling == Spelling::text ? is_surely_missing(cell) : is_missing(cell)) return "";
+  if (spelling == Spelling::time) return cell == "NaT" ? "" : plain_time(cell, room).value_or(cell);
   const std::string_view token =
       is_digit(cell.back()) || cell.back() == '.' ? plain_number(cell, spelling, decimal_comma, room) : cell;
   if (spelling != Spelling::boolean) return token;

@@ -12,6 +12,7 @@ enum class Spelling : std::uint8_t {
   text,     ///< also other spellings of a whole number, and the words that can only mean a missing value
   boolean,  ///< also true, True, t and 1, and every word for a missing value
   number,   ///< also 2.50 and 2.5, and every word for a missing value
+  time,     ///< also the ways to write one moment, and every word for a missing value
 };
 
 std::string_view respelled_id(std::string_view cell, Spelling spelling, bool decimal_comma, NumberText& room);

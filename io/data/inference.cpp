@@ -300,6 +300,7 @@ ReadHints ColumnOptions::hints() const {
   ReadHints hints{
       .names = named(),
       .wanted = named(),
+      .ignored = ignore,
       .has_binary_label = label.task == Task::binary && !label.threshold && label.positive.empty()};
   hints.names.insert(hints.names.end(), kLabelNames.begin(), kLabelNames.end());
   // A folder called y= or target= is hardly a label.

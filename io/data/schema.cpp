@@ -95,8 +95,10 @@ ReadHints DataSchema::hints(Labels labels) const {
                                               targets[0].positive.empty())};
   if (labels == Labels::optional && !targets.empty()) hints.label_cell = find(targets[0].column);
   if (is_sparse(format)) hints.layout.format = format;
+  hints.needed.emplace();
   for (const Column& column : columns) {
     if (!column.name.empty()) hints.names.push_back(column.name);
+    if (column.role != Role::ignored) hints.needed->push_back(column.name);
   }
   hints.wanted = hints.names;
   return hints;

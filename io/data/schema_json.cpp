@@ -24,7 +24,8 @@ namespace detail {
 NLOHMANN_JSON_SERIALIZE_ENUM(Spelling, {{Spelling::exact, "exact"},
                                         {Spelling::text, "text"},
                                         {Spelling::boolean, "boolean"},
-                                        {Spelling::number, "number"}})
+                                        {Spelling::number, "number"},
+                                        {Spelling::time, "time"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(SparseMode, {{SparseMode::bag, "bag"},
                                           {SparseMode::positions, "positions"},
                                           {SparseMode::columns, "columns"},

@@ -1,10 +1,11 @@
 #include "shardgrad/io/data/source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "shardgrad/core/base/stop.h"
+#include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::detail {
 
@@ -23,9 +24,22 @@ ReadHints ReadHints::overridden_by(const TextLayout& given) const {
   return hints;
 }
 
+void ReadHints::want(const std::vector<std::string>& columns) {
+  for (const std::string& column : columns) {
+    wanted.push_back(column);
+    if (needed) needed->push_back(column);
+    std::erase_if(ignored, std::bind_front(same_name, column));
+  }
+}
+
 Index Source::grain() const { return usual_grain(size()); }
 
 std::string Source::place_of(const Row& row) const { return fmt::format("row {}", row.number + 1); }
+
+void require_same_data(const Communicator& world, Index measure, const std::string& place) {
+  if (world.min(measure) != world.max(measure))
+    fail<InputError>("the ranks see different data at {}; every node needs the same files", place);
+}
 
 void list_rows(std::span<const RowRange> ranges, RowBuffer& buffer) {
   buffer.rows.clear();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,7 +26,11 @@ struct ReadHints {
   std::optional<bool> earlier_had_header;
   std::vector<std::string> names;  ///< that a header would hold
   std::vector<std::string>
-      wanted;             ///< columns that folder names, such as country=US/, are to give if they can
+      wanted;  ///< columns that folder names, such as country=US/, are to give if they can
+  // A format that can skip columns reads only those that are `needed`, if that is known, and none that is
+  // `ignored`.
+  std::optional<std::vector<std::string>> needed;
+  std::vector<std::string> ignored;
   Index width = 0;        ///< that rows are expected to have
   Index label_cell = -1;  ///< where a row of that width has its label, if it may lack one
   bool needs_labels = true;
@@ -37,6 +42,8 @@ struct ReadHints {
 
   /// With what the user has said in place of what was known.
   ReadHints overridden_by(const TextLayout& given) const;
+  /// Asks for these columns too.
+  void want(const std::vector<std::string>& columns);
 };
 
 /// Consecutive rows that have the same cells, such as those of one file.
@@ -50,6 +57,12 @@ struct Part {
   std::uint64_t fingerprint = 0;          ///< of the contents
   std::vector<std::string> folder_names;  ///< of the last cells, if the names of folders give them
   TextLayout layout;  ///< what was given, and what was found that a later file may not show as plainly
+
+  // Only of packed rows.
+  std::size_t packed_width = 0;                   ///< the cells after these were not read
+  std::vector<std::size_t> typed_cells;           ///< those that can hold a float or a list
+  std::map<std::size_t, std::string> unreadable;  ///< by cell: what it holds, as in "maps"
+  std::vector<std::string> arrow_formats;         ///< by cell: its type, or empty if it had none
 };
 
 /// A row that has been read, but not yet cut into cells. Shuffling moves these.
@@ -85,6 +98,9 @@ class Source {
   virtual Index size() const = 0;
   /// At least one, and none without rows.
   virtual const std::vector<Part>& parts() const = 0;
+  /// Where the parts' fingerprints do not cover all values: one for each column that was read, by its name in
+  /// lower case.
+  virtual std::map<std::string, std::uint64_t> column_fingerprints() const { return {}; }
   /// Shuffling keeps runs of this many rows together until they are read. It is part of the order of
   /// examples, so sources with the same grain give the same model.
   virtual Index grain() const;
@@ -101,6 +117,9 @@ class Source {
   /// As in "clicks.csv, line 12". It needs none of the row's bytes.
   virtual std::string place_of(const Row& row) const;
 };
+
+/// A collective that throws unless all ranks have the same `measure` of the data at `place`.
+void require_same_data(const Communicator& world, Index measure, const std::string& place);
 
 /// `Source::read` for rows that need nothing but their numbers.
 void list_rows(std::span<const RowRange> ranges, RowBuffer& buffer);

@@ -189,29 +189,6 @@ bool needs_decoding(const File& file, const std::string& path, Content content) 
          (content == Content::text && (wide_encoding(head) != nullptr || has_bare_returns(head)));
 }
 
-// A scratch file for each rank of a node, which all of them have open. The names are gone before anything is
-// written.
-std::vector<File> shared_scratch_files(const Communicator& world, const Communicator& node) {
-  std::string name = scratch_folder() / "shardgrad-XXXXXX";
-  std::vector<File> files;
-  // Unlinks the name however this function ends.
-  std::unique_ptr<const char, int (*)(const char*)> made(nullptr, unlink);
-  world.together([&] {
-    const int descriptor = mkstemp(name.data());
-    if (descriptor < 0)
-      fail<InputError>("cannot make a scratch file in {}: {}; set TMPDIR", scratch_folder().string(),
-                       std::strerror(errno));
-    close(descriptor);
-    made.reset(name.c_str());
-  });
-  const std::vector<std::vector<char>> names = node.all_gather(std::vector(name.begin(), name.end()));
-  world.together([&] {
-    for (const std::vector<char>& each : names)
-      files.push_back(File::open_writable(std::string(each.begin(), each.end())));
-  });
-  return files;
-}
-
 // The ranks of a node take turns, and each writes its files end to end.
 void unpack(const Communicator& world, const std::vector<InputFile*>& packed, Content content) {
   const Communicator node = world.node();
@@ -235,6 +212,27 @@ void unpack(const Communicator& world, const std::vector<InputFile*>& packed, Co
 }
 
 }  // namespace
+
+std::vector<File> shared_scratch_files(const Communicator& world, const Communicator& node) {
+  std::string name = scratch_folder() / "shardgrad-XXXXXX";
+  std::vector<File> files;
+  // Unlinks the name however this function ends.
+  std::unique_ptr<const char, int (*)(const char*)> made(nullptr, unlink);
+  world.together([&] {
+    const int descriptor = mkstemp(name.data());
+    if (descriptor < 0)
+      fail<InputError>("cannot make a scratch file in {}: {}; set TMPDIR", scratch_folder().string(),
+                       std::strerror(errno));
+    close(descriptor);
+    made.reset(name.c_str());
+  });
+  const std::vector<std::vector<char>> names = node.all_gather(std::vector(name.begin(), name.end()));
+  world.together([&] {
+    for (const std::vector<char>& each : names)
+      files.push_back(File::open_writable(std::string(each.begin(), each.end())));
+  });
+  return files;
+}
 
 std::vector<InputFile> open_decoded(const Communicator& communicator, const std::vector<std::string>& paths,
                                     Content content) {

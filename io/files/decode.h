@@ -9,6 +9,10 @@
 
 namespace shardgrad::detail {
 
+/// A collective that gives a scratch file for each rank of `node`, which all of them have open. The names are
+/// gone before anything is written.
+std::vector<File> shared_scratch_files(const Communicator& world, const Communicator& node);
+
 enum class Content : std::uint8_t { text, any };
 
 /// A collective that opens files for reading at any offset. Those in gzip or zstd are first unpacked to

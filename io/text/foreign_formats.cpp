@@ -17,8 +17,6 @@ struct Foreign {
 
 constexpr std::string_view kSaveAsCsv = "save the sheet as CSV";
 constexpr std::array kByMagic = {
-    Foreign{"PAR1\x15", "Parquet",
-            "convert it with pandas.read_parquet(path).to_csv('data.csv', index=False)"},
     Foreign{"ARROW1", "Arrow", "convert it with pandas.read_feather(path).to_csv('data.csv', index=False)"},
     Foreign{"PK\x03\x04", "an xlsx workbook or another zip archive", "save the sheet as CSV, or unzip it"},
     Foreign{"\xD0\xCF\x11\xE0", "an xls workbook", kSaveAsCsv},
@@ -29,8 +27,9 @@ constexpr std::array kByMagic = {
 };
 
 [[noreturn]] void refuse_format(const std::string& path, std::string_view name, std::string_view remedy) {
-  fail<InputError>("{} is {}, which cannot be read; {}. The formats are csv, criteo, libsvm and libffm", path,
-                   name, remedy);
+  fail<InputError>(
+      "{} is {}, which cannot be read; {}. The formats are csv, criteo, libsvm, libffm and Parquet", path,
+      name, remedy);
 }
 
 // A record starts with its length and that length's checksum.
@@ -56,13 +55,21 @@ bool is_vowpal_wabbit(std::string_view line) {
 
 }  // namespace
 
+bool is_parquet(const std::string& path, std::string_view head) {
+  // A CSV file's first column may be called PAR1. These bytes start a page or a footer.
+  return head.starts_with("PAR1\x15") ||
+         (head.starts_with("PAR1") &&
+          (head.find('\0') != std::string_view::npos || path.ends_with(".parquet")));
+}
+
 void refuse_foreign_bytes(const std::string& path, std::string_view head) {
   const bool binary = head.find('\0') != std::string_view::npos;
   for (const Foreign& foreign : kByMagic) {
     if (head.starts_with(foreign.magic)) refuse_format(path, foreign.name, foreign.remedy);
   }
-  if (head.starts_with("PAR1") && (binary || path.ends_with(".parquet")))
-    refuse_format(path, kByMagic[0].name, kByMagic[0].remedy);
+  if (is_parquet(path, head))
+    fail<InputError>("{} is Parquet, which can neither be compressed as a whole nor stand among text files",
+                     path);
   if (head.starts_with("BZh") && head.find("1AY&SY") == 4)
     refuse_format(path, "compressed with bzip2", "unpack it with bunzip2, or use gzip or zstd");
   if (binary && (path.ends_with(".snappy") || path.ends_with(".lz4")))

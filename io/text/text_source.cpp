@@ -37,16 +37,8 @@ Part part_of(const TextFile& file, const ReadHints& hints) {
 
 }  // namespace
 
-TextSource::TextSource(const Communicator& communicator, const std::vector<std::string>& patterns,
+TextSource::TextSource(const Communicator& communicator, const std::vector<std::string>& paths,
                        ReadHints hints) {
-  std::vector<std::string> paths;
-  communicator.together([&] { paths = expand_paths(patterns, hints.left_out); });
-  const auto require_agreement = [&](Index value) {
-    if (communicator.min(value) == communicator.max(value)) return;
-    fail<InputError>("the ranks see different data at {}; every node needs the same files", patterns.front());
-  };
-  require_agreement(std::ssize(paths));
-
   std::vector<InputFile> opened = open_decoded(communicator, paths, Content::text);
   Index bytes = 0;
   communicator.together([&] {
@@ -66,7 +58,7 @@ TextSource::TextSource(const Communicator& communicator, const std::vector<std::
       bytes += size;
     }
   });
-  require_agreement(bytes);
+  require_same_data(communicator, bytes, paths.front());
 
   index_ = index_text(communicator, files_, hints);
   communicator.together([&] {
@@ -76,8 +68,8 @@ TextSource::TextSource(const Communicator& communicator, const std::vector<std::
     }
   });
   if (index_.records == 0)
-    fail<InputError>("{} is empty: it holds no rows of data",
-                     paths.size() == 1 ? paths.front() : patterns.front());
+    fail<InputError>("{} is empty: it holds no rows of data{}", paths.front(),
+                     paths.size() == 1 ? "" : ", and neither do the other files");
   for (std::size_t f = 0; f < files_.size(); ++f) {
     parts_.push_back(part_of(files_[f], hints));
     parts_.back().fingerprint = index_.fingerprints[f];

@@ -12,7 +12,7 @@ namespace shardgrad::detail {
 class TextSource final : public Source {
  public:
   /// A collective that detects each file's layout and indexes them all.
-  TextSource(const Communicator& communicator, const std::vector<std::string>& patterns, ReadHints hints);
+  TextSource(const Communicator& communicator, const std::vector<std::string>& paths, ReadHints hints);
 
   Index size() const override { return index_.records; }
   const std::vector<Part>& parts() const override { return parts_; }

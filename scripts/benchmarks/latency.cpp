@@ -1,6 +1,6 @@
 // The time of one call of Predictor::score: latency MODEL LOG, for a model of a log in Criteo's format.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

@@ -4,7 +4,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardgrad)
 
 install(TARGETS train_ctr predict_ctr shardgrad)
 install(TARGETS shardgrad_core shardgrad_autograd shardgrad_dist shardgrad_optim shardgrad_io shardgrad_ctr
-                shardgrad_all EXPORT shardgrad)
+                shardgrad_all shardgrad_c EXPORT shardgrad)
 install(EXPORT shardgrad NAMESPACE shardgrad:: FILE shardgrad-targets.cmake DESTINATION ${package_folder})
 
 # The public headers.
@@ -16,8 +16,10 @@ foreach(header IN LISTS headers)
 endforeach()
 
 write_basic_package_version_file(shardgrad-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES scripts/cmake/shardgrad-config.cmake scripts/cmake/dependencies.cmake
+configure_file(scripts/cmake/shardgrad-config.cmake shardgrad-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/shardgrad-config.cmake scripts/cmake/dependencies.cmake
               ${PROJECT_BINARY_DIR}/shardgrad-config-version.cmake DESTINATION ${package_folder})
+install(DIRECTORY apps/examples DESTINATION ${CMAKE_INSTALL_DATADIR}/shardgrad PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs OPTIONAL)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

@@ -1,2 +1,5 @@
 include(${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake)
+if("@SHARDGRAD_HAS_PARQUET@")
+  find_package(Parquet CONFIG REQUIRED)
+endif()
 include(${CMAKE_CURRENT_LIST_DIR}/shardgrad-targets.cmake)

@@ -17,8 +17,11 @@ endforeach()
 function(shardgrad_private_settings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                          $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> # GCC 12 raises it falsely in std::string
+                         # In a unity build it takes every source for a header.
+                         $<$<AND:$<CXX_COMPILER_ID:GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>
                          $<$<BOOL:${SHARDGRAD_WERROR}>:-Werror>)
   target_include_directories(${target} SYSTEM PRIVATE ${SHARDGRAD_XXHASH_INCLUDE})
+  target_compile_definitions(${target} PRIVATE SHARDGRAD_VERSION="${PROJECT_VERSION}")
 endfunction()
 
 # Highway includes such a source once for each instruction set, so a unity build cannot join it to others.
@@ -43,8 +46,8 @@ function(shardgrad_library name)
   target_compile_definitions(${target} PRIVATE
     # Keeps the linker from mixing our Eigen code with a user's, which was compiled for another CPU.
     Eigen=shardgrad_eigen
-    "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)"
-    SHARDGRAD_VERSION="${PROJECT_VERSION}")
+    # Each release of Highway adds targets, so these are the ones to keep. The bit after NEON is NEON without AES.
+    "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_NEON*2|HWY_EMU128|HWY_SCALAR))")
 endfunction()
 
 function(shardgrad_program name)

@@ -139,7 +139,7 @@ class ErrorsTest(ProgramTest):
             tar.add(self.write(GOOD), "data.csv")
         # A TFRecord starts with a length, here 24, and the length's masked CRC-32C.
         for content, *words in [
-                (b"PAR1\x15\x04\x15\x10\0", "Parquet", "read_parquet"),
+                (b"PAR1\x15\x04\x15\x10\0", "Parquet"),
                 (workbook.getvalue(), "xlsx", "as CSV"),
                 (bytes.fromhex("1800000000000000a37f4b22") + bytes(28), "TFRecord", "TFRecordDataset"),
                 ("1 |user a b:2 |ad c\n-1 |user d |ad e\n", "Vowpal Wabbit", "libffm"),

@@ -23,8 +23,8 @@ target_compile_features(fuzzed PUBLIC cxx_std_20)
 target_compile_definitions(fuzzed PRIVATE $<TARGET_PROPERTY:shardgrad_dist,COMPILE_DEFINITIONS>)
 target_compile_options(fuzzed PUBLIC -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 target_link_options(fuzzed PUBLIC -fsanitize=fuzzer,address,undefined)
-target_link_libraries(fuzzed PUBLIC fmt::fmt Eigen3::Eigen TBB::tbb hwy::hwy MPI::MPI_CXX PkgConfig::SHARDGRAD_HDF5
-                                    ZLIB::ZLIB zstd::libzstd_shared FastFloat::fast_float)
+target_link_libraries(fuzzed PUBLIC fmt::fmt Eigen3::Eigen TBB::tbb hwy::hwy MPI::MPI_CXX shardgrad::file_libraries
+                                    FastFloat::fast_float)
 
 add_custom_target(fuzzers)
 foreach(source IN LISTS targets)

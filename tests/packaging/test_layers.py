@@ -14,8 +14,8 @@ SUBFOLDERS = {
     "autograd": ["ops"],
     "dist": ["comm", "table", "exchange"],
     "optim": ["step"],
-    "io": ["files", "data", "text", "checkpoint", "vectors", "events"],
-    "apps": ["cli", "ctr", "tool", "examples"],
+    "io": ["files", "data", "text", "arrow", "parquet", "checkpoint", "vectors", "events"],
+    "apps": ["cli", "ctr", "tool", "python", "capi", "examples"],
     "apps/ctr": ["models", "config", "network", "train", "analysis", "search", "programs"],
 }
 PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps/ctr", "apps/ctr/models"}
@@ -84,7 +84,7 @@ class LayersTest(unittest.TestCase):
                 self.assertEqual([header for header in our_includes(path) if not is_public(header)], [], path)
 
     def test_nothing_below_apps_spells_a_flag(self):
-        flag = re.compile(r'"[^"\n]*(?<![\w-])--(?!mpi=)[a-z][^"\n]*"')
+        flag = re.compile(r'"[^"\n]*(?<![\w-])--(?!mpi=|conda)[a-z][^"\n]*"')
         self.assertRegex((ROOT / "apps/ctr/programs/predict_main.cpp").read_text(), flag)
         for path in SOURCES:
             if path.relative_to(ROOT).parts[0] != "apps":

@@ -1,8 +1,9 @@
-"""Projects outside the checkout use the installed package and FetchContent; the .deb's programs run."""
+"""Projects outside the checkout use the installed package and FetchContent; the .deb and the wheel are whole."""
 
 import os
 import shutil
 import subprocess
+import sys
 import unittest
 
 from programs import BUILD, ROOT, ProgramTest, make_clicks, train
@@ -21,6 +22,16 @@ class Packages(ProgramTest):
         alone, spread = (train(*flags, program=program, ranks=ranks) for ranks in (1, 2))
         self.assertGreater(alone["eval"]["auc"], 0.6)
         self.assertEqual(alone["model_digest"], spread["model_digest"])
+
+    def assert_is_whole(self, prefix, python, **variables):
+        """The example trains and scores in Python, and a sweep finds the trainer beside it."""
+        options = {"cwd": self.folder, "env": os.environ | {"PYTHONPATH": ""} | variables}
+        self.assertIn(str(prefix), call(python, "-c", "import shardgrad; print(shardgrad.__file__)", **options))
+        self.assertIn("AUC 0.", call(python, prefix / "share/shardgrad/examples/first_steps.py", **options))
+        make_clicks(self.folder / "few.csv", 2000)
+        (self.folder / "one.toml").write_text('[flags]\ntrain = "few.csv"\nsteps = 2\n')
+        call(prefix / "bin/shardgrad-sweep", "one.toml", **options)
+        self.assertIn("train_loss", call(prefix / "bin/shardgrad-report", "runs/one", **options))
 
     def build_project(self, *options, more_source=""):
         project = shutil.copytree(ROOT / "tests/packaging/project", self.folder / "project")
@@ -52,6 +63,14 @@ class Packages(ProgramTest):
         self.assert_trains(self.build_project(f"-DSHARDGRAD_URL=file://{repository}", *hidden,
                                               "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_UNITY_BUILD=ON"))
 
+    def test_pip_installs_the_build(self):
+        prefix = self.folder / "environment"
+        call(sys.executable, "-m", "venv", "--system-site-packages", prefix)
+        call(prefix / "bin/pip", "install", "--no-index", "--no-deps", BUILD / "python",
+             env=os.environ | {"PYTHONPATH": ""})
+        self.assert_is_whole(prefix, prefix / "bin/python")
+
+    @unittest.skipUnless(sys.executable.startswith("/usr/bin/"), "this is not the Debian route")
     def test_debian_package(self):
         call("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", self.folder)
         package, = self.folder.glob("shardgrad_*.deb")
@@ -59,7 +78,9 @@ class Packages(ProgramTest):
         for name in ("openmpi-bin", "libopenmpi3", "libhdf5-103", "libtbb12", "libeigen3-dev"):
             self.assertIn(name, depends)
         call("dpkg-deb", "--extract", package, self.folder / "root")
-        self.assert_trains(self.folder / "root/usr/bin/train_ctr")
+        prefix = self.folder / "root/usr"
+        self.assert_trains(prefix / "bin/train_ctr")
+        self.assert_is_whole(prefix, sys.executable, PYTHONPATH=str(prefix / "lib/python3/dist-packages"))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "shardgrad/apps/cli/config_file.h"
+
 namespace shardgrad::cli {
 
 void parse_value(const Setting& setting, const std::string& text, ctr::ListColumn& value) {
@@ -57,7 +59,8 @@ constexpr auto kYieldingNames = std::to_array<std::string_view>(
 
 void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.section("Data", Lifetime::input);
-  table.add("train", &data.train, "files, folders or patterns; may be gzip or zstd").many();
+  table.add("train", &data.train, "files, folders or patterns: Parquet, or text that may be gzip or zstd")
+      .many();
   table.add("eval", &data.eval, "the same, to validate and report on").many();
   table.section("Data", Lifetime::process);
   table.add("skip-bad-rows", &data.skip_bad_rows, "skip and report up to this many bad rows").range(0);
@@ -325,6 +328,15 @@ void add_former_defaults(const SettingTable& table, cli::SettingValues& values) 
   for (const cli::Setting& setting : table.rows()) {
     if (!setting.former_default.empty()) values.try_emplace(setting.name, cli::Texts{setting.former_default});
   }
+}
+
+void set_from_file(const SettingTable& table, const std::string& path, const cli::SettingValues& given) {
+  cli::SettingValues values = cli::read_toml(table, path);
+  add_former_defaults(table, values);
+  std::erase_if(values, [&](const auto& entry) {
+    return given.contains(entry.first) || given.contains(table.find(entry.first)->rival);
+  });
+  table.set(values);
 }
 
 std::string_view to_string(RuleName rule) { return kRuleNames.at(static_cast<std::size_t>(rule)); }

@@ -17,6 +17,8 @@ cli::SettingTable settings_of(ScoreConfig& config);
 /// If `values` are all of a run's settings, as in its config.toml, adds what it did for those that came
 /// later.
 void add_former_defaults(const cli::SettingTable& table, cli::SettingValues& values);
+/// Sets what a TOML file says, but for the settings that are `given` otherwise.
+void set_from_file(const cli::SettingTable& table, const std::string& path, const cli::SettingValues& given);
 
 std::string_view to_string(RuleName rule);
 

@@ -3,7 +3,6 @@
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/call_scope.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
-#include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
 #include "shardgrad/core/base/advice.h"
 
@@ -66,16 +65,18 @@ Evaluation metrics_or_nothing(Scoreboard& board) {
   }
 }
 
-ScoreSummary score_all(const ModelRegistry& models, const ScoreConfig& config, const Dataset& data,
-                       const Communicator& world, const ScoreSink& sink, const WarningLog& warnings) {
-  SavedModel model = load_model(models, config.model, world, config.table_memory);
+}  // namespace
+
+ScoreSummary score_loaded(SavedModel& model, const ScoreConfig& config, const Dataset& data,
+                          const ScoreSinks& sinks, const WarningLog& warnings) {
   Network& network = model.network;
+  const Communicator& world = network.store().communicator();
   const DataSchema& schema = model.card.schema;
   std::vector<std::string> named = config.copy;
   if (config.group_by) named.push_back(*config.group_by);
 
   ReadHints hints = schema.hints(Labels::optional).overridden_by(config.layout);
-  std::ranges::copy(named, std::back_inserter(hints.wanted));
+  hints.want(named);
   hints.keeps_empty_rows = true;  // or scores would slip against rows
   hints.refuses_misquotes = true;
   const std::shared_ptr<const Source> source = data.open(world, hints);
@@ -83,6 +84,7 @@ ScoreSummary score_all(const ModelRegistry& models, const ScoreConfig& config, c
       *source, schema,
       {.labels = Labels::optional, .group = config.group_by.value_or(""), .copy = config.copy});
   world.together([&] { model.card.check_input(*source, named); });
+  if (sinks.opened) sinks.opened(*source, network);
 
   ScoreSummary summary{.finished = true};
   const ScoreSink collect = [&](const ScoredRows& rows) {
@@ -99,7 +101,7 @@ ScoreSummary score_all(const ModelRegistry& models, const ScoreConfig& config, c
     if (config.strict) warnings.refuse_any(world);
     ScoredRows rows = scored_rows(network, batch, outputs);
     rows.is_last = is_last;
-    (sink ? sink : collect)(rows);
+    (sinks.scored ? sinks.scored : collect)(rows);
     board.add(batch, outputs);
   });
   if (labels.labelled > 0) summary.evaluation = metrics_or_nothing(board);
@@ -108,16 +110,15 @@ ScoreSummary score_all(const ModelRegistry& models, const ScoreConfig& config, c
   return summary;
 }
 
-}  // namespace
-
 ScoreSummary score_with(const ModelRegistry& models, ScoreConfig config, const Dataset& data,
-                        Observer& observer, const Communicator& world, const ScoreSink& sink) {
+                        Observer& observer, const Communicator& world, const ScoreSinks& sinks) {
   settings_of(config).check();
   if (config.model.empty()) refuse("`model` is needed: the folder of a run or of a model");
-  if (!config.copy.empty() && !sink) refuse("`copy` needs a sink to take the copied cells");
+  if (!config.copy.empty() && !sinks.scored) refuse("`copy` needs a sink to take the copied cells");
   CallScope scope(observer, config.threads);
   try {
-    return score_all(models, config, data, world, sink, scope.warnings());
+    SavedModel model = load_model(models, config.model, world, config.table_memory);
+    return score_loaded(model, config, data, sinks, scope.warnings());
   } catch (const Stopped&) {
     return {};
   }
@@ -127,7 +128,7 @@ ScoreSummary score_with(const ModelRegistry& models, ScoreConfig config, const D
 
 ScoreSummary score(const ScoreConfig& config, const Dataset& data, Observer& observer,
                    const Communicator& world, const ScoreSink& sink) {
-  return detail::score_with({}, config, data, observer, world, sink);
+  return detail::score_with({}, config, data, observer, world, {.scored = sink});
 }
 
 }  // namespace shardgrad::ctr

@@ -1,4 +1,3 @@
-#include "shardgrad/apps/cli/config_file.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
@@ -34,14 +33,7 @@ std::optional<TrainArguments> read_arguments(const ModelRegistry& models, const 
        fmt::format("mpirun -n 2 {} --train clicks.csv --label clicked --out runs/first", call.program)});
   if (!given) return std::nullopt;
   table.set(*given);
-  if (given->contains("config")) {
-    cli::SettingValues from_file = cli::read_toml(table, config_file);
-    add_former_defaults(table, from_file);
-    std::erase_if(from_file, [&](const auto& entry) {
-      return given->contains(entry.first) || given->contains(table.find(entry.first)->rival);
-    });
-    table.set(from_file);
-  }
+  if (given->contains("config")) set_from_file(table, config_file, *given);
   return arguments;
 }
 

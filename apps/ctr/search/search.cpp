@@ -131,8 +131,8 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
                   .skipped_rows = total.skipped_rows + (report ? report->skipped_rows() : 0),
                   .train_seconds = total.seconds};
   const Network::OutputInfo& label = blend.outputs()[blend.label_output()];
-  summary.evaluation =
-      report ? report->of(blend) : Evaluation{OutputScores{label.name, label.task, result.held_out}};
+  summary.evaluation = {{label.name, label.task, result.held_out}};
+  if (report) summary.evaluation = report->of(blend);
   warn_if_no_better_than_constant(summary.evaluation);
   require_no_warning();
   summary.changes = changes;

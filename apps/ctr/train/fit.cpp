@@ -1,6 +1,6 @@
 #include "shardgrad/apps/ctr/train/fit.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "shardgrad/apps/ctr/train/report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shardgrad/io/files/json.h"
 

@@ -51,7 +51,7 @@ std::shared_ptr<const Source> open_data(const Dataset& data, const ReadHints& kn
   ReadHints hints = known.overridden_by(config.data.layout);
   hints.refuses_misquotes = *config.data.skip_bad_rows == 0;
   hints.left_out = config.run.out;
-  if (config.data.group_by) hints.wanted.push_back(*config.data.group_by);
+  if (config.data.group_by) hints.want({*config.data.group_by});
   return data.open(world, hints);
 }
 

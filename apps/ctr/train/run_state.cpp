@@ -37,6 +37,10 @@ void for_each_field(State& state, Visit visit) {
   visit("weight_scale", state.weight_scale);
 }
 
+std::string column_key(const std::string& data, const std::string& column) {
+  return fmt::format("data/{}/{}", data, column);
+}
+
 std::string fingerprint_of(const Part& part) { return fmt::format("{:016x}", part.fingerprint); }
 
 }  // namespace
@@ -67,6 +71,8 @@ void save_fingerprints(const Source& data, const std::string& name, Metadata& me
   std::vector<std::string> all;
   for (const Part& part : data.parts()) all.push_back(fingerprint_of(part));
   metadata["data/" + name] = joined(all, ",");
+  for (const auto& [column, fingerprint] : data.column_fingerprints())
+    metadata[column_key(name, column)] = std::to_string(fingerprint);
 }
 
 std::optional<std::string> data_change(const Source* data, const std::string& name,
@@ -82,6 +88,13 @@ std::optional<std::string> data_change(const Source* data, const std::string& na
     if (fingerprint_of(data->parts()[i]) != before[i])
       return fmt::format("{}: {} differs from the data of the run to be resumed", setting(name),
                          data->parts()[i].name);
+  }
+  if (data == nullptr) return std::nullopt;
+  for (const auto& [column, fingerprint] : data->column_fingerprints()) {
+    const auto saved = metadata.find(column_key(name, column));
+    if (saved != metadata.end() && saved->second != std::to_string(fingerprint))
+      return fmt::format("{}: column {} differs from the data of the run to be resumed", setting(name),
+                         quote(column));
   }
   return std::nullopt;
 }

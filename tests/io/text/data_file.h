@@ -14,7 +14,7 @@ inline detail::TextSource source_of(const std::vector<std::string>& texts,
   for (std::size_t i = 0; world().rank() == 0 && i < texts.size(); ++i)
     std::ofstream(folder / ("part-" + std::to_string(i)), std::ios::binary) << texts[i];
   world().barrier();
-  return {world(), {folder / "part-*"}, hints};
+  return {world(), detail::expand_paths({folder / "part-*"}), hints};
 }
 
 inline detail::RowBuffer rows_of(const detail::Source& data, detail::RowRange range) {

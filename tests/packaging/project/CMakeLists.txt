@@ -1,5 +1,5 @@
 # A user's project. The test copies it out of the checkout, with an example as its model.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.22)
 project(my_model LANGUAGES CXX)
 
 if(SHARDGRAD_URL)

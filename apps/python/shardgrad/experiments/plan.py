@@ -8,6 +8,7 @@ import math
 import random
 import re
 import shutil
+import sys
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,10 @@ Flags = dict[str, Any]
 KEYS = ["program", "launcher", "ranks", "seeds", "trials", "search_seed", "flags", "grid", "random"]
 SET_BY_THE_SWEEP = {"seed": "list them in seeds", "out": "give the sweep --out", "resume": "it always does",
                     "config": "put its keys in [flags]"}
-DEFAULT_PROGRAM = Path(__file__).resolve().parents[2] / "build/apps/train_ctr"
+COMMAND = Path(sys.argv[0]).resolve()
+# Beside an installed command, or in the builds of the checkout that holds scripts/sweep.
+DEFAULT_PROGRAMS = [COMMAND.with_name("train_ctr"),
+                    *(COMMAND.parent.parent / build / "apps/train_ctr" for build in ("build", "build-conda"))]
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ def plan_of(file: Flags) -> Plan:
         nearest = difflib.get_close_matches(key, KEYS, 1)
         raise UsageError(f"unknown key '{key}'; " + (f"did you mean '{nearest[0]}'?" if nearest else
                                                      "the trainer's flags go in [flags], [grid] or [random]"))
-    default = DEFAULT_PROGRAM if DEFAULT_PROGRAM.exists() else "train_ctr"
+    default = next((path for path in DEFAULT_PROGRAMS if path.exists()), "train_ctr")
     program = shutil.which(str(file.get("program", default)))
     if program is None:
         raise UsageError(f"cannot run {file.get('program', default)}; build it, or set program")

@@ -1,4 +1,4 @@
-"""The parts of scripts/sweep and scripts/report."""
+"""The commands sweep and report. They need no other part of the package."""
 
 
 class UsageError(Exception):

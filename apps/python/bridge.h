@@ -1,0 +1,58 @@
+#pragma once
+
+// What all parts of the Python module share: texts, settings, and running the library without the
+// interpreter's lock.
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <chrono>
+
+#include "shardgrad/apps/cli/setting_table.h"
+#include "shardgrad/apps/ctr/observer.h"
+
+namespace shardgrad::python {
+
+namespace py = pybind11;
+
+/// Bytes that are not UTF-8 survive the way back, as in file names.
+py::str to_text(std::string_view bytes);
+/// For numpy.frombuffer: py::array does not work between an old pybind11 and NumPy 2.
+py::bytearray to_buffer(const std::vector<float>& values);
+/// A collective. A script, unlike a command line, can easily give each rank another seed.
+void require_same_settings(const cli::SettingValues& values, const Communicator& world);
+/// One dict for each row of the table.
+py::list describe(const cli::SettingTable& table);
+
+/// Passes on what the library says to the methods of a Python object. An exception from there or from a
+/// signal handler asks the library to stop, and is raised once it has.
+class Listener final : public ctr::Observer {
+ public:
+  explicit Listener(py::handle target) : target_(target) {}
+
+  void started(const ctr::RunStart& start) override;
+  void progress(const ctr::Progress& now) override;
+  void note(std::string_view message) override;
+  void warning(std::string_view message) override;
+  bool stop_requested() noexcept override;
+
+  void raise_pending() const;
+
+ private:
+  void with_interpreter(const std::function<void()>& work) noexcept;
+
+  py::handle target_;
+  std::exception_ptr pending_;
+  std::chrono::steady_clock::time_point next_look_;
+};
+
+enum class Ranks : std::uint8_t { this_one, all };
+
+/// Runs `work` without the interpreter's lock. Calls take turns, since they share the threads and HDF5.
+void call_library(Ranks ranks, Listener& listener, const std::function<void(const Communicator&)>& work);
+
+void bind_job(py::module_& module);
+void bind_tables(py::module_& module);
+void bind_ctr(py::module_& module);
+
+}  // namespace shardgrad::python

@@ -1,0 +1,150 @@
+// Training, and what is done with a trained model. Results cross as JSON, which Python then takes apart.
+
+#include "shardgrad/apps/ctr/analysis/analyses.h"
+#include "shardgrad/apps/ctr/analysis/saved_field.h"
+#include "shardgrad/apps/ctr/config/table.h"
+#include "shardgrad/apps/ctr/network/call_scope.h"
+#include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/ctr/network/scoring.h"
+#include "shardgrad/apps/ctr/train.h"
+#include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/apps/python/bridge.h"
+
+namespace shardgrad::python {
+namespace {
+
+using namespace ctr::detail;
+
+ctr::TrainConfig train_config(const cli::SettingValues& values,
+                              const std::optional<std::string>& config_file) {
+  ctr::TrainConfig config;
+  const cli::SettingTable table = settings_of(config, nullptr);
+  table.set(values);
+  if (config_file) set_from_file(table, *config_file, values);
+  return config;
+}
+
+// Nothing if the run was stopped.
+std::optional<std::string> train(const cli::SettingValues& values,
+                                 const std::optional<std::string>& config_file, const Dataset& data,
+                                 const Dataset& eval, py::handle target) {
+  Listener listener(target);
+  ctr::Summary summary;
+  call_library(Ranks::all, listener, [&](const Communicator& world) {
+    require_same_settings(values, world);
+    summary = ctr::train(train_config(values, config_file), {data, eval}, listener, world);
+  });
+  return summary.finished ? std::optional(to_json(summary)) : std::nullopt;
+}
+
+ctr::ScoreConfig score_config(const cli::SettingValues& values) {
+  ctr::ScoreConfig config;
+  settings_of(config).set(values);
+  return config;
+}
+
+class LoadedModel {
+ public:
+  LoadedModel(const cli::SettingValues& values, bool is_spread, py::handle target)
+      : ranks_(is_spread ? Ranks::all : Ranks::this_one) {
+    const ctr::ScoreConfig config = score_config(values);
+    call(config, target, [&](const Communicator& world, const WarningLog& /*warnings*/) {
+      folder_ = world.broadcast(model_in(config.model));
+      model_.emplace(load_model(models_, folder_, world, config.table_memory));
+    });
+  }
+
+  py::str folder() const { return to_text(folder_); }
+
+  py::list outputs() const {
+    py::list names;
+    for (const Network::OutputInfo& output : model_->network.outputs()) names.append(to_text(output.name));
+    return names;
+  }
+
+  py::tuple score(const Dataset& data, const cli::SettingValues& values, py::handle target) {
+    const ctr::ScoreConfig config = score_config(values);
+    ctr::ScoreSummary summary;
+    call(config, target, [&](const Communicator& /*world*/, const WarningLog& warnings) {
+      summary = score_loaded(*model_, config, data, {}, warnings);
+    });
+    return py::make_tuple(to_buffer(summary.scores), to_json(ctr::Summary{.evaluation = summary.evaluation}));
+  }
+
+  std::string importance(const Dataset& data, Index seed, const cli::SettingValues& values,
+                         py::handle target) {
+    const ctr::ScoreConfig config = score_config(values);
+    Json result;
+    call(config, target, [&](const Communicator& /*world*/, const WarningLog& /*warnings*/) {
+      result = json_of(importance_on(*model_, data, config.layout, seed));
+    });
+    return readable(result);
+  }
+
+  std::string compare_with(LoadedModel& newer, const Dataset& data, const std::string& by,
+                           const cli::SettingValues& values, py::handle target) {
+    if (ranks_ != newer.ranks_) fail<InputError>("load both models with the same `spread`");
+    const ctr::ScoreConfig config = score_config(values);
+    Json result;
+    call(config, target, [&](const Communicator& /*world*/, const WarningLog& /*warnings*/) {
+      result = json_of(compare_on(*model_, *newer.model_, data, config.layout, by));
+    });
+    return readable(result);
+  }
+
+  py::tuple embeddings(const std::string& field, const Dataset& data, const std::string& column,
+                       const cli::SettingValues& values, py::handle target) {
+    const ctr::ScoreConfig config = score_config(values);
+    FieldVectors found;
+    call(config, target, [&](const Communicator& world, const WarningLog& /*warnings*/) {
+      const SavedField saved(folder_, field, "", world);
+      found = saved.look_up(saved.tokens_in(data, column, config.layout));
+    });
+    py::list tokens;
+    for (const std::string& token : found.tokens) tokens.append(to_text(token));
+    return py::make_tuple(tokens, to_buffer(found.values), found.width);
+  }
+
+ private:
+  void call(const ctr::ScoreConfig& config, py::handle target,
+            const std::function<void(const Communicator&, const WarningLog&)>& work) const {
+    Listener listener(target);
+    call_library(ranks_, listener, [&](const Communicator& world) {
+      CallScope scope(listener, config.threads);
+      work(world, scope.warnings());
+    });
+  }
+
+  Ranks ranks_;
+  std::string folder_;
+  ModelRegistry models_;
+  std::optional<SavedModel> model_;
+};
+
+}  // namespace
+
+void bind_ctr(py::module_& module) {
+  module.def("train_settings", [] {
+    ctr::TrainConfig config;
+    return describe(settings_of(config, nullptr));
+  });
+  module.def("score_settings", [] {
+    ctr::ScoreConfig config;
+    return describe(settings_of(config));
+  });
+  module.def("run_folder",
+             [](const cli::SettingValues& values, const std::optional<std::string>& config_file) {
+               return to_text(train_config(values, config_file).run.out);
+             });
+  module.def("train", train);
+  py::class_<LoadedModel>(module, "LoadedModel")
+      .def(py::init<const cli::SettingValues&, bool, py::handle>())
+      .def("folder", &LoadedModel::folder)
+      .def("outputs", &LoadedModel::outputs)
+      .def("score", &LoadedModel::score)
+      .def("importance", &LoadedModel::importance)
+      .def("compare_with", &LoadedModel::compare_with)
+      .def("embeddings", &LoadedModel::embeddings);
+}
+
+}  // namespace shardgrad::python

@@ -1,0 +1,46 @@
+"""Writes the package's __init__.pyi, in which every setting is a typed keyword. usage: make_stub.py PACKAGE"""
+
+import importlib
+import sys
+import types
+from pathlib import Path
+
+STUB = """\
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any, Literal
+
+from . import estimators
+from .data import Data
+from .errors import Error as Error, InputError as InputError, ShardgradWarning as ShardgradWarning, Stopped as Stopped
+from .job import rank as rank, ranks as ranks
+from .model import Comparison as Comparison, Model as Model, compare as compare, load as load
+from .training import Run as Run
+
+__version__: str
+
+def train(
+        data: Data = None, *, eval: Data = None, config: str | PathLike[str] | None = None,
+        progress: bool | None = None,{training}) -> Run: ...
+
+class ShardgradClassifier(estimators.ShardgradClassifier):
+    def __init__(self, *,{estimating}) -> None: ...
+
+class ShardgradRegressor(estimators.ShardgradRegressor):
+    def __init__(self, *,{estimating}) -> None: ...
+"""
+
+
+def main(folder: Path) -> None:
+    # The real __init__.py needs NumPy, which a build does not.
+    sys.modules["shardgrad"] = types.ModuleType("shardgrad")
+    sys.modules["shardgrad"].__path__ = [str(folder)]
+    settings = importlib.import_module("shardgrad.settings")
+    keywords = {name: "".join(f"\n        {row.keyword}: {row.annotation} | None = None,"
+                              for row in getattr(settings, name.upper()).rows.values())
+                for name in ("training", "estimating")}
+    (folder / "__init__.pyi").write_text(STUB.format(**keywords))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

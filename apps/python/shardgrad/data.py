@@ -1,0 +1,92 @@
+"""Frames, dicts and paths as the library's data."""
+
+import datetime
+import decimal
+import os
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ._core import Dataset
+from .errors import ArgumentError, InputError
+from .settings import to_bytes
+
+Data: TypeAlias = Any
+"""A pandas or polars frame, an Arrow table or stream, a dict of lists or arrays, a path, or a list of paths."""
+
+
+def is_pandas_frame(data: Data) -> bool:
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
+def simplified(value: Any) -> Any:
+    """A value of a built-in type that means the same, or NotImplemented."""
+    if isinstance(value, np.floating):
+        return float(str(value))  # as its own shortest digits say
+    if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return None
+    if isinstance(value, (np.datetime64, datetime.date, datetime.time, uuid.UUID)):
+        return str(value)
+    if isinstance(value, decimal.Decimal):
+        return format(value, "f")
+    if isinstance(value, np.ndarray) and value.ndim > 0:
+        return list(value) if value.dtype.kind in "mM" else value.tolist()
+    if isinstance(value, (np.integer, np.bool_, np.ndarray)) and not isinstance(value, np.timedelta64):
+        return value.item()
+    if isinstance(value, (tuple, set, frozenset)):
+        return list(value) if isinstance(value, tuple) else sorted(value, key=str)
+    return value.as_py() if hasattr(value, "as_py") else NotImplemented
+
+
+def column_values(name: object, values: Any) -> Any:
+    """An array of 64-bit integers or of floats, or else a list."""
+    if isinstance(values, (str, bytes, Mapping, set)) or not isinstance(values, Iterable):
+        raise ArgumentError(f"column {name!r} must be a list or an array, not {type(values).__name__}")
+    dtype = getattr(values, "dtype", None)
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "iuf" or np.ndim(values) != 1 or np.ma.isMA(values):
+        return list(values)
+    if dtype.kind == "f":
+        return np.require(values, np.float32 if dtype.itemsize <= 4 else np.float64, "CAE")
+    return np.require(values, np.int64 if dtype.kind == "i" else np.uint64, "CAE")
+
+
+def from_columns(columns: Iterable[tuple[object, Any]]) -> Dataset:
+    named = [(name, column_values(name, values)) for name, values in columns]
+    rows = len(named[0][1]) if named else 0
+    for name, values in named:
+        if len(values) != rows:
+            raise InputError(f"column {name!r} has {len(values)} rows, but column {named[0][0]!r} has {rows}")
+    return Dataset.from_columns([to_bytes(name) for name, _ in named], [values for _, values in named], rows,
+                                simplified)
+
+
+def from_pandas(frame: Any) -> Dataset:
+    frame = frame.copy(deep=False)
+    frame.index = range(len(frame))  # row labels are no feature
+    try:
+        stream = frame.__arrow_c_stream__()
+    except (AttributeError, ImportError, OverflowError, TypeError, ValueError, NotImplementedError):
+        # The stream needs pandas 2.2 and pyarrow, and one type in each column.
+        return from_columns(frame.items())
+    return Dataset.from_stream(stream)
+
+
+def to_dataset(data: Data) -> Dataset:
+    if data is None:
+        return Dataset()
+    paths = data if isinstance(data, (list, tuple)) else [data]
+    if paths and all(isinstance(path, (str, bytes, os.PathLike)) for path in paths):
+        return Dataset.from_files([os.fsencode(path) for path in paths])
+    if is_pandas_frame(data):
+        return from_pandas(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return Dataset.from_stream(data.__arrow_c_stream__())
+    if isinstance(data, Mapping):
+        return from_columns(data.items())
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return from_columns((name, data[name]) for name in data.dtype.names)
+    advice = "call its collect() first" if hasattr(data, "collect") else "columns need names"
+    raise ArgumentError("data must be a frame, an Arrow table, a dict of columns, or paths, "
+                        f"not {type(data).__name__}; {advice}")

@@ -1,0 +1,152 @@
+"""A trained model: scoring, and looking inside it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from .data import Data, to_dataset
+from .errors import InputError
+from .job import TemporaryFolder, rank
+from .listener import Listener
+from .settings import LOADING, READING, SCORING, to_bytes
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def to_frame(records: list[dict[str, Any]]) -> DataFrame:
+    """Nested names are joined by underscores."""
+    import pandas
+    return pandas.json_normalize(records, sep="_")
+
+
+class Model:
+    """A model that stays in memory; `load` makes one. It can be pickled, and threads may share it."""
+
+    def __init__(self, path: str | os.PathLike[str], spread: bool = False, table_memory: int | str | None = None,
+                 home: TemporaryFolder | None = None) -> None:
+        self._speaks = not spread or rank() == 0
+        self._table_memory = table_memory
+        self._home = home
+        values = LOADING.values({"model": os.path.abspath(path), "table_memory": table_memory})
+        self._loaded = _core.LoadedModel(values, spread, self._listener())
+        self._folder = Path(self._loaded.folder())
+        self._stamp = self._current_stamp()
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of what it predicts."""
+        return self._loaded.outputs()
+
+    def predict(self, data: Data, **settings: Any) -> NDArray[np.float32]:
+        """A score for each row: the probability of a binary label, or else the value.
+
+        The shape is (rows,), or (rows, outputs) if there are several. Columns match by name, and the label may be
+        absent.
+        """
+        buffer, _ = self._loaded.score(to_dataset(data), SCORING.values(settings), self._listener())
+        scores = np.frombuffer(buffer, np.float32)
+        return scores if len(self.outputs) == 1 else scores.reshape(-1, len(self.outputs))
+
+    def evaluate(self, data: Data, **settings: Any) -> dict[str, Any]:
+        """The metrics on rows with labels, as in a summary's "eval"."""
+        summary = json.loads(self._loaded.score(to_dataset(data), SCORING.values(settings), self._listener())[1])
+        if "eval" not in summary:
+            raise InputError("the data has no labels to evaluate on")
+        return summary["eval"]
+
+    def importance(self, data: Data, seed: int = 0, **settings: Any) -> DataFrame:
+        """How much the loss rises when each column is shuffled, the most important first.
+
+        The table has `name`, `loss_rise`, and its 95% interval `low` to `high`. Use rows that the model was not
+        trained on.
+        """
+        result = self._loaded.importance(to_dataset(data), seed, READING.values(settings), self._listener())
+        return to_frame(json.loads(result)["columns"])
+
+    def embeddings(self, field: str, data: Data, column: str | None = None,
+                   **settings: Any) -> tuple[list[str], NDArray[np.float32]]:
+        """The distinct ids of `data` for which the field has vectors, and those vectors as rows.
+
+        A model keeps only hashes of ids, so they must be given: as a column, by default the field's.
+        """
+        self._require_files()
+        tokens, buffer, width = self._loaded.embeddings(to_bytes(field), to_dataset(data), to_bytes(column or ""),
+                                                        READING.values(settings), self._listener())
+        return tokens, np.frombuffer(buffer, np.float32).reshape(len(tokens), width)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Copies the model to a new folder, which `load` and the programs take."""
+        self._require_files()
+        shutil.copytree(self._folder, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._require_files()
+        files = {file.name: file.read_bytes() for file in sorted(self._folder.iterdir())}
+        return _from_files, (files, self._table_memory)
+
+    def __repr__(self) -> str:
+        return f"<shardgrad.Model from {str(self._folder)!r}>"
+
+    def _listener(self) -> Listener:
+        return Listener(self._speaks)
+
+    def _current_stamp(self) -> tuple[int, int] | None:
+        manifest = self._folder / "manifest.h5"
+        return (manifest.stat().st_ino, manifest.stat().st_mtime_ns) if manifest.exists() else None
+
+    def _require_files(self) -> None:
+        if self._current_stamp() != self._stamp:
+            raise InputError(f"{self._folder} has changed since this model was loaded from it; load it again")
+
+
+def _from_files(files: dict[str, bytes], table_memory: int | str | None) -> Model:
+    home = TemporaryFolder()
+    for name, contents in files.items():
+        (home.path / Path(name).name).write_bytes(contents)
+    return Model(home.path, table_memory=table_memory, home=home)
+
+
+def load(path: str | os.PathLike[str], *, spread: bool = False, table_memory: int | str | None = None) -> Model:
+    """Loads a run folder, its model/, or a checkpoint.
+
+    Under mpirun, each rank that calls this gets the whole model for itself. With `spread`, the ranks hold one model
+    between them, and must all make each call on it. `table_memory`, such as "8G", keeps the other rows on disk.
+    """
+    return Model(path, spread, table_memory)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    worse: bool
+    """Whether the new model is significantly worse."""
+    metrics: DataFrame
+    """By metric: `old`, `new`, their `difference`, and its 95% interval `low` to `high`."""
+    slices: DataFrame
+    """The loss for each value of the column `by`."""
+
+
+def compare(old: Model | str | os.PathLike[str], new: Model | str | os.PathLike[str], data: Data,
+            by: str | None = None, **settings: Any) -> Comparison:
+    """Compares two models, or the paths of two, on the same rows."""
+    first, second = (each if isinstance(each, Model) else load(each) for each in (old, new))
+    result = json.loads(first._loaded.compare_with(second._loaded, to_dataset(data), to_bytes(by or ""),
+                                                   READING.values(settings), second._listener()))
+    metrics = [{"metric": name, "old": result["old"][name], "new": result["new"][name], "difference": change["value"],
+                "low": change["low"], "high": change["high"]} for name, change in result["difference"].items()]
+    return Comparison(result["worse"], to_frame(metrics).set_index("metric"), to_frame(result.get("slices", [])))
+
+
+for _function in (Model.predict, Model.evaluate):
+    SCORING.document(_function)
+for _reader in (Model.importance, Model.embeddings, compare):
+    READING.document(_reader)

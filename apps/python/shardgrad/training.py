@@ -1,0 +1,107 @@
+"""Training a model."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from . import _core
+from .data import Data, to_dataset
+from .errors import InputError, Stopped
+from .experiments.results import Run as RunFolder
+from .job import TemporaryFolder, make_shared_folder, rank, ranks
+from .listener import Listener, has_audience
+from .model import Model, to_frame
+from .settings import TRAINING
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Run:
+    """A finished run. `Run(folder)` opens an earlier one."""
+
+    def __init__(self, out: str | os.PathLike[str], home: TemporaryFolder | None = None,
+                 summary: dict[str, Any] | None = None) -> None:
+        self.out = Path(out).absolute()
+        self._home = home
+        self.summary: dict[str, Any] = summary or RunFolder(self.out).summary
+        """As summary.json."""
+        if not self.summary:
+            raise InputError(f"{out} holds no finished run")
+
+    @functools.cached_property
+    def model(self) -> Model:
+        return Model(self.out, home=self._home)
+
+    def learning_curve(self) -> DataFrame:
+        """A row for each line of metrics.jsonl: `step`, `epoch`, `train_loss`, and at validations `eval_auc` etc."""
+        return to_frame(RunFolder(self.out).progress())
+
+    def __repr__(self) -> str:
+        figures = {name: value for name, value in self.summary.get("eval", {}).items() if isinstance(value, float)}
+        return f"<shardgrad.Run in {str(self.out)!r}: {self.summary['steps']} steps, {figures}>"
+
+
+def _raise_stopped(number: int, frame: object) -> NoReturn:
+    raise Stopped(f"stopped by {signal.Signals(number).name}")
+
+
+@contextlib.contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """Schedulers and mpirun ask for a stop with signals that would otherwise end the process unsaved."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [number for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
+               if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, _raise_stopped)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def train(data: Data = None, *, eval: Data = None, config: str | os.PathLike[str] | None = None,
+          progress: bool | None = None, **settings: Any) -> Run:
+    """Trains a model, as train_ctr does; each of its flags is a keyword here.
+
+    `data` and `eval` are pandas or polars frames, Arrow tables, dicts of lists or arrays, or paths. `config` is a
+    TOML file of further settings. `progress` shows a bar, by default in a terminal or a notebook. Without `out`, the
+    run lasts as long as the result does.
+
+    Ctrl-C saves, and then raises KeyboardInterrupt; `resume=True` goes on from there. Under mpirun, all ranks make
+    this call with the same data, and train one model.
+    """
+    if data is None:
+        data = settings.pop("train", None)
+    values = TRAINING.values(settings)
+    config_file = None if config is None else os.fsencode(config)
+    datasets = to_dataset(data), to_dataset(eval)
+    out = _core.run_folder(values, config_file)
+    is_kept = bool(out)
+    home = TemporaryFolder() if not is_kept and ranks() == 1 else None
+    if not is_kept:
+        out = os.fspath(home.path if home else make_shared_folder())
+        values["out"] = [os.fsencode(out)]
+
+    listener = Listener(rank() == 0, has_audience() if progress is None else progress)
+    try:
+        with stopping_on_signals(), contextlib.closing(listener):
+            summary = _core.train(values, config_file, *datasets, listener)
+        if summary is None:
+            raise Stopped("stopped at another rank's request")
+    except KeyboardInterrupt as stop:
+        stop.add_note(f"go on with out={out!r}, resume=True" if is_kept else "without `out`, nothing was kept")
+        raise
+    return Run(out, home, json.loads(summary))
+
+
+TRAINING.document(train)

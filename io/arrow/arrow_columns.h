@@ -1,0 +1,26 @@
+#pragma once
+
+// Packing the values of Arrow's arrays.
+
+#include "shardgrad/io/arrow/c_data.h"
+#include "shardgrad/io/arrow/packed_source.h"
+
+namespace shardgrad::detail {
+
+/// Adds one row's value.
+using ValuePacker = std::function<void(Index row, RowPacker&)>;
+
+inline void pack_null(Index /*row*/, RowPacker& packer) { packer.add_null(); }
+
+ColumnType type_of(const ArrowSchema& column);
+/// Where pandas keeps the row labels of a frame that was shuffled or filtered.
+inline bool is_row_index(std::string_view name) { return name.starts_with("__index_level_"); }
+
+/// For a column that can be read. The array must outlive it.
+ValuePacker packer_for(const ArrowSchema& column, const ArrowArray& array);
+void pack_rows(const std::vector<ValuePacker>& columns, RowRange rows, RowPacker& packer);
+
+/// Copies a stream of record batches, which stays its caller's.
+Dataset read_arrow_stream(ArrowArrayStream& stream);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,92 @@
+"""libshardgrad.so as another language sees it."""
+
+import concurrent.futures
+import csv
+import ctypes
+import os
+import subprocess
+import unittest
+
+import numpy as np
+
+from programs import BUILD, ROOT, ProgramTest, make_clicks, run, train
+
+LIBRARY = BUILD / "apps/capi/libshardgrad.so"
+C = ctypes.CDLL(str(LIBRARY))
+C.shardgrad_load.restype = ctypes.c_void_p
+C.shardgrad_output_name.restype = ctypes.c_char_p
+
+
+def texts(values):
+    return (ctypes.c_char_p * len(values))(*[value.encode() or None for value in values])
+
+
+def call(function, *arguments):
+    """Its result and its message."""
+    error = ctypes.c_char_p()
+    result = function(*[ctypes.c_size_t(each) if isinstance(each, int) else each for each in arguments],
+                      ctypes.byref(error))
+    message = error.value
+    C.shardgrad_free_error(error)
+    return result, message and message.decode()
+
+
+class Interface(ProgramTest):
+    def load(self, data):
+        train("--train", data, "--epochs", 1, "--out", self.folder / "run")
+        scored = run("predict_ctr", "--model", self.folder / "run", "--input", data)
+        self.expected = np.array(scored.stdout.split(), "f4")
+        model = ctypes.c_void_p(call(C.shardgrad_load, bytes(self.folder / "run"))[0])
+        self.addCleanup(C.shardgrad_free_model, model)
+        return model
+
+    def test_threads_get_the_scores_of_predict_ctr(self):
+        data = make_clicks(self.folder / "clicks.csv", 1000)
+        model = self.load(data)
+        names, *rows = csv.reader(data.read_text().splitlines())
+        self.assertEqual([C.shardgrad_output_name(model, ctypes.c_size_t(i)) for i in range(2)], [b"score", None])
+
+        def score(first):
+            scores = np.zeros(100, "f4")
+            self.assertEqual(call(C.shardgrad_score, model, texts(names), len(names),
+                                  texts(sum(rows[first:first + 100], [])), 100, scores.ctypes), (0, None))
+            return scores
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            np.testing.assert_array_equal(np.concatenate(list(pool.map(score, range(0, 1000, 100)))), self.expected)
+
+        scores = np.zeros(1, "f4")
+        for arguments, words in [((model, texts(names[:2]), 2, texts(rows[0]), 1, scores.ctypes), "has no column"),
+                                 ((None, None, 0, None, 0, None), "`model` is null"),
+                                 ((model, texts(names), len(names), None, 1, scores.ctypes), "`cells` is null")]:
+            status, message = call(C.shardgrad_score, *arguments)
+            self.assertEqual(status, 2)
+            self.assertIn(words, message)
+        self.assertEqual(call(C.shardgrad_score, model, texts(names), len(names), None, 0, None), (0, None))
+        model, message = call(C.shardgrad_load, bytes(self.folder / "absent"))
+        self.assertIsNone(model)
+        self.assertIn("absent", message)
+
+        # A launcher's variables must not make it start MPI.
+        program = self.folder / "score"
+        subprocess.run(["cc", "-std=c99", "-Wall", "-Wextra", "-Werror", ROOT / "apps/examples/score.c", "-I",
+                        BUILD / "include", LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-o", program], check=True)
+        printed = subprocess.check_output([program, self.folder / "run", *sum(zip(names, rows[0]), ())], text=True,
+                                          env=os.environ | {"OMPI_COMM_WORLD_SIZE": "2", "PMIX_RANK": "1"})
+        self.assertEqual(np.float32(printed.split()[1]), self.expected[0])
+
+    def test_sparse_lines(self):
+        lines = [f"{row % 2} {row % 7}:1 {10 + row % 4}:0.5" for row in range(200)]
+        (self.folder / "data.svm").write_text("\n".join(lines))
+        scores = np.zeros(200, "f4")
+        self.assertEqual(call(C.shardgrad_score_lines, self.load(self.folder / "data.svm"), texts(lines), 200,
+                              scores.ctypes), (0, None))
+        np.testing.assert_array_equal(scores, self.expected)
+
+    def test_it_exports_only_its_own_functions(self):
+        names = subprocess.check_output(["nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY], text=True)
+        self.assertEqual([name for name in names.split() if not name.startswith("shardgrad_")], [])
+        self.assertIn("shardgrad_load", names)
+
+
+if __name__ == "__main__":
+    unittest.main()

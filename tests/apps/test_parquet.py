@@ -1,0 +1,157 @@
+"""Parquet as pandas, polars, DuckDB and Spark write it, against the same rows as CSV."""
+
+import os
+import random
+import unittest
+
+import numpy as np
+
+from mixed_table import make_table, pandas_frame, write_csv
+from programs import ProgramTest, make_clicks, run, train
+
+HAS_PARQUET = os.environ.get("SHARDGRAD_HAS_PARQUET") in ("1", "TRUE")
+QUICK = ["--hidden", 8, "--dim", 4, "--batch-size", 256, "--block-size", 64]
+if HAS_PARQUET:
+    import duckdb
+    import polars
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+
+@unittest.skipIf(HAS_PARQUET, "this build has Parquet")
+class WithoutTheLibrary(ProgramTest):
+    def test_it_says_how_to_get_it(self):
+        (self.folder / "data.parquet").write_bytes(b"PAR1\x15\x04\0PAR1")
+        self.assert_refused("train_ctr", "--train", self.folder / "data.parquet", ranks=2,
+                            words=["data.parquet", "quickstart.sh --conda"])
+        clicks = make_clicks(self.folder / "clicks.csv", 500)
+        train("--train", clicks, "--steps", 1, "--out", self.folder / "run")
+        self.assert_refused("predict_ctr", "--model", self.folder / "run", "--input", clicks, "--output",
+                            self.folder / "scores.parquet", words=["quickstart.sh --conda"])
+        self.assertEqual(list(self.folder.glob("*scores*")), [])
+
+
+@unittest.skipUnless(HAS_PARQUET, "this build has no Parquet")
+class Parquet(ProgramTest):
+    def setUp(self):
+        super().setUp()
+        self.table = make_table()
+        self.arrow = pa.table(self.table)
+        self.csv = write_csv(self.table, self.folder / "table.csv")
+        self.out = self.folder / "run"
+        self.digest = self.digest_of(self.csv, "--multi", "tags=,", "--vector", "vector", "--out", self.out)
+
+    def digest_of(self, path, *flags, **options):
+        return train("--train", path, "--epochs", 2, *QUICK, *flags, **options)["model_digest"]
+
+    def scores(self, path, **options):
+        return run("predict_ctr", "--model", self.out, "--input", path, **options).stdout
+
+    def write(self, name, table=None, **options):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(self.arrow if table is None else table, self.folder / name, **options)
+        return self.folder / name
+
+    def test_every_writer_gives_the_digest_and_scores_of_the_csv(self):
+        frame = pandas_frame(self.table)
+        frame.set_axis(np.random.default_rng(0).permutation(len(frame))).to_parquet(self.folder / "pandas.parquet")
+        polars.DataFrame(self.table).write_parquet(self.folder / "polars.parquet", row_group_size=700)
+        duckdb.from_arrow(self.arrow).write_parquet(str(self.folder / "duckdb.parquet"))
+        self.write("plain.parquet", use_dictionary=False, compression="gzip", data_page_version="2.0",
+                   row_group_size=101, data_page_size=200)
+        # As Spark's folder: old timestamps, decimals as integers, an empty part, and another order of columns.
+        spark = {"use_deprecated_int96_timestamps": True, "store_decimal_as_integer": True, "store_schema": False}
+        self.write("spark.parquet/part-0.snappy.parquet", self.arrow.slice(0, 0), **spark)
+        self.write("spark.parquet/part-9.snappy.parquet", self.arrow.slice(0, 1003), **spark)
+        self.write("spark.parquet/part-10.snappy.parquet", self.arrow.slice(1003).select(list(self.table)[::-1]),
+                   **spark)
+        (self.folder / "spark.parquet/_SUCCESS").touch()
+        expected = self.scores(self.csv)
+        for ranks, name in enumerate(["pandas", "polars", "duckdb", "plain", "spark"]):
+            with self.subTest(name):
+                path = self.folder / f"{name}.parquet"
+                self.assertEqual(self.digest_of(path, "--threads", 2, ranks=ranks % 3 + 1), self.digest)
+                self.assertEqual(self.scores(path, ranks=2), expected)
+
+    def test_a_resume_keeps_the_bits_and_notices_other_values(self):
+        plain = {"compression": "none", "row_group_size": 500, "write_statistics": False}
+        path = self.write("data.parquet", **plain)
+        out = ["--out", self.folder / "resumed"]
+        train("--train", path, "--steps", 5, *QUICK, *out, "--group-by", "day", ranks=3)
+        # The footer stays the same.
+        prices = list(self.table["price"])
+        first, second = [row for row, price in enumerate(prices) if price is not None][:2]
+        prices[first], prices[second] = prices[second], prices[first]
+        self.write("data.parquet", pa.table(self.table | {"price": prices}), **plain)
+        self.assert_refused("train_ctr", *out, "--resume", words=["column 'price' differs"])
+        self.write("data.parquet", **plain)
+        self.assertEqual(train(*out, "--resume", "--epochs", 2, ranks=2)["model_digest"], self.digest)
+
+    def test_folders_give_their_columns(self):
+        table = self.table | {"site": sorted(random.Random(0).choices(["a b", "c/d", "e"], k=3000))}
+        pq.write_to_dataset(pa.table(table), self.folder / "sites", partition_cols=["site"])
+        as_text = write_csv(table, self.folder / "sites.csv")
+        expected = self.digest_of(as_text, "--multi", "tags=,", "--vector", "vector")
+        self.assertEqual(self.digest_of(self.folder / "sites", "--categorical", "site", ranks=2), expected)
+        self.assertIn("--categorical site", run("train_ctr", "--train", self.folder / "sites", "--steps", 1).stderr)
+
+    def test_columns_that_are_not_in_use_are_not_read(self):
+        more = {"notes": [f"note {row}" for row in range(3000)], "nested": [{"a": 1}] * 3000}
+        path = self.write("wide.parquet", pa.table(more | self.table))
+        chunk = pq.read_metadata(path).row_group(0).column(0)
+        with path.open("r+b") as file:
+            file.seek(chunk.dictionary_page_offset)
+            file.write(b"\xff" * chunk.total_compressed_size)
+        self.assertEqual(self.digest_of(path, "--ignore", "notes,nested"), self.digest)
+        self.assertEqual(self.scores(path), self.scores(self.csv))
+        self.assert_refused("train_ctr", "--train", path, "--ignore", "nested",
+                            words=["wide.parquet", "damaged"], ranks=2)
+        self.assert_refused("train_ctr", "--train", path, "--ignore", "notes",
+                            words=["'nested'", "structs", "--ignore"])
+        self.assert_refused("predict_ctr", "--model", self.out, "--input", path, "--copy", "nested",
+                            words=["'nested'", "--copy"])
+
+    def test_damage_is_named(self):
+        path = self.write("good.parquet", write_page_checksum=True, row_group_size=1000)
+        whole = path.read_bytes()
+        flipped = bytearray(whole)
+        flipped[pq.read_metadata(path).row_group(1).column(2).dictionary_page_offset + 500] ^= 1
+        bad_footer = whole[:-20] + b"x" * 16 + b"PAR1"
+        for contents in (whole[:len(whole) // 2], whole[:100] + whole[200:], flipped, bad_footer):
+            (self.folder / "bad.parquet").write_bytes(contents)
+            self.assert_refused("train_ctr", "--train", path, self.folder / "bad.parquet",
+                                words=["bad.parquet"], ranks=2)
+        self.assert_refused("train_ctr", "--train", path, self.csv, words=["table.csv", "not Parquet"])
+        self.assert_refused("train_ctr", "--train", self.csv, path, words=["good.parquet", "text files"])
+        self.assert_refused("train_ctr", "--train", self.write("none.parquet", self.arrow.slice(0, 0)),
+                            words=["no rows"])
+        unlabelled = pa.table(self.table | {"clicked": [*self.table["clicked"][:-1], None]})
+        self.assert_refused("train_ctr", "--train", path, self.write("gap.parquet", unlabelled), "--epochs", 1,
+                            words=["gap.parquet, row 3000", "'clicked'"])
+
+    def test_scores_as_parquet_keep_the_types_of_copied_columns(self):
+        zoned = self.arrow.set_column(7, "seen", self.arrow["seen"].cast(pa.timestamp("us", "Europe/Paris")))
+        copied = ["user", "price", "count", "member", "amount", "day", "seen"]
+        output = self.folder / "scores.parquet"
+        run("predict_ctr", "--model", self.out, "--input", self.write("in.parquet", zoned), "--output", output,
+            "--copy", ",".join([*copied, "item"]), ranks=3)
+        written = pq.read_table(output)
+        self.assertEqual(written.select(copied), zoned.select(copied))
+        np.testing.assert_array_equal(written["clicked"], np.array(self.scores(self.csv).split(), "f4"))
+        items = [item and item.strip().replace("\r", "") for item in self.table["item"]]
+        self.assertEqual(written["item"].to_pylist(), items)
+        run("predict_ctr", "--model", self.out, "--input", self.csv, "--output", output, "--copy", "item")
+        self.assertEqual(pq.read_table(output), written.select(["item", "clicked"]))
+
+    def test_the_tool_and_the_search_read_it(self):
+        path = self.write("data.parquet")
+        for words in (["importance", self.out], ["compare", self.out, self.out, "--by", "day"],
+                      ["embeddings", self.out, "--field", "tags"]):
+            from_csv, from_parquet = (run("shardgrad", *words, "--input", each).stdout for each in (self.csv, path))
+            self.assertEqual(from_csv, from_parquet)
+        self.assertGreater(train("--train", path, "--eval", path, "--auto", "--effort", 0.001, "--hidden", 8,
+                                 "--epochs", 3, "--out", self.folder / "auto")["eval"]["auc"], 0.6)
+
+
+if __name__ == "__main__":
+    unittest.main()

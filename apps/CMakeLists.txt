@@ -1,5 +1,5 @@
-shardgrad_library(ctr SOURCES cli/*.cpp ctr/*.cpp PUBLIC shardgrad::optim shardgrad::io PRIVATE tomlplusplus::tomlplusplus
-                  HEADER_ONLY CLI11::CLI11 nlohmann_json::nlohmann_json)
+shardgrad_library(ctr SOURCES cli/*.cpp runs/*.cpp ctr/*.cpp PUBLIC shardgrad::optim shardgrad::io
+                  PRIVATE tomlplusplus::tomlplusplus HEADER_ONLY CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # Everything, under one name.
 add_library(shardgrad_all INTERFACE)
@@ -12,6 +12,12 @@ if(PROJECT_IS_TOP_LEVEL)
   shardgrad_program(train_ctr train_ctr.cpp)
   shardgrad_program(predict_ctr predict_ctr.cpp)
   shardgrad_program(shardgrad ${tool_sources})
+  # It links the library of ctr/ only for cli/ and runs/, which are in there.
+  shardgrad_library(retrieval SOURCES retrieval/*.cpp PUBLIC shardgrad::ctr HEADER_ONLY nlohmann_json::nlohmann_json)
+  foreach(name train_retrieval recommend)
+    shardgrad_program(${name} ${name}.cpp)
+    target_link_libraries(${name} PRIVATE shardgrad::retrieval)
+  endforeach()
   add_subdirectory(capi)
   add_subdirectory(python)
 endif()

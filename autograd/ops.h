@@ -140,6 +140,13 @@ Var sigmoid_cross_entropy(const Var& logits, const Tensor& labels, const Tensor&
 Var squared_error(const Var& predictions, const Tensor& targets, const Tensor& weights = {});
 /// `labels` are class numbers [...], or probabilities in the shape [..., classes] of `logits`. Gives [...].
 Var softmax_cross_entropy(const Var& logits, const Tensor& labels);
+/// The same where a logit is the product of a query [n, dim] and a class's vector, and each query's target
+/// [n, dim] is compared only with `negatives` [m, dim]. Negative j counts exp(`log_weights[j]`) times, which
+/// corrects for how it was drawn. `hits[i]` is the negative that is query i's own target and so is left out,
+/// or -1. Gives [n].
+template <class = void>
+Var sampled_softmax_loss(const Var& queries, const Var& targets, const Var& negatives,
+                         const Tensor& log_weights, const Tensor& hits);
 
 /// [n, fields, dim] to [n, 1]: the sum of the dot products of all pairs of fields.
 Var fm_interaction(const Var& x);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "shardgrad/autograd/ops/operands.h"
+#include "shardgrad/autograd/ops/packed_attention.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {
@@ -48,6 +49,7 @@ MultiHeadAttention::MultiHeadAttention(const Scope& vars, Index width, Index hea
 Var MultiHeadAttention::operator()(const Var& queries, const Var& sequence, const AttentionMask& mask) const {
   for (const Var* input : {&queries, &sequence})
     detail::require_width("MultiHeadAttention", name_, input->value(), width_);
+  if (!mask.splits.empty()) return over_packed(queries, sequence, mask);
   const Shape& shape = sequence.shape();
   if (queries.shape().rank() != 3 || shape.rank() != 3 || queries.shape()[0] != shape[0] ||
       (mask.present.defined() && mask.present.shape() != shape.before(2))) {
@@ -65,6 +67,22 @@ Var MultiHeadAttention::operator()(const Var& queries, const Var& sequence, cons
   const Var weights = softmax(scores, allowed_by(mask, queries.shape()[1], shape[1]));
   const Var mixed = batched_matmul(weights, by_head(value_(sequence)));
   return output_(reshape(transpose(mixed, {0, 2, 1, 3}), queries.shape()));
+}
+
+Var MultiHeadAttention::over_packed(const Var& queries, const Var& sequence,
+                                    const AttentionMask& mask) const {
+  const std::vector<Index>& splits = mask.splits;
+  if (sequence.shape() != Shape{splits.back(), width_} || queries.shape() != sequence.shape() ||
+      splits.front() != 0 || !std::ranges::is_sorted(splits) || mask.present.defined()) {
+    fail(
+        "MultiHeadAttention '{}': with splits that rise from 0 to {}, it takes two inputs [{}, {}] and no "
+        "padding, but was given {} and {}",
+        name_, splits.back(), splits.back(), width_, to_string(queries.shape()), to_string(sequence.shape()));
+  }
+  const Index head_width = width_ / heads_;
+  const Var query = query_(queries) * (1 / std::sqrt(head_width));
+  const Var key = key_(sequence);
+  return output_(detail::packed_attention(query, key, value_(sequence), {splits, heads_, mask.causal}));
 }
 
 TransformerBlock::TransformerBlock(const Scope& vars, Index width, const TransformerOptions& options)

@@ -8,6 +8,9 @@ namespace shardgrad {
 struct AttentionMask {
   Tensor present;       ///< [examples, positions]: 0 for padding. All are present if it is undefined
   bool causal = false;  ///< whether query i sees only the positions up to i
+  /// In place of padding: the inputs are then [entries, width], of which sequence i holds `splits[i]` up to
+  /// `splits[i + 1]`, as in a `Ragged`.
+  std::vector<Index> splits;
 };
 
 /// Scaled dot-product attention (Vaswani et al., 2017), with the dense layers `query`, `key`, `value` and
@@ -21,6 +24,8 @@ class MultiHeadAttention {
   Var operator()(const Var& queries, const Var& sequence, const AttentionMask& mask = {}) const;
 
  private:
+  Var over_packed(const Var& queries, const Var& sequence, const AttentionMask& mask) const;
+
   std::string name_;
   Index width_, heads_;
   Dense query_, key_, value_, output_;
@@ -38,7 +43,7 @@ class TransformerBlock {
  public:
   TransformerBlock(const Scope& vars, Index width, const TransformerOptions& options = {});
 
-  /// Keeps the shape [examples, positions, width].
+  /// Keeps the shape: [examples, positions, width], or [entries, width] with `mask.splits`.
   Var operator()(const Var& sequence, const AttentionMask& mask = {}) const;
 
  private:

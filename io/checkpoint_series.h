@@ -26,6 +26,9 @@ class CheckpointSeries {
   /// Saves the store's present step, and only then deletes all but the newest `keep` and the `spared` one.
   void save(const VariableStore& store, const SaveOptions& options = {},
             std::optional<Index> spared = {}) const;
+  /// The same under another number, for a run that counts its steps apart from the store.
+  void save_as(Index number, const VariableStore& store, const SaveOptions& options = {},
+               std::optional<Index> spared = {}) const;
 
   /// Calls `use` on the newest checkpoint and, with a warning, on older ones for as long as they prove
   /// damaged. Returns false if there is none. If there are only damaged ones, it throws and keeps them.

@@ -72,6 +72,9 @@ struct Setting {
   std::string
       former_default;  ///< what a saved run that lacks the setting did; empty if that is still the default
 
+  /// Every run has saved it, and people seldom write it. A file with all such settings is taken for a run's.
+  bool marks_saved_runs = false;
+
   Setting& was(std::string value);
   Setting& range(double from, double to = HUGE_VAL);
   Setting& one_of(Texts names);
@@ -122,6 +125,22 @@ template <class Enum>
   requires std::is_enum_v<Enum>
 std::string format_value(const Setting& setting, Enum value) {
   return name_of_choice(setting, static_cast<std::size_t>(value));
+}
+
+/// COLUMN=SEPARATOR
+template <class T>
+concept SeparatedColumn = requires(T value) { value.column + value.separator; };
+
+template <SeparatedColumn T>
+void parse_value(const Setting& setting, const std::string& text, T& value) {
+  const auto [column, separator] = name_and_value(setting, text);
+  value.column = column;
+  parse_value(setting, separator, value.separator);
+}
+
+template <SeparatedColumn T>
+std::string format_value(const Setting& setting, const T& value) {
+  return value.column + "=" + format_value(setting, value.separator);
 }
 
 /// Between a whole value and its texts.

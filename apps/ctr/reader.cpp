@@ -2,7 +2,7 @@
 
 #include "shardgrad/apps/ctr/config/checks.h"
 #include "shardgrad/apps/ctr/config/defaults.h"
-#include "shardgrad/apps/ctr/config/run_settings.h"
+#include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/apps/ctr/train/run_data.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
@@ -83,7 +83,8 @@ Reader::Reader(const VariableStore& store, const Dataset& data, const TrainConfi
   State& state = *state_;
   check_combinations(config, true);
   state.open(data, saved);
-  state.settings.derive([&](TrainConfig& settled) {
+  state.settings.derive([&] {
+    TrainConfig& settled = state.settings.config;
     derive_defaults(settled, {.rows = state.data->size(), .schema = &state.card.schema, .has_eval = true});
   });
   state.features = make_features(state.settings.config, state.card, store);

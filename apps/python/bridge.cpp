@@ -88,6 +88,10 @@ void Listener::progress(const ctr::Progress& now) {
   });
 }
 
+void Listener::progress(const retrieval::Progress& now) {
+  with_interpreter([&] { target_.attr("progress")(retrieval::to_json(now), now.examples_left); });
+}
+
 void Listener::note(std::string_view message) {
   with_interpreter([&] { target_.attr("note")(to_text(message)); });
 }
@@ -122,4 +126,5 @@ PYBIND11_MODULE(_core, module) {
   bind_job(module);
   bind_tables(module);
   bind_ctr(module);
+  bind_retrieval(module);
 }

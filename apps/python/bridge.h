@@ -8,8 +8,9 @@
 
 #include <chrono>
 
-#include "shardgrad/apps/cli/setting_table.h"
 #include "shardgrad/apps/ctr/observer.h"
+#include "shardgrad/apps/retrieval/train/report.h"
+#include "shardgrad/apps/runs/setting_history.h"
 
 namespace shardgrad::python {
 
@@ -24,14 +25,26 @@ void require_same_settings(const cli::SettingValues& values, const Communicator&
 /// One dict for each row of the table.
 py::list describe(const cli::SettingTable& table);
 
+/// The settings that keywords and a TOML file give.
+template <class Config, class MakeTable>
+Config config_from(const MakeTable& make_table, const cli::SettingValues& values,
+                   const std::optional<std::string>& file = {}) {
+  Config config;
+  const cli::SettingTable table = make_table(config);
+  table.set(values);
+  if (file) detail::set_from_file(table, *file, values);
+  return config;
+}
+
 /// Passes on what the library says to the methods of a Python object. An exception from there or from a
 /// signal handler asks the library to stop, and is raised once it has.
-class Listener final : public ctr::Observer {
+class Listener final : public ctr::Observer, public retrieval::Observer {
  public:
   explicit Listener(py::handle target) : target_(target) {}
 
   void started(const ctr::RunStart& start) override;
   void progress(const ctr::Progress& now) override;
+  void progress(const retrieval::Progress& now) override;
   void note(std::string_view message) override;
   void warning(std::string_view message) override;
   bool stop_requested() noexcept override;
@@ -54,5 +67,6 @@ void call_library(Ranks ranks, Listener& listener, const std::function<void(cons
 void bind_job(py::module_& module);
 void bind_tables(py::module_& module);
 void bind_ctr(py::module_& module);
+void bind_retrieval(py::module_& module);
 
 }  // namespace shardgrad::python

@@ -3,12 +3,12 @@
 #include "shardgrad/apps/ctr/analysis/analyses.h"
 #include "shardgrad/apps/ctr/analysis/saved_field.h"
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/network/call_scope.h"
-#include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/ctr/network/scoring.h"
 #include "shardgrad/apps/ctr/train.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/python/bridge.h"
+#include "shardgrad/apps/runs/call_scope.h"
+#include "shardgrad/apps/runs/run_paths.h"
 
 namespace shardgrad::python {
 namespace {
@@ -17,11 +17,8 @@ using namespace ctr::detail;
 
 ctr::TrainConfig train_config(const cli::SettingValues& values,
                               const std::optional<std::string>& config_file) {
-  ctr::TrainConfig config;
-  const cli::SettingTable table = settings_of(config, nullptr);
-  table.set(values);
-  if (config_file) set_from_file(table, *config_file, values);
-  return config;
+  return config_from<ctr::TrainConfig>([](auto& config) { return settings_of(config, nullptr); }, values,
+                                       config_file);
 }
 
 // Nothing if the run was stopped.
@@ -38,9 +35,7 @@ std::optional<std::string> train(const cli::SettingValues& values,
 }
 
 ctr::ScoreConfig score_config(const cli::SettingValues& values) {
-  ctr::ScoreConfig config;
-  settings_of(config).set(values);
-  return config;
+  return config_from<ctr::ScoreConfig>([](auto& config) { return settings_of(config); }, values);
 }
 
 class LoadedModel {

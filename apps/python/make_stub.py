@@ -15,6 +15,7 @@ from .data import Data
 from .errors import Error as Error, InputError as InputError, ShardgradWarning as ShardgradWarning, Stopped as Stopped
 from .job import rank as rank, ranks as ranks
 from .model import Comparison as Comparison, Model as Model, compare as compare, load as load
+from .retrieval import Recommender as Recommender, RetrievalRun as RetrievalRun
 from .training import Run as Run
 
 __version__: str
@@ -22,6 +23,10 @@ __version__: str
 def train(
         data: Data = None, *, eval: Data = None, config: str | PathLike[str] | None = None,
         progress: bool | None = None,{training}) -> Run: ...
+
+def train_retrieval(
+        data: Data = None, *, eval: Data = None, config: str | PathLike[str] | None = None,
+        progress: bool | None = None,{retrieval}) -> RetrievalRun: ...
 
 class ShardgradClassifier(estimators.ShardgradClassifier):
     def __init__(self, *,{estimating}) -> None: ...
@@ -38,7 +43,7 @@ def main(folder: Path) -> None:
     settings = importlib.import_module("shardgrad.settings")
     keywords = {name: "".join(f"\n        {row.keyword}: {row.annotation} | None = None,"
                               for row in getattr(settings, name.upper()).rows.values())
-                for name in ("training", "estimating")}
+                for name in ("training", "retrieval", "estimating")}
     (folder / "__init__.pyi").write_text(STUB.format(**keywords))
 
 

@@ -1,6 +1,6 @@
 #include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
-#include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"

@@ -1,7 +1,7 @@
 #include <bit>
 #include <cstring>
 
-#include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/dist/table/table.h"
@@ -11,7 +11,7 @@ namespace shardgrad::tool {
 namespace {
 
 using namespace detail;
-using ctr::detail::open_model;
+using shardgrad::detail::open_model;
 
 struct Difference {
   Index values = 0;

@@ -46,11 +46,16 @@ std::filesystem::path CheckpointSeries::path_of(Index step) const {
 
 void CheckpointSeries::save(const VariableStore& store, const SaveOptions& options,
                             std::optional<Index> spared) const {
+  save_as(store.step(), store, options, spared);
+}
+
+void CheckpointSeries::save_as(Index number, const VariableStore& store, const SaveOptions& options,
+                               std::optional<Index> spared) const {
   communicator_.together([&] {
     if (lock_) lock_->require_held();
   });
-  save_checkpoint(store, path_of(store.step()), options);
-  damaged_.erase(store.step());
+  save_checkpoint(store, path_of(number), options);
+  damaged_.erase(number);
   communicator_.together([&] {
     if (communicator_.rank() != 0) return;
     detail::sweep_leftovers(folder_, "step-");
@@ -58,7 +63,7 @@ void CheckpointSeries::save(const VariableStore& store, const SaveOptions& optio
     const std::vector<Index> all = detail::numbered_steps(folder_);
     Index valid = 0;
     for (auto step = all.rbegin(); step != all.rend(); ++step) {
-      const bool stays = *step > store.step() || (!damaged_.contains(*step) && ++valid <= keep_);
+      const bool stays = *step > number || (!damaged_.contains(*step) && ++valid <= keep_);
       if (!stays && *step != spared) discard_or_warn(path_of(*step));
     }
   });

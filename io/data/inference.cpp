@@ -24,12 +24,6 @@ void for_each_sampled(const Source& data, Index columns, const std::function<voi
 }
 
 void name_delimited_columns(const Part& part, DataSchema& schema) {
-  if (part.width < 2 && part.names.empty()) {
-    refuse(
-        "{} fits no format: no usual separator cuts its lines into equally many cells, and they are not "
-        "libsvm or libffm; name another with `separator`",
-        part.name);
-  }
   const Index own_width = part.width - std::ssize(part.folder_names);
   // A separator may end Criteo's rows.
   const Index width =
@@ -315,17 +309,27 @@ ReadHints ColumnOptions::hints() const {
   return hints;
 }
 
+void require_columns(const Part& part) {
+  if (part.width < 2 && part.names.empty()) {
+    refuse(
+        "{} fits no format: no usual separator cuts its lines into equally many cells, and they are not "
+        "libsvm or libffm; name another with `separator`",
+        part.name);
+  }
+}
+
+DataSchema bare_schema(const Part& part) {
+  DataSchema schema{.format = part.format, .has_header = !part.names.empty(), .layout = part.layout};
+  if (!is_sparse(schema.format)) name_delimited_columns(part, schema);
+  return schema;
+}
+
 DataSchema infer_schema(const Source& data, const ColumnOptions& given) {
   const Part& first = data.parts().front();
-  DataSchema schema{.format = first.format,
-                    .has_header = !first.names.empty(),
-                    .encoding = given.encoding,
-                    .layout = first.layout};
-  if (is_sparse(schema.format)) {
-    choose_sparse_columns(data, given.earlier, schema);
-  } else {
-    name_delimited_columns(first, schema);
-  }
+  if (!is_sparse(first.format)) require_columns(first);
+  DataSchema schema = bare_schema(first);
+  schema.encoding = given.encoding;
+  if (is_sparse(schema.format)) choose_sparse_columns(data, given.earlier, schema);
   const ColumnOptions options = with_inherited_options(given, schema);
   const std::vector<bool> open = apply_options(options, first, schema);
   apply_shares(options.shares, schema);

@@ -7,7 +7,7 @@ namespace shardgrad::detail {
 
 /// What the user says about columns; the rest is inferred.
 struct ColumnOptions {
-  std::vector<TargetSpec> targets;    ///< the label first; its column may be left empty
+  std::vector<TargetSpec> targets;    ///< the label first, if any; its column may be left empty
   std::optional<std::string> weight;  ///< empty for none
   std::vector<std::string> numeric, categorical, ignore, vectors;
   std::vector<std::pair<std::string, char>> lists;
@@ -24,6 +24,11 @@ struct ColumnOptions {
   /// For data whose schema is to be inferred.
   ReadHints hints() const;
 };
+
+/// Throws for delimited text that no separator cuts into columns.
+void require_columns(const Part& part);
+/// Only the layout and, unless the format is sparse, the names of the columns.
+DataSchema bare_schema(const Part& part);
 
 /// Infers from evenly spaced rows, the same on every rank, and warns of columns that look useless.
 DataSchema infer_schema(const Source& data, const ColumnOptions& options);

@@ -125,7 +125,7 @@ DataSchema DataSchema::from_json(const std::string& text) {
          bytes_from_json(column.value("shares", "")), column.value("keep_last", Index{0}),
          bytes_from_json(column.value("lines_up_with", "")), column.value("width", Index{1})});
   }
-  for (const Json& entry : json.at("targets")) {
+  for (const Json& entry : json.value("targets", Json::array())) {
     TargetSpec& target =
         schema.targets.emplace_back(TargetSpec{bytes_from_json(entry.at("column")), entry.at("task")});
     for (const Json& value : entry.at("positive")) target.positive.push_back(bytes_from_json(value));

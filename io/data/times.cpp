@@ -2,15 +2,19 @@
 
 #include <fmt/compile.h>
 
+#include <charconv>
 #include <chrono>
+#include <cmath>
 
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/io/data/cell_values.h"
 
 namespace shardgrad::detail {
 namespace {
 
 constexpr Index kSecondsPerDay = 86'400;
 constexpr Index kNanosPerSecond = 1'000'000'000;
+constexpr Index kFractionsPerNano = 1'000'000'000;
 
 // Rounds down, so that the remainder is never negative.
 std::pair<Index, Index> divide_down(Index value, Index divisor) {
@@ -72,6 +76,23 @@ std::optional<Index> zone_offset(std::string_view text) {
   return sign * (*hours * 3600 + *minutes * 60);
 }
 
+std::optional<Moment> date_in(std::string_view text) {
+  const std::optional<int> year = take_field(text, "", 4), month = take_field(text, "-", 2),
+                           day = take_field(text, "-", 2);
+  if (!year || !month || !day) return std::nullopt;
+  const std::chrono::year_month_day date = std::chrono::year(*year) / *month / *day;
+  if (!date.ok()) return std::nullopt;
+  const Index midnight = std::chrono::sys_days(date).time_since_epoch().count() * kSecondsPerDay;
+  if (text.empty()) return Moment{midnight};
+
+  const std::optional<int> hour = take_field(text, " T", 2), minute = take_field(text, ":", 2);
+  const int second = take_field(text, ":", 2).value_or(0);
+  const Index nanos = take_nanos(text);
+  const std::optional<Index> offset = zone_offset(text);
+  if (!hour || !minute || !offset) return std::nullopt;
+  return Moment{midnight + *hour * 3600 + *minute * 60 + second - *offset, nanos * kFractionsPerNano};
+}
+
 }  // namespace
 
 std::string_view spelled_time(Index ticks, Index ticks_per_second, NumberText& room) {
@@ -86,21 +107,24 @@ std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, Number
 }
 
 std::optional<std::string_view> plain_time(std::string_view text, NumberText& room) {
-  const std::string_view whole = text;
-  const std::optional<int> year = take_field(text, "", 4), month = take_field(text, "-", 2),
-                           day = take_field(text, "-", 2);
-  if (!year || !month || !day) return std::nullopt;
-  const std::chrono::year_month_day date = std::chrono::year(*year) / *month / *day;
-  if (!date.ok()) return std::nullopt;
-  if (text.empty()) return whole;
+  const std::optional<Moment> moment = date_in(text);
+  if (!moment) return std::nullopt;
+  return spelled_moment(moment->whole, moment->fraction / kFractionsPerNano, room);
+}
 
-  const std::optional<int> hour = take_field(text, " T", 2), minute = take_field(text, ":", 2);
-  const int second = take_field(text, ":", 2).value_or(0);
-  const Index nanos = take_nanos(text);
-  const std::optional<Index> offset = zone_offset(text);
-  if (!hour || !minute || !offset) return std::nullopt;
-  const Index days = std::chrono::sys_days(date).time_since_epoch().count();
-  return spelled_moment(days * kSecondsPerDay + *hour * 3600 + *minute * 60 + second - *offset, nanos, room);
+std::optional<Moment> moment_in(const Cell& cell) {
+  NumberText room;
+  const std::string_view text = spelled(cell, room);
+  Index whole = 0;
+  // A double would round nanoseconds since 1970.
+  if (const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), whole);
+      error == std::errc() && end == text.data() + text.size())
+    return Moment{whole};
+  const std::optional<double> number = parse_number(text, cell.decimal_comma);
+  if (!number || std::abs(*number) >= 0x1p63) return date_in(text);
+  const double below = std::floor(*number);
+  return Moment{static_cast<Index>(below),
+                static_cast<Index>((*number - below) * kNanosPerSecond * kFractionsPerNano)};
 }
 
 }  // namespace shardgrad::detail

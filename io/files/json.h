@@ -31,6 +31,8 @@ inline std::string bytes_from_json(const std::string& text) {
   return bytes;
 }
 
+inline Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+
 /// For people and their tools: bytes that are not UTF-8 become U+FFFD.
 inline std::string readable(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);

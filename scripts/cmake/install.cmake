@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardgrad)
 
-install(TARGETS train_ctr predict_ctr shardgrad)
+install(TARGETS train_ctr predict_ctr train_retrieval recommend shardgrad)
 install(TARGETS shardgrad_core shardgrad_autograd shardgrad_dist shardgrad_optim shardgrad_io shardgrad_ctr
                 shardgrad_all shardgrad_c EXPORT shardgrad)
 install(EXPORT shardgrad NAMESPACE shardgrad:: FILE shardgrad-targets.cmake DESTINATION ${package_folder})

@@ -35,6 +35,23 @@ TEST(Layers, MaskedAttentionEqualsAttentionOverWhatIsLeft) {
   EXPECT_NE(numbers(slice(causal, 1, 0, 3).value()), numbers(block(first_three).value()));
 }
 
+TEST(Layers, PackedSequencesAreAttendedToOneByOne) {
+  const VariableStore store(world());
+  const TransformerBlock block(store / "block", 8);
+  const Var x = noise({30, 8}, 1);
+  const std::vector<Index> splits{0, 1, 8, 30};
+  for (const bool causal : {false, true}) {
+    const Var packed = block(x, {.causal = causal, .splits = splits});
+    for (std::size_t i = 1; i < splits.size(); ++i) {
+      const auto alone = [&](const Var& all) {
+        return reshape(slice(all, 0, splits[i - 1], splits[i]), {1, splits[i] - splits[i - 1], 8});
+      };
+      expect_near(alone(packed).value(), block(alone(x), {.causal = causal}).value());
+    }
+  }
+  expect_error({"'block/attention'", "0 to 29", "[30, 8]"}, [&] { block(x, {.splits = {0, 29}}); });
+}
+
 struct ObservedRows {
   Tensor values;
   Index size() const { return values.shape()[0]; }

@@ -15,8 +15,9 @@ SUBFOLDERS = {
     "dist": ["comm", "table", "exchange"],
     "optim": ["step"],
     "io": ["files", "data", "text", "arrow", "parquet", "checkpoint", "vectors", "events"],
-    "apps": ["cli", "ctr", "tool", "python", "capi", "examples"],
+    "apps": ["cli", "runs", "ctr", "retrieval", "tool", "python", "capi", "examples"],
     "apps/ctr": ["models", "config", "network", "train", "analysis", "search", "programs"],
+    "apps/retrieval": ["config", "data", "model", "rank", "train", "programs"],
 }
 PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps/ctr", "apps/ctr/models"}
 HIDDEN = re.compile(r"(.*/)?(mpi|hdf5|hdf5_hl|H5\w+)\.h")
@@ -69,7 +70,12 @@ class LayersTest(unittest.TestCase):
 
     def test_every_subfolder_has_its_place(self):
         listed = {Path(parent, name) for parent, names in SUBFOLDERS.items() for name in names}
-        self.assertEqual({path.parent.relative_to(ROOT) for path in SOURCES} - set(map(Path, LEVELS)), listed)
+        self.assertEqual({path.parent.relative_to(ROOT) for path in SOURCES} - set(map(Path, LEVELS)),
+                         listed - {Path("apps/retrieval")})
+
+    def test_retrieval_takes_nothing_from_the_other_trainer(self):
+        for path in (ROOT / "apps/retrieval").glob("*/*"):
+            self.assertEqual([header for header in our_includes(path) if subfolder_of(header, "apps") == "ctr"], [], path)
 
     def test_subfolders_include_only_earlier_ones(self):
         for path, (parent, order) in itertools.product(SOURCES, SUBFOLDERS.items()):

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/dist/table/table.h"

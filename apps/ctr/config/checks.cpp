@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/config/checks.h"
 
 #include <functional>
+#include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/io/files/paths.h"
@@ -8,12 +9,6 @@
 namespace shardgrad::ctr::detail {
 
 using namespace shardgrad::detail;
-
-void check_start(const TrainConfig::Run& run) {
-  if (run.resume && run.out.empty()) refuse("`resume` needs `out`, the folder of the run");
-  if (run.accept_changes && !run.resume) refuse("`accept_changes` needs `resume`");
-  if (run.continue_from && run.warm_start) refuse("give `continue_from` or `warm_start`, not both");
-}
 
 void check_combinations(const TrainConfig& config, bool has_eval) {
   const TrainConfig::Columns& columns = config.columns;
@@ -55,21 +50,13 @@ void check_combinations(const TrainConfig& config, bool has_eval) {
     refuse("with `holdout 0` there is nothing to validate on; give `eval`, `epochs` or `steps`");
 }
 
-void make_paths_absolute(TrainConfig& config) {
-  for (TrainConfig::Names* patterns : {&config.data.train, &config.data.eval}) {
-    std::vector<std::string> all = **patterns;
-    std::ranges::transform(all, all.begin(), absolute_pattern);
-    if (!all.empty()) *patterns = all;
-  }
+void settle_paths(TrainConfig& config, TrainingData& data) {
+  settle_start(config, data);
   for (Defaulted<std::vector<FieldFile>>* files :
        {&config.model.init_embedding, &config.model.embedding_tokens}) {
     std::vector<FieldFile> all = **files;
     for (FieldFile& file : all) file.path = absolute_path(file.path);
     if (!all.empty()) *files = all;
-  }
-  for (std::optional<std::string>* run : {&config.run.continue_from, &config.run.warm_start}) {
-    // An empty one is how a daily script says "none" on its first day.
-    *run = run->value_or("").empty() ? std::nullopt : std::optional(absolute_path(**run));
   }
 }
 

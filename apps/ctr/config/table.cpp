@@ -2,19 +2,9 @@
 
 #include <array>
 
-#include "shardgrad/apps/cli/config_file.h"
+#include "shardgrad/apps/runs/common_settings.h"
 
 namespace shardgrad::cli {
-
-void parse_value(const Setting& setting, const std::string& text, ctr::ListColumn& value) {
-  const auto [column, separator] = name_and_value(setting, text);
-  value.column = column;
-  parse_value(setting, separator, value.separator);
-}
-
-std::string format_value(const Setting& setting, const ctr::ListColumn& value) {
-  return value.column + "=" + format_value(setting, value.separator);
-}
 
 void parse_value(const Setting& setting, const std::string& text, ctr::FieldFile& value) {
   std::tie(value.field, value.path) = name_and_value(setting, text);
@@ -63,7 +53,7 @@ void add_data(SettingTable& table, TrainConfig::Data& data) {
       .many();
   table.add("eval", &data.eval, "the same, to validate and report on").many();
   table.section("Data", Lifetime::process);
-  table.add("skip-bad-rows", &data.skip_bad_rows, "skip and report up to this many bad rows").range(0);
+  add_skip_bad_rows(table, data.skip_bad_rows);
   table.add("group-by", &data.group_by, "also report the AUC within the groups of this column");
   table
       .add("cache", &data.cache,
@@ -107,22 +97,9 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
   const cli::Texts rule_choices = {"optimizer", "lr", "dense-optimizer"};
 
   table.section("Training", Lifetime::process);
-  table.add("epochs", &training.epochs, "train exactly this many passes, and keep the last model")
-      .range(0)
-      .instead_of("steps");
-  table
-      .add("steps", &training.steps,
-           "the same in batches; with neither, train until validation stops improving")
-      .range(0)
-      .instead_of("epochs");
+  add_length(table, training);
   table.section("Training", Lifetime::order);
-  table.add("batch-size", &training.batch_size, "over all ranks; by default from the data's size")
-      .range(1, 1 << 24);
-  table
-      .add("block-size", &training.block_size,
-           "examples that one thread takes at a time; by default from the batch size")
-      .range(1, 1 << 24)
-      .follows({"batch-size"});
+  add_batching(table, training);
   table.add("seed", &training.seed, "for initial values, shuffling and dropout");
   table.add("no-shuffle", &training.no_shuffle, "take the rows in file order");
   table.section("Training", Lifetime::run);
@@ -180,7 +157,8 @@ void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
   table.add("holdout", &validation.holdout, "share of the training rows to validate on instead")
       .range(0, 0.99)
       .follows({"train"});
-  table.add("holdout-by", &validation.holdout_by, "which rows").one_of({"random", "tail"});
+  table.add("holdout-by", &validation.holdout_by, "which rows").one_of({"random", "tail"}).marks_saved_runs =
+      true;
   table.add("fold", &validation.fold, "with --holdout 0.2, folds 0 to 4 hold out different rows")
       .range(0, 1 << 20);
   table.section("Validation", Lifetime::run);
@@ -201,7 +179,8 @@ void add_growth(SettingTable& table, TrainConfig::Growth& growth) {
   table.add("ttl-steps", &growth.ttl_steps, "drop rows unused for this many steps; 0 for never").range(0);
   table.add("max-keys", &growth.max_keys, "most rows in all tables together; 0 for no limit").range(0);
   table.add("eviction", &growth.eviction, "which rows go at --max-keys")
-      .one_of({"least_recent", "least_frequent"});
+      .one_of({"least_recent", "least_frequent"})
+      .marks_saved_runs = true;
   table
       .add("row-precision", &growth.row_precision, "bf16 keeps the weights of hash tables in half the memory")
       .one_of({"float32", "bf16"});
@@ -210,31 +189,13 @@ void add_growth(SettingTable& table, TrainConfig::Growth& growth) {
 }
 
 void add_run(SettingTable& table, TrainConfig::Run& run) {
+  add_run_settings(table, run);
+  table.section("Run", Lifetime::start);
+  table.add("warm-start-only", &run.warm_start_only, "only the variables that match these patterns");
   table.section("Run", Lifetime::call);
-  table.add("out", &run.out, "the run folder; without it nothing is saved");
-  table.add("resume", &run.resume,
-            "go on from the newest valid checkpoint in --out, or start if there is none");
-  table.add("accept-changes", &run.accept_changes,
-            "with --resume: go on with corrected data or other training settings, and record that");
-  table.add("strict", &run.strict, "a warning is an error, and the run gives no model");
-  add_threads(table, run.threads);
   table.add("partitions", &run.partitions, "shards of a sharded table; by default one for each rank")
       .range(1, 1 << 20);
   table.add("profile", &run.profile, "report the time of each phase, and bytes and messages a step");
-  table.section("Run", Lifetime::start);
-  table.add("continue-from", &run.continue_from,
-            "take over all of another run's state and settings, for new data");
-  table.add("warm-start", &run.warm_start, "start from another run's weights");
-  table.add("warm-start-only", &run.warm_start_only, "only the variables that match these patterns");
-  table.section("Run", Lifetime::process);
-  table.add("checkpoint-every", &run.checkpoint_every, "in steps; by default about every ten minutes")
-      .range(1);
-  table.add("keep", &run.keep, "checkpoints to keep, beside the best").range(1);
-  table
-      .add("log-every", &run.log_every,
-           "steps between lines of metrics.jsonl; by default from the data's size")
-      .range(1)
-      .follows({"train"});
 }
 
 void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTable* own) {
@@ -283,10 +244,6 @@ void add_table_memory(SettingTable& table, std::optional<Index>& bytes) {
       .in_bytes();
 }
 
-void add_threads(SettingTable& table, std::optional<Index>& threads) {
-  table.add("threads", &threads, "for each rank; by default its share of the cores").range(1, 1024);
-}
-
 SettingTable settings_of(TrainConfig& config, const SettingTable* own) {
   SettingTable table;
   add_data(table, config.data);
@@ -320,23 +277,6 @@ SettingTable settings_of(ScoreConfig& config) {
   add_table_memory(table, config.table_memory);
   add_threads(table, config.threads);
   return table;
-}
-
-void add_former_defaults(const SettingTable& table, cli::SettingValues& values) {
-  // Every run has saved these, and people seldom write them all.
-  if (!values.contains("holdout-by") || !values.contains("eviction") || !values.contains("keep")) return;
-  for (const cli::Setting& setting : table.rows()) {
-    if (!setting.former_default.empty()) values.try_emplace(setting.name, cli::Texts{setting.former_default});
-  }
-}
-
-void set_from_file(const SettingTable& table, const std::string& path, const cli::SettingValues& given) {
-  cli::SettingValues values = cli::read_toml(table, path);
-  add_former_defaults(table, values);
-  std::erase_if(values, [&](const auto& entry) {
-    return given.contains(entry.first) || given.contains(table.find(entry.first)->rival);
-  });
-  table.set(values);
 }
 
 std::string_view to_string(RuleName rule) { return kRuleNames.at(static_cast<std::size_t>(rule)); }

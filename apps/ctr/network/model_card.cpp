@@ -1,5 +1,6 @@
 #include "shardgrad/apps/ctr/network/model_card.h"
 #include "shardgrad/apps/ctr/config/table.h"
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/data/drift.h"
@@ -75,6 +76,8 @@ void ModelCard::save_to(Metadata& metadata) const {
 }
 
 ModelCard ModelCard::from(const Metadata& metadata, const std::string& path) {
+  if (metadata.contains(kLogSchemaKey))
+    fail<InputError>("{} holds a model of train_retrieval; use that program, or recommend", path);
   if (!metadata.contains("schema"))
     fail<InputError>("{} holds only variables, and no model of a trainer", path);
   ModelCard card{metadata.at("program"), DataSchema::from_json(metadata.at("schema"))};

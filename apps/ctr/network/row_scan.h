@@ -1,20 +1,11 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/network/network.h"
+#include "shardgrad/io/data/bad_rows.h"
 #include "shardgrad/io/data/encoder.h"
 #include "shardgrad/io/data/order.h"
 
 namespace shardgrad::ctr::detail {
-
-/// Counts the bad rows of one pass over some data, and throws once there are more than allowed.
-struct BadRowCount {
-  std::optional<Index> allowed;  ///< nothing where rows cannot be skipped
-  Index seen = 0;
-  bool warns = true;
-
-  /// A collective. Its message is the same on any rank count.
-  void add(const std::vector<BadRow>& found, const Source& data, const Communicator& communicator);
-};
 
 /// Of this rank's blocks.
 std::vector<BadRow> bad_rows_in(const Batch& batch);

@@ -1,8 +1,8 @@
 #include "shardgrad/apps/ctr/network/saved_model.h"
 
-#include "shardgrad/apps/ctr/config/run_settings.h"
+#include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/limits.h"
-#include "shardgrad/apps/ctr/network/run_paths.h"
+#include "shardgrad/apps/runs/run_paths.h"
 
 namespace shardgrad::ctr::detail {
 

@@ -1,9 +1,9 @@
 #include "shardgrad/apps/ctr/network/scoring.h"
 
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/network/call_scope.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
+#include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/core/base/advice.h"
 
 namespace shardgrad::ctr {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/network/saved_model.h"
-#include "shardgrad/apps/ctr/network/warning_log.h"
 #include "shardgrad/apps/ctr/score.h"
+#include "shardgrad/apps/runs/warning_log.h"
 
 namespace shardgrad::ctr::detail {
 

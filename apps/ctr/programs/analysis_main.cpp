@@ -1,11 +1,12 @@
 // The commands `compare` and `importance`.
 #include "shardgrad/apps/ctr/analysis/analyses.h"
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/network/call_scope.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
-#include "shardgrad/apps/ctr/network/run_paths.h"
 #include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
+#include "shardgrad/apps/runs/call_scope.h"
+#include "shardgrad/apps/runs/common_settings.h"
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr::detail {

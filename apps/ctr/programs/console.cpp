@@ -4,18 +4,13 @@
 
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/train/report.h"
-#include "shardgrad/core/base/signals.h"
 #include "shardgrad/core/base/strings.h"
-#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/base/units.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
-
-constexpr auto kTimeBetweenLines = std::chrono::seconds(5);
 
 std::string count_in_words(Index count) { return short_count(static_cast<double>(count)); }
 
@@ -56,26 +51,16 @@ std::string progress_line(const Progress& now, const TrainConfig& config) {
 void Console::started(const RunStart& start) {
   config_ = start.config;
   note(fmt::format("{} rows in {} file(s):\n{}{} rank(s) of {} thread(s); batches of {} in {} block(s); {}",
-                   start.rows, start.files, start.columns, world_.size(), thread_count(),
+                   start.rows, start.files, start.columns, world().size(), thread_count(),
                    *config_.training.batch_size, start.blocks, optimizers_in_words(config_.training)));
   if (start.resumed_at) note(fmt::format("resuming from step {}", *start.resumed_at));
 }
 
 void Console::progress(const Progress& now) {
-  const auto time = std::chrono::steady_clock::now();
-  if (now.evaluation.empty() && shown_at_ && time - *shown_at_ < kTimeBetweenLines) return;
-  shown_at_ = time;
+  if (!shows_progress(!now.evaluation.empty())) return;
   note(progress_line(now, config_));
   if (!now.evaluation.empty()) note("  validation: " + to_text(now.evaluation));
 }
-
-void Console::note(std::string_view message) {
-  if (world_.rank() == 0) say(message);
-}
-
-void Console::warning(std::string_view message) { warn(message); }
-
-bool Console::stop_requested() noexcept { return stop_was_signalled(); }
 
 std::string to_text(const Evaluation& evaluation) {
   const std::map<std::string, std::string> titles = {{"auc", "AUC"},

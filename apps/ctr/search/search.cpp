@@ -1,15 +1,17 @@
 #include "shardgrad/apps/ctr/search/search.h"
 
 #include "shardgrad/apps/ctr/config/checks.h"
-#include "shardgrad/apps/ctr/network/call_scope.h"
+#include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/limits.h"
 #include "shardgrad/apps/ctr/search/tournament.h"
 #include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/ctr/train/run_data.h"
-#include "shardgrad/apps/ctr/train/run_folder.h"
+#include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/apps/ctr/train/training.h"
 #include "shardgrad/apps/ctr/train/validation.h"
+#include "shardgrad/apps/runs/call_scope.h"
+#include "shardgrad/apps/runs/run_folder.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/files/folders.h"
 
@@ -143,7 +145,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   Metadata model;
   shared.save_to(model);
   result.card.save_to(model);
-  folder.finish(blend.store(), model, summary);
+  folder.finish(blend.store(), model, to_json(summary));
   return summary;
 }
 
@@ -162,7 +164,7 @@ Summary search(TrainConfig config, TrainingData data, Observer& observer, const 
   RunSettings settings(std::move(config), nullptr);
   CallScope scope(observer, settings.config.run.threads);
   try {
-    RunFolder folder(settings.config.run, world);
+    RunFolder folder(settings.config.run.out, settings.config.run.resume, world);
     return search_in(folder, settings, data, observer, scope.warnings(), world);
   } catch (const Stopped&) {
     return {};

@@ -3,7 +3,7 @@
 #include <list>
 #include <set>
 #include "shardgrad/apps/ctr/config/defaults.h"
-#include "shardgrad/apps/ctr/config/run_settings.h"
+#include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/search/blend.h"
 #include "shardgrad/apps/ctr/search/cross_search.h"
 #include "shardgrad/apps/ctr/train/fit.h"

@@ -1,7 +1,7 @@
 #include "shardgrad/apps/ctr/search/trials.h"
 
 #include "shardgrad/apps/ctr/config/defaults.h"
-#include "shardgrad/apps/ctr/config/run_settings.h"
+#include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/train/training.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"

@@ -1,8 +1,6 @@
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 
-#include "shardgrad/apps/ctr/network/model_card.h"
-#include "shardgrad/apps/ctr/network/run_paths.h"
-#include "shardgrad/apps/ctr/train/run_state.h"
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
@@ -10,33 +8,6 @@
 #include "shardgrad/io/data/drift.h"
 
 namespace shardgrad::ctr::detail {
-
-RunToContinue run_to_continue(const std::filesystem::path& path, const Communicator& world) {
-  const std::vector<Index> steps = world.all_gather(checkpoint_steps(path))[0];
-  const Checkpoint newest(steps.empty() ? model_in(path) : checkpoint_in(path, steps.back()), world);
-  const Metadata& saved = newest.metadata();
-  if (saved.contains("members")) ModelCard::from(saved, path).refuse_blend(setting("continue_from"), path);
-  if (!saved.contains("run/first_step")) {
-    refuse(
-        "`continue_from`: {} has no training state; name a run folder with its checkpoints, or use "
-        "`warm_start`",
-        path.string());
-  }
-  if (!steps.empty() && !std::filesystem::exists(path / "summary.json"))
-    warn(advice("`continue_from`: the run in {} stopped at step {} before it had finished", path.string(),
-                newest.step()));
-  const Index best = RunState::from(saved).validations.best_step;
-
-  if (!stopped_early(saved) || best < 0 || steps.empty()) return {newest, saved};
-  if (std::ranges::count(steps, best) == 0) {
-    refuse(
-        "`continue_from`: {} has lost the checkpoint of its best model, of step {}; use `warm_start` for "
-        "that model's "
-        "weights, or name {} to go on from the last step",
-        path.string(), best, checkpoint_in(path, steps.back()).string());
-  }
-  return {Checkpoint(checkpoint_in(path, best), world), saved};
-}
 
 void adopt_encodings(const DataSchema& earlier, DataSchema& schema) {
   for (Column& column : schema.columns) {

@@ -9,12 +9,6 @@
 
 namespace shardgrad::ctr::detail {
 
-struct RunToContinue {
-  Checkpoint checkpoint;  ///< behind its model: the best one if it stopped early, and else the newest
-  Metadata latest;        ///< the newest one's, whose settings include all changes
-};
-RunToContinue run_to_continue(const std::filesystem::path& path, const Communicator& world);
-
 /// Weights are of use only if the same value gives the same input as before.
 void adopt_encodings(const DataSchema& earlier, DataSchema& schema);
 /// For people: which columns have the roles that they had.

@@ -8,9 +8,8 @@ namespace shardgrad::ctr::detail {
 namespace {
 
 using shardgrad::detail::Json;
+using shardgrad::detail::or_null;
 using shardgrad::detail::readable;
-
-Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 Json encode(const OutputScores& entry, bool with_curve) {
   Json json{{"examples", entry.scores.examples}};

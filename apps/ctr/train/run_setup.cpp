@@ -3,16 +3,16 @@
 #include "shardgrad/apps/ctr/config/checks.h"
 #include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/network/limits.h"
-#include "shardgrad/apps/ctr/network/run_paths.h"
-#include "shardgrad/apps/ctr/train/best_model.h"
 #include "shardgrad/apps/ctr/train/divergence.h"
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 #include "shardgrad/apps/ctr/train/objective.h"
 #include "shardgrad/apps/ctr/train/room.h"
 #include "shardgrad/apps/ctr/train/run_data.h"
+#include "shardgrad/apps/runs/best_model.h"
+#include "shardgrad/apps/runs/run_paths.h"
+#include "shardgrad/apps/runs/run_to_continue.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
-#include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/data/sample_checks.h"
 
@@ -44,9 +44,7 @@ class Setup {
       folder.start_record().write(newest);
       folder.discard_checkpoint(step);
     }
-    started_as_ = newest.empty() ? folder.start_record().read(settings_) : newest;
-    if (started_as_ && StartRecord::is_withdrawn(*started_as_) && !takes_up(*started_as_))
-      started_as_.reset();
+    started_as_ = newest.empty() ? folder.earlier_start(settings_) : newest;
     if (!started_as_) return false;
     run_ = {.train = run_.train, .eval = run_.eval};
     changes_ = settings_.inherit(*started_as_, Inheritance::restart);
@@ -57,7 +55,10 @@ class Setup {
   bool restarts() const { return started_as_.has_value(); }
 
   void continue_from(const std::string& path) {
-    const auto [checkpoint, latest] = run_to_continue(path, world_);
+    const auto [checkpoint, latest] = run_to_continue(path, world_, [&](const Metadata& saved) {
+      ModelCard::from(saved, path).refuse_blend(setting("continue_from"), path);
+      return RunState::from(saved).validations.best_step;
+    });
     run_.card = ModelCard::from(checkpoint.metadata(), models_, path);
     settings_.inherit(latest, Inheritance::continuation);
     open_train(run_.card.schema.hints());
@@ -127,16 +128,13 @@ class Setup {
   Run finish() {
     if (started_as_ && started_as_->contains("data/train")) compare_data(*started_as_);
     for (const std::string& change : changes_) {
-      run_.state.changes.push_back(
-          printable(fmt::format("at step {}: {}", run_.network->store().step(), change)));
+      run_.state.changes.push_back(change_at(run_.network->store().step(), change));
       run_.notes.push_back("changed " + run_.state.changes.back());
     }
     run_.has_new_changes = !changes_.empty();
     run_.state.train_rows = run_.train->size();
     require_memory_for_batch(*memory_, *run_.network, *run_.train, batching_of(config_, run_.train->size()));
-    run_.state.fused_multiply_add = all_have_fma();
-    if (world_.max(target_has_fma() ? 1 : 0) != run_.state.fused_multiply_add)
-      warn("the ranks' CPUs differ in fused multiply-add, so the bits depend on where blocks run");
+    run_.state.fused_multiply_add = fma_of_all_ranks(world_);
     return std::move(run_);
   }
 
@@ -157,17 +155,6 @@ class Setup {
     run_.notes.insert(run_.notes.end(), hints.begin(), hints.end());
   }
 
-  // A start that failed may have been the mistake itself, so its settings are neither held nor dropped
-  // unasked.
-  bool takes_up(const Metadata& withdrawn) const {
-    const std::vector<std::string> left_out = settings_.left_out_of(withdrawn);
-    if (left_out.empty() || config_.run.accept_changes) return !left_out.empty();
-    refuse(
-        "the run in {} failed before its first step, with settings that are not given now: {}; pass "
-        "`accept_changes` to keep them, or leave out `resume` to start anew",
-        config_.run.out, joined(left_out, ", "));
-  }
-
   // Called again, with an older checkpoint, if this one proves damaged or diverged.
   void resume_from(const Checkpoint& checkpoint) {
     const Metadata& saved = checkpoint.metadata();
@@ -177,10 +164,7 @@ class Setup {
     open_eval();
     run_.state = RunState::from(saved);
     compare_data(saved);
-    if (run_.state.fused_multiply_add != all_have_fma())
-      warn(
-          "this CPU and the earlier one differ in fused multiply-add, so the run will not end with an "
-          "unbroken one's bits");
+    warn_of_other_fma(run_.state.fused_multiply_add, world_);
     if (!changes_.empty() && config_.stops_early()) score_best_again();
     restore(checkpoint);
     run_.network->store().state()->context->repeated_step = run_.state.counted_step;
@@ -201,15 +185,7 @@ class Setup {
 
   void compare_data(const Metadata& saved) {
     const auto compare = [&](const Source* data, const std::string& name) {
-      const std::optional<std::string> change = data_change(data, name, saved);
-      if (!change) return;
-      if (!config_.run.accept_changes) {
-        refuse(
-            "{}; resume on the same data, pass `accept_changes` if it was only corrected, or train on new "
-            "data with `continue_from`",
-            *change);
-      }
-      changes_.push_back(name + " data");
+      if (has_changed(data, name, saved, config_.run.accept_changes)) changes_.push_back(name + " data");
     };
     compare(run_.train.get(), "train");
     // It was measured on the rows that were reported on then.
@@ -254,7 +230,6 @@ class Setup {
     open_eval();
   }
 
-  Index all_have_fma() const { return world_.min(target_has_fma() ? 1 : 0); }
   Dataset train_data() const { return data_.train ? data_.train : Dataset::files(*config_.data.train); }
   Dataset eval_data() const { return data_.eval ? data_.eval : Dataset::files(*config_.data.eval); }
 
@@ -274,7 +249,7 @@ class Setup {
         .schema = &run_.card.schema,
         .has_eval = run_.eval != nullptr,
         .architecture = models_.is_built_in() ? std::optional(*config_.model.architecture) : std::nullopt};
-    settings_.derive([&](TrainConfig& config) { derive_defaults(config, facts); });
+    settings_.derive([&] { derive_defaults(config_, facts); });
     run_.network.reset();  // a damaged checkpoint may have half filled one
     memory_.emplace(world_, &config_.training);
     const bool is_bounded = config_.growth.table_memory || *config_.growth.max_keys > 0;

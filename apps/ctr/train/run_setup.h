@@ -1,9 +1,10 @@
 #pragma once
 
+#include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/train.h"
-#include "shardgrad/apps/ctr/train/run_folder.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/apps/ctr/train/validation.h"
+#include "shardgrad/apps/runs/run_folder.h"
 
 namespace shardgrad::ctr::detail {
 

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/train/early_stopping.h"
 #include "shardgrad/apps/ctr/train/fit.h"
-#include "shardgrad/io/checkpoint.h"
-#include "shardgrad/io/data/source.h"
+#include "shardgrad/apps/runs/early_stopping.h"
+#include "shardgrad/apps/runs/saved_state.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -35,19 +34,11 @@ struct RunState {
   double weight_scale = 0;
   std::optional<Fit> fit_before;  ///< of the model that the run started from
 
+  template <class Visit>
+  void for_each_field(Visit visit);
   void save_to(Metadata& metadata) const;
   /// A field that the checkpoint lacks keeps its default.
   static RunState from(const Metadata& metadata);
 };
-
-/// Whether the run that saved this was given neither epochs nor steps.
-inline bool stopped_early(const Metadata& saved) {
-  return !saved.contains("flag/epochs") && !saved.contains("flag/steps");
-}
-
-/// Records what the data of the setting `name` holds.
-void save_fingerprints(const Source& data, const std::string& name, Metadata& metadata);
-/// How it differs from what was recorded, for a message; nothing if it does not.
-std::optional<std::string> data_change(const Source* data, const std::string& name, const Metadata& metadata);
 
 }  // namespace shardgrad::ctr::detail

@@ -3,20 +3,16 @@
 #include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/config/optimizer.h"
 #include "shardgrad/apps/ctr/network/limits.h"
-#include "shardgrad/apps/ctr/train/best_model.h"
 #include "shardgrad/apps/ctr/train/divergence.h"
+#include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/ctr/train/room.h"
 #include "shardgrad/apps/ctr/train/weight_average.h"
+#include "shardgrad/apps/runs/best_model.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
-namespace {
-
-constexpr auto kTimeBetweenCheckpoints = std::chrono::minutes(10);
-
-}  // namespace
 
 Trainer::Trainer(const RunSettings& settings, Run& run, RunFolder& folder, Observer& observer,
                  WarningLog& warnings, Clock::time_point started)
@@ -70,19 +66,17 @@ void Trainer::check_start() {
 }
 
 Summary Trainer::train() {
-  folder_.start(settings_, network_, state_);
+  const Index last_plotted = store().step() - (saved_before_report_ ? 1 : 0);
+  folder_.start(settings_, *config_.run.keep, {state_.metrics_bytes, last_plotted},
+                [&] { return network_.graph(); });
   try {
     take_steps();
     return finish();
   } catch (const Stopped&) {
     if (folder_.is_kept() && !at_last_step_) save();
     return at_last_step_ ? *at_last_step_ : summary_so_far();
-  } catch (const NonFiniteError& error) {
-    refuse<NonFiniteError>("{}. Try a lower `lr`, or `clip_norm`{}", error.what(), save_after(error));
-  } catch (const InputError& error) {
-    throw InputError(error.what() + save_after(error));
   } catch (const Error& error) {
-    throw Error(error.what() + save_after(error));
+    rethrow_with_advice(error, advice("a lower `lr`, or `clip_norm`"), save_after(error));
   }
 }
 
@@ -177,7 +171,7 @@ void Trainer::report_step() {
 }
 
 void Trainer::log(const Progress& now) {
-  state_.metrics_bytes = folder_.log(now);
+  state_.metrics_bytes = folder_.log(now.step, to_json(now), scalars_of(now));
   state_.window_loss = 0;
   state_.window_rows = 0;
 }
@@ -189,50 +183,30 @@ void Trainer::save() {
   // Their checkpoints would push out the last sound ones, unless a best one is kept.
   if (may_have_diverged_ && state_.validations.best_step < 0 && has_diverged(network_, feed_, state_)) return;
   const bool is_reported = state_.unreported_step != store().step();
-  // A log that fails is reported, but only once the weights are safe.
-  std::optional<Error> log_failure;
-  try {
-    if (is_reported) folder_.log_weights(store());
-    folder_.sync_logs();
-  } catch (const Error& error) {
-    log_failure = error;
-  }
 
   meter_.growth();
   if (store().state()->context->counted_step == store().step()) state_.counted_step = store().step();
   Metadata metadata = run_.description(settings_);
   state_.warnings = warnings_.of_all_ranks(world_);
   state_.save_to(metadata);
-  const Index best = state_.validations.best_step;
-  folder_.checkpoints().save(store(), {.training_state = folder_.is_kept(), .metadata = metadata},
-                             best < 0 ? std::nullopt : std::optional(best));
+  const std::optional<Error> log_failure =
+      folder_.save(store(), store().step(), metadata, state_.validations.best_step,
+                   is_reported ? Histograms::yes : Histograms::no);
   saved_step_ = store().step();
   saved_before_report_ = !is_reported;
   saved_at_ = Clock::now();
-  folder_.start_record().remove();
   if (log_failure) throw Error(*log_failure);
 }
 
 std::string Trainer::save_after(const Error& error) {
   // Every other error has been thrown on all ranks. One in the middle of an update may be this rank's alone.
-  if (!folder_.is_kept() || store().state()->context->is_updating) return "";
+  if (store().state()->context->is_updating) return "";
   if (steps_done() == 0 && !run_.resumed && !at_last_step_) return "";
-  const StopScope not_stoppable;
-  std::string outcome;
-  try {
+  return folder_.save_after(error, [&] {
     const bool is_ruined =
         dynamic_cast<const NonFiniteError*>(&error) != nullptr && has_diverged(network_, feed_, state_);
     if (!at_last_step_ && !is_ruined) save();
-  } catch (const Error& second) {
-    if (std::string_view(second.what()) != error.what())
-      outcome = fmt::format("\n  Saving failed: {}", second.what());
-  }
-  const std::vector<Index> saved = folder_.checkpoints().steps();
-  if (!saved.empty()) outcome += fmt::format("\n  The run is saved at step {}.", saved.back());
-  return outcome + (saved.empty() ? "\n " : "") +
-         advice(
-             " Go on with `resume`, and add `accept_changes` if you correct the data or change a training "
-             "setting");
+  });
 }
 
 Summary Trainer::summary_so_far() {
@@ -256,7 +230,7 @@ Summary Trainer::finish() {
   at_last_step_ = summary_so_far();
   Summary summary = *at_last_step_;
   Progress last = meter_.progress({}, 0);
-  if (saved_before_report_) folder_.log_weights(store());
+  if (saved_before_report_) folder_.log_weights(store(), store().step());
 
   const Index best = state_.validations.best_step;
   if (config_.stops_early() && best >= 0 && best != store().step()) restore_best(store(), best, folder_);
@@ -288,7 +262,7 @@ Summary Trainer::finish() {
   settings_.save_to(model);
   run_.card.save_to(model);
   if (!summary.evaluation.empty()) Fit::of(summary.evaluation).save_to(model, kOwnFit);
-  folder_.finish(store(), model, summary);
+  folder_.finish(store(), model, to_json(summary));
   return summary;
 }
 

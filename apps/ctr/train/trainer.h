@@ -2,12 +2,12 @@
 
 #include <chrono>
 
-#include "shardgrad/apps/ctr/network/warning_log.h"
 #include "shardgrad/apps/ctr/train/objective.h"
 #include "shardgrad/apps/ctr/train/run_meter.h"
 #include "shardgrad/apps/ctr/train/run_setup.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/apps/ctr/train/validation.h"
+#include "shardgrad/apps/runs/warning_log.h"
 
 namespace shardgrad::ctr::detail {
 

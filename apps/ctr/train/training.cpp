@@ -2,8 +2,9 @@
 
 #include "shardgrad/apps/ctr/config/checks.h"
 #include "shardgrad/apps/ctr/config/defaults.h"
-#include "shardgrad/apps/ctr/network/call_scope.h"
 #include "shardgrad/apps/ctr/train/trainer.h"
+#include "shardgrad/apps/runs/call_scope.h"
+#include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/kernels/gemm.h"
 #include "shardgrad/dist/table/table.h"
@@ -11,14 +12,6 @@
 namespace shardgrad::ctr {
 namespace detail {
 namespace {
-
-// Paths move to the configuration, which is saved. Data in memory leaves an empty list there, so that no path
-// is inherited in its place.
-void record_paths(Dataset& data, TrainConfig::Names& paths) {
-  if (!data) return;
-  paths = data.paths();
-  if (!data.is_open()) data = {};
-}
 
 void warn_of_wasted_work(const TrainConfig& config, const Run& run) {
   const Batching batching = batching_of(config, run.train->size());
@@ -28,17 +21,6 @@ void warn_of_wasted_work(const TrainConfig& config, const Run& run) {
     if (total_steps(config, batching) > decayed_at - run.state.first_step)
       warn(fmt::format("the cosine schedule takes the rate to zero at step {}; later steps learn nothing",
                        decayed_at));
-  }
-}
-
-// Advice, and no warning: it depends on the machine, and the result does not.
-void note_idle_cores(const TrainConfig& config, Run& run, const Communicator& world) {
-  const Index blocks = batching_of(config, run.train->size()).blocks();
-  if (const Index cores = world.sum(thread_count()); blocks < cores) {
-    run.notes.push_back(
-        advice("a batch has {} block(s), so only as many of the {} cores compute; raise `batch_size` or "
-               "lower `block_size`",
-               blocks, cores));
   }
 }
 
@@ -74,7 +56,8 @@ Summary train_in(RunFolder& folder, const ModelRegistry& models, RunSettings& se
   try {
     run = set_up_run(models, settings, data, folder, world);
     Trainer trainer(settings, run, folder, observer, warnings, started);
-    note_idle_cores(settings.config, run, world);
+    if (const auto idle = idle_cores_note(batching_of(settings.config, run.train->size()).blocks(), world))
+      run.notes.push_back(*idle);
     note_faster_products(settings.config, run, world);
     world.together([&] { introduce(settings.config, run, observer); });
     warn_of_wasted_work(settings.config, run);
@@ -88,13 +71,6 @@ Summary train_in(RunFolder& folder, const ModelRegistry& models, RunSettings& se
 
 }  // namespace
 
-void settle_paths(TrainConfig& config, TrainingData& data) {
-  record_paths(data.train, config.data.train);
-  record_paths(data.eval, config.data.eval);
-  make_paths_absolute(config);
-  check_start(config.run);
-}
-
 Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
                    const Communicator& world) {
   settle_paths(config, data);
@@ -102,7 +78,7 @@ Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData
   CallScope scope(observer, settings.config.run.threads);
 
   try {
-    RunFolder folder(settings.config.run, world);
+    RunFolder folder(settings.config.run.out, settings.config.run.resume, world);
     return train_in(folder, models, settings, data, observer, scope.warnings(), world);
   } catch (const Stopped&) {
     return {};

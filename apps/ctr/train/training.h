@@ -5,9 +5,6 @@
 
 namespace shardgrad::ctr::detail {
 
-/// Moves the data's paths into the configuration, makes all paths absolute, and checks the way to start.
-void settle_paths(TrainConfig& config, TrainingData& data);
-
 /// One run, of a built-in model or of a user's.
 Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
                    const Communicator& world);

@@ -50,7 +50,7 @@ class Listener:
             return
         now: dict[str, Any] = json.loads(line)
         figures = {"epoch": now["epoch"], "loss": now["train_loss"]} | now.get("eval", {})
-        self.shown |= {name: figures[name] for name in ("epoch", "loss", "auc", "rmse") if figures.get(name)}
+        self.shown |= {name: figures[name] for name in ("epoch", "loss", "auc", "rmse", "recall") if figures.get(name)}
         self.bar.set_postfix(self.shown, refresh=False)
         self.bar.total = now["examples"] + round(examples_left)
         self.bar.update(now["examples"] - self.bar.n)

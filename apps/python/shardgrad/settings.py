@@ -110,3 +110,6 @@ ESTIMATING = TRAINING.without({"label", "positive", "label_threshold", "task", "
                                "extra_positive", "extra_regression", "task_weights", "out", "resume",
                                "accept_changes", "format", "separator", "header", "quoting", "pad_rows",
                                "label_weights"})
+RETRIEVAL = Settings(Setting(**row) for row in _core.retrieval_settings()).without({"train", "eval"})
+RECOMMENDING = Settings(Setting(**row) for row in _core.recommend_settings())
+EMBEDDING = RECOMMENDING.without({"top", "keep_seen"})

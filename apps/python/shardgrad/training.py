@@ -8,9 +8,9 @@ import json
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from . import _core
 from .data import Data, to_dataset
@@ -19,15 +19,13 @@ from .experiments.results import Run as RunFolder
 from .job import TemporaryFolder, make_shared_folder, rank, ranks
 from .listener import Listener, has_audience
 from .model import Model, to_frame
-from .settings import TRAINING
+from .settings import TRAINING, Settings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Run:
-    """A finished run. `Run(folder)` opens an earlier one."""
-
+class FinishedRun:
     def __init__(self, out: str | os.PathLike[str], home: TemporaryFolder | None = None,
                  summary: dict[str, Any] | None = None) -> None:
         self.out = Path(out).absolute()
@@ -37,17 +35,21 @@ class Run:
         if not self.summary:
             raise InputError(f"{out} holds no finished run")
 
-    @functools.cached_property
-    def model(self) -> Model:
-        return Model(self.out, home=self._home)
-
     def learning_curve(self) -> DataFrame:
         """A row for each line of metrics.jsonl: `step`, `epoch`, `train_loss`, and at validations `eval_auc` etc."""
         return to_frame(RunFolder(self.out).progress())
 
     def __repr__(self) -> str:
         figures = {name: value for name, value in self.summary.get("eval", {}).items() if isinstance(value, float)}
-        return f"<shardgrad.Run in {str(self.out)!r}: {self.summary['steps']} steps, {figures}>"
+        return f"<shardgrad.{type(self).__name__} in {str(self.out)!r}: {self.summary['steps']} steps, {figures}>"
+
+
+class Run(FinishedRun):
+    """A finished run. `Run(folder)` opens an earlier one."""
+
+    @functools.cached_property
+    def model(self) -> Model:
+        return Model(self.out, home=self._home)
 
 
 def _raise_stopped(number: int, frame: object) -> NoReturn:
@@ -69,6 +71,39 @@ def stopping_on_signals() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+class Trainer(NamedTuple):
+    settings: Settings
+    folder: Callable[..., str]
+    train: Callable[..., str | None]
+
+
+def run_trainer(trainer: Trainer, data: Data, eval: Data, config: str | os.PathLike[str] | None, progress: bool | None,
+                settings: dict[str, Any]) -> tuple[str, TemporaryFolder | None, dict[str, Any]]:
+    """Returns what makes a `FinishedRun`."""
+    if data is None:
+        data = settings.pop("train", None)
+    values = trainer.settings.values(settings)
+    config_file = None if config is None else os.fsencode(config)
+    datasets = to_dataset(data), to_dataset(eval)
+    out = trainer.folder(values, config_file)
+    is_kept = bool(out)
+    home = TemporaryFolder() if not is_kept and ranks() == 1 else None
+    if not is_kept:
+        out = os.fspath(home.path if home else make_shared_folder())
+        values["out"] = [os.fsencode(out)]
+
+    listener = Listener(rank() == 0, has_audience() if progress is None else progress)
+    try:
+        with stopping_on_signals(), contextlib.closing(listener):
+            summary = trainer.train(values, config_file, *datasets, listener)
+        if summary is None:
+            raise Stopped("stopped at another rank's request")
+    except KeyboardInterrupt as stop:
+        stop.add_note(f"go on with out={out!r}, resume=True" if is_kept else "without `out`, nothing was kept")
+        raise
+    return out, home, json.loads(summary)
+
+
 def train(data: Data = None, *, eval: Data = None, config: str | os.PathLike[str] | None = None,
           progress: bool | None = None, **settings: Any) -> Run:
     """Trains a model, as train_ctr does; each of its flags is a keyword here.
@@ -80,28 +115,7 @@ def train(data: Data = None, *, eval: Data = None, config: str | os.PathLike[str
     Ctrl-C saves, and then raises KeyboardInterrupt; `resume=True` goes on from there. Under mpirun, all ranks make
     this call with the same data, and train one model.
     """
-    if data is None:
-        data = settings.pop("train", None)
-    values = TRAINING.values(settings)
-    config_file = None if config is None else os.fsencode(config)
-    datasets = to_dataset(data), to_dataset(eval)
-    out = _core.run_folder(values, config_file)
-    is_kept = bool(out)
-    home = TemporaryFolder() if not is_kept and ranks() == 1 else None
-    if not is_kept:
-        out = os.fspath(home.path if home else make_shared_folder())
-        values["out"] = [os.fsencode(out)]
-
-    listener = Listener(rank() == 0, has_audience() if progress is None else progress)
-    try:
-        with stopping_on_signals(), contextlib.closing(listener):
-            summary = _core.train(values, config_file, *datasets, listener)
-        if summary is None:
-            raise Stopped("stopped at another rank's request")
-    except KeyboardInterrupt as stop:
-        stop.add_note(f"go on with out={out!r}, resume=True" if is_kept else "without `out`, nothing was kept")
-        raise
-    return Run(out, home, json.loads(summary))
+    return Run(*run_trainer(Trainer(TRAINING, _core.run_folder, _core.train), data, eval, config, progress, settings))
 
 
 TRAINING.document(train)

@@ -3,6 +3,7 @@
 #include "core/checks.h"
 #include "shardgrad/autograd/gradient_check.h"
 #include "shardgrad/autograd/ops.h"
+#include "shardgrad/autograd/ops/packed_attention.h"
 
 namespace shardgrad::test {
 namespace {
@@ -95,6 +96,46 @@ TEST(Products, LayersOfAModel) {
   check_layer(256, 64, 1, 0.5, false);
   check_layer(9, 1100, 70, 0.5, true);
   check_layer(1030, 13, 40, 0, true);
+}
+
+TEST(Products, SampledSoftmaxIsACrossEntropyOverTheTargetAndTheOtherNegatives) {
+  for (const auto& [n, m, dim] : std::vector<std::array<Index, 3>>{{7, 33, 5}, {40, 2100, 17}, {3, 1, 4}}) {
+    const std::vector<Tensor> inputs{noise({n, dim}, 1), noise({n, dim}, 2), noise({m, dim}, 3)};
+    const Tensor log_weights = noise({m}, 4), upstream = noise({n}, 5);
+    Tensor hits = Tensor::full({n}, -1, DType::int64), ruled_out = Tensor::zeros({n, m}, DType::float64);
+    for (Index i = 0; i < n; i += 2) {
+      hits.data<Index>()[i] = i % m;
+      ruled_out.data<double>()[i * m + i % m] = -1e4;
+    }
+    const auto spelled_out = [&, n = n](In x) {
+      const Var others = matmul(x[0], transpose(x[2])) + log_weights.cast(DType::float64) + ruled_out;
+      return softmax_cross_entropy(concat({sum(x[0] * x[1], {-1}, true), others}, 1),
+                                   Tensor::zeros({n}, DType::int64));
+    };
+    std::vector<Tensor> precise = inputs;
+    for (Tensor& input : precise) input = input.cast(DType::float64);
+    std::vector<Numbers> expected;
+    for (const Tensor& result : forward_and_back(spelled_out, precise, upstream.cast(DType::float64)))
+      expected.push_back(numbers(result));
+    compare([&](In x) { return sampled_softmax_loss(x[0], x[1], x[2], log_weights, hits); }, inputs, upstream,
+            expected);
+  }
+  const Tensor rows = noise({2, 3}, 1);
+  expect_error({"sampled_softmax_loss", "hit 2"},
+               [&] { sampled_softmax_loss(rows, rows, rows, noise({2}, 1), ids({0, 2})); });
+  expect_error({"sampled_softmax_loss", "[3] and [2]"},
+               [&] { sampled_softmax_loss(rows, rows, rows, noise({3}, 1), ids({0, 1})); });
+}
+
+TEST(Products, PackedAttentionHasTheGradientsOfItsValues) {
+  const std::vector<Tensor> inputs{noise({9, 6}, 1, 0, DType::float64), noise({9, 6}, 2, 0, DType::float64),
+                                   noise({9, 6}, 3, 0, DType::float64)};
+  for (const bool causal : {false, true}) {
+    const auto attend = [=](In x) {
+      return detail::packed_attention(x[0], x[1], x[2], {{0, 1, 1, 6, 9}, 2, causal});
+    };
+    EXPECT_LT(gradient_error(attend, inputs), 1e-6);
+  }
 }
 
 TEST(Products, BatchedAndWithoutBias) {

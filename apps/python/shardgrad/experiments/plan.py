@@ -22,8 +22,7 @@ SET_BY_THE_SWEEP = {"seed": "list them in seeds", "out": "give the sweep --out",
                     "config": "put its keys in [flags]"}
 COMMAND = Path(sys.argv[0]).resolve()
 # Beside an installed command, or in the builds of the checkout that holds scripts/sweep.
-DEFAULT_PROGRAMS = [COMMAND.with_name("train_ctr"),
-                    *(COMMAND.parent.parent / build / "apps/train_ctr" for build in ("build", "build-conda"))]
+PROGRAM_FOLDERS = [COMMAND.parent, *(COMMAND.parent.parent / build / "apps" for build in ("build", "build-conda"))]
 
 
 @dataclass(frozen=True)
@@ -109,10 +108,11 @@ def plan_of(file: Flags) -> Plan:
         nearest = difflib.get_close_matches(key, KEYS, 1)
         raise UsageError(f"unknown key '{key}'; " + (f"did you mean '{nearest[0]}'?" if nearest else
                                                      "the trainer's flags go in [flags], [grid] or [random]"))
-    default = next((path for path in DEFAULT_PROGRAMS if path.exists()), "train_ctr")
-    program = shutil.which(str(file.get("program", default)))
+    name = str(file.get("program", "train_ctr"))
+    ours = [folder / name for folder in PROGRAM_FOLDERS if name in ("train_ctr", "train_retrieval")]
+    program = shutil.which(next((str(path) for path in ours if path.exists()), name))
     if program is None:
-        raise UsageError(f"cannot run {file.get('program', default)}; build it, or set program")
+        raise UsageError(f"cannot run {name}; build it, or set program")
     launcher = file.get("launcher", ["mpirun", "--bind-to", "none", "--oversubscribe"])
     if not (isinstance(launcher, list) and launcher and shutil.which(str(launcher[0]))):
         raise UsageError(f"launcher must be a program and its arguments, as a list, not {launcher!r}")

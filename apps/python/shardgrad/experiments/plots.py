@@ -88,5 +88,6 @@ def draw(ranking: Ranking) -> list[str]:
 
     return [plot(ranking, "Training loss", "examples", lambda run: learning_curve(run, lambda x: x["train_loss"])),
             *(plot(ranking, f"Validation {title}", "examples", validation(metric))
-              for metric, title in [("auc", "AUC"), ("logloss", "log loss"), ("rmse", "RMSE")]),
+              for metric, title in [("auc", "AUC"), ("logloss", "log loss"), ("rmse", "RMSE"),
+                                    ("recall", "Recall"), ("ndcg", "NDCG")]),
             plot(ranking, "Calibration: mean label", "mean prediction", calibration_curve, diagonal=True)]

@@ -14,6 +14,7 @@ from . import UsageError
 # Each with the key under which the better of two values sorts first.
 METRICS: dict[str, Callable[[float], float]] = {
     "auc": lambda x: -x, "group_auc": lambda x: -x, "logloss": float, "rmse": float,
+    "recall": lambda x: -x, "ndcg": lambda x: -x, "mrr": lambda x: -x, "coverage": lambda x: -x,
     "calibration": lambda x: abs(x - 1), "train_loss": float, "train_seconds": float}
 
 

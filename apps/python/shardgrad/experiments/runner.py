@@ -76,7 +76,7 @@ class Runner:
             status, out = self.run_trial(trial), self.folder / trial.name
             if (out / "summary.json").exists():
                 scores = json.loads((out / "summary.json").read_text()).get("eval", {})
-                outcome = ", ".join(f"{name} {scores[name]:.5f}" for name in ("auc", "logloss", "rmse")
+                outcome = ", ".join(f"{name} {scores[name]:.5f}" for name in ("auc", "logloss", "rmse", "recall")
                                     if scores.get(name) is not None) or "finished"
             elif self.interrupted:
                 outcome = "stopped"

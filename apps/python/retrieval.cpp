@@ -1,0 +1,135 @@
+// Training on a log, and recommending.
+
+#include <unordered_map>
+
+#include "shardgrad/apps/python/bridge.h"
+#include "shardgrad/apps/retrieval/rank/recommender.h"
+#include "shardgrad/apps/retrieval/train/train.h"
+#include "shardgrad/apps/runs/call_scope.h"
+
+namespace shardgrad::python {
+namespace {
+
+template <class Config>
+Config retrieval_config(const cli::SettingValues& values, const std::optional<std::string>& file = {}) {
+  return config_from<Config>([](Config& config) { return retrieval::settings_of(config); }, values, file);
+}
+
+template <class Config>
+py::list retrieval_settings() {
+  Config config;
+  return describe(retrieval::settings_of(config));
+}
+
+// Nothing if the run was stopped.
+std::optional<std::string> train_retrieval(const cli::SettingValues& values,
+                                           const std::optional<std::string>& config_file, const Dataset& data,
+                                           const Dataset& eval, py::handle target) {
+  Listener listener(target);
+  retrieval::Summary summary;
+  call_library(Ranks::all, listener, [&](const Communicator& world) {
+    require_same_settings(values, world);
+    summary = retrieval::train(retrieval_config<retrieval::TrainConfig>(values, config_file), {data, eval},
+                               listener, world);
+  });
+  return summary.finished ? std::optional(retrieval::to_json(summary)) : std::nullopt;
+}
+
+// A column of texts, of which each distinct one becomes one Python object.
+class TokenColumn {
+ public:
+  void add(std::string_view token) { tokens_.push_back(&*distinct_.try_emplace(std::string(token)).first); }
+
+  py::list to_list() {
+    py::list all;
+    for (auto* entry : tokens_) {
+      if (!entry->second) entry->second = to_text(entry->first);
+      all.append(entry->second);
+    }
+    return all;
+  }
+
+ private:
+  std::unordered_map<std::string, py::object> distinct_;
+  std::vector<std::pair<const std::string, py::object>*> tokens_;
+};
+
+class LoadedRecommender {
+ public:
+  LoadedRecommender(const std::string& path, bool is_spread, py::handle target)
+      : ranks_(is_spread ? Ranks::all : Ranks::this_one) {
+    call({}, target, [&](const Communicator& world) { model_.emplace(path, world); });
+  }
+
+  // The subjects, their items, ranks and scores, and how many subjects are unknown.
+  py::tuple lists(bool of_items, const Dataset& data, const Dataset& allowed,
+                  const cli::SettingValues& values, py::handle target) {
+    const auto config = retrieval_config<retrieval::RecommendConfig>(values);
+    TokenColumn subjects, items;
+    std::vector<Index> ranks;
+    std::vector<float> scores;
+    const auto add = [&](const retrieval::ListEntry& entry) {
+      subjects.add(entry.subject);
+      items.add(entry.item);
+      ranks.push_back(entry.rank);
+      scores.push_back(entry.score);
+    };
+    retrieval::Coverage done;
+    call(config, target, [&](const Communicator& /*world*/) {
+      done = of_items ? model_->similar(config, data, allowed, add)
+                      : model_->recommend(config, data, allowed, add);
+    });
+    return py::make_tuple(subjects.to_list(), items.to_list(), ranks, to_buffer(scores), done.unknown);
+  }
+
+  py::tuple vectors(bool of_items, const Dataset& data, const cli::SettingValues& values, py::handle target) {
+    const auto config = retrieval_config<retrieval::RecommendConfig>(values);
+    TokenColumn tokens;
+    std::vector<float> matrix;
+    Index width = 0;
+    const retrieval::VectorSink sink{[&](Index count, Index dim) {
+                                       width = dim;
+                                       matrix.reserve(count * dim);
+                                     },
+                                     [&](std::string_view token, std::span<const float> vector) {
+                                       tokens.add(token);
+                                       matrix.insert(matrix.end(), vector.begin(), vector.end());
+                                     }};
+    call(config, target, [&](const Communicator& /*world*/) {
+      of_items ? model_->item_vectors(config, data, sink) : model_->user_vectors(config, data, sink);
+    });
+    return py::make_tuple(tokens.to_list(), to_buffer(matrix), width);
+  }
+
+ private:
+  void call(const retrieval::RecommendConfig& config, py::handle target,
+            const std::function<void(const Communicator&)>& work) const {
+    Listener listener(target);
+    call_library(ranks_, listener, [&](const Communicator& world) {
+      detail::CallScope scope(listener, config.threads);
+      work(world);
+      if (config.strict) scope.warnings().refuse_any(world);
+    });
+  }
+
+  Ranks ranks_;
+  std::optional<retrieval::Recommender> model_;
+};
+
+}  // namespace
+
+void bind_retrieval(py::module_& module) {
+  module.def("retrieval_settings", retrieval_settings<retrieval::TrainConfig>);
+  module.def("recommend_settings", retrieval_settings<retrieval::RecommendConfig>);
+  module.def("retrieval_folder",
+             [](const cli::SettingValues& values, const std::optional<std::string>& file) {
+               return to_text(retrieval_config<retrieval::TrainConfig>(values, file).run.out);
+             });
+  module.def("train_retrieval", train_retrieval);
+  py::class_<LoadedRecommender>(module, "LoadedRecommender")
+      .def(py::init<const std::string&, bool, py::handle>())
+      .def("lists", &LoadedRecommender::lists)
+      .def("vectors", &LoadedRecommender::vectors);
+}
+
+}  // namespace shardgrad::python

@@ -1,0 +1,95 @@
+#pragma once
+
+// The settings of train_retrieval and recommend, which docs/retrieval.md explains. As with train_ctr, one
+// that is left alone is inherited from the run that is resumed or continued, and failing that has its default
+// or is derived.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardgrad/core/defaulted.h"
+#include "shardgrad/io/dataset.h"
+
+namespace shardgrad::retrieval {
+
+enum class Architecture : std::uint8_t { mf, two_tower, sasrec, popular };
+
+struct ListColumn {
+  std::string column;
+  char separator = ',';
+};
+
+struct TrainConfig {
+  using Names = Defaulted<std::vector<std::string>>;
+
+  struct Data {
+    Names train, eval;
+    Defaulted<Index> skip_bad_rows;
+    TextLayout layout;
+  } data;
+
+  struct Columns {
+    Defaulted<std::string> user = Default{"user"};
+    Defaulted<std::string> item = Default{"item"};
+    std::optional<std::string> time;
+    Names user_features, item_features, categorical;
+    Defaulted<std::vector<ListColumn>> multi;
+  } columns;
+
+  struct Model {
+    Defaulted<Architecture> architecture = Default{Architecture::mf};
+    Defaulted<Index> dim = Default{64};
+    std::optional<double> temperature;
+    Defaulted<Index> length = Default{50};
+    Defaulted<Index> layers = Default{2};
+    Defaulted<Index> heads = Default{2};
+    Defaulted<double> dropout = Default{0.3};
+  } model;
+
+  struct Training {
+    std::optional<Index> epochs, steps;
+    std::optional<Index> batch_size, block_size;
+    Defaulted<Index> seed;
+    Defaulted<double> lr = Default{0.1};
+    Defaulted<double> dense_lr = Default{0.002};
+    std::optional<double> initial_accumulator;
+    Defaulted<Index> negatives = Default{1024};
+    Defaulted<double> popular_negatives = Default{0.5};
+  } training;
+
+  struct Validation {
+    Defaulted<Index> top = Default{10};
+    Defaulted<bool> keep_seen;
+    Defaulted<bool> no_refit;
+    Defaulted<Index> users = Default{30'000};
+    std::optional<Index> eval_every, patience;
+  } validation;
+
+  struct Run {
+    std::string out;
+    bool resume = false;
+    bool accept_changes = false;
+    std::optional<std::string> continue_from, warm_start;
+    std::optional<Index> checkpoint_every, log_every;
+    Defaulted<Index> keep = Default{2};
+    std::optional<Index> threads;
+    bool strict = false;
+  } run;
+
+  bool is(Architecture kind) const { return *model.architecture == kind; }
+  bool stops_early() const { return !training.epochs && !training.steps; }
+  bool holds_out() const { return stops_early() || *validation.no_refit || is(Architecture::popular); }
+};
+
+/// What is left unset is as in the model's run.
+struct RecommendConfig {
+  std::optional<Index> top;
+  bool keep_seen = false;
+  std::optional<std::string> user, item, time;
+  TextLayout layout;
+  std::optional<Index> threads;
+  bool strict = false;
+};
+
+}  // namespace shardgrad::retrieval

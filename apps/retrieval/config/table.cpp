@@ -1,0 +1,113 @@
+#include "shardgrad/apps/retrieval/config/table.h"
+
+#include "shardgrad/apps/runs/common_settings.h"
+
+namespace shardgrad::retrieval {
+namespace {
+
+using cli::Lifetime;
+using cli::SettingTable;
+
+constexpr double kMostRanked = 100'000;
+
+void add_log(SettingTable& table, TrainConfig::Data& data, TrainConfig::Columns& columns) {
+  table.section("Data", Lifetime::input);
+  table.add("train", &data.train, "the log: files, folders or patterns, as Parquet or text").many();
+  table.add("eval", &data.eval, "later interactions, to report on once at the end").many();
+  table.section("Data", Lifetime::process);
+  add_skip_bad_rows(table, data.skip_bad_rows);
+  table.section("Data", Lifetime::order);
+  add_layout(table, data.layout);
+
+  table.section("Columns", Lifetime::columns);
+  table.add("user", &columns.user, "the column of users");
+  table.add("item", &columns.item, "the column of items");
+  table.add("time", &columns.time, "a column of numbers or ISO dates that orders a user's rows");
+  table.section("Columns", Lifetime::network);
+  table.add("user-features", &columns.user_features, "for two_tower: columns that describe the user");
+  table.add("item-features", &columns.item_features, "for two_tower: columns that describe the item");
+  table.add("categorical", &columns.categorical, "features whose numbers are ids");
+  table.add("multi", &columns.multi, "COLUMN=SEPARATOR: a feature that holds lists").many();
+}
+
+void add_network(SettingTable& table, TrainConfig::Model& model) {
+  table.section("Model", Lifetime::network);
+  table.add("model", &model.architecture, "the network").one_of({"mf", "two_tower", "sasrec", "popular"});
+  table.add("dim", &model.dim, "width of a user's or item's vector").range(1, 4096);
+  table
+      .add("temperature", &model.temperature,
+           "a score is a cosine over this; by default one that suits the model")
+      .range(0.001, 1000);
+  table.add("length", &model.length, "how many of a user's last items sasrec reads").range(1, 4096);
+  table.add("layers", &model.layers, "transformer blocks of sasrec").range(1, 64);
+  table.add("heads", &model.heads, "attention heads of sasrec").range(1, 1024);
+  table.section("Model", Lifetime::run);
+  table.add("dropout", &model.dropout, "share of sasrec's units, or of two_tower's ids, to drop")
+      .range(0, 0.99);
+}
+
+void add_learning(SettingTable& table, TrainConfig::Training& training) {
+  table.section("Training", Lifetime::process);
+  add_length(table, training);
+  table.section("Training", Lifetime::order);
+  add_batching(table, training);
+  table.add("seed", &training.seed, "for initial values, shuffling, negatives and dropout");
+  table.section("Training", Lifetime::run);
+  table.add("lr", &training.lr, "Adagrad's rate for the tables").range(0);
+  table.add("dense-lr", &training.dense_lr, "Adam's rate for the other weights").range(0);
+  table
+      .add("initial-accumulator", &training.initial_accumulator, "of Adagrad; by default from the batch size")
+      .range(0)
+      .follows({"batch-size"});
+  table.add("negatives", &training.negatives, "items that a batch draws to compare with").range(1, 1 << 17);
+  table
+      .add("popular-negatives", &training.popular_negatives,
+           "the share of them drawn by popularity, and not evenly")
+      .range(0, 0.99);
+}
+
+void add_stopping(SettingTable& table, TrainConfig::Validation& validation) {
+  table.section("Validation", Lifetime::order);
+  table.add("top", &validation.top, "the length of a user's list, for the metrics").range(1, kMostRanked);
+  table.add("keep-seen", &validation.keep_seen, "the metrics rank a user's earlier items too");
+  table.add("no-refit", &validation.no_refit, "keep the validated model, and never train on held-out rows");
+  table.add("validation-users", &validation.users, "validate on a sample of about so many users")
+      .range(1)
+      .marks_saved_runs = true;
+  table.section("Validation", Lifetime::run);
+  table.add("eval-every", &validation.eval_every, "steps between validations; by default an epoch")
+      .range(1)
+      .follows({"train"});
+  table
+      .add("patience", &validation.patience,
+           "validations without a better Recall before stopping; by default from the data's size")
+      .range(1)
+      .follows({"train"});
+}
+
+}  // namespace
+
+SettingTable settings_of(TrainConfig& config) {
+  SettingTable table;
+  add_log(table, config.data, config.columns);
+  add_network(table, config.model);
+  add_learning(table, config.training);
+  add_stopping(table, config.validation);
+  add_run_settings(table, config.run);
+  return table;
+}
+
+SettingTable settings_of(RecommendConfig& config) {
+  SettingTable table;
+  table.add("top", &config.top, "items for each user; by default as in training").range(1, kMostRanked);
+  table.add("keep-seen", &config.keep_seen, "also recommend the items that a user has in the input");
+  table.add("user", &config.user, "the column of users, if it is not named as in training");
+  table.add("item", &config.item, "the same for items");
+  table.add("time", &config.time, "the same for times");
+  table.add("strict", &config.strict, "a warning is an error, and nothing is written");
+  add_layout(table, config.layout);
+  add_threads(table, config.threads);
+  return table;
+}
+
+}  // namespace shardgrad::retrieval

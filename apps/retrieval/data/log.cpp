@@ -1,0 +1,181 @@
+#include "shardgrad/apps/retrieval/data/log.h"
+
+#include <unordered_map>
+
+#include "shardgrad/core/log.h"
+#include "shardgrad/core/parallel.h"
+#include "shardgrad/dist/exchange/block_sums.h"
+#include "shardgrad/io/data/bad_rows.h"
+#include "shardgrad/io/feature_key.h"
+
+namespace shardgrad::retrieval {
+namespace {
+
+constexpr Index kChunkRows = 4096;
+constexpr Index kChunksAtOnce = 16;  // on each rank
+
+// What a row says of its user or item goes to that one's rank, as the record
+//
+//     key, row number, whole time, its fraction, token, features, the user's item as a list of one or none
+void put_mention(Words& words, Index key, const Interaction& row, std::string_view token,
+                 std::span<const Index> features, std::span<const Index> item) {
+  words.insert(words.end(), {key, row.row, row.time.whole, row.time.fraction});
+  put_text(words, token);
+  put_list(words, features);
+  put_list(words, item);
+}
+
+// Collects the mentions of users or of items, which must come in the order of their rows.
+class Roster {
+ public:
+  struct Event {
+    Moment time;
+    Index item;
+  };
+  struct Entry {
+    Index first_row;
+    std::string token;
+    Moment latest;
+    std::vector<Index> features;
+    Index count = 0;
+    std::vector<Event> events;
+  };
+
+  void add(const Words& mentions) {
+    for (WordReader reader(mentions); !reader.done();) {
+      const Index key = reader.word(), row = reader.word();
+      const Moment time{reader.word(), reader.word()};
+      const std::string_view token = reader.text();
+      const std::span<const Index> features = reader.list();
+      const auto [found, is_new] = entries.try_emplace(key);
+      Entry& entry = found->second;
+      if (is_new) entry = {row, std::string(token), time};
+      if (entry.latest <= time) {
+        entry.latest = time;
+        entry.features.assign(features.begin(), features.end());
+      }
+      ++entry.count;
+      for (const Index item : reader.list()) entry.events.push_back({time, item});
+    }
+  }
+
+  // Such a word is more likely a gap that a program has filled in than someone's name.
+  void warn_of_missing_words(const char* field, const std::string& column, const Communicator& world) const {
+    for (const char* word : {"NULL", "null", "NaN", "nan", "None", "NA", "\\N"}) {
+      const auto found = entries.find(feature_key(field, word));
+      if (const Index rows = world.sum(found == entries.end() ? 0 : found->second.count); rows > 0)
+        warn(fmt::format("column {} has {} in {} rows, which is taken for an id like any other",
+                         quote(column), quote(word), rows));
+    }
+  }
+
+  std::unordered_map<Index, Entry> entries;
+};
+
+std::vector<User> users_in(Roster roster) {
+  std::vector<User> users;
+  users.reserve(roster.entries.size());
+  while (!roster.entries.empty()) {
+    const auto node = roster.entries.extract(roster.entries.begin());
+    Roster::Entry& entry = node.mapped();
+    std::ranges::stable_sort(entry.events, {}, &Roster::Event::time);
+    std::vector<Index> items(entry.events.size());
+    std::ranges::transform(entry.events, items.begin(), &Roster::Event::item);
+    users.push_back(
+        {node.key(), entry.first_row, std::move(entry.token), std::move(entry.features), std::move(items)});
+  }
+  std::ranges::sort(users, {}, &User::key);
+  return users;
+}
+
+std::vector<Item> items_in(Roster roster) {
+  std::vector<Item> items;
+  items.reserve(roster.entries.size());
+  for (auto& [key, entry] : roster.entries)
+    items.push_back(
+        {key, entry.count, 0, std::move(entry.token), std::move(entry.features), entry.first_row});
+  return items;
+}
+
+// The mentions in some rows, by the rank that they go to.
+struct Chunk {
+  std::vector<Words> of_users, of_items;
+  std::vector<BadRow> bad;
+};
+
+void send(const std::vector<Chunk>& chunks, std::vector<Words> Chunk::* mentions, Roster& roster,
+          const Communicator& world) {
+  std::vector<Words> outgoing(world.size());
+  for (const Chunk& chunk : chunks) {
+    for (int rank = 0; rank < world.size(); ++rank)
+      std::ranges::copy((chunk.*mentions)[rank], std::back_inserter(outgoing[rank]));
+  }
+  for (const Words& incoming : deliver(std::move(outgoing), world)) roster.add(incoming);
+}
+
+}  // namespace
+
+Log read_log(const Source& data, const LogReading& reading, const Communicator& world) {
+  std::optional<RowParser> parser;
+  world.together([&] { parser.emplace(data, reading.columns); });
+  std::vector<int> rank_of_lane;
+  for (int rank = 0; rank < world.size(); ++rank)
+    rank_of_lane.resize(blocks_of(rank, world.size(), reading.lanes).end, rank);
+
+  const auto read_chunk = [&](Index first) {
+    Chunk chunk{std::vector<Words>(world.size()), std::vector<Words>(world.size())};
+    const auto mention = [&](const Interaction& row) {
+      const Index user = feature_key("user", row.user), item = feature_key("item", row.item);
+      if (!row.user.empty())
+        put_mention(chunk.of_users[rank_of_lane[owner_of(user, reading.lanes)]], user, row, row.user,
+                    row.user_features, std::span(&item, row.item.empty() ? 0 : 1));
+      if (reading.lists_items)
+        put_mention(chunk.of_items[owner_of(item, world.size())], item, row, row.item, row.item_features, {});
+    };
+    scan_rows(data, {std::min(first, data.size()), std::min(first + kChunkRows, data.size())},
+              [&](std::span<const Row> rows) {
+                std::ranges::move(parser->parse(rows, mention), std::back_inserter(chunk.bad));
+                return true;
+              });
+    return chunk;
+  };
+
+  // In each round the ranks take consecutive rows, so mentions arrive in the order of the rows.
+  Roster users, items;
+  BadRowCount bad_rows{.allowed = reading.allowed_bad_rows};
+  constexpr Index kRankRows = kChunksAtOnce * kChunkRows;
+  for (Index round = 0; round < data.size(); round += world.size() * kRankRows) {
+    std::vector<Chunk> chunks(kChunksAtOnce);
+    world.together([&] {
+      check_stop();
+      parallel_for(kChunksAtOnce, [&](Index i) {
+        chunks[i] = read_chunk(round + world.rank() * kRankRows + i * kChunkRows);
+      });
+    });
+    std::vector<BadRow> bad;
+    for (Chunk& chunk : chunks) std::ranges::move(chunk.bad, std::back_inserter(bad));
+    bad_rows.add(bad, data, world);
+    send(chunks, &Chunk::of_users, users, world);
+    send(chunks, &Chunk::of_items, items, world);
+  }
+  world.together([&] { data.confirm_reads(); });
+  users.warn_of_missing_words("user", reading.columns.user, world);
+  items.warn_of_missing_words("item", reading.columns.item, world);
+  return {users_in(std::move(users)), items_in(std::move(items)), bad_rows.seen};
+}
+
+void hold_out(std::vector<User>& users, bool has_times) {
+  for (User& user : users) {
+    if (has_times) {
+      user.held_out = user.items.size() > 1 ? 1 : 0;
+      continue;
+    }
+    // All rows of one pair go the same way, or a held-out item would also be a seen one.
+    constexpr Index kOneIn = 10;
+    const auto is_kept = [&](Index item) { return owner_of(cross_key(user.key, item), kOneIn) != 0; };
+    const Index chosen = std::ssize(std::ranges::stable_partition(user.items, is_kept));
+    user.held_out = chosen < std::ssize(user.items) ? chosen : 0;
+  }
+}
+
+}  // namespace shardgrad::retrieval

@@ -1,0 +1,98 @@
+#include "shardgrad/apps/retrieval/data/log_schema.h"
+
+#include <functional>
+#include "shardgrad/apps/runs/run_paths.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/data/inference.h"
+
+namespace shardgrad::retrieval {
+namespace {
+
+constexpr const char* kUserFeatures = "user features";
+constexpr const char* kItemFeatures = "item features";
+
+std::optional<DataSchema> infer_features(const Source& log, const std::vector<std::string>& names,
+                                         const char* given_by, const TrainConfig::Columns& columns) {
+  if (names.empty()) return std::nullopt;
+  const DataSchema file = bare_schema(log.parts().front());
+  for (const std::string& name : names) file.require(name, setting(given_by));
+  const auto is_named = [&](const std::string& name) {
+    return std::ranges::any_of(names, std::bind_front(same_name, name));
+  };
+  ColumnOptions options{.encoding = NumericEncoding::buckets};
+  for (const Column& column : file.columns) {
+    if (!column.name.empty() && !is_named(column.name)) options.ignore.push_back(column.name);
+  }
+  std::ranges::copy_if(*columns.categorical, std::back_inserter(options.categorical), is_named);
+  for (const auto& [column, separator] : *columns.multi) {
+    if (is_named(column)) options.lists.emplace_back(column, separator);
+  }
+  DataSchema schema = infer_schema(log, options);
+  for (const Column& column : schema.columns) {
+    if (column.role == Role::vector)
+      fail<InputError>("{}: column {} holds lists of fractions, which a tower cannot take", setting(given_by),
+                       quote(column.name));
+  }
+  return schema;
+}
+
+ReadHints reading(ReadHints hints, const std::vector<std::string>& columns) {
+  hints.needs_labels = false;
+  hints.needed.emplace();
+  hints.want(columns);
+  hints.names.insert(hints.names.end(), columns.begin(), columns.end());
+  return hints;
+}
+
+}  // namespace
+
+LogSchema LogSchema::infer(const Source& log, const TrainConfig::Columns& columns) {
+  if (!is_sparse(log.parts().front().format)) require_columns(log.parts().front());
+  return {bare_schema(log.parts().front()),
+          infer_features(log, *columns.user_features, "user_features", columns),
+          infer_features(log, *columns.item_features, "item_features", columns)};
+}
+
+ReadHints LogSchema::hints(const std::vector<std::string>& columns) const {
+  ReadHints all = reading(file.hints(), columns);
+  for (const std::optional<DataSchema>* features : {&user_features, &item_features}) {
+    if (*features) all.want((*features)->hints().needed.value());
+  }
+  return all;
+}
+
+void LogSchema::save_to(Metadata& metadata) const {
+  metadata[kLogSchemaKey] = file.to_json();
+  if (user_features) metadata[kUserFeatures] = user_features->to_json();
+  if (item_features) metadata[kItemFeatures] = item_features->to_json();
+}
+
+LogSchema LogSchema::from(const Metadata& metadata, const std::string& path) {
+  if (!metadata.contains(kLogSchemaKey))
+    fail<InputError>(
+        "{} holds no model of train_retrieval{}", path,
+        metadata.contains("schema") ? ", but one that scores rows; use train_ctr or predict_ctr" : "");
+  const auto saved = [&](const char* key) {
+    return metadata.contains(key) ? std::optional(DataSchema::from_json(metadata.at(key))) : std::nullopt;
+  };
+  return {saved(kLogSchemaKey).value(), saved(kUserFeatures), saved(kItemFeatures)};
+}
+
+ReadHints first_hints(const TrainConfig::Columns& columns) {
+  std::vector<std::string> all = {*columns.user, *columns.item};
+  if (columns.time) all.push_back(*columns.time);
+  for (const TrainConfig::Names* names : {&columns.user_features, &columns.item_features})
+    all.insert(all.end(), (*names)->begin(), (*names)->end());
+  return reading({}, all);
+}
+
+const DataSchema* features_in(const Source& data, const std::optional<DataSchema>& features) {
+  if (!features) return nullptr;
+  const DataSchema file = bare_schema(data.parts().front());
+  const auto is_there = [&](const Column& column) {
+    return column.role != Role::ignored && file.find(column.name) >= 0;
+  };
+  return std::ranges::any_of(features->columns, is_there) ? &*features : nullptr;
+}
+
+}  // namespace shardgrad::retrieval

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "shardgrad/apps/retrieval/config/config.h"
+#include "shardgrad/io/checkpoint.h"
+#include "shardgrad/io/data/schema.h"
+
+namespace shardgrad::retrieval {
+
+using namespace shardgrad::detail;
+
+/// What a model keeps of how its log was written, and of how features become keys.
+struct LogSchema {
+  DataSchema file;  ///< only the names and the layout
+  std::optional<DataSchema> user_features, item_features;
+
+  static LogSchema infer(const Source& log, const TrainConfig::Columns& columns);
+  /// For more data, of which these columns and the features are read.
+  ReadHints hints(const std::vector<std::string>& columns) const;
+
+  void save_to(Metadata& metadata) const;
+  /// Throws unless train_retrieval wrote the checkpoint at `path`.
+  static LogSchema from(const Metadata& metadata, const std::string& path);
+};
+
+/// For a log whose schema is to be inferred.
+ReadHints first_hints(const TrainConfig::Columns& columns);
+
+/// Those features if the data has any of their columns, and then it needs them all; else null.
+const DataSchema* features_in(const Source& data, const std::optional<DataSchema>& features);
+
+}  // namespace shardgrad::retrieval

@@ -1,0 +1,79 @@
+#pragma once
+
+// Records of any length, as 64-bit words, and the ranks that they go to. A list or a text is its length and
+// then its contents; a text is filled up with zeros to a whole word.
+
+#include <cstring>
+#include <string_view>
+
+#include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/stop.h"
+#include "shardgrad/dist/communicator.h"
+
+namespace shardgrad::retrieval {
+
+using namespace shardgrad::detail;
+
+using Words = std::vector<Index>;
+
+constexpr std::size_t words_for(std::size_t bytes) { return (bytes + sizeof(Index) - 1) / sizeof(Index); }
+
+inline void put_list(Words& words, std::span<const Index> list) {
+  words.push_back(std::ssize(list));
+  words.insert(words.end(), list.begin(), list.end());
+}
+
+inline void put_text(Words& words, std::string_view text) {
+  words.push_back(std::ssize(text));
+  const std::size_t start = words.size();
+  words.resize(start + words_for(text.size()));
+  if (!text.empty()) std::memcpy(&words[start], text.data(), text.size());
+}
+
+/// Takes words off the front. What it returns points into them.
+class WordReader {
+ public:
+  explicit WordReader(std::span<const Index> words) : rest_(words) {}
+
+  bool done() const { return rest_.empty(); }
+  Index word() { return take(1)[0]; }
+  std::span<const Index> list() { return take(word()); }
+  std::string_view text() {
+    const std::size_t size = word();
+    return {reinterpret_cast<const char*>(take(words_for(size)).data()), size};
+  }
+
+ private:
+  std::span<const Index> take(std::size_t count) {
+    const std::span<const Index> taken = rest_.first(count);
+    rest_ = rest_.subspan(count);
+    return taken;
+  }
+
+  std::span<const Index> rest_;
+};
+
+/// Owners hold equal ranges of keys, so their sorted keys, one owner after another, are sorted too.
+constexpr Index owner_of(Index key, Index owners) {
+  return static_cast<Index>(scale_to(static_cast<std::uint64_t>(key) ^ (1ULL << 63), owners));
+}
+
+/// A collective that sends `outgoing[r]` to rank r, and returns what each rank has sent here.
+inline std::vector<Words> deliver(std::vector<Words> outgoing, const Communicator& world) {
+  std::vector<Words> incoming;
+  world.all_to_all(outgoing, incoming);
+  return incoming;
+}
+
+/// Calls `work(first, size)` for pieces of this rank's `count` things, and equally often on every rank, so
+/// that it may call collectives. It can be stopped.
+inline void in_pieces(const Communicator& world, Index count, Index piece,
+                      const std::function<void(Index, Index)>& work) {
+  const Index most = world.max(count);
+  for (Index first = 0; first < most; first += piece) {
+    world.together(check_stop);
+    work(std::min(first, count), std::clamp<Index>(count - first, 0, piece));
+  }
+}
+
+}  // namespace shardgrad::retrieval

@@ -1,0 +1,39 @@
+#include "shardgrad/apps/retrieval/programs/programs.h"
+#include "shardgrad/apps/retrieval/train/train.h"
+#include "shardgrad/apps/runs/program.h"
+
+namespace shardgrad::retrieval {
+namespace {
+
+class TrainingConsole final : public ConsoleBase<Observer> {
+ public:
+  using ConsoleBase::ConsoleBase;
+
+  void progress(const Progress& now) override {
+    if (shows_progress(now.validation.has_value())) note(to_text(now));
+  }
+};
+
+}  // namespace
+
+int train_main(const cli::Invocation& call) {
+  TrainConfig config;
+  const std::optional<SummaryForm> form =
+      read_training_arguments(settings_of(config), call,
+                              {"Learns to recommend from a log of who took what, alone or under mpirun.",
+                               fmt::format("mpirun -n 2 {} --train log.csv --user user --item item --time "
+                                           "time --model sasrec --out runs/next",
+                                           call.program)});
+  if (!form) return 0;
+
+  TrainingConsole console(call.world);
+  const Summary summary = train(config, {}, console, call.world);
+  if (!summary.finished)
+    return report_stop(
+        summary.last_step > 0 ? fmt::format("at step {}", summary.last_step) : "while starting",
+        config.run.out, call);
+  if (call.speaks()) fmt::print("{}\n", form == SummaryForm::json ? to_json(summary) : to_text(summary));
+  return 0;
+}
+
+}  // namespace shardgrad::retrieval

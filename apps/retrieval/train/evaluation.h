@@ -1,0 +1,34 @@
+#pragma once
+
+// What a run measures. All of these are collectives.
+
+#include "shardgrad/apps/retrieval/train/report.h"
+#include "shardgrad/apps/retrieval/train/run.h"
+
+namespace shardgrad::retrieval {
+
+/// The held-out rows of a sample of the users. What it is given must outlive it.
+class Validation {
+ public:
+  /// Throws if no row is held out.
+  Validation(const Run& run, const TrainConfig& config);
+
+  /// Of the items, without any held-out row.
+  const std::vector<Index>& counts() const { return counts_; }
+  Metrics of(Network& network) const {
+    return measure(&network, run_->catalogue, counts_, probes_, *settings_);
+  }
+  const Metrics& of_popular() const { return popular_; }
+
+ private:
+  const Run* run_;
+  const TrainConfig::Validation* settings_;
+  std::vector<Index> counts_;
+  std::vector<Probe> probes_;
+  Metrics popular_;
+};
+
+/// On the rows of `eval`, for users who have seen all their training rows. Nothing without such rows.
+std::optional<Evaluation> evaluate(const Run& run, const TrainConfig& config);
+
+}  // namespace shardgrad::retrieval

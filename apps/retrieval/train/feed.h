@@ -1,0 +1,65 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "shardgrad/apps/retrieval/train/negatives.h"
+
+namespace shardgrad::retrieval {
+
+enum class Rows : std::uint8_t { all, kept };
+
+/// The training batches. In each epoch, each lane shuffles its own examples and spreads them evenly over the
+/// steps.
+class Feed {
+ public:
+  /// A collective. `counts` are the items' counts in those rows. All else that it is given must outlive it.
+  Feed(const std::vector<User>& users, Rows rows, const Catalogue& items, const std::vector<Index>& counts,
+       const TrainConfig& config, Network& network);
+
+  /// In an epoch. There are no steps if there are no examples.
+  Index examples() const { return examples_; }
+  Index steps() const { return steps_; }
+
+  /// A collective: the batch of `step`, counted from 0, which is to be trained now. The one after it is
+  /// prepared while that waits.
+  PreparedBatch<TrainingBlock> advance_to(Index step);
+
+ private:
+  /// Consecutive targets among a user's items, up to `end`: one, or as many as the network reads at once.
+  struct Window {
+    std::uint32_t user, end;
+  };
+  struct Lane {
+    std::span<const User> users;
+    Index examples = 0;
+    Index epoch = -1;
+    std::vector<Window> windows;     // in that epoch's order
+    std::vector<Index> step_starts;  // among them
+  };
+
+  Index items_of(const User& user) const {
+    return std::ssize(user.items) - (rows_ == Rows::kept ? user.held_out : 0);
+  }
+  // The first item of a history has nothing to be predicted from.
+  Index first_target() const { return network_->history_length() > 0 ? 1 : 0; }
+  Index window_start(Index end) const {
+    return std::max(first_target(), end - std::max<Index>(1, network_->history_length()));
+  }
+  void fetch_item_features(const std::vector<User>& users, const Catalogue& items);
+  void shuffle(Lane& lane, Index number, Index epoch) const;
+  TrainingBlock block_of(Index step, Index number, const Negatives& negatives);
+  PreparedBatch<TrainingBlock> prepare(Index step);
+
+  Network* network_;
+  Rows rows_;
+  NegativeSampler sampler_;
+  Random random_;
+  std::vector<Lane> lanes_;  // those of other ranks are empty
+  std::unordered_map<Index, std::vector<Index>>
+      item_features_;  // of the items of this rank's users, if they have any
+  Index examples_ = 0, steps_ = 0, most_in_block_ = 0;
+  PreparedBatch<TrainingBlock> next_;
+  Index next_step_ = -1;
+};
+
+}  // namespace shardgrad::retrieval

@@ -5,6 +5,10 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <utility>
+
+// Null unless Open MPI is linked with UCX, as conda's is.
+extern "C" [[gnu::weak]] void ucs_debug_disable_signal(int number);
 
 namespace shardgrad::detail {
 namespace {
@@ -27,9 +31,17 @@ void install(int number, void (*handler)(int), unsigned flags) {
   sigaction(number, &action, nullptr);
 }
 
+// UCX takes SIGHUP for its debug log as soon as it is loaded, which hides whether we run under nohup.
+void take_hangup_back() {
+  static bool is_taken_back = false;
+  if (std::exchange(is_taken_back, true) || ucs_debug_disable_signal == nullptr) return;
+  if (handler_of(SIGHUP) != SIG_DFL && handler_of(SIGHUP) != SIG_IGN) ucs_debug_disable_signal(SIGHUP);
+}
+
 }  // namespace
 
 void catch_stop_signals() {
+  take_hangup_back();
   for (const int number : kStopSignals) {
     // Under nohup, a run is meant to outlive its terminal.
     if (number == SIGHUP && handler_of(number) == SIG_IGN) continue;
@@ -42,6 +54,7 @@ bool stop_was_signalled() { return asked_to_stop; }
 
 DeleteOnSignal::DeleteOnSignal(std::string path) : path_(std::move(path)), outer_(innermost_doomed) {
   innermost_doomed = this;
+  take_hangup_back();
   for (const int number : kStopSignals) {
     if (handler_of(number) == SIG_DFL) install(number, delete_all_and_end, SA_RESETHAND);
   }

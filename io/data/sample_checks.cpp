@@ -68,7 +68,8 @@ double mean_weight(const Encoder& encoder) {
   sample_rows(data, kSampleRunRows, kRunsForWeights, add);
   if (weights.sum == 0) scan_rows(data, {0, data.size()}, add);
   if (weights.count == 0) return 1;  // all rows are bad, which training will say
-  if (weights.sum == 0) refuse("every row's weight is 0, so nothing can be learned; check `weight`");
+  if (weights.sum == 0)
+    refuse("every row's weight is 0, and nothing can be learned from zero weights; check `weight`");
   return weights.value();
 }
 

@@ -47,15 +47,16 @@ void layer(benchmark::State& state, Pass pass) {
                             benchmark::Counter::kIsIterationInvariantRate};
 }
 
-void layer_sizes(benchmark::internal::Benchmark* run) {
+// The type of `run` has another name in later releases of the library.
+constexpr auto kLayerSizes = [](auto* run) {
   run->ArgNames({"in", "out", "nonzero%"})->Unit(benchmark::kMicrosecond);
   for (const auto& [in, out] : {std::pair(429, 256), std::pair(128, 64)}) {
     for (const int percent : {100, 50, 15}) run->Args({in, out, percent});
   }
-}
-BENCHMARK_CAPTURE(layer, forward, Pass::forward)->Apply(layer_sizes);
-BENCHMARK_CAPTURE(layer, input_gradient, Pass::input_gradient)->Apply(layer_sizes);
-BENCHMARK_CAPTURE(layer, weight_gradient, Pass::weight_gradient)->Apply(layer_sizes);
+};
+BENCHMARK_CAPTURE(layer, forward, Pass::forward)->Apply(kLayerSizes);
+BENCHMARK_CAPTURE(layer, input_gradient, Pass::input_gradient)->Apply(kLayerSizes);
+BENCHMARK_CAPTURE(layer, weight_gradient, Pass::weight_gradient)->Apply(kLayerSizes);
 
 void interaction(benchmark::State& state, Var (*op)(const Var&)) {
   const Tensor x = random_tensor({kBlock, kFields, kDim});

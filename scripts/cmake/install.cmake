@@ -8,6 +8,7 @@ install(TARGETS shardgrad_core shardgrad_autograd shardgrad_dist shardgrad_optim
 install(EXPORT shardgrad NAMESPACE shardgrad:: FILE shardgrad-targets.cmake DESTINATION ${package_folder})
 
 # The public headers.
+install(FILES apps/capi/shardgrad.h TYPE INCLUDE)
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/ctr/*.h apps/ctr/models/*.h)
 foreach(header IN LISTS headers)

@@ -137,11 +137,11 @@ class Parquet(ProgramTest):
             "--copy", ",".join([*copied, "item"]), ranks=3)
         written = pq.read_table(output)
         self.assertEqual(written.select(copied), zoned.select(copied))
-        np.testing.assert_array_equal(written["clicked"], np.array(self.scores(self.csv).split(), "f4"))
+        np.testing.assert_array_equal(written["score"], np.array(self.scores(self.csv).split(), "f4"))
         items = [item and item.strip().replace("\r", "") for item in self.table["item"]]
         self.assertEqual(written["item"].to_pylist(), items)
         run("predict_ctr", "--model", self.out, "--input", self.csv, "--output", output, "--copy", "item")
-        self.assertEqual(pq.read_table(output), written.select(["item", "clicked"]))
+        self.assertEqual(pq.read_table(output), written.select(["item", "score"]))
 
     def test_the_tool_and_the_search_read_it(self):
         path = self.write("data.parquet")

@@ -1,5 +1,6 @@
 """A resumed run is the same run."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -134,6 +135,7 @@ class Resume(SavedRunTest):
         train(*flags, "--out", self.folder / "whole")
         self.assert_same_run(self.folder / "whole", self.out)
 
+    @unittest.skipUnless(hasattr(os, "pidfd_open"), "this Python was built for kernels without process handles")
     def test_a_run_survives_being_killed(self):
         done = subprocess.run([sys.executable, ROOT / "scripts/kill-test", "--build", BUILD, "--stops", "12"],
                               capture_output=True, text=True, timeout=400)

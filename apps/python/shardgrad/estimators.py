@@ -35,7 +35,7 @@ def with_column(table: Data, name: str, values: NDArray[Any]) -> Data:
     if isinstance(table, Mapping):
         return {**table, name: values}
     if is_pandas_frame(table):
-        return table.assign(**{name: values})
+        return table.rename(columns=str).assign(**{name: values})
     if hasattr(table, "with_columns"):
         return table.with_columns(**{name: values})
     return table.append_column(name, [values])

@@ -3,6 +3,7 @@
 // Records of any length, as 64-bit words, and the ranks that they go to. A list or a text is its length and
 // then its contents; a text is filled up with zeros to a whole word.
 
+#include <algorithm>
 #include <cstring>
 #include <string_view>
 

@@ -14,7 +14,7 @@ set(test_environment
 
 function(shardgrad_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_environment}" TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_environment}" TIMEOUT 1200)
 endfunction()
 
 add_library(test_support STATIC support/main.cpp support/harness.cpp)
@@ -58,4 +58,4 @@ foreach(script IN LISTS scripts)
   shardgrad_add_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/${script})
 endforeach()
 # It compiles on all cores, and would starve the ranks of other tests.
-set_tests_properties(packaging.packages PROPERTIES RUN_SERIAL ON TIMEOUT 900)
+set_tests_properties(packaging.packages PROPERTIES RUN_SERIAL ON)

@@ -112,6 +112,8 @@ Hdf5File Hdf5File::create(const std::filesystem::path& path, Index user_block) {
   const std::string action = "write " + path.string();
   const Hdf5Id access = access_properties(action), creation(H5Pcreate(H5P_FILE_CREATE), action);
   H5Pset_userblock(creation, user_block);
+  // Closing a data set must have nothing left to write: if that fails, HDF5 1.14 crashes on closing the file.
+  H5Pset_sieve_buf_size(access, 0);
   return {H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, access), path, action};
 }
 

@@ -75,7 +75,8 @@ class LayersTest(unittest.TestCase):
 
     def test_retrieval_takes_nothing_from_the_other_trainer(self):
         for path in (ROOT / "apps/retrieval").glob("*/*"):
-            self.assertEqual([header for header in our_includes(path) if subfolder_of(header, "apps") == "ctr"], [], path)
+            of_ctr = [header for header in our_includes(path) if subfolder_of(header, "apps") == "ctr"]
+            self.assertEqual(of_ctr, [], path)
 
     def test_subfolders_include_only_earlier_ones(self):
         for path, (parent, order) in itertools.product(SOURCES, SUBFOLDERS.items()):

@@ -44,12 +44,12 @@ def column_values(name: object, values: Any) -> Any:
     """An array of 64-bit integers or of floats, or else a list."""
     if isinstance(values, (str, bytes, Mapping, set)) or not isinstance(values, Iterable):
         raise ArgumentError(f"column {name!r} must be a list or an array, not {type(values).__name__}")
-    dtype = getattr(values, "dtype", None)
-    if not isinstance(dtype, np.dtype) or dtype.kind not in "iuf" or np.ndim(values) != 1 or np.ma.isMA(values):
+    dtype, axes = getattr(values, "dtype", None), getattr(values, "ndim", None)
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "iuf" or axes != 1 or np.ma.isMA(values):
         return list(values)
     if dtype.kind == "f":
-        return np.require(values, np.float32 if dtype.itemsize <= 4 else np.float64, "CAE")
-    return np.require(values, np.int64 if dtype.kind == "i" else np.uint64, "CAE")
+        return np.require(values, np.float32 if dtype.itemsize <= 4 else np.float64, ["C", "A", "E"])
+    return np.require(values, np.int64 if dtype.kind == "i" else np.uint64, ["C", "A", "E"])
 
 
 def from_columns(columns: Iterable[tuple[object, Any]]) -> Dataset:

@@ -60,7 +60,7 @@ class _Estimator(BaseEstimator):
             X = self._as_matrix(X, least_rows=2)
             names = [f"x{number}" for number in range(X.shape[1])]
             X = dict(zip(names, X.T))
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         else:
             self.feature_names_in_ = np.array(names, dtype=object)
         settings = {keyword: getattr(self, keyword) for keyword in ESTIMATING.rows}

@@ -17,10 +17,8 @@ starting_with '#!/bin/bash' | xargs -d '\n' shellcheck scripts/route.sh
 python_files | xargs -d '\n' /usr/bin/python3 -m flake8
 python_files | grep -v '^tests/' | xargs -d '\n' /usr/bin/python3 -m mypy
 
-# Parsing headers is most of clang-tidy's time, so it reads the sources as a unity build joins them.
 # Kernel files repeat for each instruction set; checking one is enough.
-cmake -B build/lint -G Ninja --log-level=WARNING -DSHARDGRAD_BUILD_TESTS=ON -DCMAKE_UNITY_BUILD=ON \
-  -DCMAKE_UNITY_BUILD_BATCH_SIZE=16
+cmake -B build/lint -G Ninja --log-level=WARNING -DSHARDGRAD_BUILD_TESTS=ON
 run-clang-tidy-19 -p build/lint -quiet -j "$(nproc)" -config-file .clang-tidy \
   -extra-arg=-fno-caret-diagnostics -extra-arg=-DHWY_COMPILE_ONLY_STATIC
 # Debian has no Arrow.

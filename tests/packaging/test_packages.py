@@ -59,9 +59,9 @@ class Packages(ProgramTest):
         call("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "Copy",
              cwd=repository)
         hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("GTest", "rapidcheck", "benchmark")]
-        # A unity build of a type without flags compiles fastest.
+        # A build type without flags compiles fastest.
         self.assert_trains(self.build_project(f"-DSHARDGRAD_URL=file://{repository}", *hidden,
-                                              "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_UNITY_BUILD=ON"))
+                                              "-DCMAKE_BUILD_TYPE=None"))
 
     def test_pip_installs_the_build(self):
         prefix = self.folder / "environment"

@@ -107,7 +107,7 @@ TEST(Products, SampledSoftmaxIsACrossEntropyOverTheTargetAndTheOtherNegatives) {
       hits.data<Index>()[i] = i % m;
       ruled_out.data<double>()[i * m + i % m] = -1e4;
     }
-    const auto spelled_out = [&, n = n](In x) {
+    const auto spelled_out = [&](In x) {
       const Var others = matmul(x[0], transpose(x[2])) + log_weights.cast(DType::float64) + ruled_out;
       return softmax_cross_entropy(concat({sum(x[0] * x[1], {-1}, true), others}, 1),
                                    Tensor::zeros({n}, DType::int64));

@@ -16,7 +16,8 @@ endforeach()
 
 function(shardgrad_private_settings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
-                         $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> # GCC 12 raises it falsely in std::string
+                         # GCC 12 raises these falsely, in std::string and for a member's initializer list.
+                         "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-dangling-pointer>"
                          # In a unity build it takes every source for a header.
                          $<$<AND:$<CXX_COMPILER_ID:GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>
                          $<$<BOOL:${SHARDGRAD_WERROR}>:-Werror>)

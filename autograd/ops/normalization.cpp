@@ -46,9 +46,20 @@ Var layer_norm(const Var& x, const Var& scale, const Var& shift, double epsilon)
 
 template <class>
 Var l2_normalize(const Var& x, double least_norm) {
-  detail::require_floating("l2_normalize", x.value());
-  detail::axis_of("l2_normalize", x.shape(), -1);
-  return x * (1 / sqrt(clamp(sum(square(x), {-1}, true), least_norm * least_norm, HUGE_VAL)));
+  constexpr std::string_view kOp = "l2_normalize";
+  detail::axis_of(kOp, x.shape(), -1);
+  return with_floating(kOp, x.dtype(), [&]<class T>() {
+    Tensor y = Tensor::empty(x.shape(), x.dtype());
+    Tensor squares = Tensor::empty(x.shape().with(-1, 1), x.dtype());
+    const detail::UnitRows<T> rows{squares.size(), x.shape()[-1], x.value().data<T>(),
+                                   static_cast<T>(least_norm * least_norm), squares.data<T>()};
+    detail::l2_normalize_forward(rows, y.data<T>());
+    return record(kOp, y, {x}, [rows, x, squares](const Tensor& upstream, const InputGradients& inputs) {
+      Tensor of_x = Tensor::empty(x.shape(), x.dtype());
+      detail::l2_normalize_backward(rows, upstream.data<T>(), of_x.data<T>());
+      inputs.add(0, std::move(of_x));
+    });
+  });
 }
 template Var l2_normalize<>(const Var&, double);
 

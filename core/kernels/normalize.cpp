@@ -106,10 +106,37 @@ HWY_FLATTEN void layer_norm_backward(NormRows<T> work, const T* upstream, T* HWY
   }
 }
 
+template <class T>
+HWY_FLATTEN void l2_normalize_forward(UnitRows<T> work, T* HWY_RESTRICT y) {
+  const Index width = work.width;
+  for (Index row = 0; row < work.rows; ++row, y += width) {
+    const T* x = work.x + row * width;
+    work.squares[row] = static_cast<T>(sum_terms(width, [=](Index j) HWY_ATTR { return x[j] * x[j]; }));
+    const T inverse = 1 / std::sqrt(plain::larger(work.squares[row], work.least_squares));
+    for (Index j = 0; j < width; ++j) y[j] = x[j] * inverse;
+  }
+}
+
+template <class T>
+HWY_FLATTEN void l2_normalize_backward(UnitRows<T> work, const T* upstream, T* HWY_RESTRICT of_x) {
+  const Index width = work.width;
+  for (Index row = 0; row < work.rows; ++row, upstream += width, of_x += width) {
+    const T* x = work.x + row * width;
+    const T norm = std::sqrt(plain::larger(work.squares[row], work.least_squares)), inverse = 1 / norm;
+    const auto of_inverse =
+        static_cast<T>(sum_terms(width, [=](Index j) HWY_ATTR { return upstream[j] * x[j]; }));
+    const T of_norm = -of_inverse / norm * inverse;
+    const T pull = work.squares[row] < work.least_squares ? 0 : of_norm * inverse;
+    for (Index j = 0; j < width; ++j) of_x[j] = upstream[j] * inverse + pull * x[j];
+  }
+}
+
 SHARDGRAD_KERNEL_TYPES(softmax_forward)
 SHARDGRAD_KERNEL_TYPES(softmax_backward)
 SHARDGRAD_KERNEL_TYPES(layer_norm_forward)
 SHARDGRAD_KERNEL_TYPES(layer_norm_backward)
+SHARDGRAD_KERNEL_TYPES(l2_normalize_forward)
+SHARDGRAD_KERNEL_TYPES(l2_normalize_backward)
 
 }  // namespace shardgrad::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -126,6 +153,9 @@ SHARDGRAD_EXPORT_KERNEL(layer_norm_forward, (NormRows<T> work, const T* shift, d
 SHARDGRAD_EXPORT_KERNEL(layer_norm_backward,
                         (NormRows<T> work, const T* upstream, T* of_x, T* of_scale, T* of_shift),
                         (work, upstream, of_x, of_scale, of_shift), void)
+SHARDGRAD_EXPORT_KERNEL(l2_normalize_forward, (UnitRows<T> work, T* y), (work, y), void)
+SHARDGRAD_EXPORT_KERNEL(l2_normalize_backward, (UnitRows<T> work, const T* upstream, T* of_x),
+                        (work, upstream, of_x), void)
 
 }  // namespace shardgrad::detail
 #endif

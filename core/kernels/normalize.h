@@ -1,6 +1,6 @@
 #pragma once
 
-// Softmax and layer normalisation over the last axis, for float and double.
+// Softmax, layer and L2 normalisation over the last axis, for float and double.
 
 #include "shardgrad/core/dtype.h"
 
@@ -37,5 +37,19 @@ void layer_norm_forward(NormRows<T> work, const T* shift, double epsilon, T* y);
 /// The gradients of the scale and of the shift are added to.
 template <class T>
 void layer_norm_backward(NormRows<T> work, const T* upstream, T* of_x, T* of_scale, T* of_shift);
+
+template <class T>
+struct UnitRows {
+  Index rows, width;
+  const T* x;
+  T least_squares;  ///< a row with a smaller sum of squares is scaled as if it had this
+  T* squares;       ///< each row's sum of them, which the forward pass writes
+};
+
+template <class T>
+void l2_normalize_forward(UnitRows<T> work, T* y);
+
+template <class T>
+void l2_normalize_backward(UnitRows<T> work, const T* upstream, T* of_x);
 
 }  // namespace shardgrad::detail

@@ -121,6 +121,8 @@ TEST(Ops, ChoicesAndPieces) {
   check_op([](In x) { return log_softmax(x[0]); }, {floats({2}, {1, 2})}, {2}, {-1.313262, -0.313262});
   check_op([](In x) { return l2_normalize(x[0]); }, {floats({2, 2}, {3, 4, 0, -2})}, {2, 2},
            {0.6, 0.8, 0, -1});
+  check_op([](In x) { return l2_normalize(x[0], 4); }, {floats({2, 2}, {3, 4, 0, -2})}, {2, 2},
+           {0.6, 0.8, 0, -0.5});
   expect_near(l2_normalize(Tensor::zeros({2})).value(), {2}, {0, 0});
   EXPECT_EQ(logsumexp(Tensor::full({2}, -HUGE_VAL)).value().item(), -HUGE_VAL);
   expect_error({"split", "1, 1", "[2, 3]"}, [&] { split(matrix(), 1, {1, 1}); });

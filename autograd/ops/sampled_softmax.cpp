@@ -1,10 +1,12 @@
 // With P the softmax over the negatives alone, and x the log of their sum over the target's term:
 //
 //     loss = log(1 + eˣ)      g = upstream · sigmoid(x)
-//     of the queries: g (P negatives - targets)      of the targets: -g queries      of the negatives: Pᵀ g
-//     queries
+//     of the queries: g (P negatives - targets)
+//     of the targets: -g queries
+//     of the negatives: Pᵀ g queries
 //
-// So P is the only [n, m] matrix, and is written once.
+// So P is the only [n, m] matrix, and is written once. P negatives is taken while its rows are still in
+// cache.
 
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/autograd/ops/operands.h"
@@ -17,6 +19,7 @@ namespace shardgrad {
 namespace {
 
 constexpr std::string_view kSampledSoftmax = "sampled_softmax_loss";
+constexpr Index kRowsInCache = 96;
 
 template <class T>
 detail::Strided<T> rows_of(const Tensor& matrix) {
@@ -30,15 +33,27 @@ Var sampled_losses(const Var& queries, const Var& targets, const Var& negatives,
   const Index n = queries.shape()[0], m = negatives.shape()[0], dim = queries.shape()[1];
   const DType dtype = queries.dtype();
   Tensor shares = Tensor::empty({n, m}, dtype);
-  T* p = shares.data<T>();
-  detail::multiply(Product{n, dim, m, rows_of<T>(queries.value()), rows_of<T>(negatives.value()).transposed(),
-                           p, log_weights.data<T>()});
-  for (Index i = 0; i < n; ++i) {
-    if (hits[i] < -1 || hits[i] >= m) fail("{}: hit {} is outside {} negatives", kSampledSoftmax, hits[i], m);
-    if (hits[i] >= 0) p[i * m + hits[i]] = -std::numeric_limits<T>::infinity();
-  }
+  Tensor mean_negatives = Tensor::empty({n, dim}, dtype);
   std::vector<T> shifts(n), log_totals(n);
-  detail::softmax_forward<T>({n, m, p, nullptr, p, shifts.data(), log_totals.data()});
+  for (Index first = 0; first < n; first += kRowsInCache) {
+    const Index rows = std::min(kRowsInCache, n - first);
+    T* p = shares.data<T>() + first * m;
+    detail::multiply(Product{rows,
+                             dim,
+                             m,
+                             {queries.value().data<T>() + first * dim, dim, 1},
+                             rows_of<T>(negatives.value()).transposed(),
+                             p,
+                             log_weights.data<T>()});
+    for (Index i = 0; i < rows; ++i) {
+      const Index hit = hits[first + i];
+      if (hit < -1 || hit >= m) fail("{}: hit {} is outside {} negatives", kSampledSoftmax, hit, m);
+      if (hit >= 0) p[i * m + hit] = -std::numeric_limits<T>::infinity();
+    }
+    detail::softmax_forward<T>({rows, m, p, nullptr, p, &shifts[first], &log_totals[first]});
+    detail::multiply(Product{
+        rows, m, dim, {p, m, 1}, rows_of<T>(negatives.value()), mean_negatives.data<T>() + first * dim});
+  }
 
   const Tensor own_logits = sum(stop_gradient(queries) * targets.value(), {-1}).value();
   Tensor losses = Tensor::empty({n}, dtype), slopes = Tensor::empty({n, 1}, dtype);
@@ -53,10 +68,7 @@ Var sampled_losses(const Var& queries, const Var& targets, const Var& negatives,
                 [=](const Tensor& upstream, const InputGradients& inputs) {
                   const Var g = Var(slopes) * upstream.reshaped({n, 1});
                   const Var scaled_queries = g * queries.value();
-                  Tensor mean_negatives = Tensor::empty({n, dim}, dtype),
-                         of_negatives = Tensor::empty({m, dim}, dtype);
-                  detail::multiply(Product{n, m, dim, rows_of<T>(shares), rows_of<T>(negatives.value()),
-                                           mean_negatives.data<T>()});
+                  Tensor of_negatives = Tensor::empty({m, dim}, dtype);
                   detail::multiply(Product{m, n, dim, rows_of<T>(shares).transposed(),
                                            rows_of<T>(scaled_queries.value()), of_negatives.data<T>()});
                   inputs.add(0, (g * (Var(mean_negatives) - targets.value())).value());

@@ -69,7 +69,6 @@ TrainingBlock Feed::block_of(Index step, Index number, const Negatives& negative
   if (lane.epoch != step / steps_) shuffle(lane, number, step / steps_);
   const std::span<const Index> drawn = negatives.items.keys.span<Index>();
   std::vector<Subject> users, targets;
-  std::vector<Index> hits;
   for (Index i = lane.step_starts[step % steps_]; i < lane.step_starts[step % steps_ + 1]; ++i) {
     const User& user = lane.users[lane.windows[i].user];
     const Index end = lane.windows[i].end;
@@ -77,9 +76,13 @@ TrainingBlock Feed::block_of(Index step, Index number, const Negatives& negative
     for (Index target = window_start(end); target < end; ++target) {
       const Index key = user.items[target];
       targets.push_back({key, item_features_.empty() ? std::span<const Index>() : item_features_.at(key)});
-      const auto hit = std::ranges::lower_bound(drawn, key);
-      hits.push_back(hit != drawn.end() && *hit == key ? hit - drawn.begin() : -1);
     }
+  }
+  // In a loop of its own, so that the cache misses above overlap.
+  std::vector<Index> hits;
+  for (const Subject& target : targets) {
+    const auto hit = std::ranges::lower_bound(drawn, target.key);
+    hits.push_back(hit != drawn.end() && *hit == target.key ? hit - drawn.begin() : -1);
   }
   return {SideInputs(users), SideInputs(targets), negatives, Tensor::of(hits)};
 }

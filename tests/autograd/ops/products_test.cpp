@@ -99,7 +99,7 @@ TEST(Products, LayersOfAModel) {
 }
 
 TEST(Products, SampledSoftmaxIsACrossEntropyOverTheTargetAndTheOtherNegatives) {
-  for (const auto& [n, m, dim] : std::vector<std::array<Index, 3>>{{7, 33, 5}, {40, 2100, 17}, {3, 1, 4}}) {
+  for (const auto& [n, m, dim] : std::vector<std::array<Index, 3>>{{200, 33, 5}, {40, 2100, 17}, {3, 1, 4}}) {
     const std::vector<Tensor> inputs{noise({n, dim}, 1), noise({n, dim}, 2), noise({m, dim}, 3)};
     const Tensor log_weights = noise({m}, 4), upstream = noise({n}, 5);
     Tensor hits = Tensor::full({n}, -1, DType::int64), ruled_out = Tensor::zeros({n, m}, DType::float64);

@@ -7,5 +7,6 @@ if(Parquet_FOUND)
   target_link_libraries(shardgrad_io PRIVATE Parquet::parquet_shared)
   set_source_files_properties(parquet/absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
 else()
-  set_source_files_properties(parquet/reader.cpp parquet/writer.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  set_source_files_properties(parquet/flat_columns.cpp parquet/reader.cpp parquet/writer.cpp
+                              PROPERTIES HEADER_FILE_ONLY ON)
 endif()

@@ -23,18 +23,18 @@ class PythonColumn {
     }
   }
 
-  void pack(Index row, RowPacker& packer) {
-    if (numbers_.ptr == nullptr) return pack_object(objects_[row], packer, Depth::cell);
+  void pack(Index row, PackedColumn& packed) {
+    if (numbers_.ptr == nullptr) return pack_object(objects_[row], packed, Depth::cell);
     switch (numbers_.format.back()) {
       case 'f':
-        return packer.add_real(static_cast<const float*>(numbers_.ptr)[row]);
+        return packed.add_real(static_cast<const float*>(numbers_.ptr)[row]);
       case 'd':
-        return packer.add_real(static_cast<const double*>(numbers_.ptr)[row]);
+        return packed.add_real(static_cast<const double*>(numbers_.ptr)[row]);
       case 'L':
       case 'Q':
-        return packer.add_integer(static_cast<const std::uint64_t*>(numbers_.ptr)[row]);
+        return packed.add_integer(static_cast<const std::uint64_t*>(numbers_.ptr)[row]);
       default:
-        return packer.add_integer(static_cast<const std::int64_t*>(numbers_.ptr)[row]);
+        return packed.add_integer(static_cast<const std::int64_t*>(numbers_.ptr)[row]);
     }
   }
 
@@ -43,49 +43,49 @@ class PythonColumn {
  private:
   enum class Depth : std::uint8_t { cell, item };
 
-  void pack_object(const py::object& value, RowPacker& packer, Depth depth) {
+  void pack_object(const py::object& value, PackedColumn& packed, Depth depth) {
     PyObject* const object = value.ptr();
-    if (PyUnicode_Check(object)) return pack_string(value, packer);
-    if (PyBool_Check(object)) return packer.add_truth(object == Py_True);
-    if (PyLong_Check(object)) return pack_integer(value, packer);
+    if (PyUnicode_Check(object)) return pack_string(value, packed);
+    if (PyBool_Check(object)) return packed.add_truth(object == Py_True);
+    if (PyLong_Check(object)) return pack_integer(value, packed);
     if (PyFloat_Check(object)) {
       // NaN stands for a missing text or list, too.
       type.has_floats = type.has_floats || !std::isnan(PyFloat_AS_DOUBLE(object));
-      return packer.add_real(PyFloat_AS_DOUBLE(object));
+      return packed.add_real(PyFloat_AS_DOUBLE(object));
     }
-    if (value.is_none()) return packer.add_null();
-    if (PyBytes_Check(object)) return packer.add_text(value.cast<std::string_view>());
+    if (value.is_none()) return packed.add_null();
+    if (PyBytes_Check(object)) return packed.add_text(value.cast<std::string_view>());
     if (PyList_Check(object))
-      return depth == Depth::cell ? pack_list(value, packer) : refuse("lists of lists", packer);
+      return depth == Depth::cell ? pack_list(value, packed) : refuse("lists of lists", packed);
     const py::object simple = simplify_(value);
-    if (simple.ptr() != Py_NotImplemented) return pack_object(simple, packer, depth);
-    refuse(fmt::format("values of type {}", Py_TYPE(object)->tp_name), packer);
+    if (simple.ptr() != Py_NotImplemented) return pack_object(simple, packed, depth);
+    refuse(fmt::format("values of type {}", Py_TYPE(object)->tp_name), packed);
   }
 
-  static void pack_string(const py::object& text, RowPacker& packer) {
-    if (PyUnicode_IS_COMPACT_ASCII(text.ptr())) return packer.add_text(text.cast<std::string_view>());
-    packer.add_text(text.attr("encode")("utf-8", "surrogateescape").cast<std::string>());
+  static void pack_string(const py::object& text, PackedColumn& packed) {
+    if (PyUnicode_IS_COMPACT_ASCII(text.ptr())) return packed.add_text(text.cast<std::string_view>());
+    packed.add_text(text.attr("encode")("utf-8", "surrogateescape").cast<std::string>());
   }
 
-  static void pack_integer(const py::object& number, RowPacker& packer) {
+  static void pack_integer(const py::object& number, PackedColumn& packed) {
     int overflow = 0;
     const long long value = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
-    if (overflow == 0) return packer.add_integer(value);
-    packer.add_line(std::string(py::str(number)));
+    if (overflow == 0) return packed.add_integer(value);
+    packed.add_line(std::string(py::str(number)));
   }
 
-  void pack_list(const py::object& items, RowPacker& packer) {
+  void pack_list(const py::object& items, PackedColumn& packed) {
     type.has_lists = true;
-    packer.begin_list();
+    packed.begin_list();
     for (const py::handle item : items)
-      pack_object(py::reinterpret_borrow<py::object>(item), packer, Depth::item);
-    packer.end_list();
+      pack_object(py::reinterpret_borrow<py::object>(item), packed, Depth::item);
+    packed.end_list();
   }
 
   // It is an error only if the column is used.
-  void refuse(std::string what, RowPacker& packer) {
+  void refuse(std::string what, PackedColumn& packed) {
     type.unreadable = std::move(what);
-    packer.add_null();
+    packed.add_null();
   }
 
   py::function simplify_;
@@ -96,16 +96,17 @@ class PythonColumn {
 Dataset from_columns(const std::vector<std::string>& names, const std::vector<py::object>& values, Index rows,
                      const py::function& simplify) {
   std::vector<PythonColumn> columns;
-  std::vector<ValuePacker> packers;
+  std::vector<ColumnPacker> packers;
   columns.reserve(values.size());
   for (const py::object& each : values)
-    packers.emplace_back(std::bind_front(&PythonColumn::pack, &columns.emplace_back(each, simplify)));
+    packers.push_back(
+        row_by_row(std::bind_front(&PythonColumn::pack, &columns.emplace_back(each, simplify))));
   const StopScope signals([] {
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
     return false;
   });
   return pack_table([&](RowPacker& packer) {
-    pack_rows(packers, {0, rows}, packer);
+    packer.add(packers, {0, rows});
     Part part{.name = "the table"};
     for (std::size_t c = 0; c < columns.size(); ++c) add_column(part, names[c], columns[c].type);
     return part;

@@ -3,8 +3,8 @@
 #include <Eigen/Core>
 #include <utility>
 
-#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/error.h"
 #include "shardgrad/io/data/times.h"
 
 namespace shardgrad::detail {
@@ -67,17 +67,17 @@ T entry(const void* buffer, Index i) {
 template <class Add>
 ValuePacker unless_null(const ArrowArray& array, Add add) {
   const void* valid = array.null_count == 0 ? nullptr : array.buffers[0];
-  return [valid, offset = array.offset, add](Index row, RowPacker& packer) {
-    if (valid != nullptr && !bit_at(valid, offset + row)) return packer.add_null();
-    add(offset + row, packer);
+  return [valid, offset = array.offset, add](Index row, PackedColumn& packed) {
+    if (valid != nullptr && !bit_at(valid, offset + row)) return packed.add_null();
+    add(offset + row, packed);
   };
 }
 
 // The same, but `add` gets the value.
 template <class T, class Add>
 ValuePacker each_value(const ArrowArray& array, Add add) {
-  return unless_null(array, [values = array.buffers[1], add](Index i, RowPacker& packer) {
-    add(entry<T>(values, i), packer);
+  return unless_null(array, [values = array.buffers[1], add](Index i, PackedColumn& packed) {
+    add(entry<T>(values, i), packed);
   });
 }
 
@@ -112,19 +112,19 @@ ValuePacker text_packer(const ArrowArray& array) {
   // One search of all texts is cheaper than one of each.
   if (array.length > 0 &&
       text(array.offset, array.offset + array.length).find('\r') != std::string_view::npos)
-    return unless_null(array, [text](Index i, RowPacker& packer) { packer.add_text(text(i, i + 1)); });
-  return unless_null(array, [text](Index i, RowPacker& packer) { packer.add_line(text(i, i + 1)); });
+    return unless_null(array, [text](Index i, PackedColumn& packed) { packed.add_text(text(i, i + 1)); });
+  return unless_null(array, [text](Index i, PackedColumn& packed) { packed.add_line(text(i, i + 1)); });
 }
 
 // A view is a length, and then up to twelve bytes, or else four of them, a buffer's number and an offset.
 ValuePacker text_view_packer(const ArrowArray& array) {
-  return unless_null(array, [buffers = array.buffers](Index i, RowPacker& packer) {
+  return unless_null(array, [buffers = array.buffers](Index i, PackedColumn& packed) {
     const char* view = static_cast<const char*>(buffers[1]) + 16 * i;
     const auto length = entry<std::int32_t>(view, 0);
     const char* bytes = length <= 12 ? view + 4
                                      : static_cast<const char*>(buffers[2 + entry<std::int32_t>(view, 2)]) +
                                            entry<std::int32_t>(view, 3);
-    packer.add_text({bytes, static_cast<std::size_t>(length)});
+    packed.add_text({bytes, static_cast<std::size_t>(length)});
   });
 }
 
@@ -133,22 +133,22 @@ ValuePacker fixed_bytes_packer(const ArrowSchema& column, const ArrowArray& arra
   const auto* bytes = static_cast<const char*>(array.buffers[1]);
   if (width != 16 || !is_uuid(column))
     return unless_null(array,
-                       [=](Index i, RowPacker& packer) { packer.add_text({bytes + i * width, width}); });
-  return unless_null(array, [=](Index i, RowPacker& packer) {
+                       [=](Index i, PackedColumn& packed) { packed.add_text({bytes + i * width, width}); });
+  return unless_null(array, [=](Index i, PackedColumn& packed) {
     std::string text;
     for (int at = 0; at < 16; ++at)
       text += fmt::format("{}{:02x}", at >= 4 && at <= 10 && at % 2 == 0 ? "-" : "",
                           entry<std::uint8_t>(bytes, 16 * i + at));
-    packer.add_line(text);
+    packed.add_line(text);
   });
 }
 
 ValuePacker decimal_packer(std::string_view format, const ArrowArray& array) {
-  const auto add = [scale = parameters_of(format).at(1)](Int128 unscaled, RowPacker& packer) {
+  const auto add = [scale = parameters_of(format).at(1)](Int128 unscaled, PackedColumn& packed) {
     std::string text = fmt::format("{:0{}}", unscaled, std::max(scale, 0) + (unscaled < 0 ? 2 : 1));
     if (scale > 0) text.insert(text.size() - scale, 1, '.');
     if (scale < 0 && unscaled != 0) text.append(-scale, '0');
-    packer.add_line(text);
+    packed.add_line(text);
   };
   if (decimal_bits(format) == 32) return each_value<std::int32_t>(array, add);
   return decimal_bits(format) == 64 ? each_value<std::int64_t>(array, add) : each_value<Int128>(array, add);
@@ -160,9 +160,9 @@ ValuePacker time_packer(std::string_view format, const ArrowArray& array) {
   const Index per_second = unit == 'm' ? 1'000 : unit == 'u' ? 1'000'000 : unit == 'n' ? 1'000'000'000 : 1;
   const Index factor = unit == 'D' ? 86'400 : 1;
   const auto spell = format[1] == 't' ? spelled_time_of_day : spelled_time;
-  const auto add = [=](Index ticks, RowPacker& packer) {
+  const auto add = [=](Index ticks, PackedColumn& packed) {
     NumberText room;
-    packer.add_line(spell(ticks * factor, per_second, room));
+    packed.add_line(spell(ticks * factor, per_second, room));
   };
   const bool is_narrow = format == "tdD" || format == "tts" || format == "ttm";
   return is_narrow ? each_value<std::int32_t>(array, add) : each_value<std::int64_t>(array, add);
@@ -171,10 +171,10 @@ ValuePacker time_packer(std::string_view format, const ArrowArray& array) {
 ValuePacker list_packer(const ArrowSchema& column, const ArrowArray& array) {
   const auto between = [&](auto start_of) {
     return unless_null(array, [start_of, item = packer_for(*column.children[0], *array.children[0])](
-                                  Index i, RowPacker& packer) {
-      packer.begin_list();
-      for (Index at = start_of(i), end = start_of(i + 1); at < end; ++at) item(at, packer);
-      packer.end_list();
+                                  Index i, PackedColumn& packed) {
+      packed.begin_list();
+      for (Index at = start_of(i), end = start_of(i + 1); at < end; ++at) item(at, packed);
+      packed.end_list();
     });
   };
   const std::string_view format = column.format;
@@ -185,10 +185,10 @@ ValuePacker list_packer(const ArrowSchema& column, const ArrowArray& array) {
 
 ValuePacker dictionary_packer(const ArrowSchema& column, const ArrowArray& array) {
   const auto add = [word = packer_for(*column.dictionary, *array.dictionary),
-                    words = array.dictionary->length](auto code, RowPacker& packer) {
+                    words = array.dictionary->length](auto code, PackedColumn& packed) {
     if (std::cmp_less(code, 0) || std::cmp_greater_equal(code, words))
       fail<InputError>("a column refers to entry {} of a dictionary of {}", code, words);
-    word(static_cast<Index>(code), packer);
+    word(static_cast<Index>(code), packed);
   };
   return each_integer(column.format[0], array, add);
 }
@@ -222,19 +222,20 @@ ColumnType type_of(const ArrowSchema& column) {
 
 ValuePacker packer_for(const ArrowSchema& column, const ArrowArray& array) {
   const std::string_view format = column.format;
-  const auto add_real = [](auto value, RowPacker& packer) { packer.add_real(value); };
+  const auto add_real = [](auto value, PackedColumn& packed) { packed.add_real(value); };
   if (column.dictionary != nullptr) return dictionary_packer(column, array);
   if (is_list(format)) return list_packer(column, array);
   if (is_among(format, kIntegerFormats))
-    return each_integer(format[0], array, [](auto value, RowPacker& packer) { packer.add_integer(value); });
+    return each_integer(format[0], array,
+                        [](auto value, PackedColumn& packed) { packed.add_integer(value); });
   switch (format[0]) {
     case 'b':
-      return unless_null(array, [bits = array.buffers[1]](Index i, RowPacker& packer) {
-        packer.add_truth(bit_at(bits, i));
+      return unless_null(array, [bits = array.buffers[1]](Index i, PackedColumn& packed) {
+        packed.add_truth(bit_at(bits, i));
       });
     case 'e':
-      return each_value<std::uint16_t>(array, [](std::uint16_t bits, RowPacker& packer) {
-        packer.add_real(static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(bits)));
+      return each_value<std::uint16_t>(array, [](std::uint16_t bits, PackedColumn& packed) {
+        packed.add_real(static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(bits)));
       });
     case 'f':
       return each_value<float>(array, add_real);
@@ -255,17 +256,18 @@ ValuePacker packer_for(const ArrowSchema& column, const ArrowArray& array) {
     case 't':
       return time_packer(format, array);
     default:
-      return pack_null;
+      return [](Index /*row*/, PackedColumn& packed) { packed.add_null(); };
   }
 }
 
-void pack_rows(const std::vector<ValuePacker>& columns, RowRange rows, RowPacker& packer) {
-  constexpr Index kRowsBetweenChecks = 4096;
-  for (Index row = rows.begin; row < rows.end; ++row) {
-    if (packer.next_row() % kRowsBetweenChecks == 0) check_stop();
-    for (const ValuePacker& column : columns) column(row, packer);
-    packer.end_row();
-  }
+ColumnPacker row_by_row(ValuePacker pack) {
+  return [pack = std::move(pack)](RowRange rows, PackedColumn& packed) {
+    for (Index row = rows.begin; row < rows.end; ++row) pack(row, packed);
+  };
+}
+
+ColumnPacker constant_packer(std::string text) {
+  return row_by_row([text = std::move(text)](Index /*row*/, PackedColumn& packed) { packed.add_text(text); });
 }
 
 Dataset read_arrow_stream(ArrowArrayStream& stream) {
@@ -291,12 +293,12 @@ Dataset read_arrow_stream(ArrowArrayStream& stream) {
       Released<ArrowArray> batch;
       check(stream.get_next(&stream, &batch));
       if (batch.release == nullptr) return part;
-      std::vector<ValuePacker> columns;
+      std::vector<ColumnPacker> columns;
       for (const Index c : children)
         columns.push_back(part.unreadable.contains(columns.size())
-                              ? ValuePacker(pack_null)
-                              : packer_for(*schema.children[c], *batch.children[c]));
-      pack_rows(columns, {batch.offset, batch.offset + batch.length}, packer);
+                              ? constant_packer("")
+                              : row_by_row(packer_for(*schema.children[c], *batch.children[c])));
+      packer.add(columns, {batch.offset, batch.offset + batch.length});
     }
   });
 }

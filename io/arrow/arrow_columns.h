@@ -8,9 +8,11 @@
 namespace shardgrad::detail {
 
 /// Adds one row's value.
-using ValuePacker = std::function<void(Index row, RowPacker&)>;
+using ValuePacker = std::function<void(Index row, PackedColumn&)>;
 
-inline void pack_null(Index /*row*/, RowPacker& packer) { packer.add_null(); }
+ColumnPacker row_by_row(ValuePacker pack);
+/// The same text in every row. An empty one is a null.
+ColumnPacker constant_packer(std::string text);
 
 ColumnType type_of(const ArrowSchema& column);
 /// Where pandas keeps the row labels of a frame that was shuffled or filtered.
@@ -18,7 +20,6 @@ inline bool is_row_index(std::string_view name) { return name.starts_with("__ind
 
 /// For a column that can be read. The array must outlive it.
 ValuePacker packer_for(const ArrowSchema& column, const ArrowArray& array);
-void pack_rows(const std::vector<ValuePacker>& columns, RowRange rows, RowPacker& packer);
 
 /// Copies a stream of record batches, which stays its caller's.
 Dataset read_arrow_stream(ArrowArrayStream& stream);

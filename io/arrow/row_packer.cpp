@@ -2,16 +2,39 @@
 
 #include <algorithm>
 
-#include "shardgrad/core/error.h"
+#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/kernels/scan.h"
-#include "shardgrad/io/data/column_source.h"
 
 namespace shardgrad::detail {
 namespace {
 
 constexpr std::size_t kSizeBytes = sizeof(std::uint32_t);
 constexpr std::size_t kFlushBytes = std::size_t{256} << 10;
-constexpr std::size_t kMostRowBytes = std::size_t{256} << 20;
+// Few enough to stay in cache until they are rows.
+constexpr Index kCellsAtOnce = 16'384;
+constexpr Index kRowsBetweenChecks = 4096;
+
+// A column's arrays, without the vectors between.
+struct ColumnView {
+  const char* bytes;
+  const std::size_t* starts;
+  const Cell::Kind* kinds;
+};
+
+// Gives the end of what it wrote.
+char* write_lengths(std::span<const std::uint32_t> lengths, char* at) {
+  std::uint32_t all_bits = 0;
+  for (const std::uint32_t length : lengths) all_bits |= length;
+  const std::size_t each = all_bits <= UINT8_MAX ? 1 : kSizeBytes;
+  if (each == 1) {
+    std::ranges::copy(lengths, at);
+  } else {
+    std::memcpy(at, lengths.data(), lengths.size_bytes());
+  }
+  at += each * lengths.size();
+  *at = static_cast<char>(each);
+  return at + 1;
+}
 
 }  // namespace
 
@@ -19,58 +42,65 @@ RowPacker::RowPacker(RunStore& store, Index first_row, Index stride)
     : store_(&store),
       next_row_(first_row),
       stride_(stride),
-      buffer_(4096),
-      used_(kSizeBytes),
       open_run_{.first_row = first_row, .store = store.number} {}
 
-void RowPacker::grow(std::size_t bytes) {
-  if (used_ + bytes - row_start_ > kMostRowBytes)
-    fail<InputError>("a row is larger than the limit of {} MiB", kMostRowBytes >> 20);
-  buffer_.resize(used_ + bytes + used_ / 2);
-}
-
-void RowPacker::add_text(std::string_view text) {
-  thread_local std::string tidied;
-  tidy_text(tidied = text);
-  put(Cell::Kind::text, tidied);
-}
-
-void RowPacker::begin_list() {
-  *room_for(1) = static_cast<char>(Cell::Kind::list);
-  ++used_;
-  list_start_ = used_;
-}
-
-void RowPacker::end_list() {
-  lengths_.push_back(static_cast<std::uint32_t>(used_ - *list_start_));
-  list_start_.reset();
-}
-
-void RowPacker::end_row() {
-  std::uint32_t all_bits = 0;
-  for (const std::uint32_t length : lengths_) all_bits |= length;
-  const std::size_t each = all_bits <= UINT8_MAX ? 1 : kSizeBytes;
-  const std::size_t bytes = each * lengths_.size();
-  char* const at = room_for(bytes + 1 + kSizeBytes);
-  if (each == 1) {
-    std::ranges::copy(lengths_, at);
-  } else {
-    std::memcpy(at, lengths_.data(), bytes);
+void RowPacker::add(std::span<const ColumnPacker> columns, RowRange rows) {
+  const Index at_once = std::clamp<Index>(kCellsAtOnce / std::max<Index>(1, std::ssize(columns)), 8, 512);
+  columns_.resize(columns.size());
+  for (Index begin = rows.begin; begin < rows.end; begin += at_once) {
+    const Index end = std::min(rows.end, begin + at_once);
+    if (next_row_ % kRowsBetweenChecks < end - begin) check_stop();
+    for (std::size_t c = 0; c < columns.size(); ++c) {
+      columns_[c].clear();
+      columns[c]({begin, end}, columns_[c]);
+    }
+    interleave(end - begin);
   }
-  at[bytes] = static_cast<char>(each);
-  used_ += bytes + 1;
-  lengths_.clear();
+}
 
-  const auto size = static_cast<std::uint32_t>(used_ - row_start_ - kSizeBytes);
+void RowPacker::interleave(Index rows) {
+  const std::size_t count = columns_.size();
+  std::size_t most_bytes = rows * (count + 1) * (1 + kSizeBytes) + PackedColumn::kPadding;
+  std::vector<ColumnView> views;
+  views.reserve(count);
+  for (const PackedColumn& column : columns_) {
+    views.push_back({column.bytes(), column.starts().data(), column.kinds().data()});
+    most_bytes += column.starts().back();
+  }
+  buffer_.resize(std::max(buffer_.size(), row_start_ + most_bytes));
+
+  std::vector<std::uint32_t> lengths(count);
+  for (Index row = 0; row < rows; ++row) {
+    char* at = buffer_.data() + row_start_ + kSizeBytes;
+    for (std::size_t c = 0; c < count; ++c) {
+      const ColumnView column = views[c];
+      const char* const value = column.bytes + column.starts[row];
+      const std::size_t length = column.starts[row + 1] - column.starts[row];
+      *at = static_cast<char>(column.kinds[row]);
+      // A copy of a fixed size is one instruction. The next cell overwrites what is too much.
+      if (length <= PackedColumn::kPadding) {
+        std::memcpy(at + 1, value, PackedColumn::kPadding);
+      } else {
+        std::memcpy(at + 1, value, length);
+      }
+      at += 1 + length;
+      lengths[c] = static_cast<std::uint32_t>(length);
+    }
+    end_row(write_lengths(lengths, at) - buffer_.data());
+  }
+}
+
+void RowPacker::end_row(std::size_t end) {
+  check_row_bytes(end - row_start_);
+  const auto size = static_cast<std::uint32_t>(end - row_start_ - kSizeBytes);
   std::memcpy(buffer_.data() + row_start_, &size, sizeof size);
-  row_start_ = used_;
+  row_start_ = end;
   ++next_row_;
   const bool is_full = row_start_ - open_run_.offset >= kFlushBytes;
   if (next_row_ % stride_ == 0 || is_full) {
     end_run();
     if (row_start_ >= kFlushBytes) flush();
   }
-  used_ = row_start_ + kSizeBytes;
 }
 
 void RowPacker::end_run() {

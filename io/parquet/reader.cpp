@@ -19,6 +19,7 @@
 #include "shardgrad/io/arrow/arrow_columns.h"
 #include "shardgrad/io/files/decode.h"
 #include "shardgrad/io/files/paths.h"
+#include "shardgrad/io/parquet/flat_columns.h"
 #include "shardgrad/io/parquet/parquet.h"
 
 namespace shardgrad::detail {
@@ -202,9 +203,21 @@ class Unpacking {
 
   void pack_group(parquet::arrow::FileReader& reader, const RowGroup& group, RunStore& store) {
     const FilePlan& plan = plans_[group.part];
+    std::vector<ColumnPacker> columns(plan.fields.size(), constant_packer(""));
+    for (const std::string& value : plan.folder_values) columns.push_back(constant_packer(value));
+    const std::shared_ptr<parquet::RowGroupReader> chunks = reader.parquet_reader()->RowGroup(group.number);
+    std::vector<std::size_t> array_cells;  // those that come as Arrow's arrays
     std::vector<int> leaves;
-    for (const int field : plan.fields) {
-      if (field >= 0) add_leaves(reader.manifest().schema_fields[field], leaves);
+    for (std::size_t cell = 0; cell < plan.fields.size(); ++cell) {
+      if (plan.fields[cell] < 0) continue;
+      const parquet::arrow::SchemaField& field = reader.manifest().schema_fields[plan.fields[cell]];
+      if (field.is_leaf() && is_flat(*reader.manifest().descr->Column(field.column_index),
+                                     all_.parts[group.part].arrow_formats[cell])) {
+        columns[cell] = flat_packer(chunks->Column(field.column_index));
+      } else {
+        array_cells.push_back(cell);
+        add_leaves(field, leaves);
+      }
     }
     reader.set_batch_size(std::clamp<Index>(kBatchCells / std::max<Index>(1, std::ssize(leaves)), 256, 2048));
     PARQUET_ASSIGN_OR_THROW(const auto batches, reader.GetRecordBatchReader({group.number}, leaves));
@@ -218,27 +231,15 @@ class Unpacking {
       PARQUET_THROW_NOT_OK((*batch)->Validate());
       Released<ArrowArray> array;
       PARQUET_THROW_NOT_OK(arrow::ExportRecordBatch(**batch, &array));
-      pack_rows(packers_for(plan, schema, array), {0, array.length}, packer);
+      for (std::size_t child = 0; child < array_cells.size(); ++child)
+        columns[array_cells[child]] = row_by_row(packer_for(*schema.children[child], *array.children[child]));
+      packer.add(columns, {0, array.length});
     }
     if (packer.next_row() != group.first_row + group.rows)
       throw parquet::ParquetException("a row group does not hold the rows that the footer lists");
     const std::vector<PackedRun> runs = packer.finish();
     const std::scoped_lock lock(mutex_);
     my_runs_.insert(my_runs_.end(), runs.begin(), runs.end());
-  }
-
-  static std::vector<ValuePacker> packers_for(const FilePlan& plan, const ArrowSchema& schema,
-                                              const ArrowArray& batch) {
-    std::vector<ValuePacker> columns;
-    Index child = 0;
-    for (const int field : plan.fields) {
-      columns.push_back(field < 0 ? ValuePacker(pack_null)
-                                  : packer_for(*schema.children[child], *batch.children[child]));
-      child += field < 0 ? 0 : 1;
-    }
-    for (const std::string& value : plan.folder_values)
-      columns.emplace_back([&value](Index /*row*/, RowPacker& packer) { packer.add_text(value); });
-    return columns;
   }
 
   // A column's is the sum over its chunks, in any order. Their hashes are cut short so that it cannot

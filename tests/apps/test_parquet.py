@@ -73,6 +73,26 @@ class Parquet(ProgramTest):
                 self.assertEqual(self.digest_of(path, "--threads", 2, ranks=ranks % 3 + 1), self.digest)
                 self.assertEqual(self.scores(path, ranks=2), expected)
 
+    def test_plain_texts_and_integers_come_through_in_every_encoding(self):
+        rng = random.Random(0)
+        texts = [None, "a", "8 letter", "sixteen letters.", "seventeen letters", "x" * 300, "é"]
+        integers = [None, 0, 9, 10, 9999, 10000, -1, 2**31 - 1, -2**31]
+        columns = {"text": rng.choices(texts, k=3000), "narrow": rng.choices(integers, k=3000),
+                   "wide": rng.choices([*integers, 2**63 - 1, -2**63], k=3000), "full": list(range(3000))}
+        columns["text"][700], columns["text"][2000] = " outer spaces ", "two\r\nlines"
+        schema = pa.schema([("text", pa.string()), ("narrow", pa.int32()), ("wide", pa.int64()),
+                            pa.field("full", pa.int64(), nullable=False), *self.arrow.schema])
+        table = pa.table(columns | self.table, schema)
+        columns["text"][700], columns["text"][2000] = "outer spaces", "two\nlines"
+        delta = {"text": "DELTA_BYTE_ARRAY", "narrow": "DELTA_BINARY_PACKED", "wide": "BYTE_STREAM_SPLIT"}
+        for options in ({}, {"dictionary_pagesize_limit": 100}, {"use_dictionary": False, "column_encoding": delta}):
+            with self.subTest(options):
+                path = self.write("flat.parquet", table, data_page_size=200, write_batch_size=77, **options)
+                output = self.folder / "scores.parquet"
+                run("predict_ctr", "--model", self.out, "--input", path, "--copy", ",".join(columns),
+                    "--output", output)
+                self.assertEqual(pq.read_table(output, columns=list(columns)).to_pydict(), columns)
+
     def test_a_resume_keeps_the_bits_and_notices_other_values(self):
         plain = {"compression": "none", "row_group_size": 500, "write_statistics": False}
         path = self.write("data.parquet", **plain)

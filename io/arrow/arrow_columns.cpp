@@ -266,10 +266,6 @@ ColumnPacker row_by_row(ValuePacker pack) {
   };
 }
 
-ColumnPacker constant_packer(std::string text) {
-  return row_by_row([text = std::move(text)](Index /*row*/, PackedColumn& packed) { packed.add_text(text); });
-}
-
 Dataset read_arrow_stream(ArrowArrayStream& stream) {
   const auto check = [&](int status) {
     if (status == 0) return;
@@ -296,7 +292,7 @@ Dataset read_arrow_stream(ArrowArrayStream& stream) {
       std::vector<ColumnPacker> columns;
       for (const Index c : children)
         columns.push_back(part.unreadable.contains(columns.size())
-                              ? constant_packer("")
+                              ? ColumnPacker(pack_nulls)
                               : row_by_row(packer_for(*schema.children[c], *batch.children[c])));
       packer.add(columns, {batch.offset, batch.offset + batch.length});
     }

@@ -11,8 +11,7 @@ namespace shardgrad::detail {
 using ValuePacker = std::function<void(Index row, PackedColumn&)>;
 
 ColumnPacker row_by_row(ValuePacker pack);
-/// The same text in every row. An empty one is a null.
-ColumnPacker constant_packer(std::string text);
+inline void pack_nulls(RowRange rows, PackedColumn& packed) { packed.add_nulls(rows.end - rows.begin); }
 
 ColumnType type_of(const ArrowSchema& column);
 /// Where pandas keeps the row labels of a frame that was shuffled or filtered.

@@ -3,6 +3,7 @@
 // Values are packed a column at a time, where each takes the same branches as the one before it. A whole
 // number is kept as its digits, since its id is their hash. A null is an empty text.
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstring>
@@ -56,6 +57,7 @@ class PackedColumn {
   void end_list();
 
   /// Many cells at once, which is faster.
+  void add_nulls(std::size_t count) { std::fill_n(add_text_cells(count), count, used_); }
   void add_all(std::span<const std::string_view> texts);
   void add_all(std::span<const std::int64_t> integers);
   /// Moves the cells, which must be texts, to the places that hold a 1. Those with a 0 get nulls.

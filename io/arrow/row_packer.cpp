@@ -73,7 +73,7 @@ void RowPacker::interleave(Index rows) {
   for (Index row = 0; row < rows; ++row) {
     char* at = buffer_.data() + row_start_ + kSizeBytes;
     for (std::size_t c = 0; c < count; ++c) {
-      const ColumnView column = views[c];
+      const ColumnView& column = views[c];
       const char* const value = column.bytes + column.starts[row];
       const std::size_t length = column.starts[row + 1] - column.starts[row];
       *at = static_cast<char>(column.kinds[row]);

@@ -203,8 +203,10 @@ class Unpacking {
 
   void pack_group(parquet::arrow::FileReader& reader, const RowGroup& group, RunStore& store) {
     const FilePlan& plan = plans_[group.part];
-    std::vector<ColumnPacker> columns(plan.fields.size(), constant_packer(""));
-    for (const std::string& value : plan.folder_values) columns.push_back(constant_packer(value));
+    std::vector<ColumnPacker> columns(plan.fields.size(), pack_nulls);
+    for (const std::string& value : plan.folder_values)
+      columns.push_back(
+          row_by_row([&value](Index /*row*/, PackedColumn& packed) { packed.add_text(value); }));
     const std::shared_ptr<parquet::RowGroupReader> chunks = reader.parquet_reader()->RowGroup(group.number);
     std::vector<std::size_t> array_cells;  // those that come as Arrow's arrays
     std::vector<int> leaves;

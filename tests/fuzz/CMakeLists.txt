@@ -18,6 +18,7 @@ set(patterns io/files/* io/data/* io/text/* io/vectors/matrix_file io/vectors/to
 list(TRANSFORM patterns REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(fuzzed STATIC ${sources})
+set_target_properties(fuzzed PROPERTIES UNITY_BUILD OFF)
 target_include_directories(fuzzed PUBLIC ${SHARDGRAD_INCLUDE_DIR})
 target_compile_features(fuzzed PUBLIC cxx_std_20)
 target_compile_definitions(fuzzed PRIVATE $<TARGET_PROPERTY:shardgrad_dist,COMPILE_DEFINITIONS>)

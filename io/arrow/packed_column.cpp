@@ -1,5 +1,8 @@
 #include "shardgrad/io/arrow/packed_column.h"
 
+#include <functional>
+#include <numeric>
+
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/data/column_source.h"
 
@@ -62,7 +65,7 @@ void PackedColumn::end_item(Cell::Kind kind, std::size_t bytes) {
   const auto length = static_cast<std::uint32_t>(bytes);
   bytes_[used_] = static_cast<char>(kind);
   std::memcpy(&bytes_[used_ + 1], &length, sizeof length);
-  used_ += kItemHeadBytes + bytes;
+  used_ += PackedCells::kItemHeadBytes + bytes;
   check_row_bytes(used_ - starts_.back());
 }
 
@@ -86,20 +89,19 @@ void PackedColumn::add_all(std::span<const std::string_view> texts) {
     is_tidy = is_tidy && has_plain_ends(text);
   }
   char* const start = room_for(total);
-  std::size_t* const ends = add_text_cells(texts.size());
-  const std::size_t before = used_;
-  for (std::size_t i = 0, copied = 0; i < texts.size(); ++i) {
-    copy_text(texts[i], start + copied);
-    copied += texts[i].size();
-    ends[i] = before + copied;
+  // One search of the copies is cheaper than one of each text.
+  char* at = start;
+  for (const std::string_view text : texts) {
+    copy_text(text, at);
+    at += text.size();
   }
-  if (is_tidy && std::string_view(start, total).find('\r') == std::string_view::npos) {
-    used_ += total;
+  if (!is_tidy || std::string_view(start, total).find('\r') != std::string_view::npos) {
+    for (const std::string_view text : texts) add_text(text);
     return;
   }
-  kinds_.resize(kinds_.size() - texts.size());
-  starts_.resize(starts_.size() - texts.size());
-  for (const std::string_view text : texts) add_text(text);
+  std::transform_inclusive_scan(texts.begin(), texts.end(), add_text_cells(texts.size()), std::plus(),
+                                std::ranges::size, used_);
+  used_ += total;
 }
 
 void PackedColumn::add_all(std::span<const std::int64_t> integers) {

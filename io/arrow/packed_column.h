@@ -69,8 +69,6 @@ class PackedColumn {
   std::span<const Cell::Kind> kinds() const { return kinds_; }
 
  private:
-  static constexpr std::size_t kItemHeadBytes = 1 + sizeof(std::uint32_t);
-
   static bool has_plain_ends(std::string_view text) {
     const auto is_plain = [](char byte) { return byte > ' ' && byte <= '~'; };
     return text.empty() || (is_plain(text.front()) && is_plain(text.back()));
@@ -82,7 +80,8 @@ class PackedColumn {
     return bytes_.data() + used_;
   }
   char* begin_value(std::size_t most_bytes) {
-    return room_for(kItemHeadBytes + most_bytes) + (is_in_list_ ? kItemHeadBytes : 0);
+    return room_for(PackedCells::kItemHeadBytes + most_bytes) +
+           (is_in_list_ ? PackedCells::kItemHeadBytes : 0);
   }
   void end_value(Cell::Kind kind, std::size_t bytes) {
     if (is_in_list_) return end_item(kind, bytes);

@@ -49,7 +49,8 @@ void RowPacker::add(std::span<const ColumnPacker> columns, RowRange rows) {
   columns_.resize(columns.size());
   for (Index begin = rows.begin; begin < rows.end; begin += at_once) {
     const Index end = std::min(rows.end, begin + at_once);
-    if (next_row_ % kRowsBetweenChecks < end - begin) check_stop();
+    const Index rows_until_check = (kRowsBetweenChecks - next_row_ % kRowsBetweenChecks) % kRowsBetweenChecks;
+    if (rows_until_check < end - begin) check_stop();
     for (std::size_t c = 0; c < columns.size(); ++c) {
       columns_[c].clear();
       columns[c]({begin, end}, columns_[c]);

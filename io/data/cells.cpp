@@ -30,13 +30,12 @@ Cell PackedCells::operator[](std::size_t i) const {
   const char kind = values.text[values.ends[i]];
   if (static_cast<Cell::Kind>(kind) != Cell::Kind::list) return packed_value(kind, values[i]);
 
-  constexpr std::size_t kHeadBytes = 1 + sizeof(std::uint32_t);
   thread_local std::vector<Cell> items;
   items.clear();
   for (std::string_view rest = values[i]; !rest.empty();) {
     const auto length = read_unaligned<std::uint32_t>(rest.data() + 1);
-    items.push_back(packed_value(rest[0], rest.substr(kHeadBytes, length)));
-    rest.remove_prefix(kHeadBytes + length);
+    items.push_back(packed_value(rest[0], rest.substr(kItemHeadBytes, length)));
+    rest.remove_prefix(kItemHeadBytes + length);
   }
   return {.kind = Cell::Kind::list, .first_item = items.data(), .item_count = items.size()};
 }

@@ -69,6 +69,9 @@ using TypedCells = std::span<const Cell>;
 /// A row as `RowPacker` wrote it. The byte before each value is its `Cell::Kind`. Cells that are always text
 /// take the encoder's fast path.
 struct PackedCells {
+  /// Before each item of a list stand its kind and its length.
+  static constexpr std::size_t kItemHeadBytes = 1 + sizeof(std::uint32_t);
+
   PackedTexts values;
 
   /// A null beyond the last value. A list's items are valid until the next list on this thread.

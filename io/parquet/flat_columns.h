@@ -1,7 +1,7 @@
 #pragma once
 
 // Columns of plain texts and integers are most of a click log. They are packed straight from their pages,
-// since building Arrow's arrays of them takes longer than all the rest of reading.
+// which saves building Arrow's arrays of them.
 
 #include <parquet/column_reader.h>
 

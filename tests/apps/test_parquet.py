@@ -75,10 +75,12 @@ class Parquet(ProgramTest):
 
     def test_plain_texts_and_integers_come_through_in_every_encoding(self):
         rng = random.Random(0)
-        texts = [None, "a", "8 letter", "sixteen letters.", "seventeen letters", "x" * 300, "é"]
+        texts = [None, "a", "8 letter", "sixteen letters.", "seventeen letters", "x" * 300, "né ici"]
         integers = [None, 0, 9, 10, 9999, 10000, -1, 2**31 - 1, -2**31]
         columns = {"text": rng.choices(texts, k=3000), "narrow": rng.choices(integers, k=3000),
                    "wide": rng.choices([*integers, 2**63 - 1, -2**63], k=3000), "full": list(range(3000))}
+        # Texts that may need tidying are rare, since one of them sends its neighbours down the slow path too.
+        columns["text"][1400] = "é"
         columns["text"][700], columns["text"][2000] = " outer spaces ", "two\r\nlines"
         schema = pa.schema([("text", pa.string()), ("narrow", pa.int32()), ("wide", pa.int64()),
                             pa.field("full", pa.int64(), nullable=False), *self.arrow.schema])

@@ -21,6 +21,21 @@ namespace {
 constexpr Index kPanelRows = 64;
 constexpr int kMostVectors = std::min<Index>(12, 96 / kLanes);
 
+// The panel is stored as columns that are one vector wide, so that one shift finds a row in all of them. With
+// a multiplication, Zen 1 takes a third longer. The spare row spreads a row's vectors over the cache's sets.
+constexpr Index kVectorStride = (kPanelRows + 1) * kLanes;
+
+void pack_by_vectors(Strided<float> b, Index depth, Index columns, float* panel) {
+  const Index copied = b.column_stride == 1 ? columns / kLanes : 0;
+  for (Index k = 0; k < depth; ++k) {
+    for (Index v = 0; v < copied; ++v)
+      hn::Store(hn::LoadU(Floats(), b.from(k, v * kLanes).data), Floats(),
+                panel + v * kVectorStride + k * kLanes);
+  }
+  for (Index v = copied; v * kLanes < columns; ++v)
+    pack(b.from(0, v * kLanes), depth, std::min(kLanes, columns - v * kLanes), panel + v * kVectorStride);
+}
+
 // 64 columns of a, with a bit for each that is not zero.
 struct Strip {
   const float* values;  // [rows, 64]
@@ -67,10 +82,10 @@ HWY_NOINLINE void accumulate(Strip a, const float* panel, Index width, Sums sums
     for (std::uint64_t left = a.nonzero[row]; left != 0; left &= left - 1) {
       const std::size_t k = hwy::Num0BitsBelowLS1Bit_Nonzero64(left);
       const auto factor = hn::Set(d, a.values[k]);
-      const float* b = panel + k * kVectors * kLanes;
+      const float* b = panel + k * kLanes;
 #pragma GCC unroll 12
       for (int v = 0; v < kVectors; ++v)
-        sum[v] = add_product<kPaired>(factor, hn::Load(d, b + v * kLanes), sum[v]);
+        sum[v] = add_product<kPaired>(factor, hn::Load(d, b + v * kVectorStride), sum[v]);
     }
 #pragma GCC unroll 12
     for (int v = 0; v < kVectors; ++v) {
@@ -97,12 +112,13 @@ void cut_into_strips(const Product<float>& p, float* values, std::uint64_t* nonz
 void multiply_sparse_float(const Product<float>& p, bool transposed, MappedBuffer& scratch) {
   constexpr Index kMostColumns = kMostVectors * kLanes;
   const Index strips = (p.depth + kPanelRows - 1) / kPanelRows;
-  scratch.reserve((strips * p.rows * (kPanelRows + 2) + (1 + kPanelRows + p.rows) * kMostColumns + 2) *
-                  sizeof(float));
+  scratch.reserve(
+      (strips * p.rows * (kPanelRows + 2) + (1 + p.rows) * kMostColumns + kMostVectors * kVectorStride + 2) *
+      sizeof(float));
   auto* values = scratch.as<float>();
   float* bias = values + strips * p.rows * kPanelRows;
   float* panel = bias + kMostColumns;
-  float* sums = panel + kPanelRows * kMostColumns;
+  float* sums = panel + kMostVectors * kVectorStride;
   auto* nonzero = reinterpret_cast<std::uint64_t*>(sums + p.rows * kMostColumns);
   cut_into_strips(p, values, nonzero);
 
@@ -114,7 +130,8 @@ void multiply_sparse_float(const Product<float>& p, bool transposed, MappedBuffe
     if (p.bias != nullptr) std::copy_n(p.bias + first, columns, bias);
     const bool stores_directly = !transposed && columns == width;
     for (Index s = 0; s < strips; ++s) {
-      pack(p.b.from(s * kPanelRows, first), std::min(kPanelRows, p.depth - s * kPanelRows), columns, panel);
+      pack_by_vectors(p.b.from(s * kPanelRows, first), std::min(kPanelRows, p.depth - s * kPanelRows),
+                      columns, panel);
       Sums places{s == 0 ? bias : sums, s == 0 ? 0 : width, sums, width, s + 1 == strips, p.relu};
       if (places.finished && stores_directly) places.to = p.out + first, places.to_stride = p.columns;
       const Index next_row = places.finished ? 0 : (s + 1) * kPanelRows;

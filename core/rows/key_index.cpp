@@ -51,40 +51,42 @@ void KeyIndex::reserve(Index sector, Index keys) {
   rehash(sector, (keys * 4 / 3 + kOverflowSlots) / kPageSlots + 1);
 }
 
+// The time goes into fetching cache lines, so each pass searches one line for each hash that is still open.
+// Which ones are cannot be predicted, so the passes list them without a branch.
 void KeyIndex::find_all(std::span<const std::uint64_t> hashes, std::uint32_t* rows, Entry** entries) const {
-  static std::array<Entry, kWindow + 1> nothing{};
+  alignas(kLineSlots * sizeof(Entry)) static std::array<Entry, kLineSlots> nothing{};
   const std::size_t count = hashes.size();
   for (std::size_t i = 0; i < count; ++i) {
     const Sector& sector = sectors_[sector_of(hashes[i]) - first_sector_];
     entries[i] = sector.pages.empty() ? nothing.data() : &slot(sector, home(sector, hashes[i]));
   }
-  // The few that lie beyond their window wait for a second pass, so that this one has no branch to
-  // mispredict.
-  std::vector<std::uint32_t> displaced(count + 1);
-  std::size_t waiting = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    const Entry* ahead = entries[std::min(i + kFarAhead, count - 1)];
-    prefetch_far(ahead);
-    prefetch_far(ahead + kWindow);
+
+  std::vector<std::uint32_t> open(count + 1);
+  std::size_t still_open = 0;
+  const auto search_line = [&](std::uint32_t i) {
     const std::uint64_t hash = hashes[i];
-    // Pages are aligned to their size, so an entry's address tells how much of its page is left.
-    const auto left = kPageSlots - static_cast<Index>(reinterpret_cast<std::uintptr_t>(entries[i]) /
-                                                      sizeof(Entry) % kPageSlots);
-    Entry* entry = entries[i];
-    if (left > kWindow) entry += count_below(entry, hash);
-    displaced[waiting] = i;
-    waiting += static_cast<std::size_t>(entry->hash < hash) & static_cast<std::size_t>(entry->row != 0);
+    Entry* entry = entries[i] + count_below_in_line(entries[i], hash);
     entries[i] = entry;
     rows[i] = entry->row & (0U - static_cast<std::uint32_t>(entry->hash == hash));
+    open[still_open] = i;
+    still_open += static_cast<std::size_t>(entry->hash < hash) & static_cast<std::size_t>(entry->row != 0);
+  };
+  for (std::size_t i = 0; i < count; ++i) {
+    prefetch_far(entries[std::min(i + kFarAhead, count - 1)]);
+    search_line(i);
   }
-  for (std::size_t n = 0; n < waiting; ++n) {
-    const Entry* ahead = entries[displaced[std::min(n + kFarAhead / 4, waiting - 1)]];
-    prefetch_far(ahead);
-    prefetch_far(ahead + kWindow);
-    const std::uint32_t i = displaced[n];
-    const Sector& sector = sectors_[sector_of(hashes[i]) - first_sector_];
-    entries[i] = &slot(sector, lower_bound(sector, hashes[i]));
-    rows[i] = entries[i]->row & (0U - static_cast<std::uint32_t>(entries[i]->hash == hashes[i]));
+  while (still_open > 0) {
+    const std::size_t in_pass = std::exchange(still_open, 0);
+    for (std::size_t n = 0; n < in_pass; ++n) {
+      prefetch_far(entries[open[std::min(n + kFarAhead / 2, in_pass - 1)]] + 1);
+      const std::uint32_t i = open[n];
+      ++entries[i];
+      if (position_of(entries[i], kPageSlots) == 0) {  // the sector's next page lies elsewhere
+        const Sector& sector = sectors_[sector_of(hashes[i]) - first_sector_];
+        entries[i] = &slot(sector, lower_bound(sector, hashes[i]));
+      }
+      search_line(i);
+    }
   }
 }
 

@@ -44,7 +44,7 @@ class KeyIndex {
     if (sector.pages.empty()) return;
     const Entry* entry = &slot(sector, home(sector, hash));
     prefetch_far(entry);
-    prefetch_far(entry + kWindow);
+    prefetch_far(entry + kLineSlots);
   }
 
   /// Null if absent. Valid until the next insertion or erasure.
@@ -104,7 +104,7 @@ class KeyIndex {
 
  private:
   static constexpr Index kPageSlots = 256;
-  static constexpr Index kWindow = 4;
+  static constexpr std::size_t kLineSlots = 64 / sizeof(Entry);
 
   // Probes never wrap: pages reach past the home slots, and the last slot is always empty.
   struct Sector {
@@ -119,16 +119,24 @@ class KeyIndex {
   static Index home(const Sector& sector, std::uint64_t hash) {
     return static_cast<Index>(scale_to(hash << kSectorBits, sector.home_slots));
   }
-  // Of the next few entries, without the branches that no CPU could predict. It may miss the hash 0.
-  static Index count_below(const Entry* entries, std::uint64_t hash) {
+  // Lines and pages are aligned to their size.
+  static std::size_t position_of(const Entry* entry, std::size_t slots) {
+    return reinterpret_cast<std::uintptr_t>(entry) / sizeof(Entry) % slots;
+  }
+  // Of the entries from `first` to the last but one of its cache line, without the branches that no CPU could
+  // predict. It may miss the hash 0.
+  static Index count_below_in_line(const Entry* first, std::uint64_t hash) {
     const std::uint64_t last = hash == 0 ? 0 : hash - 1;
+    const std::size_t start = position_of(first, kLineSlots);
+    const Entry* line = first - start;
     Index count = 0;
-    for (Index i = 0; i < kWindow; ++i) count += entries[i].hash - 1 < last ? 1 : 0;
+    for (std::size_t i = 0; i + 1 < kLineSlots; ++i)
+      count += static_cast<Index>(i >= start) & static_cast<Index>(line[i].hash - 1 < last);
     return count;
   }
   Index lower_bound(const Sector& sector, std::uint64_t hash) const {
     Index at = home(sector, hash);
-    if (at % kPageSlots < kPageSlots - kWindow) at += count_below(&slot(sector, at), hash);
+    at += count_below_in_line(&slot(sector, at), hash);
     while (slot(sector, at).hash < hash && slot(sector, at).row != 0) ++at;
     return at;
   }

@@ -45,12 +45,26 @@ void expect_holds(const KeyIndex& index, const Rows& expected) {
   EXPECT_EQ(index.size(), std::ssize(expected));
 }
 
+void expect_finds_all(const KeyIndex& index, const std::vector<std::uint64_t>& hashes, const Rows& expected) {
+  std::vector<std::uint32_t> rows(hashes.size());
+  std::vector<KeyIndex::Entry*> entries(hashes.size());
+  index.find_all(hashes, rows.data(), entries.data());
+  for (std::size_t i = 0; i < hashes.size(); ++i) {
+    ASSERT_EQ(rows[i], expected.contains(hashes[i]) ? expected.at(hashes[i]) : 0) << hashes[i];
+    if (rows[i] == 0) continue;
+    ASSERT_EQ(entries[i], index.find(hashes[i]));
+  }
+}
+
 // Random insertions and erasures of `hash_of(0)` to `hash_of(keys - 1)`, which lie in the first two sectors.
 void compare_with_map(std::uint32_t keys, const std::function<std::uint64_t(std::uint64_t)>& hash_of) {
   KeyIndex index(0, 2);
   Rows expected;
+  std::vector<std::uint64_t> hashes(keys);
+  for (std::uint32_t key = 0; key < keys; ++key) hashes[key] = hash_of(key);
   for (std::uint32_t i = 1; i <= 4 * keys; ++i) {
-    const std::uint64_t hash = hash_of(Random(1).below(keys, i));
+    if (i % (keys / 2) == 1) expect_finds_all(index, hashes, expected);
+    const std::uint64_t hash = hashes[Random(1).below(keys, i)];
     const KeyIndex::Entry* entry = index.find(hash);
     ASSERT_EQ(entry == nullptr ? 0 : entry->row, expected.contains(hash) ? expected[hash] : 0);
     if (entry == nullptr) {

@@ -26,14 +26,8 @@ constexpr int kMostVectors = std::min<Index>(12, 96 / kLanes);
 constexpr Index kVectorStride = (kPanelRows + 1) * kLanes;
 
 void pack_by_vectors(Strided<float> b, Index depth, Index columns, float* panel) {
-  const Index copied = b.column_stride == 1 ? columns / kLanes : 0;
-  for (Index k = 0; k < depth; ++k) {
-    for (Index v = 0; v < copied; ++v)
-      hn::Store(hn::LoadU(Floats(), b.from(k, v * kLanes).data), Floats(),
-                panel + v * kVectorStride + k * kLanes);
-  }
-  for (Index v = copied; v * kLanes < columns; ++v)
-    pack(b.from(0, v * kLanes), depth, std::min(kLanes, columns - v * kLanes), panel + v * kVectorStride);
+  for (Index first = 0; first < columns; first += kLanes, panel += kVectorStride)
+    pack(b.from(0, first), depth, std::min(kLanes, columns - first), panel);
 }
 
 // 64 columns of a, with a bit for each that is not zero.

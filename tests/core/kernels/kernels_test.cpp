@@ -2,7 +2,10 @@
 // update rules through the optimizer.
 
 #include "core/checks.h"
+#include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/philox.h"
 #include "shardgrad/core/kernels/elementwise.h"
+#include "shardgrad/core/kernels/random_words.h"
 #include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/core/kernels/scan.h"
 
@@ -129,6 +132,26 @@ void check_scans(const std::string& line) {
   EXPECT_EQ(detail::find_newline_or_quote(padded.data(), padded.data() + line.size()) - padded.data(),
             static_cast<Index>(std::min(line.size(), line.find_first_of("\"\n"))))
       << line;
+}
+
+TEST(Kernels, RandomWordsEqualSingleDrawsAndWriteNothingBeyond) {
+  for (const Index count : kSizes) {
+    const std::uint64_t key = detail::scramble(count);
+    std::vector<Index> rows;
+    for (Index i = 0; i < count; ++i) rows.push_back(static_cast<Index>(detail::scramble(-i)));
+    for (const Index width : {1, 2, 3, 4, 5, 16, 17, 70}) {
+      SCOPED_TRACE(fmt::format("{} rows of {}", count, width));
+      std::vector<std::uint32_t> expected(count * width + 16);
+      for (Index i = 0; i < count * width; ++i)
+        expected[i] = detail::philox(key, rows[i / width], i % width / 4)[i % width % 4];
+      on_each_target([&] {
+        std::vector<std::uint32_t> words(expected.size());
+        detail::fill_random_words(key, rows, width, words.data());
+        EXPECT_EQ(words, expected);
+        return std::vector<Tensor>();
+      });
+    }
+  }
 }
 
 TEST(Kernels, ScansEqualStringSearches) {

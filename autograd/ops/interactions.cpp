@@ -1,7 +1,7 @@
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/fm.h"
-#include "shardgrad/core/kernels/gemm.h"
+#include "shardgrad/core/kernels/pair_dots.h"
 
 namespace shardgrad {
 namespace {
@@ -9,40 +9,6 @@ namespace {
 detail::FmShape fields_of(std::string_view op, const Var& x) {
   if (x.shape().rank() != 3) fail("{}: needs [examples, fields, dim], not {}", op, to_string(x.shape()));
   return {x.shape()[0], x.shape()[1], x.shape()[2]};
-}
-
-template <class T>
-Tensor pairwise_dots(detail::FmShape s, const Tensor& x) {
-  Tensor dots = Tensor::empty({s.examples, s.fields * (s.fields - 1) / 2}, x.dtype());
-  std::vector<T> all(s.fields * s.fields);
-  T* next = dots.data<T>();
-  for (Index e = 0; e < s.examples; ++e) {
-    const detail::Strided<T> vectors{x.data<T>() + e * s.fields * s.dim, s.dim, 1};
-    detail::multiply(
-        detail::Product<T>{s.fields, s.dim, s.fields, vectors, vectors.transposed(), all.data()});
-    for (Index i = 1; i < s.fields; ++i) next = std::copy_n(all.data() + i * s.fields, i, next);
-  }
-  return dots;
-}
-
-template <class T>
-Tensor pairwise_dots_gradient(detail::FmShape s, const Tensor& x, const Tensor& upstream) {
-  Tensor gradient = Tensor::empty(x.shape(), x.dtype());
-  std::vector<T> symmetric(s.fields * s.fields);
-  const T* next = upstream.data<T>();
-  for (Index e = 0; e < s.examples; ++e) {
-    for (Index i = 1; i < s.fields; ++i) {
-      for (Index j = 0; j < i; ++j) symmetric[i * s.fields + j] = symmetric[j * s.fields + i] = *next++;
-    }
-    const Index start = e * s.fields * s.dim;
-    detail::multiply(detail::Product<T>{s.fields,
-                                        s.fields,
-                                        s.dim,
-                                        {symmetric.data(), s.fields, 1},
-                                        {x.data<T>() + start, s.dim, 1},
-                                        gradient.data<T>() + start});
-  }
-  return gradient;
 }
 
 }  // namespace
@@ -67,10 +33,13 @@ Var dot_interaction(const Var& x) {
   constexpr std::string_view kOp = "dot_interaction";
   const detail::FmShape shape = fields_of(kOp, x);
   return with_floating(kOp, x.dtype(), [&]<class T>() {
-    return record(kOp, pairwise_dots<T>(shape, x.value()), {x},
-                  [x, shape](const Tensor& upstream, const InputGradients& inputs) {
-                    inputs.add(0, pairwise_dots_gradient<T>(shape, x.value(), upstream));
-                  });
+    Tensor dots = Tensor::empty({shape.examples, shape.fields * (shape.fields - 1) / 2}, x.dtype());
+    detail::pair_dots_forward(shape, x.value().data<T>(), dots.data<T>());
+    return record(kOp, dots, {x}, [x, shape](const Tensor& upstream, const InputGradients& inputs) {
+      Tensor gradient = Tensor::empty(x.shape(), x.dtype());
+      detail::pair_dots_backward(shape, x.value().data<T>(), upstream.data<T>(), gradient.data<T>());
+      inputs.add(0, std::move(gradient));
+    });
   });
 }
 

@@ -33,7 +33,7 @@ Var dot_interaction(const Var& x) {
   constexpr std::string_view kOp = "dot_interaction";
   const detail::FmShape shape = fields_of(kOp, x);
   return with_floating(kOp, x.dtype(), [&]<class T>() {
-    Tensor dots = Tensor::empty({shape.examples, shape.fields * (shape.fields - 1) / 2}, x.dtype());
+    Tensor dots = Tensor::empty({shape.examples, detail::pairs_before(shape.fields)}, x.dtype());
     detail::pair_dots_forward(shape, x.value().data<T>(), dots.data<T>());
     return record(kOp, dots, {x}, [x, shape](const Tensor& upstream, const InputGradients& inputs) {
       Tensor gradient = Tensor::empty(x.shape(), x.dtype());

@@ -21,39 +21,45 @@ constexpr Index whole_vectors(Index count) { return (count + kLanes - 1) / kLane
 /// to[j * to_stride + i] = from[i * from_stride + j]
 template <class T>
 void transpose(const T* from, Index from_stride, Index rows, Index columns, T* to, Index to_stride) {
+  for (Index i = 0; i < rows; ++i) {
+    for (Index j = 0; j < columns; ++j) to[j * to_stride + i] = from[i * from_stride + j];
+  }
+}
+
+inline void transpose(const float* from, Index from_stride, Index rows, Index columns, float* to,
+                      Index to_stride) {
   Index tiled_rows = 0, tiled_columns = 0;
 #if HWY_MAX_BYTES >= 32 && HWY_ARCH_X86
-  if constexpr (std::is_same_v<T, float>) {
-    // Tiles of 8 rows by 4 columns: the halves of a vector hold rows that are four apart.
-    const hn::FixedTag<float, 8> d;
-    const hn::Half<decltype(d)> half;
-    tiled_rows = rows / 8 * 8;
-    tiled_columns = columns / 4 * 4;
-    for (Index strip = 0; strip < tiled_columns; strip += 16) {
-      for (Index i = 0; i < tiled_rows; i += 8) {
-        for (Index j = strip; j < std::min(strip + 16, tiled_columns); j += 4) {
-          const auto pair = [&](Index row) HWY_ATTR {
-            const float* first = from + (i + row) * from_stride + j;
-            return hn::Combine(d, hn::LoadU(half, first + 4 * from_stride), hn::LoadU(half, first));
-          };
-          const auto r0 = pair(0), r1 = pair(1), r2 = pair(2), r3 = pair(3);
-          const auto low02 = hn::InterleaveLower(d, r0, r2), low13 = hn::InterleaveLower(d, r1, r3);
-          const auto high02 = hn::InterleaveUpper(d, r0, r2), high13 = hn::InterleaveUpper(d, r1, r3);
-          float* out = to + j * to_stride + i;
-          hn::StoreU(hn::InterleaveLower(d, low02, low13), d, out);
-          hn::StoreU(hn::InterleaveUpper(d, low02, low13), d, out + to_stride);
-          hn::StoreU(hn::InterleaveLower(d, high02, high13), d, out + 2 * to_stride);
-          hn::StoreU(hn::InterleaveUpper(d, high02, high13), d, out + 3 * to_stride);
-        }
+  // Tiles of 8 rows by 4 columns: the halves of a vector hold rows that are four apart.
+  const hn::FixedTag<float, 8> d;
+  const hn::Half<decltype(d)> half;
+  tiled_rows = rows / 8 * 8;
+  tiled_columns = columns / 4 * 4;
+  for (Index strip = 0; strip < tiled_columns; strip += 16) {
+    for (Index i = 0; i < tiled_rows; i += 8) {
+      for (Index j = strip; j < std::min(strip + 16, tiled_columns); j += 4) {
+        const auto pair = [&](Index row) HWY_ATTR {
+          const float* first = from + (i + row) * from_stride + j;
+          return hn::Combine(d, hn::LoadU(half, first + 4 * from_stride), hn::LoadU(half, first));
+        };
+        const auto r0 = pair(0), r1 = pair(1), r2 = pair(2), r3 = pair(3);
+        const auto low02 = hn::InterleaveLower(d, r0, r2), low13 = hn::InterleaveLower(d, r1, r3);
+        const auto high02 = hn::InterleaveUpper(d, r0, r2), high13 = hn::InterleaveUpper(d, r1, r3);
+        float* out = to + j * to_stride + i;
+        hn::StoreU(hn::InterleaveLower(d, low02, low13), d, out);
+        hn::StoreU(hn::InterleaveUpper(d, low02, low13), d, out + to_stride);
+        hn::StoreU(hn::InterleaveLower(d, high02, high13), d, out + 2 * to_stride);
+        hn::StoreU(hn::InterleaveUpper(d, high02, high13), d, out + 3 * to_stride);
       }
     }
   }
 #endif
-  for (Index i = tiled_columns == columns ? tiled_rows : 0; i < rows; ++i) {
-    for (Index j = i < tiled_rows ? tiled_columns : 0; j < columns; ++j) {
-      to[j * to_stride + i] = from[i * from_stride + j];
-    }
-  }
+  if (tiled_columns < columns)
+    transpose<float>(from + tiled_columns, from_stride, tiled_rows, columns - tiled_columns,
+                     to + tiled_columns * to_stride, to_stride);
+  if (tiled_rows < rows)
+    transpose<float>(from + tiled_rows * from_stride, from_stride, rows - tiled_rows, columns,
+                     to + tiled_rows, to_stride);
 }
 
 HWY_INLINE void copy_floats(const float* from, Index count, float* to) {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "shardgrad/core/base/pool.h"
+#include "shardgrad/core/tensor.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardgrad/core/kernels/pair_dots.cpp"
@@ -19,8 +19,6 @@ namespace {
 // Enough to hide the latency of each.
 constexpr int kSumsAtOnce = 8;
 
-constexpr Index pairs_before(Index field) { return field * (field - 1) / 2; }
-
 // Some examples of a matrix [examples, columns], turned so that each column is one vector.
 template <class T>
 class Turned {
@@ -28,11 +26,11 @@ class Turned {
   static constexpr Index kExamples = hn::MaxLanes(hn::ScalableTag<T>());
 
   Turned(Index columns, Index spare_columns)
-      : columns_(columns), memory_(allocate_pooled((columns + spare_columns) * kExamples * sizeof(T))) {
-    std::fill(column(0), column(columns + spare_columns), T{0});
-  }
+      : columns_(columns),
+        memory_(Tensor::zeros({columns + spare_columns, kExamples}, dtype_of<T>)),
+        first_(memory_.data<T>()) {}
 
-  T* column(Index number) const { return reinterpret_cast<T*>(memory_.get()) + number * kExamples; }
+  T* column(Index number) const { return first_ + number * kExamples; }
 
   void read(const T* matrix, Index first, Index count) const {
     transpose(matrix + first * columns_, columns_, count, columns_, column(0), kExamples);
@@ -43,7 +41,8 @@ class Turned {
 
  private:
   Index columns_;
-  std::shared_ptr<std::byte> memory_;
+  Tensor memory_;
+  T* first_;
 };
 
 struct Axis {

@@ -4,7 +4,9 @@
 
 namespace shardgrad::detail {
 
-/// dots[e, i * (i - 1) / 2 + j] = x[e, i, :] · x[e, j, :], for each j < i.
+constexpr Index pairs_before(Index field) { return field * (field - 1) / 2; }
+
+/// dots[e, pairs_before(i) + j] = x[e, i, :] · x[e, j, :], for each j < i.
 template <class T>
 void pair_dots_forward(FmShape shape, const T* x, T* dots);
 

@@ -30,11 +30,11 @@ HWY_INLINE void draw(std::uint64_t key, const std::uint64_t* rows, std::uint64_t
   const auto all = [wide](std::uint64_t value) HWY_ATTR { return hn::Set(wide, value); };
   auto a = hn::Load(wide, rows), b = hn::ShiftRight<32>(a), c = all(column), d = all(column >> 32);
 #pragma GCC unroll 7
-  for (std::uint64_t round = 0; round < 7; ++round) {
-    const auto first = hn::MulEven(hn::Set(narrow, 0xD2511F53), hn::BitCast(narrow, a));
-    const auto second = hn::MulEven(hn::Set(narrow, 0xCD9E8D57), hn::BitCast(narrow, c));
-    a = hn::Xor(hn::ShiftRight<32>(second), hn::Xor(b, all(key + round * 0x9E3779B9)));
-    c = hn::Xor(hn::ShiftRight<32>(first), hn::Xor(d, all((key >> 32) + round * 0xBB67AE85)));
+  for (std::uint64_t round = 0; round < kPhiloxRounds; ++round) {
+    const auto first = hn::MulEven(hn::Set(narrow, kPhiloxFactors[0]), hn::BitCast(narrow, a));
+    const auto second = hn::MulEven(hn::Set(narrow, kPhiloxFactors[1]), hn::BitCast(narrow, c));
+    a = hn::Xor(hn::ShiftRight<32>(second), hn::Xor(b, all(key + round * kPhiloxKeySteps[0])));
+    c = hn::Xor(hn::ShiftRight<32>(first), hn::Xor(d, all((key >> 32) + round * kPhiloxKeySteps[1])));
     b = second;
     d = first;
   }

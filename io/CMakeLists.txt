@@ -5,8 +5,8 @@ find_package(Parquet CONFIG QUIET)
 set(SHARDGRAD_HAS_PARQUET ${Parquet_FOUND} CACHE INTERNAL "")
 if(Parquet_FOUND)
   target_link_libraries(shardgrad_io PRIVATE Parquet::parquet_shared)
-  set_source_files_properties(parquet/absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  set_source_files_properties(sources/packed/parquet_absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
 else()
-  set_source_files_properties(parquet/flat_columns.cpp parquet/reader.cpp parquet/writer.cpp
-                              PROPERTIES HEADER_FILE_ONLY ON)
+  set_source_files_properties(sources/packed/parquet_columns.cpp sources/packed/parquet_reader.cpp
+                              sources/packed/parquet_writer.cpp PROPERTIES HEADER_FILE_ONLY ON)
 endif()

@@ -4,11 +4,11 @@
 
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/data/column_source.h"
 #include "shardgrad/io/files/paths.h"
-#include "shardgrad/io/parquet/parquet.h"
-#include "shardgrad/io/text/foreign_formats.h"
-#include "shardgrad/io/text/text_source.h"
+#include "shardgrad/io/sources/column_source.h"
+#include "shardgrad/io/sources/packed/parquet.h"
+#include "shardgrad/io/sources/text/foreign_formats.h"
+#include "shardgrad/io/sources/text/text_source.h"
 
 namespace shardgrad {
 namespace {

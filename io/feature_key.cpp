@@ -1,7 +1,7 @@
 #include "shardgrad/io/feature_key.h"
 
 #include "shardgrad/core/base/hash.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/sources/cell_values.h"
 
 namespace shardgrad {
 

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/sources/cell_values.h"
 
 namespace shardgrad::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/data/id_sketch.h"
+#include "shardgrad/io/encode/id_sketch.h"
 
 namespace shardgrad::ctr {
 namespace {

@@ -4,8 +4,8 @@
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
-#include "shardgrad/io/data/text_rows.h"
-#include "shardgrad/io/text/line_source.h"
+#include "shardgrad/io/sources/text/line_source.h"
+#include "shardgrad/io/sources/text_rows.h"
 
 namespace shardgrad::ctr {
 

@@ -3,7 +3,7 @@
 #include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
-#include "shardgrad/io/data/column_survey.h"
+#include "shardgrad/io/schema/schema.h"
 
 namespace shardgrad::ctr {
 namespace {

@@ -3,7 +3,7 @@
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/stop.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/sources/cell_values.h"
 
 namespace shardgrad::python {
 namespace {

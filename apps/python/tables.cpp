@@ -3,7 +3,7 @@
 #include "shardgrad/apps/python/bridge.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
-#include "shardgrad/io/arrow/arrow_columns.h"
+#include "shardgrad/io/sources/packed/arrow_columns.h"
 
 namespace shardgrad::python {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/io/checkpoint.h"
-#include "shardgrad/io/data/source.h"
+#include "shardgrad/io/sources/source.h"
 
 namespace shardgrad::detail {
 

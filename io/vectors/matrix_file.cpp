@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
 #include "shardgrad/io/files/hdf5.h"
+#include "shardgrad/io/sources/cell_values.h"
 #include "shardgrad/io/vectors/vector_reader.h"
 
 namespace shardgrad::detail {

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/data/cell_values.h"
-#include "shardgrad/io/text/records.h"
+#include "shardgrad/io/sources/cell_values.h"
+#include "shardgrad/io/sources/text/records.h"
 #include "shardgrad/io/vectors/vector_reader.h"
 
 namespace shardgrad::detail {

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "fuzzing.h"
-#include "shardgrad/io/data/encoder.h"
-#include "shardgrad/io/data/inference.h"
-#include "shardgrad/io/text/text_source.h"
+#include "shardgrad/io/encode/encoder.h"
+#include "shardgrad/io/schema/inference.h"
+#include "shardgrad/io/sources/text/text_source.h"
 
 namespace shardgrad::detail {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "fuzzing.h"
-#include "shardgrad/io/data/ids.h"
+#include "shardgrad/io/schema/ids.h"
 
 namespace shardgrad::detail {
 

@@ -1,4 +1,5 @@
-shardgrad_gtest(readers SOURCES data/*.cpp text/*.cpp RANKS 1 3 LINK shardgrad::io)
+shardgrad_gtest(readers SOURCES sources/*.cpp sources/text/*.cpp schema/*.cpp encode/*.cpp
+                RANKS 1 3 LINK shardgrad::io)
 
 # Five ranks, of which each test takes as many as it needs.
 shardgrad_gtest(checkpoints SOURCES checkpoint/*.cpp vectors/*.cpp RANKS 5 LINK shardgrad::io shardgrad::optim)

@@ -14,9 +14,10 @@ SUBFOLDERS = {
     "autograd": ["ops"],
     "dist": ["comm", "table", "exchange"],
     "optim": ["step"],
-    "io": ["files", "data", "text", "arrow", "parquet", "checkpoint", "vectors", "events"],
+    "io": ["files", "sources", "schema", "encode", "checkpoint", "vectors", "events"],
+    "io/sources": ["text", "packed"],
     "apps": ["cli", "runs", "ctr", "retrieval", "tool", "python", "capi", "examples"],
-    "apps/ctr": ["models", "config", "network", "train", "analysis", "search", "programs"],
+    "apps/ctr": ["models", "config", "checks", "network", "train", "analysis", "search", "programs"],
     "apps/retrieval": ["config", "data", "model", "rank", "train", "programs"],
 }
 PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps/ctr", "apps/ctr/models"}

@@ -1,7 +1,7 @@
 #include "shardgrad/apps/ctr/analysis/analyses.h"
 
 #include "shardgrad/apps/ctr/train/report.h"
-#include "shardgrad/io/data/inference.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::ctr::detail {
 namespace {

@@ -6,8 +6,8 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/dist/table/table.h"
-#include "shardgrad/io/data/binding.h"
-#include "shardgrad/io/data/cell_values.h"
+#include "shardgrad/io/schema/binding.h"
+#include "shardgrad/io/sources/cell_values.h"
 
 namespace shardgrad::ctr::detail {
 namespace {

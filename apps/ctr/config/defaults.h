@@ -1,8 +1,8 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/config.h"
-#include "shardgrad/io/data/order.h"
-#include "shardgrad/io/data/schema.h"
+#include "shardgrad/io/schema/schema.h"
+#include "shardgrad/io/sources/order.h"
 
 namespace shardgrad::ctr::detail {
 

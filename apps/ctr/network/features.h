@@ -6,10 +6,10 @@
 #include "shardgrad/apps/ctr/schema.h"
 #include "shardgrad/dist/lookup.h"
 #include "shardgrad/dist/store.h"
-#include "shardgrad/io/data/examples.h"
-#include "shardgrad/io/data/order.h"
-#include "shardgrad/io/data/schema.h"
-#include "shardgrad/io/data/source.h"
+#include "shardgrad/io/encode/examples.h"
+#include "shardgrad/io/schema/schema.h"
+#include "shardgrad/io/sources/order.h"
+#include "shardgrad/io/sources/source.h"
 
 namespace shardgrad::ctr::detail {
 

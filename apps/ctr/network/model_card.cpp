@@ -1,11 +1,11 @@
 #include "shardgrad/apps/ctr/network/model_card.h"
+#include "shardgrad/apps/ctr/checks/drift.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/data/drift.h"
-#include "shardgrad/io/data/inference.h"
 #include "shardgrad/io/files/json.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::ctr::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include "shardgrad/apps/ctr/config.h"
 #include "shardgrad/apps/ctr/network/registry.h"
 #include "shardgrad/io/checkpoint.h"
-#include "shardgrad/io/data/profile.h"
+#include "shardgrad/io/schema/profile.h"
 
 namespace shardgrad::ctr::detail {
 

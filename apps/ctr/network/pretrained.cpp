@@ -2,7 +2,7 @@
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
-#include "shardgrad/io/data/encoder.h"
+#include "shardgrad/io/encode/encoder.h"
 #include "shardgrad/io/feature_key.h"
 #include "shardgrad/io/vectors.h"
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/network/network.h"
-#include "shardgrad/io/data/bad_rows.h"
-#include "shardgrad/io/data/encoder.h"
-#include "shardgrad/io/data/order.h"
+#include "shardgrad/io/encode/encoder.h"
+#include "shardgrad/io/encode/examples.h"
+#include "shardgrad/io/sources/order.h"
 
 namespace shardgrad::ctr::detail {
 

@@ -5,7 +5,7 @@
 
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/scan.h"
-#include "shardgrad/io/text/layout.h"
+#include "shardgrad/io/sources/text/layout.h"
 
 namespace shardgrad::ctr::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/score.h"
-#include "shardgrad/io/parquet/parquet.h"
+#include "shardgrad/io/sources/packed/parquet.h"
 
 namespace shardgrad::ctr::detail {
 

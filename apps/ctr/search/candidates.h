@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/config.h"
-#include "shardgrad/io/data/schema.h"
+#include "shardgrad/io/schema/schema.h"
 
 namespace shardgrad::ctr::detail {
 

@@ -1,11 +1,11 @@
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 
+#include "shardgrad/apps/ctr/checks/drift.h"
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
-#include "shardgrad/io/data/drift.h"
 
 namespace shardgrad::ctr::detail {
 

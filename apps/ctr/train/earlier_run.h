@@ -5,7 +5,7 @@
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/network/pretrained.h"
 #include "shardgrad/apps/ctr/train/fit.h"
-#include "shardgrad/io/data/inference.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::ctr::detail {
 

@@ -6,7 +6,7 @@
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/exchange/auc.h"
 #include "shardgrad/dist/exchange/block_sums.h"
-#include "shardgrad/io/data/encoder.h"
+#include "shardgrad/io/encode/encoder.h"
 
 namespace shardgrad::ctr::detail {
 namespace {

@@ -3,7 +3,7 @@
 // What a run is certain to need, checked before its first step. Both are collectives.
 
 #include "shardgrad/apps/ctr/network/network.h"
-#include "shardgrad/io/data/order.h"
+#include "shardgrad/io/sources/order.h"
 
 namespace shardgrad::ctr::detail {
 

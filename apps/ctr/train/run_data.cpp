@@ -2,12 +2,12 @@
 
 #include <set>
 
+#include "shardgrad/apps/ctr/checks/drift.h"
+#include "shardgrad/apps/ctr/checks/labels.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/io/data/drift.h"
-#include "shardgrad/io/data/inference.h"
-#include "shardgrad/io/data/sample_checks.h"
 #include "shardgrad/io/files/paths.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::ctr::detail {
 

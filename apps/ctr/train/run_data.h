@@ -4,7 +4,7 @@
 
 #include "shardgrad/apps/ctr/config.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
-#include "shardgrad/io/data/inference.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::ctr::detail {
 

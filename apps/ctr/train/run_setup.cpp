@@ -1,5 +1,6 @@
 #include "shardgrad/apps/ctr/train/run_setup.h"
 
+#include "shardgrad/apps/ctr/checks/labels.h"
 #include "shardgrad/apps/ctr/config/checks.h"
 #include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/network/limits.h"
@@ -14,7 +15,6 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/data/sample_checks.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
@@ -110,7 +110,7 @@ class Setup {
         config_.columns.task = run_.card.schema.targets.front().task;
     }
     world_.together([&] {
-      warn_of_give_aways(*run_.train, run_.card.schema);
+      warn_of_label_leaks(*run_.train, run_.card.schema);
       if (models_.is_among(config_.model, {Architecture::esmm}))
         warn_of_labels_only_after_positives(*run_.train, run_.card.schema);
     });

@@ -2,7 +2,7 @@
 
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/train/run_state.h"
-#include "shardgrad/io/data/example_cache.h"
+#include "shardgrad/io/encode/example_cache.h"
 
 namespace shardgrad::ctr::detail {
 

@@ -5,7 +5,7 @@
 #include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/exchange/block_sums.h"
-#include "shardgrad/io/data/bad_rows.h"
+#include "shardgrad/io/encode/examples.h"
 #include "shardgrad/io/feature_key.h"
 
 namespace shardgrad::retrieval {

@@ -3,7 +3,7 @@
 #include <functional>
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/io/data/inference.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::retrieval {
 namespace {

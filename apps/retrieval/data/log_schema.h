@@ -2,7 +2,7 @@
 
 #include "shardgrad/apps/retrieval/config/config.h"
 #include "shardgrad/io/checkpoint.h"
-#include "shardgrad/io/data/schema.h"
+#include "shardgrad/io/schema/schema.h"
 
 namespace shardgrad::retrieval {
 

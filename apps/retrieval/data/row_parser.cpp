@@ -1,7 +1,7 @@
 #include "shardgrad/apps/retrieval/data/row_parser.h"
 
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/io/data/inference.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::retrieval {
 namespace {

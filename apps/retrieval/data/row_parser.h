@@ -1,7 +1,7 @@
 #pragma once
 
-#include "shardgrad/io/data/encoder.h"
-#include "shardgrad/io/data/times.h"
+#include "shardgrad/io/encode/encoder.h"
+#include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::retrieval {
 

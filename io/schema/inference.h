@@ -1,0 +1,43 @@
+#pragma once
+
+#include "shardgrad/io/schema/schema.h"
+#include "shardgrad/io/schema/shared_ids.h"
+
+namespace shardgrad::detail {
+
+/// What the user says about columns; the rest is inferred.
+struct ColumnOptions {
+  std::vector<TargetSpec> targets;    ///< the label first, if any; its column may be left empty
+  std::optional<std::string> weight;  ///< empty for none
+  std::vector<std::string> numeric, categorical, ignore, vectors;
+  std::vector<std::pair<std::string, char>> lists;
+  std::vector<Sharing> shares;
+  std::vector<std::pair<std::string, Index>> keep_last;  ///< an empty name stands for all lists
+  NumericEncoding encoding = NumericEncoding::both;
+  /// Of the model that this one starts from. A column that no option names keeps its role there.
+  const DataSchema* earlier = nullptr;
+  bool task_is_given = false;
+  bool takes_more_targets = false;  ///< whether the model could learn the earlier one's extra labels
+
+  /// The columns that the options name.
+  std::vector<std::string> named() const;
+  /// For data whose schema is to be inferred.
+  ReadHints hints() const;
+};
+
+/// Throws for delimited text that no separator cuts into columns.
+void require_columns(const Part& part);
+/// Only the layout and, unless the format is sparse, the names of the columns.
+DataSchema bare_schema(const Part& part);
+
+/// Infers from evenly spaced rows, the same on every rank, and warns of columns that look useless.
+DataSchema infer_schema(const Source& data, const ColumnOptions& options);
+
+/// What inference demands of training data's labels, for data that the schema was not inferred from.
+void require_labels(const Source& data, const DataSchema& schema);
+/// For evaluation data: one class there mostly means that it spells its labels in another way.
+void warn_of_one_class(const Source& data, const DataSchema& schema);
+/// For data that the schema was not inferred from: numbers such as 1.234 that may stand for 1234.
+void warn_of_doubtful_numbers(const Source& data, const DataSchema& schema);
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+// A small description of training data, which is saved with a model so that new data can be held against it.
+
+#include <array>
+#include <map>
+
+#include "shardgrad/core/rows/deduplicator.h"
+#include "shardgrad/io/schema/schema.h"
+
+namespace shardgrad::detail {
+
+/// The cells of one feature in some evenly spaced rows.
+struct ColumnSample {
+  struct Id {
+    std::uint32_t hash;             ///< the same in every column
+    std::array<Index, 2> counts{};  ///< in even and in odd runs of rows
+    std::string text;
+
+    Index count() const { return counts[0] + counts[1]; }
+  };
+
+  Index rows = 0, filled = 0, ids_seen = 0;
+  std::vector<float> numbers;  ///< those other than 0, in order
+  std::vector<Id> ids;
+  Deduplicator hashes;  ///< numbers them
+  std::string example;  ///< of a filled cell
+};
+
+struct LabelSample {
+  Index rows = 0;
+  double mean = 0, deviation = 0;
+};
+
+struct DataSample {
+  /// The same on every rank. Negative labels count `negative_weight` times.
+  DataSample(const Source& data, const DataSchema& schema, Index most_rows, double negative_weight = 1);
+
+  std::map<std::string, ColumnSample> columns;  ///< by name in lower case
+  LabelSample label;
+};
+
+struct ColumnProfile {
+  Role role = Role::ignored;
+  Index rows = 0;
+  double filled = 0, nonzero = 0;         ///< shares of the rows
+  std::vector<float> quantiles;           ///< 5, 25, 50, 75 and 95%, of the numbers other than 0
+  double length = 0;                      ///< the mean of a list that is not empty
+  std::vector<std::uint32_t> common_ids;  ///< the commonest first
+  double common_share = 0;                ///< of the ids of rows that were not used to choose them
+};
+
+struct DataProfile {
+  std::map<std::string, ColumnProfile> columns;  ///< by name in lower case
+  LabelSample label;
+
+  static DataProfile of(const DataSample& sample, const DataSchema& schema);
+  /// For a model that was trained on that data before this, and so knows its ids too.
+  void add_ids_of(const DataProfile& earlier);
+
+  std::string to_json() const;
+  static DataProfile from_json(const std::string& text, const DataSchema& schema);
+};
+
+constexpr Index kProfiledRows = 4096;
+
+inline double share_of(Index part, Index whole) {
+  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
+
+/// A number at that share of the way through sorted ones.
+float quantile_of(const std::vector<float>& sorted, double share);
+
+}  // namespace shardgrad::detail

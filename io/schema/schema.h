@@ -1,0 +1,126 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "shardgrad/core/task.h"
+#include "shardgrad/io/schema/ids.h"
+#include "shardgrad/io/sources/source.h"
+
+namespace shardgrad::detail {
+
+enum class Role : std::uint8_t {
+  ignored,
+  target,
+  weight,
+  numeric,
+  whole,  ///< whole numbers, which may be numeric features or ids and so are given to the model as both
+  categorical,
+  list,
+  vector,  ///< a fixed number of dense inputs
+};
+
+struct Column {
+  std::string name;
+  Role role = Role::ignored;
+  char list_separator = 0;
+  std::vector<float> boundaries;  ///< between buckets
+  float centre = 0, scale = 1;  ///< of a numeric feature's logarithm, of a vector, or of a regression target
+  Spelling spelling = Spelling::exact;
+  std::string index;          ///< of a libffm field that holds one number: that entry's
+  std::string shares;         ///< the column whose ids these are, if not its own
+  Index keep_last = 0;        ///< of a list's entries; 0 for all
+  std::string lines_up_with;  ///< the first of the lists that have an entry for each of this one's
+  Index width = 1;            ///< of a vector
+
+  /// A numeric column of truth values reads them as 1 and 0.
+  Spelling id_spelling() const {
+    return is_numeric() && spelling != Spelling::exact ? Spelling::number : spelling;
+  }
+  bool has_ids() const { return role == Role::categorical || role == Role::whole || role == Role::list; }
+  bool is_numeric() const { return role == Role::numeric || role == Role::whole; }
+};
+
+struct TargetSpec {
+  std::string column;
+  Task task = Task::binary;
+  std::vector<std::string> positive;
+  std::optional<double> threshold;
+  std::string negative;  ///< beside `positive`, the other values seen; only for people, and not saved
+
+  bool may_be_missing = false;  ///< a row without it then only stays out of this task
+
+  bool means_the_same_as(const TargetSpec& other) const;
+  /// Nothing if the cell is no label of this kind.
+  std::optional<float> parse(std::string_view cell, bool decimal_comma) const;
+};
+
+/// Where the entries of a sparse line go that have no column of their own.
+enum class SparseMode : std::uint8_t {
+  bag,        ///< into one list
+  positions,  ///< into a list for each position in the line; only in models of release 1
+  columns,    ///< there are none in the training data
+  fields,     ///< into their libffm field's list
+  ranges,     ///< into a list for each range of indices
+  hashed,     ///< into one of several lists, by a hash of the index
+};
+
+/// Whether data must have the target and weight columns of its schema.
+enum class Labels : std::uint8_t { required, optional };
+/// The list column of a sparse format that takes every entry that no other column does.
+constexpr std::string_view kOtherEntries = "other";
+/// Its name where it is the only one.
+constexpr std::string_view kAllEntries = "features";
+
+/// What the columns mean. It is inferred once, and then kept with the model.
+struct DataSchema {
+  FileFormat format = FileFormat::csv;
+  SparseMode sparse_mode = SparseMode::bag;
+  bool has_header = false;
+  NumericEncoding encoding = NumericEncoding::both;
+  std::vector<Column> columns;      ///< in the order of the first training file
+  std::vector<TargetSpec> targets;  ///< the label first
+  TextLayout layout;                ///< see `Part`
+
+  // A sparse format's columns are the label, those for one index each, the lists, and the other entries.
+  std::vector<Index> range_starts;
+  Index hashed_lists = 0;
+  bool sorts_entries = false;  ///< so that their order in a line does not change a sum's last bits
+  bool damps_values = false;   ///< an entry of a list weighs 1 + log(x) if its value x is above 1
+
+  /// The column of that name in any case, or -1.
+  int find(std::string_view name) const;
+  /// The same, but throws an error that starts with `context` and lists the columns.
+  int require(std::string_view name, std::string_view context) const;
+  /// The field name under which a column's ids are hashed. A libsvm index is one feature in any list.
+  std::string key_field(const Column& column) const;
+  /// The key of one of a column's ids.
+  Index key_of(const Column& column, std::string_view token) const;
+  /// For data that is to be read with this schema.
+  ReadHints hints(Labels labels = Labels::required) const;
+
+  std::string to_json() const;
+  static DataSchema from_json(const std::string& text);
+};
+
+/// The model's inputs. They are in order of name, so that the order of a file's columns does not matter.
+struct Inputs {
+  explicit Inputs(const DataSchema& schema);
+
+  struct Slots {
+    int dense = -1, id = -1, bucket = -1, list = -1;
+    int dense_count = 0;
+  };
+  std::vector<Slots> slots;  ///< by column
+  std::vector<std::string> dense, fields, lists;
+};
+
+/// sign(x) log(1 + |x|), the form in which a number reaches a model.
+float signed_log(float value);
+
+std::string describe(const TargetSpec& target);
+/// A table of the columns and their roles, for people.
+std::string describe(const DataSchema& schema);
+
+}  // namespace shardgrad::detail

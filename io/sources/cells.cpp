@@ -1,0 +1,64 @@
+#include "shardgrad/io/sources/cells.h"
+
+#include <fmt/compile.h>
+
+#include <cstring>
+#include <vector>
+
+namespace shardgrad::detail {
+namespace {
+
+template <class T>
+T read_unaligned(const char* bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
+Cell packed_value(char kind, std::string_view value) {
+  Cell cell{.kind = static_cast<Cell::Kind>(kind)};
+  if (cell.kind == Cell::Kind::text) cell.text = value;
+  if (cell.kind == Cell::Kind::float32) cell.real = read_unaligned<float>(value.data());
+  if (cell.kind == Cell::Kind::float64) cell.real = read_unaligned<double>(value.data());
+  return cell;
+}
+
+}  // namespace
+
+Cell PackedCells::operator[](std::size_t i) const {
+  if (i >= values.size()) return {};
+  const char kind = values.text[values.ends[i]];
+  if (static_cast<Cell::Kind>(kind) != Cell::Kind::list) return packed_value(kind, values[i]);
+
+  thread_local std::vector<Cell> items;
+  items.clear();
+  for (std::string_view rest = values[i]; !rest.empty();) {
+    const auto length = read_unaligned<std::uint32_t>(rest.data() + 1);
+    items.push_back(packed_value(rest[0], rest.substr(kItemHeadBytes, length)));
+    rest.remove_prefix(kItemHeadBytes + length);
+  }
+  return {.kind = Cell::Kind::list, .first_item = items.data(), .item_count = items.size()};
+}
+
+std::string_view spelled(const Cell& cell, NumberText& room) {
+  const auto number = [&](auto value) {
+    return std::string_view(room.data(), fmt::format_to(room.data(), FMT_COMPILE("{}"), value));
+  };
+  switch (cell.kind) {
+    case Cell::Kind::integer:
+      return number(cell.integer);
+    case Cell::Kind::float32:
+      return number(static_cast<float>(cell.real));
+    case Cell::Kind::float64:
+      return number(cell.real);
+    case Cell::Kind::text:
+      return cell.text;
+    case Cell::Kind::list:
+      return "[...]";
+    case Cell::Kind::null:
+      break;
+  }
+  return "";
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,292 @@
+#include <arrow/c/abi.h>
+#include <arrow/c/bridge.h>
+#include <arrow/io/file.h>
+#include <arrow/memory_pool.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
+#include <parquet/exception.h>
+#include <parquet/file_reader.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/stop.h"
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/parallel.h"
+#include "shardgrad/io/files/decode.h"
+#include "shardgrad/io/files/paths.h"
+#include "shardgrad/io/sources/packed/arrow_columns.h"
+#include "shardgrad/io/sources/packed/parquet.h"
+#include "shardgrad/io/sources/packed/parquet_columns.h"
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr Index kReadBytes = Index{64} << 10;
+constexpr Index kBatchCells = Index{1} << 16;
+
+// How one file's rows are packed.
+struct FilePlan {
+  InputFile input;
+  std::vector<int>
+      fields;  // for each packed cell but the folders': the file's column, or -1 to leave it empty
+  std::vector<std::string> folder_values;
+};
+
+struct RowGroup {
+  std::size_t part;
+  int number;
+  Index first_row;
+  Index rows;
+};
+
+// Runs work on a file, and names that in the library's errors.
+template <class Work>
+void reading(const std::string& path, Work work) {
+  try {
+    work();
+  } catch (const parquet::ParquetException& error) {
+    fail<InputError>("{} is damaged, or is not Parquet as the other files are: {}", path,
+                     printable(error.what()));
+  }
+}
+
+std::unique_ptr<parquet::arrow::FileReader> open_reader(const InputFile& input) {
+  parquet::ReaderProperties file_options(arrow::system_memory_pool());
+  // Pages are then read as they are needed, and not a row group at a time.
+  file_options.enable_buffered_stream();
+  file_options.set_buffer_size(kReadBytes);
+  file_options.set_page_checksum_verification(true);
+  parquet::ArrowReaderProperties options(/*use_threads=*/false);
+  options.set_pre_buffer(false);
+  options.set_arrow_extensions_enabled(true);
+  // Spark's old timestamps reach further than nanoseconds do.
+  options.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+
+  PARQUET_ASSIGN_OR_THROW(const auto file, arrow::io::ReadableFile::Open(dup(input.open().descriptor()),
+                                                                         arrow::system_memory_pool()));
+  parquet::arrow::FileReaderBuilder builder;
+  PARQUET_THROW_NOT_OK(builder.Open(file, file_options));
+  std::unique_ptr<parquet::arrow::FileReader> reader;
+  PARQUET_THROW_NOT_OK(builder.memory_pool(arrow::system_memory_pool())->properties(options)->Build(&reader));
+  return reader;
+}
+
+void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
+  if (field.is_leaf()) leaves.push_back(field.column_index);
+  for (const parquet::arrow::SchemaField& child : field.children) add_leaves(child, leaves);
+}
+
+bool is_listed(const std::vector<std::string>& names, std::string_view name) {
+  return std::ranges::any_of(names, std::bind_front(same_name, trim(name)));
+}
+
+// Once a schema says which columns it needs, the others go last and take no room. Before that they keep their
+// places, which a later file without a header goes by.
+Part plan_cells(const parquet::arrow::FileReader& reader, const ReadHints& hints, FilePlan& plan) {
+  Part part{.name = plan.input.path()};
+  std::vector<std::pair<std::string, ColumnType>> unneeded;
+  std::vector<std::string> own_names;
+  const std::vector<parquet::arrow::SchemaField>& fields = reader.manifest().schema_fields;
+  for (int f = 0; f < std::ssize(fields); ++f) {
+    const std::string& name = fields[f].field->name();
+    if (is_row_index(name)) continue;
+    own_names.emplace_back(trim(name));
+    Released<ArrowSchema> schema;
+    PARQUET_THROW_NOT_OK(arrow::ExportField(*fields[f].field, &schema));
+    const ColumnType type = type_of(schema);
+    if (hints.needed && !is_listed(*hints.needed, name)) {
+      unneeded.emplace_back(name, type);
+      continue;
+    }
+    add_column(part, name, type);
+    plan.fields.push_back(type.unreadable.empty() && !is_listed(hints.ignored, name) ? f : -1);
+  }
+  for (const auto& [name, value] : folder_columns(part.name)) {
+    if (!is_listed(hints.wanted, name) || is_listed(own_names, name) || is_listed(part.folder_names, name))
+      continue;
+    add_column(part, name, {});
+    part.folder_names.push_back(name);
+    plan.folder_values.push_back(value);
+  }
+  part.packed_width = part.names.size();
+  for (const auto& [name, type] : unneeded) add_column(part, name, type);
+  return part;
+}
+
+std::uint64_t hash_of_bytes(const File& file, Index offset, Index bytes, std::uint64_t seed) {
+  std::vector<char> piece(kReadBytes);
+  for (const Index end = offset + bytes; offset < end; offset += kReadBytes)
+    seed = hash_bytes(piece.data(), file.read_some(offset, piece.data(), std::min(kReadBytes, end - offset)),
+                      seed);
+  return seed;
+}
+
+// Reads the footers, and then packs the row groups that they list.
+class Unpacking {
+ public:
+  void add_file(const std::string& path, const ReadHints& hints) {
+    FilePlan plan{InputFile(path)};
+    if (plan.input.size() == 0) return;
+    const std::unique_ptr<parquet::arrow::FileReader> reader = open_reader(plan.input);
+    const std::shared_ptr<parquet::FileMetaData> footer = reader->parquet_reader()->metadata();
+    const Index first_row = rows();
+    Index next_row = first_row;
+    for (int group = 0; group < footer->num_row_groups(); ++group) {
+      const Index count = footer->RowGroup(group)->num_rows();
+      if (count < 0 || count > footer->num_rows() - (next_row - first_row))
+        throw parquet::ParquetException("its row groups hold more rows than it has");
+      if (count > 0) groups_.push_back({plans_.size(), group, next_row, count});
+      next_row += count;
+    }
+    if (next_row == first_row) return;
+
+    Part part = plan_cells(*reader, hints, plan);
+    const Index tail_bytes = std::min<Index>(footer->size() + 8, plan.input.size());
+    part.fingerprint = hash_of_bytes(plan.input.open(), plan.input.size() - tail_bytes, tail_bytes, 0);
+    for (std::size_t cell = 0; cell < plan.fields.size(); ++cell) {
+      if (plan.fields[cell] >= 0) all_.column_fingerprints[lower(part.names[cell])] = 0;
+    }
+    all_.parts.push_back(std::move(part));
+    all_.part_starts.push_back(next_row);
+    plans_.push_back(std::move(plan));
+  }
+
+  Index rows() const { return all_.part_starts.back(); }
+
+  // A collective.
+  PackedSource::Contents finish(const Communicator& world) {
+    const Communicator node = world.node();
+    all_.stores = shared_scratch_files(world, node);
+    RunStore store{all_.stores[node.rank()], static_cast<std::uint32_t>(node.rank())};
+    next_group_ = node.rank();
+    world.together(
+        [&] { parallel_for(thread_count(), [&](Index /*thread*/) { pack_groups(store, node.size()); }); });
+
+    for (const std::vector<PackedRun>& runs : node.all_gather(std::move(my_runs_)))
+      all_.runs.insert(all_.runs.end(), runs.begin(), runs.end());
+    std::ranges::sort(all_.runs, {}, &PackedRun::first_row);
+    std::vector<Index> sums;
+    for (const auto& [name, sum] : all_.column_fingerprints) sums.push_back(static_cast<Index>(sum));
+    node.sum(sums);
+    for (auto sum = sums.begin(); auto& [name, fingerprint] : all_.column_fingerprints) {
+      fingerprint = *sum;
+      ++sum;
+    }
+    return std::move(all_);
+  }
+
+ private:
+  void pack_groups(RunStore& store, std::size_t ranks) {
+    std::unique_ptr<parquet::arrow::FileReader> reader;
+    std::size_t opened = plans_.size();
+    try {
+      for (std::size_t g = next_group_.fetch_add(ranks); g < groups_.size() && !has_failed_;
+           g = next_group_.fetch_add(ranks)) {
+        const RowGroup& group = groups_[g];
+        const InputFile& input = plans_[group.part].input;
+        reading(input.path(), [&] {
+          if (std::exchange(opened, group.part) != group.part) reader = open_reader(input);
+          pack_group(*reader, group, store);
+          add_fingerprints(*reader, group);
+        });
+        if (input.current_stamp() != input.first_stamp()) input.fail_changed();
+      }
+    } catch (...) {
+      has_failed_ = true;
+      throw;
+    }
+  }
+
+  void pack_group(parquet::arrow::FileReader& reader, const RowGroup& group, RunStore& store) {
+    const FilePlan& plan = plans_[group.part];
+    std::vector<ColumnPacker> columns(plan.fields.size(), pack_nulls);
+    for (const std::string& value : plan.folder_values)
+      columns.push_back(
+          row_by_row([&value](Index /*row*/, PackedColumn& packed) { packed.add_text(value); }));
+    const std::shared_ptr<parquet::RowGroupReader> chunks = reader.parquet_reader()->RowGroup(group.number);
+    std::vector<std::size_t> array_cells;  // those that come as Arrow's arrays
+    std::vector<int> leaves;
+    for (std::size_t cell = 0; cell < plan.fields.size(); ++cell) {
+      if (plan.fields[cell] < 0) continue;
+      const parquet::arrow::SchemaField& field = reader.manifest().schema_fields[plan.fields[cell]];
+      if (field.is_leaf() && is_flat(*reader.manifest().descr->Column(field.column_index),
+                                     all_.parts[group.part].arrow_formats[cell])) {
+        columns[cell] = flat_packer(chunks->Column(field.column_index));
+      } else {
+        array_cells.push_back(cell);
+        add_leaves(field, leaves);
+      }
+    }
+    reader.set_batch_size(std::clamp<Index>(kBatchCells / std::max<Index>(1, std::ssize(leaves)), 256, 2048));
+    PARQUET_ASSIGN_OR_THROW(const auto batches, reader.GetRecordBatchReader({group.number}, leaves));
+    Released<ArrowSchema> schema;
+    PARQUET_THROW_NOT_OK(arrow::ExportSchema(*batches->schema(), &schema));
+
+    RowPacker packer(store, group.first_row, usual_grain(rows()));
+    for (const arrow::Result<std::shared_ptr<arrow::RecordBatch>>& batch : *batches) {
+      if (has_failed_) return;
+      PARQUET_THROW_NOT_OK(batch.status());
+      PARQUET_THROW_NOT_OK((*batch)->Validate());
+      Released<ArrowArray> array;
+      PARQUET_THROW_NOT_OK(arrow::ExportRecordBatch(**batch, &array));
+      for (std::size_t child = 0; child < array_cells.size(); ++child)
+        columns[array_cells[child]] = row_by_row(packer_for(*schema.children[child], *array.children[child]));
+      packer.add(columns, {0, array.length});
+    }
+    if (packer.next_row() != group.first_row + group.rows)
+      throw parquet::ParquetException("a row group does not hold the rows that the footer lists");
+    const std::vector<PackedRun> runs = packer.finish();
+    const std::scoped_lock lock(mutex_);
+    my_runs_.insert(my_runs_.end(), runs.begin(), runs.end());
+  }
+
+  // A column's is the sum over its chunks, in any order. Their hashes are cut short so that it cannot
+  // overflow.
+  void add_fingerprints(parquet::arrow::FileReader& reader, const RowGroup& group) {
+    const FilePlan& plan = plans_[group.part];
+    const File file = plan.input.open();
+    const auto chunks = reader.parquet_reader()->metadata()->RowGroup(group.number);
+    for (std::size_t cell = 0; cell < plan.fields.size(); ++cell) {
+      if (plan.fields[cell] < 0) continue;
+      std::vector<int> leaves;
+      add_leaves(reader.manifest().schema_fields[plan.fields[cell]], leaves);
+      const auto chunk = chunks->ColumnChunk(leaves.front());
+      const Index start = chunk->dictionary_page_offset() > 0 && chunk->has_dictionary_page()
+                              ? chunk->dictionary_page_offset()
+                              : chunk->data_page_offset();
+      const std::uint64_t hash = hash_of_bytes(file, start, chunk->total_compressed_size(), group.first_row);
+      const std::scoped_lock lock(mutex_);
+      all_.column_fingerprints[lower(all_.parts[group.part].names[cell])] += hash >> 28;
+    }
+  }
+
+  PackedSource::Contents all_{.part_starts = {0}};
+  std::vector<FilePlan> plans_;
+  std::vector<RowGroup> groups_;
+  std::atomic<std::size_t> next_group_ = 0;
+  std::atomic<bool> has_failed_ = false;
+  std::mutex mutex_;
+  std::vector<PackedRun> my_runs_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Source> open_parquet(const Communicator& world, const std::vector<std::string>& paths,
+                                           const ReadHints& hints) {
+  Unpacking unpacking;
+  world.together([&] {
+    for (const std::string& path : paths) {
+      check_stop();
+      reading(path, [&] { unpacking.add_file(path, hints); });
+    }
+  });
+  require_same_data(world, unpacking.rows(), paths.front());
+  if (unpacking.rows() == 0) fail<InputError>("{} is empty: it holds no rows of data", paths.front());
+  return std::make_shared<PackedSource>(unpacking.finish(world));
+}
+
+}  // namespace shardgrad::detail

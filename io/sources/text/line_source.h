@@ -1,0 +1,44 @@
+#pragma once
+
+#include "shardgrad/io/sources/text/head.h"
+
+namespace shardgrad::detail {
+
+/// Lines of libsvm or libffm in memory. Each is a row, even a blank one.
+class LineSource final : public Source {
+ public:
+  LineSource(std::vector<std::string> lines, const ReadHints& hints, std::string name)
+      : lines_(std::move(lines)),
+        layout_{.format = hints.layout.format.value()},
+        parts_{{.name = std::move(name), .format = layout_.format}} {
+    if (hints.earlier.label_weights == YesNo::yes) {
+      std::vector<Line> head;
+      for (const std::string& line : lines_) head.push_back({.text = line});
+      layout_.has_label_weights = has_label_weights(head, layout_.format, hints, parts_[0].name);
+    }
+    for (std::string& line : lines_) line.append(kScanPadding, '\0');
+  }
+
+  Index size() const override { return std::ssize(lines_); }
+  const std::vector<Part>& parts() const override { return parts_; }
+  Cells cells(const Row& row) const override { return cells_of(row.view(), layout_); }
+
+  void read(std::span<const RowRange> ranges, RowBuffer& buffer) const override {
+    buffer.rows.clear();
+    for (const RowRange& range : ranges) {
+      for (Index number = range.begin; number < range.end; ++number) {
+        const std::string& line = lines_[number];
+        buffer.rows.push_back({.bytes = line.data(),
+                               .size = static_cast<std::uint32_t>(line.size() - kScanPadding),
+                               .number = number});
+      }
+    }
+  }
+
+ private:
+  std::vector<std::string> lines_;  // padded
+  Layout layout_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace shardgrad::detail

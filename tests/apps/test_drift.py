@@ -101,7 +101,7 @@ class Drift(ProgramTest):
         self.assertIn("shifted", self.warnings(self.folder / "bare", self.folder / "cut")[1])
 
     def test_a_model_of_release_1_has_no_profile(self):
-        old = ROOT / "tests/apps/version1"
+        old = ROOT / "tests/stored/version1"
         header, *rows = (old / "clicks.csv").read_text().splitlines()
         (self.folder / "wider").write_text("".join(f"{row},x{i % 3}\n" for i, row in enumerate([header, *rows])))
         self.assertEqual(self.warnings(old, self.folder / "wider"), [])

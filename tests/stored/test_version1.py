@@ -8,7 +8,7 @@ import numpy as np
 
 from programs import ROOT, ProgramTest, read_variables, run, train
 
-KEPT = ROOT / "tests/apps/version1"
+KEPT = ROOT / "tests/stored/version1"
 
 
 class Version1(ProgramTest):

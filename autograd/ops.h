@@ -2,9 +2,6 @@
 
 // The built-in ops. Each is plain single-threaded code, works in float32 and float64, and throws an error
 // that names it if shapes or types do not fit. A negative axis counts from the end.
-//
-// Some are templates for one reason: a program that has an op of its own under that name then keeps calling
-// it.
 
 #include <cstdint>
 #include <vector>
@@ -55,25 +52,18 @@ Var square(const Var& x);
 Var relu(const Var& x);
 Var sigmoid(const Var& x);
 Var tanh(const Var& x);
-template <class = void>
 Var abs(const Var& x);
 /// log(1 + eˣ)
-template <class = void>
 Var softplus(const Var& x);
 /// x sigmoid(x)
-template <class = void>
 Var silu(const Var& x);
 /// x Φ(x), with the normal distribution function and not its tanh form.
-template <class = void>
 Var gelu(const Var& x);
 /// x where it is positive, and else x times `slope`, which broadcasts.
-template <class = void>
 Var prelu(const Var& x, const Var& slope);
-template <class = void>
 Var clamp(const Var& x, double low, double high);
 /// `a` where the condition is not zero, and else `b`. All three broadcast. A NaN that is not chosen is left
 /// behind.
-template <class = void>
 Var where(const Var& condition, const Var& a, const Var& b);
 inline Var stop_gradient(const Var& x) { return x.value(); }
 
@@ -90,9 +80,7 @@ Var linear(const Var& x, const Var& weights, const Var& bias, Activation activat
 Var sum(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 Var mean(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 Var max(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
-template <class = void>
 Var min(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
-template <class = void>
 Var logsumexp(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 
 /// One extent may be -1.
@@ -107,9 +95,7 @@ Var stack(const std::vector<Var>& parts, int axis);
 /// Positions [begin, end) of one axis.
 Var slice(const Var& x, int axis, Index begin, Index end);
 /// Cuts one axis into pieces of these sizes, or without sizes into pieces of 1.
-template <class = void>
 std::vector<Var> split(const Var& x, int axis, const std::vector<Index>& sizes = {});
-template <class = void>
 Var broadcast_to(const Var& x, const Shape& shape);
 /// Rows of `x`: the result has the shape of `indices` followed by that of a row.
 Var gather(const Var& x, const Tensor& indices);
@@ -123,10 +109,8 @@ Var pool_bags(const Var& rows, const std::vector<Index>& splits, const Var& weig
 /// Over the last axis. Where `mask` (which broadcasts) is zero the result is zero, even for a whole row.
 Var softmax(const Var& x, const Tensor& mask = {});
 /// Over the last axis.
-template <class = void>
 Var log_softmax(const Var& x);
 /// Divides by the L2 norm over the last axis, or by `least_norm` if that is more.
-template <class = void>
 Var l2_normalize(const Var& x, double least_norm = 1e-12);
 /// Over the last axis; `scale` and `shift` have one value for each of its positions.
 Var layer_norm(const Var& x, const Var& scale, const Var& shift, double epsilon = 1e-5);
@@ -144,7 +128,6 @@ Var softmax_cross_entropy(const Var& logits, const Tensor& labels);
 /// [n, dim] is compared only with `negatives` [m, dim]. Negative j counts exp(`log_weights[j]`) times, which
 /// corrects for how it was drawn. `hits[i]` is the negative that is query i's own target and so is left out,
 /// or -1. Gives [n].
-template <class = void>
 Var sampled_softmax_loss(const Var& queries, const Var& targets, const Var& negatives,
                          const Tensor& log_weights, const Tensor& hits);
 

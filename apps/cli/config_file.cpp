@@ -82,6 +82,9 @@ SettingValues read_toml(const SettingTable& table, const std::string& path) {
     const std::string line = fmt::format("{}, line {}:", path, key.source().begin.line);
     const std::string place = fmt::format("{} {}", line, key.str());
     const Setting* setting = table.find(name);
+    const bool is_a_runs =
+        std::filesystem::exists(std::filesystem::path(path).replace_filename("checkpoints"));
+    if (setting == nullptr && name == "start-at" && is_a_runs) continue;
     if (setting == nullptr) table.fail_unknown(line + " unknown key", "", key.str());
     if (values.contains(name)) fail<InputError>("{} is given twice", place);
 

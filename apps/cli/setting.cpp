@@ -62,11 +62,6 @@ std::string format_byte_count(Index count) {
 
 }  // namespace
 
-Setting& Setting::was(std::string value) {
-  former_default = std::move(value);
-  return *this;
-}
-
 Setting& Setting::range(double from, double to) {
   least = from;
   most = to;

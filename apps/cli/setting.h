@@ -69,13 +69,6 @@ struct Setting {
   Texts leaders;               ///< a derived value is derived anew when a continued run is given one of these
   std::string rival;           ///< giving that one cancels this one's inherited value
 
-  std::string
-      former_default;  ///< what a saved run that lacks the setting did; empty if that is still the default
-
-  /// Every run has saved it, and people seldom write it. A file with all such settings is taken for a run's.
-  bool marks_saved_runs = false;
-
-  Setting& was(std::string value);
   Setting& range(double from, double to = HUGE_VAL);
   Setting& one_of(Texts names);
   Setting& in_bytes();

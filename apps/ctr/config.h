@@ -35,7 +35,6 @@ enum class Architecture : std::uint8_t {
 enum class TableKind : std::uint8_t { dynamic, sharded };
 enum class RuleName : std::uint8_t { sgd, momentum, nesterov, adagrad, rowwise_adagrad, adam, adamw, ftrl };
 enum class ScheduleName : std::uint8_t { constant, cosine, step };
-enum class StartAt : std::uint8_t { base_rate, zero };
 enum class HoldoutBy : std::uint8_t { random, tail };
 
 /// A column of text whose cells are lists.
@@ -122,7 +121,6 @@ struct TrainConfig {
     std::optional<Index> schedule_steps;
     ByName<double> task_weights, lr_for;
     Names freeze_variables;
-    Defaulted<StartAt> start_at = Default{StartAt::base_rate};
     std::optional<YesNo> average_weights;
   } training;
 

@@ -52,7 +52,7 @@ void add_run_settings(cli::SettingTable& table, Run& run) {
   table.section("Run", cli::Lifetime::process);
   table.add("checkpoint-every", &run.checkpoint_every, "in steps; by default about every ten minutes")
       .range(1);
-  table.add("keep", &run.keep, "checkpoints to keep, beside the best").range(1).marks_saved_runs = true;
+  table.add("keep", &run.keep, "checkpoints to keep, beside the best").range(1);
   table
       .add("log-every", &run.log_every,
            "steps between lines of metrics.jsonl; by default from the data's size")

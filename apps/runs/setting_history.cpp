@@ -30,22 +30,11 @@ Texts unpacked(std::string_view all) {
   return texts;
 }
 
-// If `values` are all of a run's settings, as in its config.toml, adds what it did for those that came later.
-void add_former_defaults(const cli::SettingTable& table, cli::SettingValues& values) {
-  for (const cli::Setting& setting : table.rows()) {
-    if (setting.marks_saved_runs && !values.contains(setting.name)) return;
-  }
-  for (const cli::Setting& setting : table.rows()) {
-    if (!setting.former_default.empty()) values.try_emplace(setting.name, Texts{setting.former_default});
-  }
-}
-
-cli::SettingValues values_in(const Metadata& saved, const cli::SettingTable& table) {
+cli::SettingValues values_in(const Metadata& saved) {
   cli::SettingValues values;
   for (const auto& [key, text] : saved) {
     if (key.starts_with(kSettingPrefix)) values[key.substr(kSettingPrefix.size())] = unpacked(text);
   }
-  add_former_defaults(table, values);
   return values;
 }
 
@@ -117,7 +106,7 @@ bool SettingHistory::inherits(const cli::Setting& setting, Inheritance kind) con
 }
 
 Texts SettingHistory::inherit(const Metadata& saved, Inheritance kind) {
-  const cli::SettingValues values = values_in(saved, table_);
+  const cli::SettingValues values = values_in(saved);
   Texts changes;
   std::set<std::string> changed;
   for (const cli::Setting& row : table_.rows()) {
@@ -150,7 +139,7 @@ Texts SettingHistory::inherit(const Metadata& saved, Inheritance kind) {
 }
 
 Texts SettingHistory::left_out_of(const Metadata& saved) const {
-  const cli::SettingValues values = values_in(saved, table_);
+  const cli::SettingValues values = values_in(saved);
   Texts names;
   for (const cli::Setting& row : table_.rows()) {
     if (row.lifetime != Lifetime::columns && saved_value(values, row) && inherits(row, Inheritance::restart))
@@ -195,7 +184,6 @@ std::string SettingHistory::to_toml() const { return cli::to_toml(table_); }
 
 void set_from_file(const cli::SettingTable& table, const std::string& path, const cli::SettingValues& given) {
   cli::SettingValues values = cli::read_toml(table, path);
-  add_former_defaults(table, values);
   std::erase_if(values, [&](const auto& entry) {
     return given.contains(entry.first) || given.contains(table.find(entry.first)->rival);
   });

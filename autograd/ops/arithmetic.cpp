@@ -79,7 +79,6 @@ Var not_equal(const Var& a, const Var& b) {
   return combine("not_equal", Binary::not_equal, a.value(), b.value());
 }
 
-template <class>
 Var where(const Var& condition, const Var& a, const Var& b) {
   constexpr std::string_view kOp = "where";
   detail::require_same_type(kOp, a.value(), b.value());
@@ -95,9 +94,7 @@ Var where(const Var& condition, const Var& a, const Var& b) {
         if (inputs.wants(1)) inputs.add(1, sum_to(combine(kOp, Binary::kept_unless, upstream, truth), right));
       });
 }
-template Var where<>(const Var&, const Var&, const Var&);
 
-template <class>
 Var clamp(const Var& x, double low, double high) {
   constexpr std::string_view kOp = "clamp";
   if (!(low <= high)) fail("{}: the limits {} and {} are not in order", kOp, low, high);
@@ -107,9 +104,7 @@ Var clamp(const Var& x, double low, double high) {
     inputs.add(0, combine(kOp, Binary::kept_if, upstream, equal(x, y).value()));
   });
 }
-template Var clamp<>(const Var&, double, double);
 
-template <class>
 Var prelu(const Var& x, const Var& slope) {
   constexpr std::string_view kOp = "prelu";
   detail::require_floating(kOp, x.value());
@@ -123,6 +118,5 @@ Var prelu(const Var& x, const Var& slope) {
         inputs.add(1, sum_to(times(upstream, negative), slope.shape()));
       });
 }
-template Var prelu<>(const Var&, const Var&);
 
 }  // namespace shardgrad

@@ -117,7 +117,6 @@ Var slice(const Var& x, int axis, Index begin, Index end) {
 
 // The pieces write their gradients into one tensor, which a node between them and `x` then hands over. Slices
 // would each make and add a whole one.
-template <class>
 std::vector<Var> split(const Var& x, int axis, const std::vector<Index>& sizes) {
   constexpr std::string_view kOp = "split";
   axis = axis_of(kOp, x.shape(), axis);
@@ -145,9 +144,7 @@ std::vector<Var> split(const Var& x, int axis, const std::vector<Index>& sizes) 
   }
   return pieces;
 }
-template std::vector<Var> split<>(const Var&, int, const std::vector<Index>&);
 
-template <class>
 Var broadcast_to(const Var& x, const Shape& shape) {
   constexpr std::string_view kOp = "broadcast_to";
   if (!x.defined()) fail("{}: an operand is undefined", kOp);
@@ -158,7 +155,6 @@ Var broadcast_to(const Var& x, const Shape& shape) {
                   inputs.add(0, detail::sum_to(upstream, original));
                 });
 }
-template Var broadcast_to<>(const Var&, const Shape&);
 
 Var gather(const Var& x, const Tensor& indices) {
   if (is_floating(indices.dtype()))

@@ -44,7 +44,6 @@ Var layer_norm(const Var& x, const Var& scale, const Var& shift, double epsilon)
   });
 }
 
-template <class>
 Var l2_normalize(const Var& x, double least_norm) {
   constexpr std::string_view kOp = "l2_normalize";
   detail::axis_of(kOp, x.shape(), -1);
@@ -61,7 +60,6 @@ Var l2_normalize(const Var& x, double least_norm) {
     });
   });
 }
-template Var l2_normalize<>(const Var&, double);
 
 Var dropout(const Var& x, double rate) {
   if (!(rate >= 0 && rate < 1)) fail("dropout: the rate must be at least 0 and below 1, not {}", rate);

@@ -67,13 +67,10 @@ Var max(const Var& x, const std::vector<int>& axes, bool keep_axes) {
   return extreme("max", Reduction::max, x, axes, keep_axes);
 }
 
-template <class>
 Var min(const Var& x, const std::vector<int>& axes, bool keep_axes) {
   return extreme("min", Reduction::min, x, axes, keep_axes);
 }
-template Var min<>(const Var&, const std::vector<int>&, bool);
 
-template <class>
 Var logsumexp(const Var& x, const std::vector<int>& axes, bool keep_axes) {
   constexpr std::string_view kOp = "logsumexp";
   const ReducedAxes reduced = plan(kOp, x.shape(), axes, keep_axes);
@@ -91,6 +88,5 @@ Var logsumexp(const Var& x, const std::vector<int>& axes, bool keep_axes) {
                   inputs.add(0, (Var(parts.probabilities) * upstream.reshaped(parts.shifts.shape())).value());
                 });
 }
-template Var logsumexp<>(const Var&, const std::vector<int>&, bool);
 
 }  // namespace shardgrad

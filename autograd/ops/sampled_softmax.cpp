@@ -79,7 +79,6 @@ Var sampled_losses(const Var& queries, const Var& targets, const Var& negatives,
 
 }  // namespace
 
-template <class>
 Var sampled_softmax_loss(const Var& queries, const Var& targets, const Var& negatives,
                          const Tensor& log_weights, const Tensor& hits) {
   detail::require_same_type(kSampledSoftmax, queries.value(), targets.value());
@@ -99,6 +98,5 @@ Var sampled_softmax_loss(const Var& queries, const Var& targets, const Var& nega
                              places.span<Index>());
   });
 }
-template Var sampled_softmax_loss<>(const Var&, const Var&, const Var&, const Tensor&, const Tensor&);
 
 }  // namespace shardgrad

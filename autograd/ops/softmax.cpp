@@ -39,7 +39,6 @@ Var softmax(const Var& x, const Tensor& mask) {
   });
 }
 
-template <class>
 Var log_softmax(const Var& x) {
   constexpr std::string_view kOp = "log_softmax";
   const detail::Softmax parts(kOp, x.value());
@@ -48,6 +47,5 @@ Var log_softmax(const Var& x) {
                   inputs.add(0, (upstream - sum(upstream, {-1}, true) * y).value());
                 });
 }
-template Var log_softmax<>(const Var&);
 
 }  // namespace shardgrad

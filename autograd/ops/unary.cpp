@@ -26,28 +26,12 @@ Var relu(const Var& x) { return unary("relu", Unary::relu, x); }
 Var sigmoid(const Var& x) { return unary("sigmoid", Unary::sigmoid, x); }
 Var tanh(const Var& x) { return unary("tanh", Unary::tanh, x); }
 
-template <class>
-Var abs(const Var& x) {
-  return unary("abs", Unary::abs, x);
-}
-template Var abs<>(const Var&);
+Var abs(const Var& x) { return unary("abs", Unary::abs, x); }
 
-template <class>
-Var softplus(const Var& x) {
-  return unary("softplus", Unary::softplus, x);
-}
-template Var softplus<>(const Var&);
+Var softplus(const Var& x) { return unary("softplus", Unary::softplus, x); }
 
-template <class>
-Var silu(const Var& x) {
-  return unary("silu", Unary::silu, x);
-}
-template Var silu<>(const Var&);
+Var silu(const Var& x) { return unary("silu", Unary::silu, x); }
 
-template <class>
-Var gelu(const Var& x) {
-  return unary("gelu", Unary::gelu, x);
-}
-template Var gelu<>(const Var&);
+Var gelu(const Var& x) { return unary("gelu", Unary::gelu, x); }
 
 }  // namespace shardgrad

@@ -1,6 +1,7 @@
 """What columns are taken for, what the column flags do, and the metrics that depend on columns."""
 
 import random
+import shutil
 import unittest
 
 import numpy as np
@@ -127,12 +128,17 @@ class ColumnsTest(ProgramTest):
         tags, weights = ["a", "a|b", "", "b|c|d", "c", "a|a"], np.array([1, 2, 0.5, 1, 0, 3])
         path = self.write({"label": lambda row: row % 3 == 0, "tags": tags.__getitem__,
                            "w": weights.__getitem__}, 6)
-        train(*QUICK, "--train", path, "--multi", "tags=|", "--weight", "w", "--optimizer", "sgd", "--lr", 1,
-              "--l2", 0, "--start-at", "zero", "--out", self.folder / "run")
-        # One step of logistic regression from zero; the last input is the bias.
+        flags = [*QUICK, "--train", path, "--multi", "tags=|", "--weight", "w", "--optimizer", "sgd", "--l2", 0,
+                 "--out", self.folder / "run"]
+        train(*flags, "--lr", 0)
+        base_rate = self.scores(path)[0]
+        shutil.rmtree(self.folder / "run")
+        train(*flags, "--lr", 1)
+        # One step of logistic regression from the base rate; the last input is the bias.
         inputs = np.array([[row.count(tag) / len(row.split("|")) for tag in "abcd"] + [1] for row in tags])
-        learnt = inputs.T @ (weights / weights.mean() * ((np.arange(6) % 3 == 0) - 0.5)) / 6
-        np.testing.assert_allclose(self.scores(path), 1 / (1 + np.exp(-inputs @ learnt)), atol=1e-6)
+        learnt = inputs.T @ (weights / weights.mean() * ((np.arange(6) % 3 == 0) - base_rate)) / 6
+        odds = base_rate / (1 - base_rate) * np.exp(inputs @ learnt)
+        np.testing.assert_allclose(self.scores(path), odds / (1 + odds), atol=1e-6)
 
     def test_metrics_match_numpy(self):
         draw = self.draw

@@ -98,14 +98,13 @@ class Defaults(ProgramTest):
         self.assertEqual(settings("--lr", 0.5), ["adagrad", 0.5, "adam", 0.01])
         self.assertEqual(settings("--optimizer", "adam"), ["adam", 0.001, None, None])
 
-    def test_a_config_file_of_release_1_keeps_its_start_and_its_last_weights(self):
-        data, out = make_clicks(self.folder / "clicks.csv", 500), self.folder / "run"
-        flags = ["--train", data, "--steps", 25, "--model", "deepfm"]
-        expected = train(*flags, "--start-at", "zero", "--out", out)["model_digest"]
-        lines = (out / "config.toml").read_text().splitlines(keepends=True)
-        (self.folder / "old.toml").write_text("".join(line for line in lines if not line.startswith("start-at")))
-        self.assertEqual(train("--config", self.folder / "old.toml")["model_digest"], expected)
-        self.assertNotEqual(train(*flags)["model_digest"], expected)
+    def test_a_config_file_means_its_flags_and_nothing_more(self):
+        flags = ["--train", make_clicks(self.folder / "clicks.csv", 500), "--steps", 25, "--model", "deepfm"]
+        config = self.folder / "defaults.toml"
+        config.write_text('keep = 2\nholdout-by = "random"\neviction = "least_recent"\n')
+        self.assertEqual(train(*flags, "--config", config)["model_digest"], train(*flags)["model_digest"])
+        config.write_text('start-at = "zero"\n')
+        self.assert_refused("train_ctr", *flags, "--config", config, words=["unknown key 'start-at'"])
 
     def test_averaged_weights_are_the_stated_mean_of_the_plain_ones(self):
         flags = ["--train", make_clicks(self.folder / "clicks.csv", 2000), "--model", "lr", "--steps", 30]

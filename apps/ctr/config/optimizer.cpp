@@ -19,10 +19,8 @@ Rule make_rule(const TrainConfig::Training& training, RuleName name, double rate
     case RuleName::adamw:
       return AdamW{rate, *training.weight_decay};
     case RuleName::ftrl:
-      return Ftrl{.rate = rate,
-                  .initial_accumulator = accumulator,
-                  .l1 = *training.l1,
-                  .keeps_initial_values = *training.start_at == StartAt::base_rate};
+      return Ftrl{
+          .rate = rate, .initial_accumulator = accumulator, .l1 = *training.l1, .keeps_initial_values = true};
     case RuleName::adam:
       break;
   }

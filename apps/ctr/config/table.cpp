@@ -120,9 +120,6 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
   table.add("freeze-variables", &training.freeze_variables, "patterns of variables that stay as they are");
   table.add("task-weights", &training.task_weights, "COLUMN=WEIGHT: of a label in the loss; 1 by default")
       .range(0);
-  table.add("start-at", &training.start_at, "what a new built-in model predicts before its first step")
-      .one_of({"base_rate", "zero"})
-      .was("zero");
   table
       .add("average-weights", &training.average_weights,
            "score with a moving average of the dense weights; by default only for tabular")
@@ -157,8 +154,7 @@ void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
   table.add("holdout", &validation.holdout, "share of the training rows to validate on instead")
       .range(0, 0.99)
       .follows({"train"});
-  table.add("holdout-by", &validation.holdout_by, "which rows").one_of({"random", "tail"}).marks_saved_runs =
-      true;
+  table.add("holdout-by", &validation.holdout_by, "which rows").one_of({"random", "tail"});
   table.add("fold", &validation.fold, "with --holdout 0.2, folds 0 to 4 hold out different rows")
       .range(0, 1 << 20);
   table.section("Validation", Lifetime::run);
@@ -179,8 +175,7 @@ void add_growth(SettingTable& table, TrainConfig::Growth& growth) {
   table.add("ttl-steps", &growth.ttl_steps, "drop rows unused for this many steps; 0 for never").range(0);
   table.add("max-keys", &growth.max_keys, "most rows in all tables together; 0 for no limit").range(0);
   table.add("eviction", &growth.eviction, "which rows go at --max-keys")
-      .one_of({"least_recent", "least_frequent"})
-      .marks_saved_runs = true;
+      .one_of({"least_recent", "least_frequent"});
   table
       .add("row-precision", &growth.row_precision, "bf16 keeps the weights of hash tables in half the memory")
       .one_of({"float32", "bf16"});

@@ -85,7 +85,6 @@ DataProfile profile_of(const Source& train, const DataSchema& schema, const Trai
 void study_start(const Source& train, const TrainConfig& config, ModelCard& card, const Communicator& world) {
   card.starting_data = &train;
   card.start_rows = *config.training.no_shuffle ? StartRows::first : StartRows::evenly_spaced;
-  if (*config.training.start_at == StartAt::zero) return;
   world.together([&] {
     card.base_outputs = base_outputs(
         Encoder(card.schema, train, {.negative_weight = negative_weight(config.data)}), card.start_rows);

@@ -71,9 +71,7 @@ void add_stopping(SettingTable& table, TrainConfig::Validation& validation) {
   table.add("top", &validation.top, "the length of a user's list, for the metrics").range(1, kMostRanked);
   table.add("keep-seen", &validation.keep_seen, "the metrics rank a user's earlier items too");
   table.add("no-refit", &validation.no_refit, "keep the validated model, and never train on held-out rows");
-  table.add("validation-users", &validation.users, "validate on a sample of about so many users")
-      .range(1)
-      .marks_saved_runs = true;
+  table.add("validation-users", &validation.users, "validate on a sample of about so many users").range(1);
   table.section("Validation", Lifetime::run);
   table.add("eval-every", &validation.eval_every, "steps between validations; by default an epoch")
       .range(1)

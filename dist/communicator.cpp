@@ -8,7 +8,7 @@
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/comm/block_scope.h"
 #include "shardgrad/dist/comm/group.h"
-#include "shardgrad/dist/comm/spare_work.h"
+#include "shardgrad/dist/comm/overlapped_work.h"
 
 namespace shardgrad {
 namespace {
@@ -46,13 +46,13 @@ void in_pieces(std::span<T> values, std::size_t limit_bytes, Send send) {
 bool work_until(const std::function<bool()>& is_done) {
   // A rank that is level with the others needs a few polls, and keeps its spare work for a real wait.
   constexpr auto kPatience = std::chrono::microseconds(50);
-  if (detail::SpareWork::current == nullptr) return false;
+  if (detail::OverlappedWork::current == nullptr) return false;
   do {
     const auto start = std::chrono::steady_clock::now();
     do {
       if (is_done()) return true;
     } while (std::chrono::steady_clock::now() - start < kPatience);
-  } while (detail::SpareWork::current->do_some());
+  } while (detail::OverlappedWork::current->do_some());
   return false;
 }
 
@@ -85,7 +85,7 @@ void reduce(const detail::Group* group, std::span<Index> values, std::size_t lim
   if (group == nullptr) return;
   in_pieces(values, limit, [&](Index* data, int count) {
     count_message(count * sizeof(Index));
-    if (detail::SpareWork::current == nullptr) {
+    if (detail::OverlappedWork::current == nullptr) {
       MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT64_T, op, group->handle);
       return;
     }

@@ -1,7 +1,6 @@
 #include "shardgrad/dist/lookup.h"
 
-#include "shardgrad/autograd/ops/bags.h"
-#include "shardgrad/autograd/ops/gather.h"
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/dist/comm/block_scope.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "shardgrad/core/base/exact_sum.h"
-#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/exchange/auc.h"
 

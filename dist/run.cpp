@@ -22,7 +22,7 @@ void flush_results() {
 
 int run(const std::function<int(const Communicator&)>& body) {
   detail::fill_closed_streams();
-  detail::Job job;
+  detail::MpiJob job;
   const Communicator& world = job.world();
   if (world.rank() != 0) set_warning_handler([](std::string_view) {});
 
@@ -40,7 +40,7 @@ int run(const std::function<int(const Communicator&)>& body) {
   std::fflush(stdout);
   // A rank that has failed waits only so long, since the others may be in a collective that it will never
   // join.
-  using enum detail::Job::Patience;
+  using enum detail::MpiJob::Patience;
   const std::optional<int> speaker = job.vote(failure.has_value(), failure ? seconds : endless);
   if (failure && speaker.value_or(world.rank()) == world.rank()) {
     detail::say(fmt::format("error{}: {}", speaker ? "" : fmt::format(" on rank {}", world.rank()),

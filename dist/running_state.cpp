@@ -32,13 +32,13 @@ Tensor moved_towards(const Tensor& statistics, const Tensor& block) {
 RunningState::RunningState(const Scope& vars, std::string_view name, const Tensor& initial, Update update)
     : store_(vars.state()), variable_(replicated_variable(vars, name, initial)) {
   if (!update) fail("state '{}' needs an update", variable_.name());
-  variable_.table()->about.absorb = std::move(update);
+  variable_.table()->about.next_state = std::move(update);
 }
 
 Tensor RunningState::value() const { return Var(variable_).value(); }
 
 bool RunningState::is_learning() const {
-  return Tape::current() != nullptr && variable_.table()->about.absorb;
+  return Tape::current() != nullptr && variable_.table()->about.next_state;
 }
 
 void RunningState::observe(const Tensor& observed) const {

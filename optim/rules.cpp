@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "shardgrad/core/base/prefetch.h"
-#include "shardgrad/optim/step/adjust.h"
+#include "shardgrad/optim/step/updater.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardgrad/optim/rules.cpp"

@@ -37,8 +37,7 @@ class Embedding {
   Embedding(const AnyVariable& table, const Fields& fields);
 
   /// A layer over other fields that uses this one's tables, so that fields that share ids get the same
-  /// vectors. Call
-  /// it while the model is made.
+  /// vectors. Call it while the model is made.
   Embedding with(const Fields& fields) const;
 
   /// [examples, fields, dim]
@@ -50,9 +49,8 @@ class Embedding {
   /// The sum of the fields' linear weights, [examples, 1].
   Var linear(const Block& x) const;
 
-  // Of a layer over lists alone, not pooled. Several lists are lined up at their ends, with their vectors
-  // side by
-  // side, and zeros where one has no entry.
+  // These two are for a layer over lists alone, and do not pool. Several lists are lined up at their ends,
+  // with their vectors side by side, and zeros where one has no entry.
 
   struct Entries {
     Var vectors;                ///< [entries, width], example by example

@@ -15,11 +15,11 @@
 namespace shardgrad::python {
 namespace {
 
-using detail::Job;
-using enum Job::Patience;
+using detail::MpiJob;
+using enum MpiJob::Patience;
 
 std::recursive_mutex turns;
-std::optional<Job> job;
+std::optional<MpiJob> job;
 std::optional<int> ended_rank;
 
 // joblib and others that run a process on each core say so this way.
@@ -32,7 +32,7 @@ void heed_thread_limit() {
 // A collective. Every rank imports the module, but only some may go on to use it.
 std::pair<int, int> join_job() {
   if (!job) {
-    Job joining;
+    MpiJob joining;
     joining.settle_in();
     heed_thread_limit();
     job = joining;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "shardgrad/apps/runs/setting_history.h"
-#include "shardgrad/dist/comm/cores.h"
+#include "shardgrad/dist/comm/job.h"
 
 namespace shardgrad::detail {
 

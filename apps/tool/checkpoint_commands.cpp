@@ -4,7 +4,7 @@
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
-#include "shardgrad/core/base/units.h"
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 #include "shardgrad/io/files/folders.h"
 

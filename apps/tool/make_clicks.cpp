@@ -5,7 +5,7 @@
 
 #include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/tool/commands.h"
-#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/error.h"

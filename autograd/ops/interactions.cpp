@@ -1,7 +1,6 @@
+#include "shardgrad/core/kernels/interactions.h"
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/core/kernels/fm.h"
-#include "shardgrad/core/kernels/pair_dots.h"
 
 namespace shardgrad {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 #include "shardgrad/autograd/ops.h"
-#include "shardgrad/autograd/ops/gather.h"
 #include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/reduce.h"

@@ -2,7 +2,7 @@
 
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/autograd/ops/softmax.h"
-#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "shardgrad/autograd/ops.h"
-#include "shardgrad/autograd/ops/bags.h"
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {

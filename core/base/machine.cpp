@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "shardgrad/core/base/strings.h"
-#include "shardgrad/core/base/units.h"
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad::detail {

@@ -9,10 +9,10 @@
 #include <immintrin.h>
 #endif
 
-#include "shardgrad/core/base/bf16.h"
 #include "shardgrad/core/base/denormals.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/mapped_buffer.h"
+#include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/kernels/gemm.h"
 #include "shardgrad/core/kernels/target.h"
 

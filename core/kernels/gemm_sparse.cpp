@@ -134,7 +134,8 @@ void multiply_sparse_float(const Product<float>& p, bool transposed, MappedBuffe
                            std::min(width, p.columns - next_column));
 
       auto* add_strip = accumulate<false, kMostVectors>;
-      if (p.is_paired) add_strip = accumulate < kLanes == 16, kMostVectors > ;
+      constexpr bool kHasPairedProduct = kLanes == 16;
+      if (p.is_paired) add_strip = accumulate<kHasPairedProduct, kMostVectors>;
       add_strip({values + s * p.rows * kPanelRows, nonzero + s * p.rows, p.rows}, panel, width, places, next);
     }
     if (transposed) transpose(sums, width, p.rows, columns, p.out + first * p.rows, p.rows);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "shardgrad/core/kernels/fold.h"
+#include "shardgrad/core/kernels/reduce_terms.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardgrad/core/kernels/normalize.cpp"
@@ -34,7 +34,7 @@ HWY_FLATTEN void softmax_forward(SoftmaxRows<T> work) {
       in = out;
     }
     for (Index row = 0; row < rows; ++row) {
-      const T largest = fold_terms(
+      const T largest = reduce_terms(
           width, kRuledOut, [=](Index j) HWY_ATTR { return in[row * width + j]; },
           [](T a, T b) HWY_ATTR { return b > a ? b : a; });
       const T shift = std::isinf(largest) ? 0 : largest;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "shardgrad/core/kernels/fold.h"
+#include "shardgrad/core/kernels/reduce_terms.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardgrad/core/kernels/reduce.cpp"
@@ -17,13 +17,13 @@ namespace {
 
 // Reduces the middle axis of [outer, terms, inner].
 template <class T, class Result, class Join>
-HWY_NOINLINE HWY_FLATTEN void fold_middle(const Tensor& x, Result start, Join join, Tensor& result) {
+HWY_NOINLINE HWY_FLATTEN void reduce_middle(const Tensor& x, Result start, Join join, Tensor& result) {
   const Index outer = x.shape()[0], terms = x.shape()[1], inner = x.shape()[2];
   const T* in = x.data<T>();
   T* out = result.data<T>();
   if (inner == 1) {
     for (Index i = 0; i < outer; ++i, in += terms)
-      out[i] = static_cast<T>(fold_terms(terms, start, [=](Index j) HWY_ATTR { return in[j]; }, join));
+      out[i] = static_cast<T>(reduce_terms(terms, start, [=](Index j) HWY_ATTR { return in[j]; }, join));
     return;
   }
   std::vector<Result> partials(inner);
@@ -47,11 +47,11 @@ void reduce_middle(Reduction reduction, const Tensor& x, Tensor& result) {
     constexpr T kLeast = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
     switch (reduction) {
       case Reduction::sum:
-        return fold_middle<T>(x, Sum{0}, [](Sum a, Sum b) HWY_ATTR { return a + b; }, result);
+        return reduce_middle<T>(x, Sum{0}, [](Sum a, Sum b) HWY_ATTR { return a + b; }, result);
       case Reduction::max:
-        return fold_middle<T>(x, kLeast, [](T a, T b) HWY_ATTR { return plain::larger(a, b); }, result);
+        return reduce_middle<T>(x, kLeast, [](T a, T b) HWY_ATTR { return plain::larger(a, b); }, result);
       case Reduction::min:
-        return fold_middle<T>(x, kMost, [](T a, T b) HWY_ATTR { return plain::smaller(a, b); }, result);
+        return reduce_middle<T>(x, kMost, [](T a, T b) HWY_ATTR { return plain::smaller(a, b); }, result);
     }
   });
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "shardgrad/core/base/bf16.h"
 #include "shardgrad/core/base/prefetch.h"
+#include "shardgrad/core/base/scalar_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardgrad/core/kernels/rows.cpp"
@@ -157,7 +157,7 @@ void store_rows_at_random(const RowView& table, RowNumbers rows, const float* va
 void scatter_add_rows(const RowView& table, RowNumbers rows, const std::byte* values) {
   HWY_DYNAMIC_DISPATCH(scatter_add)(table, rows, 1, values);
 }
-void fold_rows(const RowView& table, RowNumbers to, RowNumbers from) {
+void reduce_rows(const RowView& table, RowNumbers to, RowNumbers from) {
   HWY_DYNAMIC_DISPATCH(fold)(table, to, from);
 }
 void gather_sums(const RowView& table, RowNumbers rows, Index group, std::byte* out) {

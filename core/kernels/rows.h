@@ -18,7 +18,7 @@ void store_rows_at_random(const RowView& table, RowNumbers rows, const float* va
 /// table[rows[i]] += values[i]
 void scatter_add_rows(const RowView& table, RowNumbers rows, const std::byte* values);
 /// table[to[i]] += table[from[i]]
-void fold_rows(const RowView& table, RowNumbers to, RowNumbers from);
+void reduce_rows(const RowView& table, RowNumbers to, RowNumbers from);
 
 /// out[i] = the sum of table[rows[i * group + j]] over j, and its gradient.
 void gather_sums(const RowView& table, RowNumbers rows, Index group, std::byte* out);

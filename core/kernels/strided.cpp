@@ -1,6 +1,6 @@
 #include "shardgrad/core/kernels/strided.h"
 
-#include "shardgrad/core/base/divide.h"
+#include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/kernels/gemm.h"
 #include "shardgrad/core/kernels/plain_math.h"
 #include "shardgrad/core/kernels/runs.h"

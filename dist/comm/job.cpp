@@ -1,18 +1,64 @@
 #include "shardgrad/dist/comm/job.h"
 
+#include <algorithm>
+#include <array>
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <thread>
 #include <utility>
 
+#include <sched.h>
+#include <unistd.h>
+
+#include "shardgrad/core/base/machine.h"
+#include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/target.h"
 #include "shardgrad/core/parallel.h"
-#include "shardgrad/dist/comm/cores.h"
 #include "shardgrad/dist/comm/group.h"
-#include "shardgrad/dist/comm/launcher.h"
 
 namespace shardgrad::detail {
 namespace {
+
+struct Launcher {
+  const char* size_variable;
+  const char* remedy;
+};
+
+// The innermost first: under mpirun in a Slurm job, the step is that of mpirun's own daemons.
+constexpr std::array kLaunchers = {
+    Launcher{"OMPI_COMM_WORLD_SIZE", "Start it with the mpirun of the Open MPI that it was built with"},
+    Launcher{"PMI_SIZE",
+             "Start it with the mpirun of the Open MPI that it was built with, or under Slurm with srun "
+             "--mpi=pmix"},
+    Launcher{"SLURM_STEP_NUM_TASKS", "Start it with srun --mpi=pmix, or with mpirun"},
+};
+
+bool is_alone_on_purpose() {
+  const char* value = std::getenv("SHARDGRAD_ALONE");
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+// A lone process skips MPI, whose start takes a third of a second.
+bool was_launched() {
+  const bool can_join = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr ||
+                        std::getenv("PMIX_RANK") != nullptr || std::getenv("PMI_RANK") != nullptr;
+  return can_join && !is_alone_on_purpose();
+}
+
+// Processes that MPI has left alone would each do all the work, and write over the others' results.
+void require_joined(const Communicator& world) {
+  if (world.size() > 1 || is_alone_on_purpose()) return;
+  for (const Launcher& launcher : kLaunchers) {
+    const char* size = std::getenv(launcher.size_variable);
+    if (size == nullptr) continue;
+    if (std::strtol(size, nullptr, 10) <= 1) return;
+    fail<InputError>(
+        "this process was started as one of {} ({}), but MPI has not joined it to the others. {}; or set "
+        "SHARDGRAD_ALONE=1 to run each process by itself on purpose",
+        size, launcher.size_variable, launcher.remedy);
+  }
+}
 
 std::shared_ptr<Group> copy_of_world() {
   auto group = std::make_shared<Group>();
@@ -22,7 +68,7 @@ std::shared_ptr<Group> copy_of_world() {
 
 }  // namespace
 
-Job::Job() {
+MpiJob::MpiJob() {
   int initialized = 0;
   MPI_Initialized(&initialized);
   owns_mpi_ = initialized == 0 && was_launched();
@@ -35,13 +81,13 @@ Job::Job() {
   voters_ = copy_of_world();
 }
 
-void Job::settle_in() const {
+void MpiJob::settle_in() const {
   require_joined(world_);
   if (const char* kernels = std::getenv("SHARDGRAD_KERNELS")) force_target(kernels);
   set_thread_count(survey_cores(world_).threads);
 }
 
-std::optional<int> Job::vote(bool raises_hand, Patience patience) const {
+std::optional<int> MpiJob::vote(bool raises_hand, Patience patience) const {
   using namespace std::chrono_literals;
   static int lowest = 0;  // MPI may still write to it after a timeout
   lowest = raises_hand ? world_.rank() : world_.size();
@@ -57,13 +103,34 @@ std::optional<int> Job::vote(bool raises_hand, Patience patience) const {
   }
 }
 
-void Job::abort(int status) const {
+void MpiJob::abort(int status) const {
   MPI_Abort(MPI_COMM_WORLD, status);
   std::_Exit(status);
 }
 
-void Job::leave() {
+void MpiJob::leave() {
   if (std::exchange(owns_mpi_, false)) MPI_Finalize();
+}
+
+Cores survey_cores(const Communicator& world) {
+  const Communicator node = world.node();
+  cpu_set_t mine{}, launcher{};
+  sched_getaffinity(0, sizeof mine, &mine);
+  sched_getaffinity(getppid(), sizeof launcher, &launcher);
+
+  std::vector<Index> users(CPU_SETSIZE);
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) users[cpu] = CPU_ISSET(cpu, &mine) ? 1 : 0;
+  node.sum(users);
+
+  double share = 0;
+  int reached = 0;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &mine)) share += 1 / static_cast<double>(users[cpu]);
+    reached += users[cpu] > 0 ? 1 : 0;
+  }
+  const auto quota = static_cast<int>(std::ceil(quota_cores().value_or(CPU_SETSIZE)));
+  return {.threads = std::max(1, std::min(static_cast<int>(share + 1e-6), quota / node.size())),
+          .unreachable = std::max(0, std::min(CPU_COUNT(&launcher), quota) - reached)};
 }
 
 }  // namespace shardgrad::detail

@@ -7,11 +7,11 @@
 namespace shardgrad::detail {
 
 /// This process's part in a job. It starts MPI if a launcher started the process and nobody else has done so.
-class Job {
+class MpiJob {
  public:
   enum class Patience : std::uint8_t { seconds, endless };
 
-  Job();
+  MpiJob();
 
   const Communicator& world() const { return world_; }
   /// A collective that chooses the kernels and this rank's share of the cores. Throws if MPI has not joined
@@ -31,5 +31,13 @@ class Job {
   Communicator world_;
   std::shared_ptr<Group> voters_;
 };
+
+struct Cores {
+  int threads;      ///< this rank's share of the cores that it may use
+  int unreachable;  ///< cores of this node that the launcher's binding keeps from all of its ranks
+};
+
+/// A collective. It weighs the affinity mask, the CPU quota and the other ranks of the node.
+Cores survey_cores(const Communicator& world);
 
 }  // namespace shardgrad::detail

@@ -61,7 +61,7 @@ Subtree BlockSums::parent_of(Subtree child) const {
 void BlockSums::add(Index block, std::vector<Tensor> terms) {
   Index bytes = 0;
   for (const Tensor& term : terms) bytes += term.defined() ? term.byte_size() : 0;
-  const bool folds = bytes * std::ssize(nodes_) > most_bytes_;
+  const bool reductions = bytes * std::ssize(nodes_) > most_bytes_;
 
   for (Subtree done{block, block + 1};;) {
     std::unique_lock lock(mutex_);
@@ -69,7 +69,7 @@ void BlockSums::add(Index block, std::vector<Tensor> terms) {
     const bool is_left = done.begin == parent.begin;
     const Subtree sibling = is_left ? parent.right() : parent.left();
     const bool is_mine = parent != done && mine_.begin <= parent.begin && parent.end <= mine_.end;
-    if (!folds || !is_mine || !holds(sibling) || !node_at(sibling.begin).is_done) {
+    if (!reductions || !is_mine || !holds(sibling) || !node_at(sibling.begin).is_done) {
       node_at(done.begin) = {done.end, true, std::move(terms)};
       return;
     }

@@ -7,8 +7,8 @@
 namespace shardgrad::detail {
 namespace {
 
-void absorb_into(Tensor& state, const Table::Description& about, const Tensor& observed) {
-  state = about.absorb(state, observed);
+void update_state(Tensor& state, const Table::Description& about, const Tensor& observed) {
+  state = about.next_state(state, observed);
   if (state.shape() != about.shape || state.dtype() != about.dtype) {
     fail("state '{}' is {} {}, but its update gave {} {}", about.name, to_string(about.dtype),
          to_string(about.shape), to_string(state.dtype()), to_string(state.shape()));
@@ -22,7 +22,7 @@ void absorb_into(Tensor& state, const Table::Description& about, const Tensor& o
 
 NextStates::NextStates(const Store& store, std::span<const std::vector<Observation>> blocks) {
   for (const auto& table : store.tables) {
-    if (!table->about.absorb) continue;
+    if (!table->about.next_state) continue;
     Tensor value = Tensor::empty(table->about.shape, table->about.dtype);
     std::copy_n(table->column(0, 0).base, value.byte_size(), value.bytes());
     states_.emplace_back(table.get(), value);
@@ -41,7 +41,7 @@ NextStates::NextStates(const Store& store, std::span<const std::vector<Observati
   const std::vector<Tensor> all = read_tensors(store.context->communicator.all_gather(std::move(mine)));
   for (std::size_t i = 0; i < all.size(); i += 2) {
     auto& [table, value] = states_[*all[i].data<Index>()];
-    absorb_into(value, table->about, all[i + 1]);
+    update_state(value, table->about, all[i + 1]);
   }
 }
 

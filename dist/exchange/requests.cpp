@@ -98,11 +98,22 @@ const std::uint32_t* sort_ids(const Table& table, Blocks blocks, SubtreeRequest&
   return places;
 }
 
-// Gives a block a spare place for each id that an earlier block has, and plans how these are added.
+// `condition ? a : b` without a branch, for a condition of 0 or 1 that cannot be predicted.
+std::uint32_t select(std::uint32_t condition, std::uint32_t a, std::uint32_t b) {
+  return b ^ ((a ^ b) & (0U - condition));
+}
+
+// Blocks write their gradients at the same time, so no two may share a place. The first block that has an id
+// writes to the id's own place. Each later one gets a spare place, which is added to the one before it:
+//
+//     block   ids     places    neighbours
+//     0       a b     0 1
+//     1       b c     3 2       b: 1 and 3       (the spare places start at 3)
+//     2       a b     4 5       a: 0 and 4, b: 3 and 5
 void place_gradients(Subtree subtree, Blocks blocks, const std::uint32_t* places, SubtreeRequest& request) {
-  thread_local std::vector<Sighting> latest_scratch;
+  thread_local std::vector<GradientPlace> latest_scratch;
   thread_local std::vector<Neighbours> neighbour_scratch;
-  Sighting* latest = at_least(latest_scratch, request.ids.size());  // by number
+  GradientPlace* latest = at_least(latest_scratch, request.ids.size());  // by number
   std::uint32_t spares = 0, seen = 0;
   const std::uint32_t first_spare = request.spare_place;
   for (std::size_t b = 0; b < blocks.size(); ++b) {
@@ -114,18 +125,18 @@ void place_gradients(Subtree subtree, Blocks blocks, const std::uint32_t* places
     const std::uint32_t* numbers = own.value_places.data();
     const std::uint32_t spares_before = spares;
     for (std::uint32_t& place : own.gradient_places) {
-      Sighting& sighting = latest[*numbers++];
-      // By a mask, since which ids need one cannot be predicted. A pair that is not counted is overwritten.
-      const Sighting earlier = sighting;
+      GradientPlace& entry = latest[*numbers++];
+      const GradientPlace earlier = entry;
       const auto needs_spare = static_cast<std::uint32_t>(earlier.block != block);
-      place = earlier.place ^ ((earlier.place ^ (first_spare + spares)) & (0U - needs_spare));
-      sighting = {place, block};
+      place = select(needs_spare, first_spare + spares, earlier.place);
+      entry = {place, block};
+      // The next id overwrites this pair unless it is counted.
       neighbours[spares] = {earlier, {place, block}};
       spares += needs_spare;
     }
     own.own_gradients.push_back({first_spare + spares_before, spares - spares_before});
   }
-  request.folds.follow_tree({neighbour_scratch.data(), spares}, first_spare + spares);
+  request.reductions.follow_tree({neighbour_scratch.data(), spares}, first_spare + spares);
 }
 
 }  // namespace
@@ -183,7 +194,7 @@ void Requests::route(Gradients gradients) {
       place_gradients(subtree, blocks, places, request);
     } else {
       for (BlockRequest* block : blocks) block->gradient_places.clear();
-      request.folds = {};
+      request.reductions = {};
     }
     for (BlockRequest* block : blocks) {
       for (std::uint32_t& number : block->value_places) number = places[number];

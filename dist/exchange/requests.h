@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "shardgrad/dist/exchange/fold_plan.h"
+#include "shardgrad/dist/exchange/reduce_plan.h"
 #include "shardgrad/dist/exchange/request_format.h"
 
 namespace shardgrad::detail {
@@ -31,7 +31,7 @@ struct SubtreeRequest {
   std::vector<std::uint32_t> run_starts;  ///< of each destination among them, and the end
   std::vector<std::uint32_t> run_places;  ///< by destination
   std::uint32_t spare_place = 0;
-  FoldPlan folds;
+  ReducePlan reductions;
 
   // Ids are numbered in order of appearance.
   std::vector<std::uint32_t> destinations;  ///< by number

@@ -1,7 +1,7 @@
 #include "shardgrad/dist/exchange/scatter.h"
 
-#include "shardgrad/autograd/ops/gather.h"
-#include "shardgrad/core/base/divide.h"
+#include "shardgrad/autograd/ops/operands.h"
+#include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/core/rows/deduplicator.h"
 #include "shardgrad/dist/comm/wire.h"

@@ -55,16 +55,16 @@ void StripeServer::copy_rows(const Request& request, const RowView& stored, cons
 // Ids are numbered in order of first appearance, so one is new exactly when its number is the count of those
 // seen so far. That cannot be predicted, so the loop has no branch: it writes each place to both lists, and
 // advances only the one to which it belongs. Both have a spare entry for that.
-void StripeServer::plan_folds(bool by_tree) {
+void StripeServer::plan_reductions(bool by_tree) {
   std::size_t entries = 0;
   for (const IdRun& run : runs_) entries += run.ids.size();
   const std::size_t repeats = entries - distinct_.size();
   sum_places_.resize(distinct_.size() + 1);
-  folds_.from.resize(repeats + 1);
-  folds_.to.resize(repeats + 1);
+  reductions_.from.resize(repeats + 1);
+  reductions_.to.resize(repeats + 1);
   std::uint32_t* first_places = sum_places_.data();
-  std::uint32_t* repeat_places = folds_.from.data();
-  std::uint32_t* repeat_numbers = folds_.to.data();
+  std::uint32_t* repeat_places = reductions_.from.data();
+  std::uint32_t* repeat_numbers = reductions_.to.data();
 
   std::vector<std::pair<std::size_t, std::size_t>> counts_after;  // of each run: ids seen, and repeats
   std::size_t seen = 0, repeated = 0;
@@ -83,28 +83,28 @@ void StripeServer::plan_folds(bool by_tree) {
     counts_after.emplace_back(seen, repeated);
   }
   sum_places_.pop_back();
-  folds_.from.pop_back();
-  folds_.to.pop_back();
+  reductions_.from.pop_back();
+  reductions_.to.pop_back();
   if (!by_tree || runs_.size() <= 2) {
-    for (std::uint32_t& number : folds_.to) number = first_places[number];
+    for (std::uint32_t& number : reductions_.to) number = first_places[number];
     return;
   }
 
-  thread_local std::vector<Sighting> latest_scratch;
+  thread_local std::vector<GradientPlace> latest_scratch;
   thread_local std::vector<Neighbours> neighbour_scratch;
-  Sighting* latest = at_least(latest_scratch, seen);
+  GradientPlace* latest = at_least(latest_scratch, seen);
   Neighbours* neighbours = at_least(neighbour_scratch, repeats);
   std::size_t places = 0;
   for (std::size_t r = 0, id = 0, repeat = 0; r < runs_.size(); ++r) {
     const auto block = static_cast<std::uint32_t>(runs_[r].first_block);
     for (; id < counts_after[r].first; ++id) latest[id] = {first_places[id], block};
     for (; repeat < counts_after[r].second; ++repeat) {
-      const Sighting later{repeat_places[repeat], block};
+      const GradientPlace later{repeat_places[repeat], block};
       neighbours[repeat] = {std::exchange(latest[repeat_numbers[repeat]], later), later};
     }
     places = std::max(places, run_places_[r] + runs_[r].ids.size());
   }
-  folds_.follow_tree({neighbours, repeats}, places);
+  reductions_.follow_tree({neighbours, repeats}, places);
 }
 
 bool StripeServer::all_finite_in(const RowView& gradients) const {
@@ -123,8 +123,8 @@ TouchedRows StripeServer::sum_gradients(const Request& request, const RowView& g
     sum_places_.resize(request.ids.size());
     std::iota(sum_places_.begin(), sum_places_.end(), static_cast<std::uint32_t>(run_places_[0]));
   } else {
-    plan_folds(by_tree);
-    fold_rows(gradients, folds_.to, folds_.from);
+    plan_reductions(by_tree);
+    reduce_rows(gradients, reductions_.to, reductions_.from);
   }
   const bool finite = all_finite_in(gradients);
   if (!table.is_dynamic() || std::ranges::count(request.rows, 0U) == 0)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shardgrad/core/rows/deduplicator.h"
-#include "shardgrad/dist/exchange/fold_plan.h"
+#include "shardgrad/dist/exchange/reduce_plan.h"
 #include "shardgrad/dist/exchange/request_format.h"
 
 namespace shardgrad::detail {
@@ -32,7 +32,7 @@ class StripeServer {
                             bool by_tree);
 
  private:
-  void plan_folds(bool by_tree);
+  void plan_reductions(bool by_tree);
   bool all_finite_in(const RowView& gradients) const;
 
   std::vector<IdRun> runs_;
@@ -43,7 +43,7 @@ class StripeServer {
   // Buffers, kept to avoid allocation.
   std::vector<std::uint32_t> stored_rows_;                // of each id of each run
   std::vector<std::uint32_t> sum_places_, touched_rows_;  // of each distinct id
-  FoldPlan folds_;
+  ReducePlan reductions_;
   std::vector<Index> touched_ids_;
 };
 

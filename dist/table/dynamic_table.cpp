@@ -231,8 +231,7 @@ void DynamicTable::as_growth(const std::function<void()>& work) const {
 void DynamicTable::cannot_grow(std::string_view cause) const {
   refuse<Error>(
       "variable '{}' cannot grow: {}. Bound it with `min_count`, `ttl_steps` or `max_keys`, or keep cold "
-      "rows "
-      "on a disk with room through `table_memory` (in C++: DynamicOptions::limits and ::storage)",
+      "rows on a disk with room through `table_memory` (in C++: DynamicOptions::limits and ::storage)",
       about.name, cause);
 }
 

@@ -1,6 +1,6 @@
 #include "shardgrad/dist/table/fixed_table.h"
 
-#include "shardgrad/autograd/ops/gather.h"
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/error.h"

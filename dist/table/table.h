@@ -112,7 +112,7 @@ class Table {
     DType key_type = DType::int64;
     Tensor default_row;  ///< what a missing key reads as; zeros if undefined
     /// Of a `RunningState` that is not frozen.
-    std::function<Tensor(const Tensor& state, const Tensor& observed)> absorb;
+    std::function<Tensor(const Tensor& state, const Tensor& observed)> next_state;
   };
 
   explicit Table(Description description) : about(std::move(description)) {}

@@ -9,7 +9,7 @@
 #include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/block_scope.h"
-#include "shardgrad/dist/comm/spare_work.h"
+#include "shardgrad/dist/comm/overlapped_work.h"
 #include "shardgrad/dist/exchange/observations.h"
 #include "shardgrad/optim/step/updater.h"
 
@@ -177,7 +177,7 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
   if (optimizer.updater().store().state() != store.state())
     fail("the optimizer is of another store than the step");
   if (!batch.shape.is_for_training) fail("the batch was prepared only to be evaluated");
-  const detail::SpareWork spare([&] { return state_->prepare_some(); });
+  const detail::OverlappedWork spare([&] { return state_->prepare_some(); });
   const Index examples = state_->ask(batch, ballot);
 
   detail::WorkingSet& rows = state_->rows;

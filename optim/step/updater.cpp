@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "shardgrad/autograd/ops/gather.h"
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/kernels/elementwise.h"
@@ -12,7 +12,6 @@
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/wire.h"
 #include "shardgrad/dist/table/table.h"
-#include "shardgrad/optim/step/adjust.h"
 
 namespace shardgrad::detail {
 namespace {

@@ -3,6 +3,7 @@
 #include "shardgrad/dist/exchange/tree_sum.h"
 #include "shardgrad/dist/exchange/working_set.h"
 #include "shardgrad/optim/optimizer.h"
+#include "shardgrad/optim/rule.h"
 #include "shardgrad/optim/step/replicated_gradients.h"
 
 namespace shardgrad::detail {
@@ -59,5 +60,8 @@ class Updater {
   std::vector<std::uint32_t> counting_;  // 0, 1, 2...
   std::vector<Tensor> held_;             // what `work_` points into
 };
+
+/// g = scale g + l2 w, in place: clipping and L2 regularisation, ahead of any rule.
+void adjust_gradients(const RowBatch& batch, double scale, double l2);
 
 }  // namespace shardgrad::detail

@@ -1,6 +1,6 @@
 #include "shardgrad/apps/ctr/analysis/estimate.h"
 
-#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/scalar_math.h"
 
 namespace shardgrad::ctr::detail {
 

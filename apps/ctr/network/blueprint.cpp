@@ -114,7 +114,7 @@ BuiltModel Blueprint::build_in(const VariableStore& store) const {
   for (const auto& table : store.state()->tables) {
     if (!freezes(table->about.name)) continue;
     table->about.trainable = false;
-    table->about.absorb = nullptr;
+    table->about.next_state = nullptr;
   }
   return built;
 }

@@ -2,7 +2,7 @@
 
 #include "shardgrad/apps/ctr/config/optimizer.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/core/base/units.h"
+#include "shardgrad/core/base/terminal.h"
 
 namespace shardgrad::ctr::detail {
 

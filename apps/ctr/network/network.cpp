@@ -3,7 +3,7 @@
 #include <set>
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/exact_sum.h"
-#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr::detail {

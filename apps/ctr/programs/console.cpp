@@ -5,7 +5,7 @@
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/core/base/strings.h"
-#include "shardgrad/core/base/units.h"
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
 

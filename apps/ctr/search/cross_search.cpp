@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 #include "shardgrad/core/base/hash.h"
-#include "shardgrad/core/base/logistic.h"
+#include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/parallel.h"

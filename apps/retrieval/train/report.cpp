@@ -1,7 +1,7 @@
 #include "shardgrad/apps/retrieval/train/report.h"
 
 #include <fmt/format.h>
-#include "shardgrad/core/base/units.h"
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/io/files/json.h"
 
 namespace shardgrad::retrieval {

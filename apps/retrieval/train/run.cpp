@@ -6,7 +6,7 @@
 #include "shardgrad/apps/runs/saved_state.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/machine.h"
-#include "shardgrad/core/base/units.h"
+#include "shardgrad/core/base/terminal.h"
 
 namespace shardgrad::retrieval {
 namespace {

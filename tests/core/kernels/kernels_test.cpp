@@ -108,7 +108,7 @@ TEST(Kernels, ScattersAddRepeatedRowsInOrder) {
     const std::vector<std::uint32_t> to = {0, 1, 0, 0}, from = {2, 3, 4, 5};
     scatter_add_rows(rows.view, kRows, values.bytes());
     scatter_add_sums(rows.view, kRows, 3, values.bytes());
-    fold_rows(rows.view, to, from);
+    reduce_rows(rows.view, to, from);
     for (Index j = 0; j < width; ++j) {
       for (Index i = 0; i < 21; ++i) rows.at(kRows[i], j) += values.data<T>()[i * width + j];
       for (Index i = 0; i < 21; ++i) rows.at(kRows[i], j) += values.data<T>()[i / 3 * width + j];

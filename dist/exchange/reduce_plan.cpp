@@ -1,4 +1,4 @@
-#include "shardgrad/dist/exchange/fold_plan.h"
+#include "shardgrad/dist/exchange/reduce_plan.h"
 
 #include <array>
 #include <bit>
@@ -9,7 +9,7 @@ namespace shardgrad::detail {
 // Two neighbours meet at the level of the highest bit in which their blocks differ. There they join two
 // stretches of their id's gradients, each of whose sums is in its first place. The earlier one ends a stretch
 // and the later starts one, so it is enough that the two ends of a stretch know each other.
-void FoldPlan::follow_tree(std::span<const Neighbours> neighbours, std::size_t places) {
+void ReducePlan::follow_tree(std::span<const Neighbours> neighbours, std::size_t places) {
   constexpr std::size_t kLevels = 33;
   const auto level_of = [](const Neighbours& pair) {
     return std::bit_width(pair.earlier.block ^ pair.later.block);

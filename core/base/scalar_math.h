@@ -1,9 +1,33 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 namespace shardgrad::detail {
+
+// Both take exp of a negative number only, so that neither overflows.
+
+template <class T>
+T logistic(T x) {
+  const T small = std::exp(-std::abs(x));
+  return (x < 0 ? small : T{1}) / (1 + small);
+}
+
+template <class T>
+T log_loss(T logit, T label) {
+  return (logit < 0 ? T{0} : logit) - logit * label + std::log1p(std::exp(-std::abs(logit)));
+}
+
+/// x / y, where the least integer over -1 wraps instead of ending the process. An integer `y` is not zero.
+template <class T>
+T divide(T x, T y) {
+  if constexpr (std::is_integral_v<T>) {
+    if (y == -1) return static_cast<T>(0 - static_cast<std::make_unsigned_t<T>>(x));
+  }
+  return x / y;
+}
 
 /// To nearest, ties to even. As in x86's instruction, a denormal becomes zero and a NaN stays one.
 constexpr std::uint16_t to_bf16(float value) {

@@ -7,17 +7,17 @@
 namespace shardgrad::detail {
 
 /// The place in which a block, or a subtree that starts at that block, has its gradient for an id.
-struct Sighting {
+struct GradientPlace {
   std::uint32_t place, block;
 };
 
 /// An id's gradient, and the one before it in block order.
 struct Neighbours {
-  Sighting earlier, later;
+  GradientPlace earlier, later;
 };
 
 /// Row `from[i]` is to be added to row `to[i]`, in this order. An id's sum ends in its first place.
-struct FoldPlan {
+struct ReducePlan {
   /// Adds along the binary tree over block numbers: an id in blocks 0, 2, 3 and 6 gets (g0 + (g2 + g3)) + g6.
   /// So a rank can add the subtrees that it owns and an owner those of all ranks, with the bits of one sum
   /// over all blocks.

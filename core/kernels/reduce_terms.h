@@ -9,8 +9,8 @@ namespace shardgrad::detail {
 /// Joins `term(0)` up to `term(count - 1)`. It keeps a fixed number of partial results, which the compiler
 /// holds in vectors, so the order is the same on every instruction set. `start` must be neutral.
 template <class Result, class Term, class Join>
-[[gnu::always_inline]] inline Result fold_terms(Index count, Result start, const Term& term,
-                                                const Join& join) {
+[[gnu::always_inline]] inline Result reduce_terms(Index count, Result start, const Term& term,
+                                                  const Join& join) {
   constexpr Index kPartials = 16;
   Result result = start;
   Index i = 0;
@@ -39,7 +39,7 @@ using SumOf = std::conditional_t<std::is_floating_point_v<T>, double, Index>;
 template <class Term>
 [[gnu::always_inline]] inline auto sum_terms(Index count, const Term& term) {
   using Sum = SumOf<decltype(term(0))>;
-  return fold_terms(count, Sum{0}, term, [](Sum a, Sum b) { return a + b; });
+  return reduce_terms(count, Sum{0}, term, [](Sum a, Sum b) { return a + b; });
 }
 
 }  // namespace shardgrad::detail

@@ -7,20 +7,20 @@ namespace shardgrad::detail {
 
 /// While it lives, a collective that has to wait does other work meanwhile. All ranks must have one around
 /// the same collectives, since MPI does not match blocking ones with others.
-class SpareWork {
+class OverlappedWork {
  public:
   /// `do_some` does a little that needs no other rank and does not throw, and returns whether there was any.
-  explicit SpareWork(std::function<bool()> some)
+  explicit OverlappedWork(std::function<bool()> some)
       : do_some(std::move(some)), outer_(std::exchange(current, this)) {}
-  SpareWork(const SpareWork&) = delete;
-  SpareWork& operator=(const SpareWork&) = delete;
-  ~SpareWork() { current = outer_; }
+  OverlappedWork(const OverlappedWork&) = delete;
+  OverlappedWork& operator=(const OverlappedWork&) = delete;
+  ~OverlappedWork() { current = outer_; }
 
-  static inline thread_local const SpareWork* current = nullptr;
+  static inline thread_local const OverlappedWork* current = nullptr;
   std::function<bool()> do_some;
 
  private:
-  const SpareWork* outer_;
+  const OverlappedWork* outer_;
 };
 
 }  // namespace shardgrad::detail

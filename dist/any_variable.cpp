@@ -29,6 +29,12 @@ bool AnyVariable::trainable() const { return table_->storage().table->about.trai
 bool AnyVariable::is_dynamic() const { return table_->is_dynamic(); }
 bool AnyVariable::is_replicated() const { return table_->is_replicated(); }
 
+void AnyVariable::freeze() const {
+  detail::Table::Description& about = table_->storage().table->about;
+  about.trainable = false;
+  about.next_state = nullptr;
+}
+
 std::vector<std::string> AnyVariable::slot_names() const {
   std::vector<std::string> names;
   for (const detail::SlotColumn& slot : table_->storage().table->slots()) names.push_back(slot.name);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/base/stop.h"
@@ -192,6 +193,27 @@ void Communicator::together(const std::function<void()>& work) const {
   broadcast(std::as_writable_bytes(std::span(&agreed.kind, 1)), first);
   agreed.message = broadcast(agreed.message, first);
   agreed.raise();
+}
+
+void Communicator::on_first_rank(const std::function<void()>& work) const {
+  together([&] {
+    if (rank_ == 0) work();
+  });
+}
+
+std::vector<std::string> Communicator::gather(const std::vector<std::string>& mine) const {
+  std::vector<std::size_t> sizes;
+  std::vector<char> bytes;
+  for (const std::string& text : mine) {
+    sizes.push_back(text.size());
+    bytes.insert(bytes.end(), text.begin(), text.end());
+  }
+  bytes = gather(std::move(bytes));
+  std::vector<std::string> all;
+  const char* next = bytes.data();
+  for (const std::size_t size : gather(std::move(sizes)))
+    all.emplace_back(std::exchange(next, next + size), size);
+  return all;
 }
 
 void Communicator::exchange(std::span<const Message> sends, std::span<const Message> receives) const {

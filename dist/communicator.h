@@ -50,6 +50,8 @@ class Communicator {
   /// Runs `work` on every rank. If it throws on any, every rank throws the error of the lowest such rank.
   /// `work` must not call a collective.
   void together(const std::function<void()>& work) const;
+  /// The same for work that rank 0 does alone, such as writing a file.
+  void on_first_rank(const std::function<void()>& work) const;
 
   /// Posts all messages at once and waits for them. Those between two ranks match in order and must agree in
   /// size; any size will do.
@@ -71,6 +73,18 @@ class Communicator {
     all[rank_] = std::move(mine);
     return all;
   }
+
+  /// All ranks' values end to end, in rank order, on rank 0. The other ranks get none.
+  template <class T>
+  std::vector<T> gather(std::vector<T> mine) const {
+    std::vector<std::vector<T>> outgoing(size_), shares;
+    outgoing[0] = std::move(mine);
+    all_to_all(outgoing, shares);
+    for (int rank = 1; rank < size_; ++rank)
+      shares[0].insert(shares[0].end(), shares[rank].begin(), shares[rank].end());
+    return std::move(shares[0]);
+  }
+  std::vector<std::string> gather(const std::vector<std::string>& mine) const;
 
   void broadcast(std::span<std::byte> bytes, int root = 0) const;
   std::string broadcast(std::string text, int root = 0) const;

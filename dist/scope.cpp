@@ -203,13 +203,15 @@ Variable Scope::variable(std::string_view name, const Shape& shape, const Variab
     const detail::Table::Description about{
         store_->context,   full, shape, options.dtype, options.trainable && is_floating(options.dtype),
         options.constraint};
-    if (store_->before_allocating)
-      store_->before_allocating(about, shards.front().owner == FixedTable::kEveryRank,
-                                local_rows(shards, communicator().rank()));
+    if (store_->hooks.before_allocating) {
+      const Index row_bytes = (shape.rank() == 0 ? 1 : shape.from(1).size()) * size_of(options.dtype);
+      store_->hooks.before_allocating({shape, local_rows(shards, communicator().rank()) * row_bytes,
+                                       shards.front().owner == FixedTable::kEveryRank, about.trainable});
+    }
     table = std::make_shared<FixedTable>(about, shards, shards.size() > 1);
   });
   require_agreement(*store_, full, describe(*table));
-  if (!restored(*store_, *table))
+  if (store_->hooks.initializes && !restored(*store_, *table))
     make_together(*store_, full, [&] { table->initialize(options.initializer); });
   store_->next_owner = next_owner;
   return Variable(AnyVariable(store_->tables.emplace_back(table)));
@@ -252,7 +254,7 @@ Variable Scope::variable_from_shards(std::string_view name, const std::vector<Va
 DynamicVariable Scope::dynamic_variable(std::string_view name, Index dim, const DynamicOptions& given) const {
   const std::string full = claim_name(*store_, path_, name);
   DynamicOptions options = given;
-  if (store_->adjust_dynamic_options) store_->adjust_dynamic_options(full, options);
+  if (store_->hooks.adjust_options) store_->hooks.adjust_options(full, options);
   std::shared_ptr<detail::DynamicTable> table;
   make_together(*store_, full, [&] {
     if (dim < 1) fail("dim must be at least 1, not {}", dim);

@@ -1,5 +1,7 @@
 #include "shardgrad/dist/store.h"
 
+#include <array>
+
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
@@ -35,7 +37,8 @@ VariableStore::VariableStore(const Communicator& communicator, const StoreOption
   state()->context = std::make_shared<detail::Context>(
       detail::Context{.communicator = communicator,
                       .random = Random(options.seed),
-                      .stripes = static_cast<int>(communicator.max(thread_count()))});
+                      .stripes = static_cast<int>(communicator.max(options.threads.value_or(thread_count()))),
+                      .step = options.step});
   state()->default_partitioner = options.partitioner;
 }
 
@@ -66,6 +69,54 @@ AnyVariable VariableStore::get(std::string_view name) const {
 Index VariableStore::step() const { return state()->context->step; }
 Mode VariableStore::mode() const { return state()->context->mode; }
 void VariableStore::set_mode(Mode mode) const { state()->context->mode = mode; }
+
+void VariableStore::set_creation_hooks(CreationHooks hooks) const { state()->hooks = std::move(hooks); }
+
+void VariableStore::update(const std::function<void()>& work) const {
+  state()->context->is_updating = true;
+  work();
+  state()->context->is_updating = false;
+}
+
+bool VariableStore::is_half_updated() const { return state()->context->is_updating; }
+
+bool VariableStore::has_counted_next_step() const {
+  return state()->context->counted_step == step() || state()->context->repeated_step == step();
+}
+
+void VariableStore::mark_next_step_counted() const { state()->context->repeated_step = step(); }
+
+TableCounts& TableCounts::operator+=(const TableCounts& more) {
+  keys += more.keys;
+  admitted += more.admitted;
+  evicted += more.evicted;
+  memory_hits += more.memory_hits;
+  disk_reads += more.disk_reads;
+  return *this;
+}
+
+TableCounts VariableStore::table_counts() const {
+  TableCounts mine;
+  for (const auto& table : state()->tables) {
+    if (!table->is_dynamic()) continue;
+    mine += table->local_counts();
+    mine.keys += table->local_size();
+  }
+  std::array sums{mine.keys, mine.admitted, mine.evicted, mine.memory_hits, mine.disk_reads};
+  communicator().sum(sums);
+  return {sums[0], sums[1], sums[2], sums[3], sums[4]};
+}
+
+Index VariableStore::saved_bytes(bool with_slots) const {
+  Index bytes = 0;
+  for (const auto& table : state()->tables) {
+    if (table->is_replicated() && communicator().rank() != 0) continue;
+    const std::size_t columns = with_slots ? 1 + table->slots().size() : 1;
+    for (std::size_t c = 0; c < columns; ++c)
+      bytes += table->local_size() * table->column_width(c) * size_of(table->about.dtype);
+  }
+  return communicator().sum(bytes);
+}
 
 std::string VariableStore::digest() const {
   std::uint64_t mine = 0, total = 0;

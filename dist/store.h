@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -103,6 +104,36 @@ enum class Mode : std::uint8_t { training, inference };
 struct StoreOptions {
   std::uint64_t seed = 0;
   Partitioner partitioner;  ///< for variables that name none
+  Index step = 0;           ///< to count from
+  /// How many of each rank's threads serve a table. By default, the most that any rank has.
+  std::optional<int> threads;
+};
+
+/// A say in each variable that a store makes, for code that builds a model which it did not write.
+struct CreationHooks {
+  struct Allocation {
+    Shape shape;
+    Index bytes;  ///< of the weights on this rank
+    bool is_replicated, trainable;
+  };
+
+  /// Hears of each variable of fixed shape before it takes memory, and may throw.
+  std::function<void(const Allocation&)> before_allocating;
+  /// May change the options of each dynamic variable.
+  std::function<void(const std::string& name, DynamicOptions&)> adjust_options;
+  /// If false, initializers do not run: for a model that is only made to be looked at.
+  bool initializes = true;
+};
+
+/// What dynamic tables hold, and what they have done since the process began.
+struct TableCounts {
+  Index keys = 0;
+  Index admitted = 0;
+  Index evicted = 0;
+  Index memory_hits = 0;  ///< of hybrid tables
+  Index disk_reads = 0;
+
+  TableCounts& operator+=(const TableCounts& more);
 };
 
 /// Owns a model's variables and the step count, and is the root scope. Copies share all of it.
@@ -123,6 +154,25 @@ class VariableStore : public Scope {
   Index step() const;
   Mode mode() const;
   void set_mode(Mode mode) const;
+
+  /// They hold until others are set.
+  void set_creation_hooks(CreationHooks hooks) const;
+
+  /// Runs `work`, which changes several variables. If it throws, the store is half updated.
+  void update(const std::function<void()>& work) const;
+  /// Whether an error has interrupted such work, or an optimizer's update, on this rank. The weights then
+  /// belong to no step, and must not be saved.
+  bool is_half_updated() const;
+
+  /// Whether admission and eviction have counted the lookups of the next step already, since it failed after
+  /// them. Save that with the store, and mark the restored one, so that they do not count twice.
+  bool has_counted_next_step() const;
+  void mark_next_step_counted() const;
+
+  /// A collective, over all ranks.
+  TableCounts table_counts() const;
+  /// A collective: the size of the weights that a checkpoint would hold, with or without optimizer slots.
+  Index saved_bytes(bool with_slots) const;
 
   /// A collective: a hash of all names, keys and weights, which ignores how they are partitioned.
   std::string digest() const;

@@ -28,6 +28,8 @@ class AnyVariable {
   const Shape& shape() const;
   DType dtype() const;
   bool trainable() const;
+  /// From now on optimizers leave it alone, and a `RunningState` keeps its value. Call it on every rank.
+  void freeze() const;
   bool is_dynamic() const;
   /// Whether every rank holds all of it.
   bool is_replicated() const;

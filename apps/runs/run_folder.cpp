@@ -71,8 +71,7 @@ const CheckpointSeries& RunFolder::checkpoints() {
   const fs::path parent =
       communicator_.node().size() == communicator_.size() ? scratch_folder() : fs::current_path();
   std::string name = parent / (scratch_prefix() + "XXXXXX");
-  communicator_.together([&] {
-    if (communicator_.rank() != 0) return;
+  communicator_.on_first_rank([&] {
     sweep_abandoned(parent, scratch_prefix());
     if (mkdtemp(name.data()) == nullptr)
       refuse("cannot make {} for the best model: {}; give `out`", name, std::strerror(errno));

@@ -18,8 +18,7 @@ std::string as_json(const Metadata& metadata) {
 
 std::optional<Metadata> StartRecord::read(const SettingHistory& settings) const {
   std::string text = "{}";
-  world_.together([&] {
-    if (world_.rank() != 0) return;
+  world_.on_first_rank([&] {
     if (exists()) {
       const File file = File::open(path());
       text = file.read_text(0, file.size());

@@ -92,11 +92,10 @@ int export_model(const Call& call) {
       fail<InputError>("{} exists already; choose another folder", out);
   });
   const Checkpoint checkpoint = open_model(path, call.world);
-  const VariableStore store(call.world);
+  const VariableStore store(call.world, {.step = checkpoint.step()});
   for (const SavedVariable& variable : checkpoint.variables()) {
     if (is_selected(only, variable.name)) checkpoint.load(store, variable.name);
   }
-  store.state()->context->step = checkpoint.step();
   Metadata metadata = checkpoint.metadata();
   std::erase_if(metadata, [](const auto& entry) {
     return entry.first.starts_with("run/") || entry.first.starts_with("data/");

@@ -78,8 +78,7 @@ std::vector<std::string> compare(const Checkpoint& a, const SavedVariable* in_a,
   // A model has no slots, and still equals the checkpoint that it came from.
   const bool with_slots = !in_a->slots.empty() && !in_b->slots.empty();
   const auto load = [&](const Checkpoint& checkpoint) {
-    const VariableStore store(world, {.partitioner = fixed_shards(world.size())});
-    store.state()->context->stripes = 1;
+    const VariableStore store(world, {.partitioner = fixed_shards(world.size()), .threads = 1});
     return checkpoint.load(store, in_a->name, with_slots);
   };
   const AnyVariable first = load(a), second = load(b);

@@ -96,7 +96,7 @@ void scatter_add(const RowView& table, RowNumbers rows, Index group, const std::
   });
 }
 
-void fold(const RowView& table, RowNumbers to, RowNumbers from) {
+void reduce(const RowView& table, RowNumbers to, RowNumbers from) {
   with_rows(table, [&]<class T>(T* base, auto width) HWY_ATTR {
     const Index stride = table.stride, count = std::ssize(to);
     for (Index i = 0; i < count; ++i) {
@@ -132,7 +132,7 @@ HWY_EXPORT(gather);
 HWY_EXPORT(gather_widened);
 HWY_EXPORT(store_at_random);
 HWY_EXPORT(scatter_add);
-HWY_EXPORT(fold);
+HWY_EXPORT(reduce);
 HWY_EXPORT(sum_groups);
 
 void gather_rows(const RowView& table, RowNumbers rows, std::byte* out) {
@@ -158,7 +158,7 @@ void scatter_add_rows(const RowView& table, RowNumbers rows, const std::byte* va
   HWY_DYNAMIC_DISPATCH(scatter_add)(table, rows, 1, values);
 }
 void reduce_rows(const RowView& table, RowNumbers to, RowNumbers from) {
-  HWY_DYNAMIC_DISPATCH(fold)(table, to, from);
+  HWY_DYNAMIC_DISPATCH(reduce)(table, to, from);
 }
 void gather_sums(const RowView& table, RowNumbers rows, Index group, std::byte* out) {
   HWY_DYNAMIC_DISPATCH(sum_groups)(table, rows, group, out);

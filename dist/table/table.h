@@ -3,11 +3,11 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <mutex>
 #include "shardgrad/core/row_view.h"
 #include "shardgrad/core/rows/row_order.h"
 #include "shardgrad/dist/store.h"
@@ -70,22 +70,6 @@ struct Piece {
 struct Range {
   Index first;
   Index count;
-};
-
-/// What a rank's part of a table has done since the process began.
-struct TableCounts {
-  Index admitted = 0;
-  Index evicted = 0;
-  Index memory_hits = 0;  ///< of a hybrid table
-  Index disk_reads = 0;
-
-  TableCounts& operator+=(const TableCounts& more) {
-    admitted += more.admitted;
-    evicted += more.evicted;
-    memory_hits += more.memory_hits;
-    disk_reads += more.disk_reads;
-    return *this;
-  }
 };
 
 /// What a table records of each row, to choose those that it evicts.
@@ -201,10 +185,7 @@ struct Store {
   int next_owner = 0;
   /// A collective that is offered each new table, and returns whether it gave it values.
   std::function<bool(Table&)> value_source;
-  /// Hears of each new table of fixed shape before it takes memory on this rank, and may throw.
-  std::function<void(const Table::Description&, bool is_replicated, Index local_rows)> before_allocating;
-  /// May change the options of each new dynamic table. The trainer sets its growth limits so.
-  std::function<void(const std::string& name, DynamicOptions&)> adjust_dynamic_options;
+  CreationHooks hooks;
 };
 
 /// Runs the three steps of locating rows for requests by table and stripe, as a collective. `before` and

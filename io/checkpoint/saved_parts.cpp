@@ -157,8 +157,7 @@ PartReader SavedParts::reader_of(std::size_t part) const {
 void SavedParts::open(const std::filesystem::path& folder) {
   std::string text, place;
   Index damaged = 0;
-  communicator_.together([&] {
-    if (communicator_.rank() != 0) return;
+  communicator_.on_first_rank([&] {
     place = committed_folder(folder);
     try {
       text = read_manifest(place);

@@ -23,8 +23,7 @@ CheckpointSeries::CheckpointSeries(const std::filesystem::path& folder, const Co
                                    Index keep)
     : folder_(folder), communicator_(communicator) {
   set_keep(keep);
-  communicator.together([&] {
-    if (communicator.rank() != 0) return;
+  communicator.on_first_rank([&] {
     lock_ = std::make_shared<detail::FolderLock>(folder);
     detail::sweep_leftovers(folder, "step-");
   });
@@ -56,8 +55,7 @@ void CheckpointSeries::save_as(Index number, const VariableStore& store, const S
   });
   save_checkpoint(store, path_of(number), options);
   damaged_.erase(number);
-  communicator_.together([&] {
-    if (communicator_.rank() != 0) return;
+  communicator_.on_first_rank([&] {
     detail::sweep_leftovers(folder_, "step-");
     // Damaged steps must not push out valid ones, and go only once the run has passed them.
     const std::vector<Index> all = detail::numbered_steps(folder_);

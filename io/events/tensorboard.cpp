@@ -101,8 +101,7 @@ struct TensorBoard::Output {
 TensorBoard::TensorBoard(const std::filesystem::path& folder, const Communicator& communicator,
                          std::optional<Index> resumed_at)
     : communicator_(communicator) {
-  communicator.together([&] {
-    if (communicator.rank() != 0) return;
+  communicator.on_first_rank([&] {
     detail::make_folders(folder);
     int earlier = 0;
     for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {

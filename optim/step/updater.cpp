@@ -252,11 +252,9 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, st
 
   const PhaseTimer updating(Phase::update);
   const double rate_factor = options_.schedule ? options_.schedule(store_.step()) : 1;
-  Context& context = *store_.state()->context;
-  context.is_updating = true;
-  parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale, rate_factor); });
-  context.is_updating = false;
-  ++context.step;
+  store_.update(
+      [&] { parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale, rate_factor); }); });
+  ++store_.state()->context->step;
   return length;
 }
 

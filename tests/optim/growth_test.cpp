@@ -178,7 +178,7 @@ std::vector<Index> crowded_keys(int step) {
   return keys;
 }
 
-detail::TableCounts counts_of(const DynamicVariable& table) { return table.table()->local_counts(); }
+TableCounts counts_of(const DynamicVariable& table) { return table.table()->local_counts(); }
 
 std::string digest_after_training(const Communicator& ranks, const GrowthLimits& limits,
                                   const StorageOptions& storage) {
@@ -188,7 +188,7 @@ std::string digest_after_training(const Communicator& ranks, const GrowthLimits&
     const Index size = training.table.size();
     EXPECT_TRUE(size > 0 && (limits.max_keys == 0 || size <= limits.max_keys)) << size;
   }
-  const detail::TableCounts counts = counts_of(training.table);
+  const TableCounts counts = counts_of(training.table);
   const Index admitted = ranks.sum(counts.admitted), evicted = ranks.sum(counts.evicted);
   EXPECT_EQ(admitted - evicted, training.table.size());
   EXPECT_EQ(evicted > 0, limits.max_keys + limits.ttl_steps > 0);

@@ -138,9 +138,7 @@ std::vector<std::string> SavedField::tokens_in(const Dataset& data, const std::s
   hints.needed = std::vector{name};
   const std::shared_ptr<const Source> source = data.open(world_, hints);
   TokenList list(schema_, field, name);
-  world_.together([&] {
-    if (world_.rank() == 0) list.add(*source);
-  });
+  world_.on_first_rank([&] { list.add(*source); });
   return std::move(list.tokens);
 }
 

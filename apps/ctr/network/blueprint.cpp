@@ -8,12 +8,6 @@
 
 namespace shardgrad::ctr::detail {
 
-VariableStore Blueprint::empty_store(MemoryBudget& budget) const {
-  const VariableStore store(world, {.seed = static_cast<std::uint64_t>(*config.training.seed)});
-  store.state()->before_allocating = std::bind_front(&MemoryBudget::add_variable, &budget);
-  return store;
-}
-
 namespace {
 
 AnyModel make_blend(const std::vector<BlendMember>& members, const std::shared_ptr<Features>& features) {
@@ -92,14 +86,16 @@ bool Blueprint::freezes(const std::string& variable) const {
   });
 }
 
-BuiltModel Blueprint::build_in(const VariableStore& store) const {
+BuiltModel Blueprint::build(const CreationHooks& hooks) const {
+  const VariableStore store(world, {.seed = static_cast<std::uint64_t>(*config.training.seed)});
+  store.set_creation_hooks(hooks);
   const TrainConfig::Model& model = config.model;
   const std::shared_ptr<Features> features = make_features(config, card, store);
   BuiltModel built{
       features,
       card.members.empty() ? models.make(model, store, Schema(features)) : make_blend(card.members, features),
       *model.precision};
-  store.state()->before_allocating = nullptr;
+  store.set_creation_hooks({});
   if (!features->crosses.empty() && !features->crosses_used)
     refuse("`cross`: this model does not use schema.crosses()");
   for (const auto& [field, vectors] : features->pretrained) {
@@ -111,10 +107,8 @@ BuiltModel Blueprint::build_in(const VariableStore& store) const {
   }
   for (const std::string& pattern : *config.training.freeze_variables)
     require_match(store, pattern, "freeze_variables");
-  for (const auto& table : store.state()->tables) {
-    if (!freezes(table->about.name)) continue;
-    table->about.trainable = false;
-    table->about.next_state = nullptr;
+  for (const AnyVariable& variable : store.variables()) {
+    if (freezes(variable.name())) variable.freeze();
   }
   return built;
 }

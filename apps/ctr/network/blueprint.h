@@ -26,10 +26,8 @@ struct Blueprint {
 
   bool freezes(const std::string& variable) const;
 
-  // Both are collectives.
-  /// Its variables are charged to `budget`.
-  VariableStore empty_store(MemoryBudget& budget) const;
-  BuiltModel build_in(const VariableStore& store) const;
+  /// A collective that makes the model in a new store.
+  BuiltModel build(const CreationHooks& hooks) const;
 };
 
 }  // namespace shardgrad::ctr::detail

@@ -1,7 +1,5 @@
 #include "shardgrad/apps/ctr/network/limits.h"
 
-#include <array>
-
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/hash.h"
 
@@ -22,18 +20,19 @@ struct Survey {
 Survey survey(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_keys) {
   Survey found;
   MemoryBudget trial = blueprint.memory;
-  const VariableStore store = blueprint.empty_store(trial);
-  store.state()->value_source = [](Table& /*table*/) { return true; };
-  store.state()->adjust_dynamic_options = [&](const std::string& name, DynamicOptions& options) {
+  const auto note_table = [&](const std::string& name, DynamicOptions& options) {
     if (options.grows && !blueprint.freezes(name)) found.tables[name];
   };
-  const BuiltModel model = blueprint.build_in(store);
+  const BuiltModel model =
+      blueprint.build({.before_allocating = std::bind_front(&MemoryBudget::add_variable, &trial),
+                       .adjust_options = note_table,
+                       .initializes = false});
 
   for (auto& [name, share] : found.tables) {
     for (const FieldGroup& group : model.features->groups)
       share.fields += group.table.name() == name ? group.size() : 0;
     share.fields = std::max<Index>(share.fields, 1);
-    share.values = share.fields * store.get(name).shape()[1];
+    share.values = share.fields * model.features->store.get(name).shape()[1];
     found.total.fields += share.fields;
     found.total.values += share.values;
   }
@@ -72,28 +71,13 @@ BuiltModel build_with_limits(const Blueprint& blueprint, const CountFrozenKeys& 
     refuse("`max_keys {}` leaves no room beside the {} frozen pretrained vectors", *growth.max_keys,
            shares.frozen_keys);
 
-  const VariableStore store = blueprint.empty_store(blueprint.memory);
-  store.state()->adjust_dynamic_options = [&](const std::string& name, DynamicOptions& options) {
+  const auto limit_table = [&](const std::string& name, DynamicOptions& options) {
     if (blueprint.freezes(name)) options.grows = false;
     apply_limits(growth, shares, name, options);
   };
-  BuiltModel model = blueprint.build_in(store);
-  store.state()->adjust_dynamic_options = nullptr;
-  return model;
-}
-
-TableTotals table_totals(const VariableStore& store) {
-  TableTotals mine;
-  for (const auto& table : store.state()->tables) {
-    if (!table->is_dynamic()) continue;
-    mine.keys += table->local_size();
-    mine.counts += table->local_counts();
-  }
-  const TableCounts& counts = mine.counts;
-  std::array sums{mine.keys, counts.admitted, counts.evicted, counts.memory_hits, counts.disk_reads};
-  store.communicator().sum(sums);
-  const auto [keys, admitted, evicted, memory_hits, disk_reads] = sums;
-  return {keys, {admitted, evicted, memory_hits, disk_reads}};
+  return blueprint.build(
+      {.before_allocating = std::bind_front(&MemoryBudget::add_variable, &blueprint.memory),
+       .adjust_options = limit_table});
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/network/blueprint.h"
-#include "shardgrad/dist/table/table.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -14,13 +13,5 @@ using CountFrozenKeys = std::function<Index(const Features&)>;
 /// `max_keys` and `table_memory` are shared out by the tables' numbers of fields, which only building tells.
 /// With either, the model is therefore first built without values, to be surveyed.
 BuiltModel build_with_limits(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_keys);
-
-struct TableTotals {
-  Index keys = 0;
-  TableCounts counts;
-};
-
-/// A collective, over the dynamic tables.
-TableTotals table_totals(const VariableStore& store);
 
 }  // namespace shardgrad::ctr::detail

@@ -22,13 +22,13 @@ void MemoryBudget::add(double bytes, std::string_view what, std::string_view rem
                    remedy);
 }
 
-void MemoryBudget::add_variable(const Table::Description& about, bool is_replicated, Index local_rows) {
-  const Index width = about.shape.rank() == 0 ? 1 : about.shape.from(1).size();
-  const double bytes = static_cast<double>(local_rows) * static_cast<double>(width * size_of(about.dtype));
-  const double copies = is_replicated ? dense_copies_ : table_copies_;
-  add(about.trainable ? bytes * copies : bytes, fmt::format("these {} weights", to_string(about.shape)),
-      is_replicated ? advice("lower `dim`, `hidden` or `cross_layers`, or leave columns out with `ignore`")
-                    : advice("lower `rows` or `dim`, or use more nodes"));
+void MemoryBudget::add_variable(const CreationHooks::Allocation& variable) {
+  const auto bytes = static_cast<double>(variable.bytes);
+  const double copies = variable.is_replicated ? dense_copies_ : table_copies_;
+  add(variable.trainable ? bytes * copies : bytes, fmt::format("these {} weights", to_string(variable.shape)),
+      variable.is_replicated
+          ? advice("lower `dim`, `hidden` or `cross_layers`, or leave columns out with `ignore`")
+          : advice("lower `rows` or `dim`, or use more nodes"));
 }
 
 void MemoryBudget::add_saved_rows(const Checkpoint& checkpoint, Precision precision) {

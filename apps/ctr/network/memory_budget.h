@@ -2,7 +2,6 @@
 
 #include "shardgrad/apps/ctr/config.h"
 #include "shardgrad/core/base/machine.h"
-#include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint.h"
 
 namespace shardgrad::ctr::detail {
@@ -20,7 +19,7 @@ class MemoryBudget {
 
   /// `what` is named if it tips the total over, and so is the `remedy`.
   void add(double bytes, std::string_view what, std::string_view remedy);
-  void add_variable(const Table::Description& about, bool is_replicated, Index local_rows);
+  void add_variable(const CreationHooks::Allocation& variable);
   /// The rows of a checkpoint's dynamic tables.
   void add_saved_rows(const Checkpoint& checkpoint, Precision precision);
 

@@ -65,8 +65,7 @@ Tensor sampled_keys(const Features& features, const Source& data, const Field& f
   constexpr Index kMostRuns = 1024, kRunRows = 64;
   const Communicator& communicator = features.store.communicator();
   std::vector<Index> keys;
-  communicator.together([&] {
-    if (communicator.rank() != 0) return;
+  communicator.on_first_rank([&] {
     const Encoder encoder(features.data, data);
     sample_rows(data, kRunRows, kMostRuns, [&](std::span<const Row> rows) {
       const BlockData block{&features, encoder.encode(rows)};

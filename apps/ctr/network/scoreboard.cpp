@@ -22,10 +22,7 @@ struct KnownRows {
 
 template <class T>
 void append_on_first_rank(std::vector<T> mine, std::vector<T>& all, const Communicator& world) {
-  std::vector<std::vector<T>> outgoing(world.size()), shares;
-  outgoing[0] = std::move(mine);
-  world.all_to_all(outgoing, shares);
-  for (const std::vector<T>& share : shares) all.insert(all.end(), share.begin(), share.end());
+  std::ranges::copy(world.gather(std::move(mine)), std::back_inserter(all));
 }
 
 }  // namespace
@@ -76,9 +73,7 @@ Evaluation Scoreboard::finish() {
     for (const CustomMetric& metric : network_->hooks().metrics) {
       if (metric.output != output.name) continue;
       double value = 0;
-      world.together([&] {
-        if (world.rank() == 0) value = metric.compute(kept_[output.name]);
-      });
+      world.on_first_rank([&] { value = metric.compute(kept_[output.name]); });
       world.broadcast(std::as_writable_bytes(std::span(&value, 1)));
       entry.own_metrics.emplace_back(metric.name, value);
     }

@@ -126,9 +126,7 @@ void ScoreWriter::write_parquet(const ScoredRows& rows) {
 }
 
 void ScoreWriter::on_first_rank(const std::function<void()>& work) const {
-  world_.together([&] {
-    if (world_.rank() == 0) work();
-  });
+  world_.on_first_rank([&] { work(); });
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -105,8 +105,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   Metadata record;
   settings.save_given_to(record);
   save_fingerprints(*source, "train", record);
-  world.together([&] {
-    if (world.rank() != 0) return;
+  world.on_first_rank([&] {
     // Trials with other settings or data are of no use, and a summary means that the search is done.
     if (!changes.empty() && std::filesystem::exists(home / Trials::kFolder))
       discard_folder(home / Trials::kFolder);
@@ -139,7 +138,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   require_no_warning();
   summary.changes = changes;
   summary.warnings = warnings.of_all_ranks(world);
-  summary.growth.keys = table_totals(blend.store()).keys;
+  summary.growth.keys = blend.store().table_counts().keys;
   summary.model_digest = blend.store().digest();
   summary.search = result.report;
   Metadata model;

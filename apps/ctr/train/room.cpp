@@ -52,18 +52,6 @@ double block_bytes(const Features& features, const Source& data, Index block_siz
   return per_example / real(examples.size) * real(block_size) + rows + kBookkeeping;
 }
 
-// Of this rank's weights and optimizer state.
-double stored_bytes(const VariableStore& store, bool with_slots) {
-  double bytes = 0;
-  for (const auto& table : store.state()->tables) {
-    if (table->is_replicated() && store.communicator().rank() != 0) continue;
-    const std::size_t columns = with_slots ? 1 + table->slots().size() : 1;
-    for (std::size_t c = 0; c < columns; ++c)
-      bytes += real(table->local_size()) * real(table->column_width(c) * size_of(table->about.dtype));
-  }
-  return bytes;
-}
-
 }  // namespace
 
 void require_memory_for_batch(MemoryBudget& memory, const Network& network, const Source& data,
@@ -85,7 +73,7 @@ void require_disk_room(const TrainConfig& config, const VariableStore& store,
                        const std::filesystem::path& checkpoints, Index validation_rows) {
   const Communicator& world = store.communicator();
   const bool is_kept = !config.run.out.empty();
-  const Index checkpoint_bytes = world.sum(std::llround(stored_bytes(store, is_kept)));
+  const Index checkpoint_bytes = store.saved_bytes(is_kept);
   const Index rows_a_rank = validation_rows / world.size();
   const Index ranks_here = world.node().size();
   world.together([&] {

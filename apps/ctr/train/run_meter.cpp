@@ -29,10 +29,10 @@ void RunMeter::count(const StepResult& result) {
 }
 
 GrowthFigures RunMeter::growth() {
-  const auto [keys, counts] = table_totals(store_);
+  const TableCounts counts = store_.table_counts();
   state_.admitted = initial_.admitted + counts.admitted;
   state_.evicted = initial_.evicted + counts.evicted;
-  return {keys, state_.admitted, state_.evicted,
+  return {counts.keys, state_.admitted, state_.evicted,
           ratio(static_cast<double>(counts.memory_hits), counts.memory_hits + counts.disk_reads)};
 }
 

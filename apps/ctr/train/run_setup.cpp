@@ -167,7 +167,7 @@ class Setup {
     warn_of_other_fma(run_.state.fused_multiply_add, world_);
     if (!changes_.empty() && config_.stops_early()) score_best_again();
     restore(checkpoint);
-    run_.network->store().state()->context->repeated_step = run_.state.counted_step;
+    if (run_.state.counted_step == checkpoint.step()) run_.network->store().mark_next_step_counted();
     run_.resumed = true;
   }
 

@@ -6,11 +6,11 @@
 #include "shardgrad/apps/ctr/train/divergence.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/ctr/train/room.h"
-#include "shardgrad/apps/ctr/train/weight_average.h"
 #include "shardgrad/apps/runs/best_model.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/optim/weight_average.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -136,10 +136,7 @@ void Trainer::step() {
 // If it throws, the variables are left half changed, and must not be saved.
 void Trainer::run_hook(const std::function<void()>& hook) {
   const StopScope not_stoppable;
-  bool& is_updating = store().state()->context->is_updating;
-  is_updating = true;
-  hook();
-  is_updating = false;
+  store().update(hook);
 }
 
 // The state changes only once all that can fail is done, so that a report is never half made.
@@ -185,7 +182,7 @@ void Trainer::save() {
   const bool is_reported = state_.unreported_step != store().step();
 
   meter_.growth();
-  if (store().state()->context->counted_step == store().step()) state_.counted_step = store().step();
+  if (store().has_counted_next_step()) state_.counted_step = store().step();
   Metadata metadata = run_.description(settings_);
   state_.warnings = warnings_.of_all_ranks(world_);
   state_.save_to(metadata);
@@ -200,7 +197,7 @@ void Trainer::save() {
 
 std::string Trainer::save_after(const Error& error) {
   // Every other error has been thrown on all ranks. One in the middle of an update may be this rank's alone.
-  if (store().state()->context->is_updating) return "";
+  if (store().is_half_updated()) return "";
   if (steps_done() == 0 && !run_.resumed && !at_last_step_) return "";
   return folder_.save_after(error, [&] {
     const bool is_ruined =
@@ -250,7 +247,7 @@ Summary Trainer::finish() {
   if (validation_) summary.skipped_rows += validation_->skipped_rows();
   if (report_) summary.skipped_rows += report_->skipped_rows();
   summary.finished = true;
-  summary.growth.keys = table_totals(store()).keys;
+  summary.growth.keys = store().table_counts().keys;
   summary.best_step = store().step();
   summary.model_digest = store().digest();
 

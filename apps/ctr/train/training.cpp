@@ -27,8 +27,8 @@ void warn_of_wasted_work(const TrainConfig& config, const Run& run) {
 void note_faster_products(const TrainConfig& config, Run& run, const Communicator& world) {
   constexpr Index kWeightsThatDominate = 100'000;
   Index weights = 0;
-  for (const auto& table : run.network->store().state()->tables)
-    weights += table->is_replicated() ? table->about.shape.size() : 0;
+  for (const AnyVariable& variable : run.network->store().variables())
+    weights += variable.is_replicated() ? variable.shape().size() : 0;
   const bool is_native = world.min(has_native_bf16() ? 1 : 0) == 1;
   if (is_native && weights >= kWeightsThatDominate && !config.model.precision.is_set())
     run.notes.push_back(

@@ -98,8 +98,7 @@ Summary Trainer::train() {
     return {.last_step = state_.step};
   } catch (const Error& error) {
     // A failure in the middle of an update may be this rank's alone, and leaves nothing fit to save.
-    const bool has_progress =
-        state_.step > state_.first_step && run_.network && !store().state()->context->is_updating;
+    const bool has_progress = state_.step > state_.first_step && run_.network && !store().is_half_updated();
     rethrow_with_advice(error, advice("a lower `lr`"),
                         has_progress ? folder_.save_after(error, [&] { save(); }) : "");
   }

@@ -7,7 +7,7 @@
 
 #include "shardgrad/dist/store.h"
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad {
 
 /// While it lives, the variables hold the weights that the optimizer moves, and the slots the average.
 class LastWeightsScope {
@@ -27,4 +27,4 @@ class LastWeightsScope {
 /// For a run that goes on from the average, and no longer keeps one.
 void forget_last_weights(const VariableStore& store);
 
-}  // namespace shardgrad::ctr::detail
+}  // namespace shardgrad

@@ -1,14 +1,14 @@
-#include "shardgrad/apps/ctr/train/weight_average.h"
+#include "shardgrad/optim/weight_average.h"
 
 #include <algorithm>
 
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/table/table.h"
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad {
 namespace {
 
-using shardgrad::detail::Table;
+using detail::Table;
 
 constexpr const char* kLastWeights = "last_weights";
 
@@ -61,4 +61,4 @@ void forget_last_weights(const VariableStore& store) {
                 [](std::span<float> /*weights*/, std::span<float> slot) { std::ranges::fill(slot, 0.0F); });
 }
 
-}  // namespace shardgrad::ctr::detail
+}  // namespace shardgrad

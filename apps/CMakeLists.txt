@@ -1,4 +1,6 @@
-shardgrad_library(ctr SOURCES cli/*.cpp runs/*.cpp ctr/*.cpp PUBLIC shardgrad::optim shardgrad::io
+shardgrad_library(ctr SOURCES cli/*.cpp runs/*.cpp ctr/*.cpp
+                  COLD cli/*.cpp runs/*.cpp ctr/config/*.cpp ctr/train/*.cpp ctr/programs/*.cpp
+                  PUBLIC shardgrad::optim shardgrad::io
                   PRIVATE tomlplusplus::tomlplusplus HEADER_ONLY CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # Everything, under one name.
@@ -13,7 +15,8 @@ if(PROJECT_IS_TOP_LEVEL)
   shardgrad_program(predict_ctr predict_ctr.cpp)
   shardgrad_program(shardgrad ${tool_sources})
   # It links the library of ctr/ only for cli/ and runs/, which are in there.
-  shardgrad_library(retrieval SOURCES retrieval/*.cpp PUBLIC shardgrad::ctr HEADER_ONLY nlohmann_json::nlohmann_json)
+  shardgrad_library(retrieval SOURCES retrieval/*.cpp COLD retrieval/config/*.cpp retrieval/programs/*.cpp
+                    PUBLIC shardgrad::ctr HEADER_ONLY nlohmann_json::nlohmann_json)
   foreach(name train_retrieval recommend)
     shardgrad_program(${name} ${name}.cpp)
     target_link_libraries(${name} PRIVATE shardgrad::retrieval)

@@ -11,6 +11,7 @@ set(root ${PROJECT_BINARY_DIR}/python)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 Python3_add_library(shardgrad_python MODULE WITH_SOABI ${sources})
 shardgrad_private_settings(shardgrad_python)
+shardgrad_cold(shardgrad_python)
 target_link_libraries(shardgrad_python PRIVATE shardgrad::shardgrad shardgrad::retrieval pybind11::headers
                       nlohmann_json::nlohmann_json)
 # Other modules in the process have their own copies of libraries that we use.

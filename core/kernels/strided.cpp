@@ -86,14 +86,17 @@ HWY_NOINLINE void copy_runs(Runs runs, const T* source, Index count, T* out) {
 
 }  // namespace
 
+template <class T>
 void combine_into(Binary function, const Tensor& a, const Tensor& b, Tensor& out) {
   const Runs runs(out.shape(), broadcast_strides(a.shape(), out.shape()),
                   broadcast_strides(b.shape(), out.shape()));
-  with_type(out.dtype(), [&]<class T>() HWY_ATTR {
-    with_formula<T>(function, [&](auto formula) HWY_ATTR {
-      combine_runs(formula, runs, a.data<T>(), b.data<T>(), out.size(), out.data<T>());
-    });
+  with_formula<T>(function, [&](auto formula) HWY_ATTR {
+    combine_runs(formula, runs, a.data<T>(), b.data<T>(), out.size(), out.data<T>());
   });
+}
+
+void combine_floats(Binary function, const Tensor& a, const Tensor& b, Tensor& out) {
+  combine_into<float>(function, a, b, out);
 }
 
 void copy_into(const Tensor& x, const Strides& strides, Tensor& out) {
@@ -114,13 +117,20 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shardgrad::detail {
 
-HWY_EXPORT(combine_into);
+HWY_EXPORT(combine_floats);
 HWY_EXPORT(copy_into);
 HWY_EXPORT(transpose_matrices);
 
 Tensor combined(Binary function, const Tensor& a, const Tensor& b, const Shape& shape) {
   Tensor result = Tensor::empty(shape, a.dtype());
-  HWY_DYNAMIC_DISPATCH(combine_into)(function, a, b, result);
+  // Training uses float32, so the other types are not worth compiling for each instruction set.
+  with_type(a.dtype(), [&]<class T>() {
+    if constexpr (std::is_same_v<T, float>) {
+      HWY_DYNAMIC_DISPATCH(combine_floats)(function, a, b, result);
+    } else {
+      HWY_STATIC_DISPATCH(combine_into)<T>(function, a, b, result);
+    }
+  });
   return result;
 }
 

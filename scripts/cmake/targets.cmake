@@ -31,17 +31,15 @@ function(shardgrad_kernel_sources)
   set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
-# One library for the current folder: shardgrad::NAME, made of the sources that match the patterns.
-function(shardgrad_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE;HEADER_ONLY")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_SOURCES})
-  set(target shardgrad_${name})
-  add_library(${target} STATIC ${sources})
-  add_library(shardgrad::${name} ALIAS ${target})
-  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+# For code that runs once in a run or a step, and not for each row. Optimising it fully doubles its compile time.
+function(shardgrad_cold target)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 24)
+endfunction()
+
+function(shardgrad_library_settings target)
   shardgrad_private_settings(${target})
-  list(TRANSFORM arg_HEADER_ONLY REPLACE ".+" "$<BUILD_INTERFACE:\\0>")
-  target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} ${arg_HEADER_ONLY})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   # A project that fetches Shardgrad and sets no build type still wants fast kernels.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3> -fno-math-errno -fno-semantic-interposition)
   target_compile_definitions(${target} PRIVATE
@@ -49,6 +47,29 @@ function(shardgrad_library name)
     Eigen=shardgrad_eigen
     # Each release of Highway adds targets, so these are the ones to keep. The bit after NEON is NEON without AES.
     "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_NEON*2|HWY_EMU128|HWY_SCALAR))")
+endfunction()
+
+# One library for the current folder: shardgrad::NAME, made of the sources that match the patterns. Those that also
+# match COLD are compiled as `shardgrad_cold` says.
+function(shardgrad_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;COLD;PUBLIC;PRIVATE;HEADER_ONLY")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_SOURCES})
+  list(TRANSFORM arg_HEADER_ONLY REPLACE ".+" "$<BUILD_INTERFACE:\\0>")
+  set(target shardgrad_${name})
+  if(arg_COLD)
+    file(GLOB_RECURSE cold CONFIGURE_DEPENDS ${arg_COLD})
+    list(REMOVE_ITEM sources ${cold})
+    list(APPEND sources $<TARGET_OBJECTS:${target}_cold>)
+    add_library(${target}_cold OBJECT ${cold})
+    shardgrad_library_settings(${target}_cold)
+    shardgrad_cold(${target}_cold)
+    target_link_libraries(${target}_cold PRIVATE ${arg_PUBLIC} ${arg_PRIVATE} ${arg_HEADER_ONLY})
+  endif()
+  add_library(${target} STATIC ${sources})
+  add_library(shardgrad::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  shardgrad_library_settings(${target})
+  target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE} ${arg_HEADER_ONLY})
 endfunction()
 
 function(shardgrad_program name)

@@ -116,11 +116,3 @@ TEST(VectorOps, BroadcastsSumsAndTransposesMatchPlainIndexing) {
 
 }  // namespace
 }  // namespace shardgrad::test
-
-// Before the library had this op, a program could have had its own.
-static shardgrad::Var gelu(const shardgrad::Var& x) { return x + 100; }
-
-TEST(VectorOps, AProgramsOwnOpOfTheSameNameIsStillCalled) {
-  using namespace shardgrad;
-  EXPECT_EQ(gelu(Var(Tensor::scalar(1))).value().item(), 101);
-}

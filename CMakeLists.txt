@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(shardgrad VERSION 0.1.0 LANGUAGES CXX
+project(shardgrad VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Distributed CPU training of click-through and recommendation models")
 
 option(SHARDGRAD_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)

@@ -1,7 +1,19 @@
-shardgrad_library(ctr SOURCES cli/*.cpp runs/*.cpp ctr/*.cpp
-                  COLD cli/*.cpp runs/*.cpp ctr/config/*.cpp ctr/train/*.cpp ctr/programs/*.cpp
-                  PUBLIC shardgrad::optim shardgrad::io
+# Settings, records and the run engine, which know no trainer.
+shardgrad_library(runs SOURCES cli/*.cpp runs/*.cpp PUBLIC shardgrad::optim shardgrad::io
                   PRIVATE tomlplusplus::tomlplusplus HEADER_ONLY CLI11::CLI11 nlohmann_json::nlohmann_json)
+shardgrad_cold(shardgrad_runs)
+set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
+set(write_commit ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_source}
+                 -P ${PROJECT_SOURCE_DIR}/scripts/cmake/commit.cmake)
+execute_process(COMMAND ${write_commit})
+add_custom_target(shardgrad_commit COMMAND ${write_commit} BYPRODUCTS ${commit_source} VERBATIM)
+add_dependencies(shardgrad_runs shardgrad_commit)
+target_sources(shardgrad_runs PRIVATE ${commit_source})
+set_source_files_properties(${commit_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+shardgrad_library(ctr SOURCES ctr/*.cpp COLD ctr/config/*.cpp ctr/train/*.cpp ctr/programs/*.cpp
+                  ctr/network/model_card.cpp ctr/network/blueprint.cpp ctr/network/limits.cpp ctr/reader.cpp
+                  PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
 
 # Everything, under one name.
 add_library(shardgrad_all INTERFACE)
@@ -14,9 +26,9 @@ if(PROJECT_IS_TOP_LEVEL)
   shardgrad_program(train_ctr train_ctr.cpp)
   shardgrad_program(predict_ctr predict_ctr.cpp)
   shardgrad_program(shardgrad ${tool_sources})
-  # It links the library of ctr/ only for cli/ and runs/, which are in there.
   shardgrad_library(retrieval SOURCES retrieval/*.cpp COLD retrieval/config/*.cpp retrieval/programs/*.cpp
-                    PUBLIC shardgrad::ctr HEADER_ONLY nlohmann_json::nlohmann_json)
+                    retrieval/train/job.cpp retrieval/train/report.cpp retrieval/data/log_schema.cpp
+                    PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
   foreach(name train_retrieval recommend)
     shardgrad_program(${name} ${name}.cpp)
     target_link_libraries(${name} PRIVATE shardgrad::retrieval)

@@ -1,4 +1,4 @@
-shardgrad_library(io SOURCES *.cpp COLD checkpoint/manifest*.cpp events/*.cpp schema/schema_json.cpp
+shardgrad_library(io SOURCES *.cpp COLD checkpoint/manifest*.cpp events/*.cpp files/json.cpp
                   PUBLIC shardgrad::dist PRIVATE shardgrad::file_libraries
                   HEADER_ONLY nlohmann_json::nlohmann_json FastFloat::fast_float)
 

@@ -8,40 +8,13 @@
 #include "shardgrad/core/base/file.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/io/files/json.h"
 
 namespace shardgrad::cli {
 namespace {
 
-// TOML holds only UTF-8, but paths and column names are any bytes. Where they are not UTF-8, each byte from
-// 0x80 travels as the private-use code point U+F700 plus that byte.
-std::string with_bytes_hidden(std::string_view bytes) {
-  std::string text;
-  for (const unsigned char byte : bytes) {
-    if (byte >= 0x80) text += byte < 0xC0 ? "\xEF\x9E" : "\xEF\x9F";
-    text += static_cast<char>(byte < 0x80 ? byte : byte & 0xBF);
-  }
-  return text;
-}
-
-std::string with_bytes_restored(std::string_view text) {
-  std::string bytes;
-  while (!text.empty()) {
-    const bool high = text.starts_with("\xEF\x9F");
-    const bool hidden = text.size() >= 3 && (high || text.starts_with("\xEF\x9E"));
-    bytes += hidden ? static_cast<char>(text[2] | (high ? 0x40 : 0)) : text[0];
-    text.remove_prefix(hidden ? 3 : 1);
-  }
-  return bytes;
-}
-
-std::string quoted_for_toml(const std::string& text) {
-  std::ostringstream out;
-  out << toml::toml_formatter(toml::value<std::string>(text), toml::format_flags::allow_unicode_strings);
-  return out.str();
-}
-
 std::string text_of(const toml::node& node, const std::string& place) {
-  if (const auto* text = node.as_string()) return with_bytes_restored(text->get());
+  if (const auto* text = node.as_string()) return detail::unescape_bytes(text->get());
   if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
   if (const auto* real = node.as_floating_point()) return fmt::format("{}", real->get());
   if (const auto* truth = node.as_boolean()) return truth->get() ? "true" : "false";
@@ -50,18 +23,15 @@ std::string text_of(const toml::node& node, const std::string& place) {
 
 std::string literal(const Setting& setting, const std::string& text) {
   if (!setting.is_quoted()) return text;
-  try {
-    std::string plain = quoted_for_toml(text);
-    if (text_of(toml::parse("x = " + plain).at("x"), setting.name) == text) return plain;
-  } catch (const toml::parse_error&) {
-    // Not UTF-8.
-  }
-  return quoted_for_toml(with_bytes_hidden(text));
+  std::ostringstream out;
+  out << toml::toml_formatter(toml::value<std::string>(detail::escape_bytes(text)),
+                              toml::format_flags::allow_unicode_strings);
+  return out.str();
 }
 
 }  // namespace
 
-SettingValues read_toml(const SettingTable& table, const std::string& path) {
+SettingValues read_toml(const SettingTable& table, const std::string& path, const Texts& passed_over) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path, ignored);
   if (is_directory(status)) detail::refuse("`config`: {} is a folder; name the TOML file in it", path);
@@ -82,9 +52,7 @@ SettingValues read_toml(const SettingTable& table, const std::string& path) {
     const std::string line = fmt::format("{}, line {}:", path, key.source().begin.line);
     const std::string place = fmt::format("{} {}", line, key.str());
     const Setting* setting = table.find(name);
-    const bool is_a_runs =
-        std::filesystem::exists(std::filesystem::path(path).replace_filename("checkpoints"));
-    if (setting == nullptr && name == "start-at" && is_a_runs) continue;
+    if (setting == nullptr && std::ranges::count(passed_over, name) > 0) continue;
     if (setting == nullptr) table.fail_unknown(line + " unknown key", "", key.str());
     if (values.contains(name)) fail<InputError>("{} is given twice", place);
 

@@ -8,9 +8,7 @@
 #include <cstring>
 #include <filesystem>
 
-#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::cli {
 
@@ -28,15 +26,6 @@ void sweep_unfinished(const fs::path& folder, const std::string& prefix) {
     if (flock(file, LOCK_EX | LOCK_NB) == 0) fs::remove(entry.path(), ignored);
     close(file);
   }
-}
-
-bool belongs_to_a_run(const fs::path& file) {
-  std::error_code absent;
-  const fs::path folder = file.parent_path();
-  if (fs::exists(folder / "manifest.h5", absent)) return true;
-  const bool is_kept_by_runs = detail::is_one_of(
-      file.filename().string(), {"config.toml", "metrics.jsonl", "summary.json", "model", "checkpoints"});
-  return is_kept_by_runs && fs::exists(folder / "checkpoints", absent);
 }
 
 }  // namespace
@@ -76,20 +65,6 @@ void OutputFile::finish() {
   if (!unfinished_.empty() &&
       (fsync(fileno(stream_)) != 0 || std::rename(unfinished_.c_str(), path_.c_str()) != 0))
     failed();
-}
-
-void require_apart(const std::string& output, const std::vector<std::string>& inputs,
-                   const Communicator& world) {
-  if (output.empty() || output == "-") return;
-  world.together([&] {
-    std::error_code unresolved;
-    if (belongs_to_a_run(fs::weakly_canonical(fs::absolute(output), unresolved)))
-      fail<InputError>("{} would be among the files of a model or a run; write it elsewhere", output);
-    for (const std::string& path : detail::expand_paths(inputs)) {
-      if (std::error_code absent; std::filesystem::equivalent(path, output, absent))
-        fail<InputError>("--output would replace the input {}", path);
-    }
-  });
 }
 
 }  // namespace shardgrad::cli

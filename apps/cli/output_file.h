@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "shardgrad/core/base/signals.h"
-#include "shardgrad/dist/communicator.h"
 
 namespace shardgrad::cli {
 
@@ -29,10 +28,5 @@ class OutputFile {
   std::optional<detail::DeleteOnSignal> on_signal_;
   std::FILE* stream_ = stdout;
 };
-
-/// A collective that throws if `output` is one of the files that `inputs` stand for, under any
-/// name, or lies in a checkpoint or model, or is a file that a run keeps.
-void require_apart(const std::string& output, const std::vector<std::string>& inputs,
-                   const Communicator& world);
 
 }  // namespace shardgrad::cli

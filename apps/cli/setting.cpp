@@ -89,12 +89,12 @@ Setting& Setting::of_files() {
 }
 
 Setting& Setting::follows(Texts names) {
-  leaders = std::move(names);
+  derived_from = std::move(names);
   return *this;
 }
 
 Setting& Setting::instead_of(std::string other) {
-  rival = std::move(other);
+  alternative = std::move(other);
   return *this;
 }
 

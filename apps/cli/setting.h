@@ -17,12 +17,13 @@ namespace shardgrad::cli {
 /// A value as the command line, TOML and checkpoints carry it: one text, or one for each entry of a list.
 using Texts = std::vector<std::string>;
 
-/// For how long a setting's value is fixed, the longest first.
+/// For how long a setting's value is fixed. apps/runs/setting_history.cpp has the rules for each.
 enum class Lifetime : std::uint8_t {
   columns,  ///< says what the data means, so the weights make no sense with another
   network,  ///< the same for the shape of the model; a warm start inherits it too
   order,    ///< decides which rows a step takes, so only a continued run may take another
   run,      ///< a resumed run may take another too, if changes are accepted
+  storage,  ///< the same, and scoring inherits it
   start,    ///< says what the run began from; a continued run does not inherit it
   input,    ///< may change as long as the data does not; a continued run does not inherit it
   process,  ///< may change at any time, and is otherwise inherited
@@ -66,8 +67,9 @@ struct Setting {
   bool names_files = false;  ///< a list of NAME=FILE, of which only the names must stay the same
   bool is_positional = false;
   bool may_lack_name = false;  ///< whether an entry may be VALUE as well as NAME=VALUE
-  Texts leaders;               ///< a derived value is derived anew when a continued run is given one of these
-  std::string rival;           ///< giving that one cancels this one's inherited value
+  bool is_own = false;         ///< whether a user's model has added it
+  Texts derived_from;          ///< a derived value is derived anew when one of these settings changes
+  std::string alternative;     ///< giving that setting cancels this one's inherited value
 
   Setting& range(double from, double to = HUGE_VAL);
   Setting& one_of(Texts names);

@@ -12,7 +12,8 @@ void SettingTable::section(std::string heading, Lifetime lifetime) {
 }
 
 Setting& SettingTable::add(Setting setting) {
-  if (find(setting.name) != nullptr) fail("the flag --{} exists already", setting.name);
+  if (find(setting.name) != nullptr)
+    fail("the flag --{0} exists already; give yours another name, such as --own-{0}", setting.name);
   return rows_.emplace_back(std::move(setting));
 }
 
@@ -43,7 +44,8 @@ void SettingTable::fail_unknown(std::string_view place, std::string_view dashes,
 
 void SettingTable::set(const SettingValues& values) const {
   for (const auto& [name, texts] : values) {
-    if (const Setting* setting = find(name)) setting->set(texts);
+    if (find(name) == nullptr) fail<InputError>("there is no setting {}", detail::quote(name));
+    find(name)->set(texts);
   }
 }
 

@@ -24,16 +24,13 @@ class SettingTable {
   Setting& add(std::string name, Member member, std::string help);
   Setting& add_positional(std::string name, Member member, std::string help);
 
-  void remove(std::string_view name) {
-    std::erase_if(rows_, [&](const Setting& row) { return row.name == name; });
-  }
-
   const std::vector<Setting>& rows() const { return rows_; }
   /// Null if there is none.
   const Setting* find(std::string_view name) const;
   [[noreturn]] void fail_unknown(std::string_view place, std::string_view dashes,
                                  std::string_view name) const;
 
+  /// Throws for a name that the table lacks.
   void set(const SettingValues& values) const;
   /// The names of those that were chosen.
   std::set<std::string> chosen() const;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "shardgrad/apps/ctr/settings.h"
+#include "shardgrad/apps/run_options.h"
 #include "shardgrad/core/defaulted.h"
 #include "shardgrad/core/precision.h"
 #include "shardgrad/core/task.h"
@@ -18,20 +19,18 @@
 
 namespace shardgrad::ctr {
 
-enum class Architecture : std::uint8_t {
-  lr,
-  fm,
-  wide_deep,
-  deepfm,
-  dcn_v2,
-  dlrm,
-  din,
-  bst,
-  mmoe,
-  ple,
-  esmm,
-  tabular
+/// A built-in model, by its name for `--model`. One that has no constant here is given as that name.
+struct Architecture {
+  static constexpr const char *lr = "lr", *fm = "fm", *wide_deep = "wide_deep", *deepfm = "deepfm",
+                              *dcn_v2 = "dcn_v2", *dlrm = "dlrm", *din = "din", *bst = "bst", *mmoe = "mmoe",
+                              *ple = "ple", *esmm = "esmm", *tabular = "tabular";
+
+  Architecture(const char* model = tabular) : name(model) {}
+  bool operator==(const Architecture&) const = default;
+
+  std::string name;
 };
+
 enum class TableKind : std::uint8_t { dynamic, sharded };
 enum class RuleName : std::uint8_t { sgd, momentum, nesterov, adagrad, rowwise_adagrad, adam, adamw, ftrl };
 enum class ScheduleName : std::uint8_t { constant, cosine, step };
@@ -85,7 +84,7 @@ struct TrainConfig {
   } columns;
 
   struct Model {
-    Defaulted<Architecture> architecture = Default{Architecture::tabular};  ///< the setting called `model`
+    Defaulted<Architecture> architecture;  ///< the setting called `model`
     Defaulted<Index> dim = Default{Settings().dim};
     Defaulted<std::vector<Index>> hidden = Default{Settings().hidden};
     Defaulted<double> dropout;
@@ -140,19 +139,8 @@ struct TrainConfig {
     Defaulted<Precision> row_precision = Default{Precision::float32};
   } growth;
 
-  struct Run {
-    std::string out;  ///< without it nothing is saved
-    bool resume = false;
-    bool accept_changes = false;
-    std::optional<std::string> continue_from, warm_start;
-    Names warm_start_only;
-    std::optional<Index> checkpoint_every, log_every;
-    Defaulted<Index> keep = Default{2};
-    std::optional<Index> threads;  ///< for the length of the call; by default `thread_count()`
-    std::optional<Index> partitions;
-    bool profile = false;
-    bool strict = false;
-  } run;
+  using Run = RunOptions;
+  Run run;
 
   struct Search {
     Defaulted<bool> automatic;  ///< the setting called `auto`

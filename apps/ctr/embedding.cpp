@@ -9,11 +9,17 @@ namespace {
 
 using detail::Features;
 
-AnyVariable make_table(const Scope& vars, const Features& features, Index width,
+// With `linear`, each row ends in one more weight.
+AnyVariable make_table(const Scope& vars, Features& features, Index dim, bool linear,
                        const Initializer& initializer) {
-  if (features.rows == 0) return vars.dynamic_variable("table", width, {.initializer = initializer});
-  return vars.variable("table", {features.rows, width},
-                       {.initializer = initializer, .partitioner = fixed_shards(features.partitions)});
+  const Index width = dim + (linear ? 1 : 0);
+  const AnyVariable table =
+      features.rows == 0
+          ? AnyVariable(vars.dynamic_variable("table", width, {.initializer = initializer}))
+          : vars.variable("table", {features.rows, width},
+                          {.initializer = initializer, .partitioner = fixed_shards(features.partitions)});
+  if (linear) features.linear_tables.insert(table.name());
+  return table;
 }
 
 // Several layers may share one. An id without a pretrained vector starts at zero.
@@ -37,18 +43,17 @@ Initializer projection_start(Index from, Index dim, Index width) {
 
 }  // namespace
 
-struct Embedding::Homes {
+struct Embedding::OwnTables {
   Scope vars;
   EmbeddingOptions options;
-  std::map<std::string, Home> by_owner;
+  std::map<std::string, FieldTable> by_owner;
 };
 
 Embedding::Embedding(const Scope& vars, const Fields& fields, const EmbeddingOptions& options)
-    : table_(make_table(vars, *fields.features_,
-                        (options.dim > 0 ? options.dim : fields.features_->dim) + (options.linear ? 1 : 0),
-                        options.initializer)),
+    : table_(make_table(vars, *fields.features_, options.dim > 0 ? options.dim : fields.features_->dim,
+                        options.linear, options.initializer)),
       dim_(table_.shape()[1] - (options.linear ? 1 : 0)),
-      homes_(std::make_shared<Homes>(Homes{vars, options})) {
+      own_tables_(std::make_shared<OwnTables>(OwnTables{vars, options})) {
   add_fields(fields);
 }
 
@@ -69,59 +74,65 @@ Embedding Embedding::with(const Fields& fields) const {
 
 void Embedding::add_fields(const Fields& fields) {
   Features& features = *fields.features_;
-  parts_.clear();
+  lookups_.clear();
   fields_ = fields.size();
   width_ = 0;
-  const auto add_part = [&](const Home& home, const std::vector<detail::Field>& members) {
-    detail::FieldGroup group{home.table};
+  const auto add_lookup = [&](const FieldTable& source, const std::vector<detail::Field>& members) {
+    detail::FieldGroup group{source.table};
     for (const detail::Field& field : members)
       (field.list < 0 ? group.singles : group.lists).push_back(field);
-    width_ += group.size() * home.dim;
-    parts_.push_back({features.groups.size(), home});
+    width_ += group.size() * source.dim;
+    lookups_.push_back({features.groups.size(), source});
     features.groups.push_back(std::move(group));
   };
-  const auto lives_apart = [&](const detail::Field& field) {
-    return homes_ && (features.pretrained.contains(field.owner) ||
-                      (homes_->options.dim == 0 && features.widths.contains(field.owner)));
+  const auto has_own_table = [&](const detail::Field& field) {
+    return own_tables_ && (features.pretrained.contains(field.owner) ||
+                           (own_tables_->options.dim == 0 && features.widths.contains(field.owner)));
   };
   std::vector<detail::Field> usual = fields.fields_;
-  std::erase_if(usual, lives_apart);
-  if (!usual.empty()) add_part({table_, dim_}, usual);
+  std::erase_if(usual, has_own_table);
+  if (!usual.empty()) add_lookup({table_, dim_}, usual);
   for (const detail::Field& field : fields.fields_) {
-    if (lives_apart(field)) add_part(home_of(field.owner, features), {field});
+    if (has_own_table(field)) add_lookup(own_table(field.owner, features), {field});
   }
 }
 
-const Embedding::Home& Embedding::home_of(const std::string& owner, Features& features) {
-  auto& [vars, options, by_owner] = *homes_;
+// A field with pretrained vectors or a width of its own has a table to itself, which a dense layer takes to
+// the width that the layer gives. Only a trained table that keeps its width needs none.
+const Embedding::FieldTable& Embedding::own_table(const std::string& owner, Features& features) {
+  auto& [vars, options, by_owner] = *own_tables_;
   if (by_owner.contains(owner)) return by_owner.at(owner);
-  const bool has_own_width = options.dim == 0 && features.widths.contains(owner);
-  if (has_own_width) features.widths[owner].is_used = true;
-  const Index own_dim = has_own_width ? features.widths[owner].dim : dim_;
-  const Index dim = options.keeps_widths ? own_dim : dim_, width = dim + (options.linear ? 1 : 0);
-  const bool is_pretrained = features.pretrained.contains(owner),
-             is_projected = is_pretrained || !options.keeps_widths;
-  Home home{is_pretrained ? AnyVariable(pretrained_table(features, owner))
-                          : make_table(vars / "fields" / owner, features, is_projected ? own_dim : width,
-                                       options.initializer),
-            dim};
-  if (is_projected) {
-    const Index from = home.table.shape()[1];
-    home.projection.emplace(vars / "projection" / owner, from, width,
-                            DenseOptions{.initializer = projection_start(from, dim, width), .bias = false});
+  Index own_dim = dim_;
+  if (options.dim == 0 && features.widths.contains(owner)) {
+    own_dim = features.widths[owner].dim;
+    features.widths[owner].is_used = true;
   }
-  return by_owner.emplace(owner, home).first->second;
+  const Index output_dim = options.keeps_widths ? own_dim : dim_;
+  const bool is_pretrained = features.pretrained.contains(owner);
+  const bool is_projected = is_pretrained || !options.keeps_widths;
+  FieldTable own{is_pretrained ? AnyVariable(pretrained_table(features, owner))
+                               : make_table(vars / "fields" / owner, features, own_dim,
+                                            options.linear && !is_projected, options.initializer),
+                 output_dim};
+  if (is_projected) {
+    const Index stored_width = own.table.shape()[1], output_width = output_dim + (options.linear ? 1 : 0);
+    own.projection.emplace(
+        vars / "projection" / owner, stored_width, output_width,
+        DenseOptions{.initializer = projection_start(stored_width, output_dim, output_width), .bias = false});
+  }
+  return by_owner.emplace(owner, own).first->second;
 }
 
 // Appends [examples, fields, columns] pieces, or if `summed` [examples, columns] ones.
-void Embedding::append_vectors(const Block& x, const Part& part, Columns columns, bool summed,
+void Embedding::append_vectors(const Block& x, const Lookup& lookup, Columns columns, bool summed,
                                std::vector<Var>& pieces) {
-  const detail::FieldGroup& group = x.data().features->groups[part.group];
-  const detail::TableIds& ids = x.data().ids[part.group];
-  const std::optional<Columns> wanted = part.home.projection ? std::nullopt : std::optional(columns);
+  const detail::FieldGroup& group = x.data().features->groups[lookup.group];
+  const detail::TableIds& ids = x.data().ids[lookup.group];
+  const std::optional<Columns> wanted = lookup.source.projection ? std::nullopt : std::optional(columns);
   const auto append = [&](const Var& rows) {
-    pieces.push_back(
-        part.home.projection ? slice((*part.home.projection)(rows), -1, columns.begin, columns.end) : rows);
+    pieces.push_back(lookup.source.projection
+                         ? slice((*lookup.source.projection)(rows), -1, columns.begin, columns.end)
+                         : rows);
   };
   if (!group.singles.empty())
     append((summed ? embedding_lookup_sum : embedding_lookup)(group.table, ids.singles, {.columns = wanted}));
@@ -133,7 +144,7 @@ void Embedding::append_vectors(const Block& x, const Part& part, Columns columns
 }
 
 void Embedding::require_one_width(std::string_view call) const {
-  if (std::ranges::all_of(parts_, [&](const Part& part) { return part.home.dim == dim_; })) return;
+  if (std::ranges::all_of(lookups_, [&](const Lookup& lookup) { return lookup.source.dim == dim_; })) return;
   fail("Embedding::{}: the fields of '{}' differ in width; use flat, or leave out keeps_widths", call,
        table_.name());
 }
@@ -141,13 +152,13 @@ void Embedding::require_one_width(std::string_view call) const {
 Var Embedding::operator()(const Block& x) const {
   require_one_width("operator()");
   std::vector<Var> pieces;
-  for (const Part& part : parts_) append_vectors(x, part, {0, dim_}, false, pieces);
+  for (const Lookup& lookup : lookups_) append_vectors(x, lookup, {0, dim_}, false, pieces);
   return pieces.empty() ? Tensor::zeros({x.size(), 0, dim_}) : concat(pieces, 1);
 }
 
 Var Embedding::flat(const Block& x) const {
   std::vector<Var> pieces;
-  for (const Part& part : parts_) append_vectors(x, part, {0, part.home.dim}, false, pieces);
+  for (const Lookup& lookup : lookups_) append_vectors(x, lookup, {0, lookup.source.dim}, false, pieces);
   for (Var& piece : pieces) piece = flatten(piece);
   return pieces.empty() ? Tensor::zeros({x.size(), 0}) : concat(pieces, 1);
 }
@@ -155,9 +166,9 @@ Var Embedding::flat(const Block& x) const {
 Var Embedding::summed(const Block& x, bool linear_weights) const {
   if (!linear_weights) require_one_width("sum");
   std::vector<Var> pieces;
-  for (const Part& part : parts_) {
-    const Index dim = part.home.dim;
-    append_vectors(x, part, linear_weights ? Columns{dim, dim + 1} : Columns{0, dim}, true, pieces);
+  for (const Lookup& lookup : lookups_) {
+    const Index dim = lookup.source.dim;
+    append_vectors(x, lookup, linear_weights ? Columns{dim, dim + 1} : Columns{0, dim}, true, pieces);
   }
   Var total = pieces.empty() ? Tensor::zeros({x.size(), linear_weights ? 1 : dim_}) : pieces.front();
   for (std::size_t i = 1; i < pieces.size(); ++i) total = total + pieces[i];
@@ -173,16 +184,16 @@ Var Embedding::linear(const Block& x) const {
 Embedding::Entries Embedding::entries(const Block& x) const {
   const std::vector<detail::FieldGroup>& groups = x.data().features->groups;
   std::vector<const detail::FieldGroup*> lists;
-  for (const Part& part : parts_) lists.push_back(&groups[part.group]);
+  for (const Lookup& lookup : lookups_) lists.push_back(&groups[lookup.group]);
   if (lists.empty() || std::ranges::any_of(lists, [](const auto* group) { return !group->singles.empty(); }))
     detail::refuse("Embedding::sequence: '{}' must cover only list fields; name them with `multi`",
                    table_.name());
   const detail::LinedUp places = line_up(x.data().examples, lists);
   std::vector<Var> pieces;
-  for (std::size_t p = 0; p < parts_.size(); ++p) {
-    const Home& home = parts_[p].home;
-    Var rows = embedding_lookup(home.table, x.data().ids[parts_[p].group].bags.ids);
-    rows = slice(home.projection ? (*home.projection)(rows) : rows, 1, 0, home.dim);
+  for (std::size_t p = 0; p < lookups_.size(); ++p) {
+    const FieldTable& source = lookups_[p].source;
+    Var rows = embedding_lookup(source.table, x.data().ids[lookups_[p].group].bags.ids);
+    rows = slice(source.projection ? (*source.projection)(rows) : rows, 1, 0, source.dim);
     pieces.push_back(fields_ == 1 ? rows : flatten(gather(with_zero_row(rows), places.entries[p])));
   }
   return {concat(pieces, 1), places.splits, places.examples};

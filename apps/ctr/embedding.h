@@ -74,20 +74,21 @@ class Embedding {
 
  private:
   // Where some fields' vectors come from.
-  struct Home {
+  struct FieldTable {
     AnyVariable table;
-    Index dim;  // after any projection
+    Index dim;  // after any projection, and without a linear weight
     std::optional<Dense> projection;
   };
-  struct Homes;
-  struct Part {
+  struct OwnTables;
+  // The fields that are looked up together, as one of the features' groups.
+  struct Lookup {
     std::size_t group;
-    Home home;
+    FieldTable source;
   };
 
   void add_fields(const Fields& fields);
-  const Home& home_of(const std::string& owner, detail::Features& features);
-  static void append_vectors(const Block& x, const Part& part, Columns columns, bool summed,
+  const FieldTable& own_table(const std::string& owner, detail::Features& features);
+  static void append_vectors(const Block& x, const Lookup& lookup, Columns columns, bool summed,
                              std::vector<Var>& pieces);
   void require_one_width(std::string_view call) const;
   Var summed(const Block& x, bool linear_weights) const;
@@ -96,8 +97,8 @@ class Embedding {
   Index dim_;
   Index fields_ = 0;
   Index width_ = 0;
-  std::shared_ptr<Homes> homes_;  // null for an existing table
-  std::vector<Part> parts_;
+  std::shared_ptr<OwnTables> own_tables_;  // null for an existing table
+  std::vector<Lookup> lookups_;
 };
 
 }  // namespace shardgrad::ctr

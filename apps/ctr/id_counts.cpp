@@ -11,10 +11,10 @@ namespace {
 
 Variable make_sketch(const Scope& vars, const detail::Features& features) {
   Tensor values = Tensor::scalar(0);
-  if (features.starting_data != nullptr)
+  if (features.start.rows != nullptr)
     vars.communicator().together([&] {
-      values = sketch_of_ids(detail::Encoder(features.data, *features.starting_data), features.start_rows,
-                             features.holdout);
+      values = sketch_of_ids(detail::Encoder(features.data, *features.start.rows), features.start.which,
+                             features.start.holdout);
     });
   return vars.variable("sketch", {detail::kSketchCells}, {.initializer = values, .trainable = false});
 }

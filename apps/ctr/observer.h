@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "shardgrad/apps/ctr/config.h"
 #include "shardgrad/apps/ctr/summary.h"
 
@@ -17,24 +15,12 @@ struct RunStart {
   std::optional<Index> resumed_at;  ///< the step
 };
 
-/// Hears from `train` and `score`, on the thread that called them. This base ignores everything.
-///
-/// Every rank's observer is told the same, except that a warning about one rank's files reaches only that
-/// rank. No function may call a collective.
-class Observer {
+/// Hears from `train` and `score`. This base ignores everything.
+class Observer : public virtual RunObserver {
  public:
-  virtual ~Observer() = default;
-
   virtual void started(const RunStart& /*start*/) {}
   /// Every `log_every` steps, and after each validation.
   virtual void progress(const Progress& /*now*/) {}
-  /// Something that was done as asked, such as which variables a warm start took.
-  virtual void note(std::string_view /*message*/) {}
-  /// Something that is allowed but probably unwanted.
-  virtual void warning(std::string_view /*message*/) {}
-  /// Asked before each batch, and several times a second during other long work. If any rank's says yes, all
-  /// stop, and a run with a folder saves first.
-  virtual bool stop_requested() noexcept { return false; }
 };
 
 }  // namespace shardgrad::ctr

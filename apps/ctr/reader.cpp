@@ -4,8 +4,8 @@
 #include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
+#include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/run_data.h"
-#include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/core/base/advice.h"
 
@@ -21,11 +21,14 @@ struct Reader::State {
     const Communicator& world = store.communicator();
     const TrainConfig& config = settings.config;
     if (!saved.empty()) {
-      card = ModelCard::from(saved, models, "the checkpoint");
-      settings.inherit(saved, Inheritance::resume);
-      run = RunState::from(saved);
+      const std::string place = "the checkpoint";
+      const Record record = read_record(saved, place);
+      card = ModelCard::of(record, place);
+      card.require_built_by(models, place);
+      settings.inherit(record, Inheritance::resume);
+      if (record.run) training = read_strictly<TrainingState>(record.job_state, place);
       data = open_data(dataset, card.schema.hints(), config, world);
-      if (const std::optional<std::string> change = data_change(data.get(), "train", saved))
+      if (const std::optional<std::string> change = record.data_change("train", data.get()))
         throw InputError(*change);
       return;
     }
@@ -39,8 +42,7 @@ struct Reader::State {
       column.centre = 0;
       column.scale = 1;
     }
-    study_start(*data, config, card, world);
-    run.weight_scale = weight_scale_of(*data, card.schema, config.data, world);
+    training.weight_scale = weight_scale_of(*data, card.schema, config.data, world);
   }
 
   PreparedBatch<Block> prepare(BlockStep& step, const BatchShape& shape,
@@ -63,7 +65,7 @@ struct Reader::State {
   ModelRegistry models{ModelType()};
   RunSettings settings;
   ModelCard card;
-  RunState run;
+  TrainingState training;
   std::shared_ptr<const Source> data;
   std::shared_ptr<Features> features;
   std::optional<Schema> schema;
@@ -84,12 +86,16 @@ Reader::Reader(const VariableStore& store, const Dataset& data, const TrainConfi
   check_combinations(config, true);
   state.open(data, saved);
   state.settings.derive([&] {
-    TrainConfig& settled = state.settings.config;
-    derive_defaults(settled, {.rows = state.data->size(), .schema = &state.card.schema, .has_eval = true});
+    derive_defaults(state.settings.config,
+                    {.rows = state.data->size(), .schema = &state.card.schema, .has_eval = true});
   });
-  state.features = make_features(state.settings.config, state.card, store);
+  const TrainConfig& settled = state.settings.config;
+  const Communicator& world = store.communicator();
+  const StartingData start =
+      saved.empty() ? starting_data(*state.data, state.card.schema, settled, world) : StartingData();
+  state.features = make_features(settled, state.card, start, store);
   state.schema.emplace(state.features);
-  state.feed.emplace(*state.data, state.card.schema, state.settings.config, state.run, store.communicator());
+  state.feed.emplace(*state.data, state.card.schema, settled, state.training.weight_scale, world);
 }
 
 Reader::Reader(Reader&&) noexcept = default;
@@ -103,12 +109,13 @@ Index Reader::steps_per_epoch() const { return state_->feed->batching().steps();
 PreparedBatch<Block> Reader::batch(BlockStep& step, const Declare& declare) {
   State& state = *state_;
   const Index number = state.store.step();
-  BadRowCount bad_rows{.allowed = *state.settings.config.data.skip_bad_rows, .seen = state.run.skipped_rows};
+  BadRowCount bad_rows{.allowed = *state.settings.config.data.skip_bad_rows,
+                       .seen = state.training.skipped_rows};
   // Later epochs meet the same rows again.
   PreparedBatch<Block> prepared = state.prepare(
       step, state.feed->shape(), [&](Index block) { return state.feed->examples_of(number, block); }, declare,
       *state.data, number < steps_per_epoch() ? &bad_rows : nullptr);
-  state.run.skipped_rows = bad_rows.seen;
+  state.training.skipped_rows = bad_rows.seen;
   return prepared;
 }
 
@@ -138,12 +145,14 @@ void Reader::scan(BlockStep& step, const Dataset& data,
 
 Metadata Reader::metadata() const {
   state_->store.communicator().together([&] { state_->data->confirm_reads(); });
-  Metadata all;
-  state_->settings.save_to(all);
-  state_->card.save_to(all);
-  state_->run.save_to(all);
-  save_fingerprints(*state_->data, "train", all);
-  return all;
+  Record record = state_->settings.record(ModelKind::ctr);
+  ModelCard card = state_->card;
+  card.linear_tables = state_->features->linear_tables;
+  record.data["train"] = DataFingerprint::of(*state_->data);
+  record.run.emplace();
+  record.model = card.to_document();
+  record.job_state = state_->training;
+  return record.to_metadata();
 }
 
 }  // namespace shardgrad::ctr

@@ -108,7 +108,7 @@ std::vector<Schema::History> Schema::histories() const {
   return all;
 }
 
-double Schema::base_output(std::size_t target) const { return features_->base_outputs.at(target); }
+double Schema::base_output(std::size_t target) const { return features_->start.base_outputs.at(target); }
 
 std::vector<float> Schema::numeric_quantiles(Index input) const {
   const int found = features_->data.find(numeric_names().at(input));

@@ -1,7 +1,7 @@
 #include "shardgrad/apps/ctr/train.h"
 
 #include "shardgrad/apps/ctr/search/search.h"
-#include "shardgrad/apps/ctr/train/training.h"
+#include "shardgrad/apps/ctr/train/job.h"
 
 namespace shardgrad::ctr {
 

@@ -89,7 +89,8 @@ void Listener::progress(const ctr::Progress& now) {
 }
 
 void Listener::progress(const retrieval::Progress& now) {
-  with_interpreter([&] { target_.attr("progress")(retrieval::to_json(now), now.examples_left); });
+  with_interpreter(
+      [&] { target_.attr("progress")(retrieval::to_json(now), now.seconds_left * now.examples_per_second); });
 }
 
 void Listener::note(std::string_view message) {

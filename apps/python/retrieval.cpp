@@ -3,8 +3,9 @@
 #include <unordered_map>
 
 #include "shardgrad/apps/python/bridge.h"
+#include "shardgrad/apps/retrieval/config/table.h"
 #include "shardgrad/apps/retrieval/rank/recommender.h"
-#include "shardgrad/apps/retrieval/train/train.h"
+#include "shardgrad/apps/retrieval/train/job.h"
 #include "shardgrad/apps/runs/call_scope.h"
 
 namespace shardgrad::python {
@@ -32,7 +33,7 @@ std::optional<std::string> train_retrieval(const cli::SettingValues& values,
     summary = retrieval::train(retrieval_config<retrieval::TrainConfig>(values, config_file), {data, eval},
                                listener, world);
   });
-  return summary.finished ? std::optional(retrieval::to_json(summary)) : std::nullopt;
+  return summary.run.finished ? std::optional(retrieval::to_json(summary)) : std::nullopt;
 }
 
 // A column of texts, of which each distinct one becomes one Python object.

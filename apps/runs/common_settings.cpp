@@ -1,7 +1,10 @@
 #include "shardgrad/apps/runs/common_settings.h"
 
 #include <algorithm>
+
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/parallel.h"
+#include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::detail {
 
@@ -13,12 +16,71 @@ void add_threads(cli::SettingTable& table, std::optional<Index>& threads) {
   table.add("threads", &threads, "for each rank; by default its share of the cores").range(1, 1024);
 }
 
+void add_length(cli::SettingTable& table, std::optional<Index>& epochs, std::optional<Index>& steps) {
+  table.add("epochs", &epochs, "train exactly this many passes, and keep the last model")
+      .range(0)
+      .instead_of("steps");
+  table.add("steps", &steps, "the same in batches; with neither, train until validation stops improving")
+      .range(0)
+      .instead_of("epochs");
+}
+
+void add_batching(cli::SettingTable& table, std::optional<Index>& batch_size,
+                  std::optional<Index>& block_size) {
+  table.add("batch-size", &batch_size, "over all ranks; by default from the data's size").range(1, 1 << 24);
+  table
+      .add("block-size", &block_size,
+           "examples that one thread takes at a time; by default from the batch size")
+      .range(1, 1 << 24)
+      .follows({"batch-size"});
+}
+
+void add_run_settings(cli::SettingTable& table, RunOptions& run) {
+  table.section("Run", cli::Lifetime::call);
+  table.add("out", &run.out, "the run folder; without it nothing is saved");
+  table.add("resume", &run.resume,
+            "go on from the newest valid checkpoint in --out, or start if there is none");
+  table.add("accept-changes", &run.accept_changes,
+            "with --resume: go on with corrected data or other training settings, and record that");
+  table.add("strict", &run.strict, "a warning is an error, and the run gives no model");
+  add_threads(table, run.threads);
+  table.section("Run", cli::Lifetime::start);
+  table.add("continue-from", &run.continue_from,
+            "take over all of another run's state and settings, for new data");
+  table.add("warm-start", &run.warm_start, "start from another run's weights");
+  table.section("Run", cli::Lifetime::process);
+  table.add("checkpoint-every", &run.checkpoint_every, "in steps; by default about every ten minutes")
+      .range(1);
+  table.add("keep", &run.keep, "checkpoints to keep, beside the best").range(1);
+  table
+      .add("log-every", &run.log_every,
+           "steps between lines of metrics.jsonl; by default from the data's size")
+      .range(1)
+      .follows({"train"});
+}
+
 void record_paths(Dataset& data, Defaulted<std::vector<std::string>>& paths) {
   if (data) paths = data.paths();
   if (data && !data.is_open()) data = {};
   std::vector<std::string> all = *paths;
   std::ranges::transform(all, all.begin(), absolute_pattern);
   if (!all.empty()) paths = all;
+}
+
+void settle_start(RunOptions& run) {
+  for (std::optional<std::string>* earlier : {&run.continue_from, &run.warm_start}) {
+    // An empty one is how a daily script says "none" on its first day.
+    *earlier = earlier->value_or("").empty() ? std::nullopt : std::optional(absolute_path(**earlier));
+  }
+  if (run.resume && run.out.empty()) refuse("`resume` needs `out`, the folder of the run");
+  if (run.accept_changes && !run.resume) refuse("`accept_changes` needs `resume`");
+  if (run.continue_from && run.warm_start) refuse("give `continue_from` or `warm_start`, not both");
+}
+
+Index steps_within(std::optional<Index> epochs, std::optional<Index> steps, Index epoch_steps) {
+  const Index most_epochs = INT64_MAX / std::max<Index>(1, epoch_steps);
+  return std::min(std::min(epochs.value_or(most_epochs), most_epochs) * epoch_steps,
+                  steps.value_or(INT64_MAX));
 }
 
 std::optional<std::string> idle_cores_note(Index blocks, const Communicator& world) {

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/apps/runs/setting_history.h"
 #include "shardgrad/dist/comm/job.h"
+#include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::detail {
 
@@ -32,6 +34,19 @@ int report_stop(const std::string& when, const std::string& out, const cli::Invo
     say(fmt::format("stopped on request {}; {}", when,
                     out.empty() ? "without --out, nothing was saved" : "go on with --resume"));
   return kStatusStopped;
+}
+
+void require_apart(const std::string& output, const std::vector<std::string>& inputs,
+                   const Communicator& world) {
+  if (output.empty() || output == "-") return;
+  world.together([&] {
+    if (is_kept_by_a_run(output))
+      fail<InputError>("{} would be among the files of a model or a run; write it elsewhere", output);
+    for (const std::string& path : expand_paths(inputs)) {
+      if (std::error_code absent; std::filesystem::equivalent(path, output, absent))
+        fail<InputError>("--output would replace the input {}", path);
+    }
+  });
 }
 
 }  // namespace shardgrad::detail

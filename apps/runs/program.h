@@ -1,6 +1,6 @@
 #pragma once
 
-// What the programs that train have in common.
+// What the programs have in common.
 
 #include <chrono>
 
@@ -47,5 +47,10 @@ std::optional<SummaryForm> read_training_arguments(cli::SettingTable table, cons
 
 /// Says that the run in `out` was stopped, and returns the process's status.
 int report_stop(const std::string& when, const std::string& out, const cli::Invocation& call);
+
+/// A collective that throws if `output` is one of the files that `inputs` stand for, under any name, or is
+/// kept by a run.
+void require_apart(const std::string& output, const std::vector<std::string>& inputs,
+                   const Communicator& world);
 
 }  // namespace shardgrad::detail

@@ -5,15 +5,12 @@
 #include <cerrno>
 #include <cstring>
 
-#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 #include "shardgrad/io/files/folder_lock.h"
 #include "shardgrad/io/files/folders.h"
-#include "shardgrad/optim/optimizer.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -25,65 +22,79 @@ std::string scratch_prefix() { return fmt::format(".shardgrad-{}@{}=", getuid(),
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path out, bool resume, const Communicator& communicator)
-    : communicator_(communicator), path_(std::move(out)) {
+std::optional<Record> read_start(const RunPaths& run, const SettingHistory& settings,
+                                 const Communicator& world) {
+  std::string text;
+  world.on_first_rank([&] {
+    if (fs::exists(run.start_record())) {
+      const File file = File::open(run.start_record());
+      text = file.read_text(0, file.size()) + "\n";
+    } else if (fs::exists(run.config())) {
+      // This is all that is left of a run whose checkpoints have been deleted.
+      text = settings.record_of_file(run.config()).to_text();
+    }
+  });
+  text = world.broadcast(text);
+  if (text.empty()) return std::nullopt;
+  return read_start_record(text, run.start_record(), settings.own_flags());
+}
+
+RunFolder::RunFolder(fs::path out, bool resume, const Communicator& world)
+    : world_(world), paths_{std::move(out)} {
   if (!is_kept()) return;
-  const auto holds_a_run = [&] {
-    return fs::exists(path_ / "summary.json") || fs::exists(path_ / "model") ||
-           !checkpoint_steps(path_).empty() || fs::exists(path_ / "search/1/model") ||
-           !checkpoint_steps(path_ / "search/1").empty();
-  };
-  on_first_rank([&] {
-    if (!resume && holds_a_run())
-      refuse("{} already holds a run; pass `resume` to go on with it, or choose another `out`",
-             path_.string());
-    if (holds_a_run() && checkpoint_steps(path_).empty() && !start_record().exists()) {
+  const std::string name = paths_.folder;
+  if_kept([&] {
+    if (!resume && paths_.holds_a_run())
+      refuse("{} already holds a run; pass `resume` to go on with it, or choose another `out`", name);
+    if (paths_.holds_a_run() && paths_.checkpoint_steps().empty() && !fs::exists(paths_.start_record())) {
       refuse(
           "{} holds a finished run without its checkpoints, which cannot be resumed; choose another `out`, "
           "and use `warm_start`",
-          path_.string());
+          name);
     }
-    require_replaceable(path_ / "model");
+    require_replaceable(paths_.model());
   });
 
-  checkpoints_.emplace(path_ / "checkpoints", communicator);
-  // Again under the lock, for which a run that has just ended may have kept us waiting.
-  on_first_rank([&] {
-    if (!resume && holds_a_run())
-      refuse("{} has just been used by another run; choose another `out`", path_.string());
+  checkpoints_.emplace(paths_.checkpoints(), world);
+  // Look again under the lock, for which a run that has just ended may have kept us waiting.
+  if_kept([&] {
+    if (!resume && paths_.holds_a_run())
+      refuse("{} has just been used by another run; choose another `out`", name);
   });
 }
 
 RunFolder::~RunFolder() {
   std::error_code ignored;
-  if (!scratch_.empty() && communicator_.rank() == 0) fs::remove_all(scratch_, ignored);
+  if (!scratch_.empty() && world_.rank() == 0) fs::remove_all(scratch_, ignored);
 }
 
-void RunFolder::on_first_rank(const std::function<void()>& work) const {
-  communicator_.together([&] {
-    if (communicator_.rank() == 0 && is_kept()) work();
-  });
+void RunFolder::if_kept(const std::function<void()>& work_of_first_rank) const {
+  if (is_kept()) world_.on_first_rank(work_of_first_rank);
 }
 
 const CheckpointSeries& RunFolder::checkpoints() {
   if (checkpoints_) return *checkpoints_;
   // Several nodes need a folder that they share, which the working one usually is.
-  const fs::path parent =
-      communicator_.node().size() == communicator_.size() ? scratch_folder() : fs::current_path();
+  const fs::path parent = world_.node().size() == world_.size() ? scratch_folder() : fs::current_path();
   std::string name = parent / (scratch_prefix() + "XXXXXX");
-  communicator_.on_first_rank([&] {
+  world_.on_first_rank([&] {
     sweep_abandoned(parent, scratch_prefix());
     if (mkdtemp(name.data()) == nullptr)
       refuse("cannot make {} for the best model: {}; give `out`", name, std::strerror(errno));
   });
-  scratch_ = communicator_.broadcast(name);
-  return checkpoints_.emplace(scratch_, communicator_, 1);
+  scratch_ = world_.broadcast(name);
+  return checkpoints_.emplace(scratch_, world_, 1);
 }
 
-std::optional<Metadata> RunFolder::earlier_start(const SettingHistory& settings) const {
-  std::optional<Metadata> record = start_record().read(settings);
-  if (!record || !StartRecord::is_withdrawn(*record)) return record;
-  // A start that failed may have been the mistake itself, so its settings are neither held nor dropped
+fs::path RunFolder::working_folder() {
+  checkpoints();
+  return is_kept() ? paths_.folder : scratch_;
+}
+
+std::optional<Record> RunFolder::earlier_start(const SettingHistory& settings) const {
+  std::optional<Record> record = read_start(paths_, settings, world_);
+  if (!record || !record->is_withdrawn) return record;
+  // A start that failed may have been the mistake itself, so its settings are neither kept nor dropped
   // unasked.
   const std::vector<std::string> left_out = settings.left_out_of(*record);
   if (left_out.empty()) return std::nullopt;
@@ -91,58 +102,57 @@ std::optional<Metadata> RunFolder::earlier_start(const SettingHistory& settings)
   refuse(
       "the run in {} failed before its first step, with settings that are not given now: {}; pass "
       "`accept_changes` to keep them, or leave out `resume` to start anew",
-      path_.string(), joined(left_out, ", "));
+      paths_.folder.string(), joined(left_out, ", "));
 }
 
-void RunFolder::begin_anew(const SettingHistory& settings) {
-  Metadata given;
-  settings.save_given_to(given);
-  start_record().write(given);
+void RunFolder::record_start(const Record& record) const {
+  if_kept([&] { write_atomically(paths_.start_record(), record.to_text()); });
+}
+
+void RunFolder::begin_anew(const Record& given) {
+  record_start(given);
   begun_with_ = given;
 }
 
 void RunFolder::withdraw_if_new() {
+  if (!begun_with_ || !is_kept() || world_.rank() != 0) return;
+  begun_with_->is_withdrawn = true;
   try {
-    if (begun_with_) start_record().withdraw(*begun_with_);
+    write_atomically(paths_.start_record(), begun_with_->to_text());
   } catch (const Error& error) {
     warn(error.what());
   }
 }
 
-void RunFolder::discard_checkpoint(Index step) {
-  on_first_rank([&] { discard_folder(checkpoint_in(path_, step)); });
+void RunFolder::mark_unfinished(const std::string& config) const {
+  if_kept([&] {
+    std::error_code error;
+    fs::remove(paths_.summary(), error);
+    if (error) fail("cannot remove {}: {}", paths_.summary().string(), error.message());
+    // This also syncs the folder.
+    write_atomically(paths_.config(), config);
+  });
 }
 
-void RunFolder::start(const SettingHistory& settings, Index keep, LogPosition position,
-                      const std::function<std::vector<GraphNode>()>& graph) {
-  if (!checkpoints_ || !is_kept()) return;
-  checkpoints_->set_keep(keep);  // which may have been inherited since
-  on_first_rank([&] {
-    std::error_code error;
-    fs::remove(path_ / "summary.json", error);
-    if (error) fail("cannot remove {}: {}", (path_ / "summary.json").string(), error.message());
-    // This also syncs the folder.
-    write_atomically(path_ / "config.toml", settings.to_toml());
-    metrics_ = File::open_writable(path_ / "metrics.jsonl");
-    metrics_bytes_ = std::min(position.metrics_bytes, metrics_.size());
+void RunFolder::open_logs(Index metrics_bytes, Index last_plotted, const std::vector<GraphNode>& graph) {
+  if (!is_kept()) return;
+  if_kept([&] {
+    metrics_ = File::open_writable(paths_.metrics());
+    metrics_bytes_ = std::min(metrics_bytes, metrics_.size());
     metrics_.truncate(metrics_bytes_);
   });
-  const bool fresh = checkpoints().steps().empty();
-  board_.emplace(path_ / "tensorboard", communicator_, fresh ? -1 : position.last_plotted);
-  on_first_rank([&] {
-    if (fresh && graph) board_->graph(graph());
-  });
+  const bool is_new = checkpoints().steps().empty();
+  board_.emplace(paths_.tensorboard(), world_, is_new ? -1 : last_plotted);
+  if (is_new && !graph.empty()) if_kept([&] { board_->graph(graph); });
 }
 
-Index RunFolder::log(Index step, const std::string& json,
-                     const std::vector<std::pair<std::string, double>>& scalars) {
-  on_first_rank([&] {
-    const std::string line = json + "\n";
-    metrics_.write(metrics_bytes_, line);
-    for (const auto& [tag, value] : scalars) board_->scalar(tag, step, value);
-    metrics_bytes_ += std::ssize(line);
+Index RunFolder::log(Index step, const LogLine& line) {
+  if_kept([&] {
+    metrics_.write(metrics_bytes_, line.json + "\n");
+    for (const auto& [tag, value] : line.scalars) board_->scalar(tag, step, value);
+    metrics_bytes_ += std::ssize(line.json) + 1;
   });
-  return communicator_.max(metrics_bytes_);
+  return world_.max(metrics_bytes_);
 }
 
 void RunFolder::log_weights(const VariableStore& store, Index step) {
@@ -151,56 +161,63 @@ void RunFolder::log_weights(const VariableStore& store, Index step) {
 }
 
 void RunFolder::sync_logs() {
-  on_first_rank([&] {
+  if (!board_) return;
+  if_kept([&] {
     metrics_.sync();
     board_->sync();
   });
 }
 
-std::optional<Error> RunFolder::save(const VariableStore& store, Index step, const Metadata& metadata,
-                                     Index spared, Histograms histograms) {
-  std::optional<Error> log_failure;
-  try {
-    if (histograms == Histograms::yes) log_weights(store, step);
-    sync_logs();
-  } catch (const Error& error) {
-    log_failure = error;
-  }
-  checkpoints().save_as(step, store, {.training_state = is_kept(), .metadata = metadata}, spared);
-  start_record().remove();
-  return log_failure;
+void RunFolder::save(const VariableStore& store, Index step, const SaveOptions& options, Index keep,
+                     Index spared) {
+  if (is_kept()) checkpoints_->set_keep(keep);
+  checkpoints().save_as(step, store, options, spared);
+  // Beside a checkpoint the start record is never read, so it may stay if it cannot be removed.
+  if (std::error_code ignored; is_kept() && world_.rank() == 0) fs::remove(paths_.start_record(), ignored);
 }
 
-std::string RunFolder::save_after(const Error& error, const std::function<void()>& save_run) {
-  if (!is_kept()) return "";
-  const StopScope not_stoppable;
-  std::string outcome;
+std::optional<Checkpoint> RunFolder::open_intact(const fs::path& path, std::string& damage) const {
   try {
-    save_run();
-  } catch (const Error& second) {
-    if (std::string_view(second.what()) != error.what())
-      outcome = fmt::format("\n  Saving failed: {}", second.what());
+    const Checkpoint checkpoint(path, world_);
+    checkpoint.verify();
+    return checkpoint;
+  } catch (const InputError& error) {
+    damage = error.what();
+    return std::nullopt;
   }
-  const std::vector<Index> saved = checkpoints().steps();
-  if (!saved.empty()) outcome += fmt::format("\n  The run is saved at step {}.", saved.back());
-  return outcome + (saved.empty() ? "\n " : "") +
-         advice(
-             " Go on with `resume`, and add `accept_changes` if you correct the data or change a training "
-             "setting");
 }
 
-void RunFolder::finish(const VariableStore& store, const Metadata& model, const std::string& summary_json) {
+void RunFolder::restore_best(const VariableStore& store, Index best_step) {
+  std::string damage, no_model;
+  if (const std::optional<Checkpoint> best = open_intact(checkpoints().path_of(best_step), damage)) {
+    best->restore(store);
+    return;
+  }
+  const std::optional<Checkpoint> model = is_kept() ? open_intact(paths_.model(), no_model) : std::nullopt;
+  if (!model || model->step() == store.step()) {
+    warn(fmt::format("the best checkpoint is lost ({}); keeping the last model instead", damage));
+  } else if (model->step() == best_step) {
+    warn(fmt::format("the best checkpoint is lost ({}), but {} has its weights and stays as it is", damage,
+                     paths_.model().string()));
+    model->restore(store);
+  } else {
+    fail<InputError>(
+        "the best checkpoint is lost ({}), and the last may be worse than {}; move that away to have the "
+        "last instead",
+        damage, paths_.model().string());
+  }
+}
+
+void RunFolder::discard_checkpoint(Index step) {
+  if_kept([&] { discard_folder(paths_.checkpoint(step)); });
+}
+
+void RunFolder::finish(const VariableStore& store, const Record& record, const std::string& summary_json) {
   if (!is_kept()) return;
-  save_checkpoint(store, path_ / "model", {.training_state = false, .metadata = model});
-  if (board_) sync_logs();
-  on_first_rank([&] { write_atomically(path_ / "summary.json", summary_json + "\n"); });
-}
-
-void rethrow_with_advice(const Error& error, const std::string& remedy, const std::string& outcome) {
-  if (dynamic_cast<const NonFiniteError*>(&error) != nullptr)
-    fail<NonFiniteError>("{}. Try {}{}", error.what(), remedy, outcome);
-  if (dynamic_cast<const InputError*>(&error) != nullptr) throw InputError(error.what() + outcome);
-  throw Error(error.what() + outcome);
+  save_checkpoint(store, paths_.model(),
+                  {.training_state = false, .metadata = record.model_only().to_metadata()});
+  sync_logs();
+  if_kept([&] { write_atomically(paths_.summary(), summary_json + "\n"); });
 }
 
 }  // namespace shardgrad::detail

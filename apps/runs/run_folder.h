@@ -1,78 +1,81 @@
 #pragma once
 
-#include <chrono>
-
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/apps/runs/setting_history.h"
-#include "shardgrad/apps/runs/start_record.h"
 #include "shardgrad/core/base/file.h"
-#include "shardgrad/core/error.h"
 #include "shardgrad/io/checkpoint_series.h"
 #include "shardgrad/io/tensorboard.h"
 
 namespace shardgrad::detail {
 
-constexpr auto kTimeBetweenCheckpoints = std::chrono::minutes(10);
-
-/// How far the logs had got when a checkpoint was saved.
-struct LogPosition {
-  Index metrics_bytes;
-  Index last_plotted;
+/// A line of metrics.jsonl, and TensorBoard's tags and values.
+struct LogLine {
+  std::string json;
+  std::vector<std::pair<std::string, double>> scalars;
 };
 
-enum class Histograms : std::uint8_t { no, yes };
+/// A collective: how the run in a folder was started, or nothing if none was.
+std::optional<Record> read_start(const RunPaths& run, const SettingHistory& settings,
+                                 const Communicator& world);
 
 /// The files of a run. Without `out` it writes only checkpoints, to a scratch folder that goes with it.
 /// All functions are collectives.
 class RunFolder {
  public:
   /// Takes the folder for this run. Throws if it holds another and `resume` was not given.
-  RunFolder(std::filesystem::path out, bool resume, const Communicator& communicator);
+  RunFolder(std::filesystem::path out, bool resume, const Communicator& world);
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
 
-  bool is_kept() const { return !path_.empty(); }
-  const std::filesystem::path& path() const { return path_; }
+  bool is_kept() const { return !paths_.folder.empty(); }
+  const RunPaths& paths() const { return paths_; }
   const CheckpointSeries& checkpoints();
-  StartRecord start_record() const { return {path_, communicator_}; }
+  /// The run's folder, or else the scratch folder.
+  std::filesystem::path working_folder();
+
   /// For a run that is resumed without a checkpoint: how it was started, if that still holds.
-  std::optional<Metadata> earlier_start(const SettingHistory& settings) const;
-  /// Records the settings that a new run was given.
-  void begin_anew(const SettingHistory& settings);
-  /// Takes that back, for a run that has failed before its first step.
+  std::optional<Record> earlier_start(const SettingHistory& settings) const;
+  void record_start(const Record& record) const;
+  /// The same for the settings that a new run was given.
+  void begin_anew(const Record& given);
+  /// Takes that back, for a run that has failed before its first step. Local, since the error may be.
   void withdraw_if_new();
-  void discard_checkpoint(Index step);
 
-  /// Writes config.toml, removes the summary, whose presence means finished, and cuts the logs back.
-  void start(const SettingHistory& settings, Index keep, LogPosition position,
-             const std::function<std::vector<GraphNode>()>& graph = {});
-  /// A line of metrics.jsonl, and TensorBoard's tags and values. Returns the size of that file.
-  Index log(Index step, const std::string& json, const std::vector<std::pair<std::string, double>>& scalars);
+  /// Removes the summary, whose presence means finished, and writes config.toml.
+  void mark_unfinished(const std::string& config) const;
+  /// Cuts the logs back to where a checkpoint found them. TensorBoard gets the `graph` of a new run.
+  void open_logs(Index metrics_bytes, Index last_plotted, const std::vector<GraphNode>& graph);
+  /// Returns the size of metrics.jsonl.
+  Index log(Index step, const LogLine& line);
   void log_weights(const VariableStore& store, Index step);
-
-  /// Saves a checkpoint, and keeps that of `spared`, which may be -1. If the logs cannot be written first, it
-  /// saves all the same and returns their error.
-  [[nodiscard]] std::optional<Error> save(const VariableStore& store, Index step, const Metadata& metadata,
-                                          Index spared, Histograms histograms);
-  /// Calls `save_run` for a run that `error` has ended. Returns what to add to the error's message.
-  std::string save_after(const Error& error, const std::function<void()>& save_run);
-  void finish(const VariableStore& store, const Metadata& model, const std::string& summary_json);
-
- private:
-  void on_first_rank(const std::function<void()>& work) const;
   void sync_logs();
 
-  Communicator communicator_;
-  std::filesystem::path path_, scratch_;
+  /// Saves a checkpoint, and keeps the newest `keep` and that of step `spared`, which may be -1.
+  void save(const VariableStore& store, Index step, const SaveOptions& options, Index keep, Index spared);
+  /// Checks every byte, since a restore that fails midway would take the last model with it. Sets `damage` if
+  /// it returns nothing.
+  std::optional<Checkpoint> open_intact(const std::filesystem::path& path, std::string& damage) const;
+  /// Takes the store back to the run's best step: from its checkpoint, or else from the model/ of a run that
+  /// had finished before. If both are lost it warns and leaves the last step, unless that would replace
+  /// another model.
+  void restore_best(const VariableStore& store, Index best_step);
+  void discard_checkpoint(Index step);
+
+  void finish(const VariableStore& store, const Record& record, const std::string& summary_json);
+
+ private:
+  // Does nothing without a folder.
+  void if_kept(const std::function<void()>& work_of_first_rank) const;
+
+  Communicator world_;
+  RunPaths paths_;
+  std::filesystem::path scratch_;
   std::optional<CheckpointSeries> checkpoints_;
   std::optional<TensorBoard> board_;
   File metrics_;
   Index metrics_bytes_ = 0;
-  std::optional<Metadata> begun_with_;
+  std::optional<Record> begun_with_;
 };
-
-/// Throws `error` again with `outcome` after its message and, if numbers were not finite, the `remedy`.
-[[noreturn]] void rethrow_with_advice(const Error& error, const std::string& remedy,
-                                      const std::string& outcome);
 
 }  // namespace shardgrad::detail

@@ -1,21 +1,38 @@
 #include "shardgrad/apps/runs/run_paths.h"
 
+#include <array>
+
+#include "shardgrad/io/checkpoint/manifest.h"
 #include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::detail {
 
 namespace fs = std::filesystem;
 
-std::vector<Index> checkpoint_steps(const fs::path& run) { return numbered_steps(run / "checkpoints"); }
+std::vector<Index> RunPaths::checkpoint_steps() const { return numbered_steps(checkpoints()); }
 
-fs::path checkpoint_in(const fs::path& run, Index step) {
-  return run / "checkpoints" / ("step-" + std::to_string(step));
+bool RunPaths::holds_a_run() const {
+  const auto has_weights = [](const RunPaths& run) {
+    return fs::exists(run.model()) || !run.checkpoint_steps().empty();
+  };
+  return fs::exists(summary()) || has_weights(*this) || has_weights(trial(1));
+}
+
+bool is_kept_by_a_run(const fs::path& file) {
+  std::error_code absent;
+  const fs::path path = fs::weakly_canonical(fs::absolute(file), absent);
+  const RunPaths run{path.parent_path()};
+  if (fs::exists(run.folder / kManifestName, absent)) return true;
+  const std::array kept{run.config(), run.metrics(), run.summary(), run.model(), run.checkpoints()};
+  return std::ranges::count(kept, path) > 0 &&
+         (fs::exists(run.checkpoints(), absent) || fs::exists(run.model() / kManifestName, absent));
 }
 
 fs::path model_in(const fs::path& path) {
-  if (fs::exists(committed_folder(path / "model"))) return path / "model";
-  const std::vector<Index> steps = checkpoint_steps(path);
-  return steps.empty() ? path : checkpoint_in(path, steps.back());
+  const RunPaths run{path};
+  if (fs::exists(committed_folder(run.model()))) return run.model();
+  const std::vector<Index> steps = run.checkpoint_steps();
+  return steps.empty() ? path : run.checkpoint(steps.back());
 }
 
 Checkpoint open_model(const fs::path& path, const Communicator& world) {

@@ -1,6 +1,9 @@
 #include "shardgrad/apps/runs/setting_history.h"
 
+#include <array>
+
 #include "shardgrad/apps/cli/config_file.h"
+#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 
@@ -10,76 +13,45 @@ namespace {
 using cli::Lifetime;
 using cli::Texts;
 
-// In a checkpoint's metadata, a setting's texts are each followed by this, which no argument can hold.
-constexpr char kEndOfText = '\0';
-constexpr std::string_view kSettingPrefix = "flag/";
-constexpr const char* kDerived = "derived flags";
-
-std::string packed(const Texts& texts) {
-  std::string all;
-  for (const std::string& text : texts) all += text + kEndOfText;
-  return all;
-}
-
-Texts unpacked(std::string_view all) {
-  Texts texts;
-  while (all.find(kEndOfText) != std::string_view::npos) {
-    texts.emplace_back(all.substr(0, all.find(kEndOfText)));
-    all.remove_prefix(texts.back().size() + 1);
-  }
-  return texts;
-}
-
-cli::SettingValues values_in(const Metadata& saved) {
-  cli::SettingValues values;
-  for (const auto& [key, text] : saved) {
-    if (key.starts_with(kSettingPrefix)) values[key.substr(kSettingPrefix.size())] = unpacked(text);
-  }
-  return values;
-}
-
-std::optional<Texts> saved_value(const cli::SettingValues& saved, const cli::Setting& setting) {
-  const auto found = saved.find(setting.name);
-  return found == saved.end() ? std::nullopt : std::optional(setting.respelled(found->second));
+std::optional<Texts> saved_value(const Record& saved, const cli::Setting& row) {
+  const cli::SettingValues& values = row.is_own ? saved.own_settings : saved.settings;
+  return values.contains(row.name) ? std::optional(row.respelled(values.at(row.name))) : std::nullopt;
 }
 
 // What must stay the same of a value. Files that are read only at the start may move.
-Texts essence(const cli::Setting& setting, Texts texts) {
-  if (setting.lifetime == Lifetime::start) return texts.empty() ? Texts() : Texts{"any"};
+Texts canonical(const cli::Setting& row, Texts texts) {
+  if (row.lifetime == Lifetime::start) return texts.empty() ? Texts() : Texts{"any"};
   for (std::string& text : texts) {
-    if (setting.names_files) text.resize(text.find('='));
-    if (setting.lifetime == Lifetime::columns) text = lower(text);
+    if (row.names_files) text.resize(text.find('='));
+    if (row.lifetime == Lifetime::columns) text = lower(text);
   }
-  if (setting.lifetime == Lifetime::columns) std::ranges::sort(texts);
+  if (row.lifetime == Lifetime::columns) std::ranges::sort(texts);
   return texts;
 }
 
-bool resumes(Inheritance kind) { return kind == Inheritance::resume || kind == Inheritance::restart; }
-
-// Throws unless the run may go on with another value.
-void require_changeable(const cli::Setting& given, const std::string& before, Inheritance kind,
-                        bool is_accepted) {
-  const std::string change =
-      fmt::format("{} is {} now, but was {} in the run to be {}", setting(given.name),
-                  joined(given.get().value(), ","), before, resumes(kind) ? "resumed" : "continued");
-  const bool can_accept =
-      kind == Inheritance::restart || (kind == Inheritance::resume && given.lifetime == Lifetime::run);
-  if (!can_accept) refuse("{}; leave it as it was, or start a new run with `warm_start`", change);
-  if (!is_accepted)
-    refuse("{}; leave it as it was, or pass `accept_changes` to go on with the new value", change);
-}
-
-bool is_compared(Lifetime lifetime, Inheritance kind) {
-  if (resumes(kind)) return lifetime <= Lifetime::start;
-  return kind == Inheritance::continuation && lifetime <= Lifetime::network;
-}
-
-void put_values(const cli::SettingValues& values, const Texts& derived, Metadata& metadata) {
-  for (const auto& [name, texts] : values) metadata[std::string(kSettingPrefix) + name] = packed(texts);
-  metadata[kDerived] = packed(derived);
+cli::SettingValues read_config(const cli::SettingTable& table, const std::string& path) {
+  return cli::read_toml(table, path, is_kept_by_a_run(path) ? kRemovedSettings : Texts());
 }
 
 }  // namespace
+
+Carry carry_of(Lifetime lifetime, Inheritance kind) {
+  using enum Carry;
+  // clang-format off
+  static const std::map<Lifetime, std::array<Carry, 5>> kRules = {
+      //                   resume           restart          continuation  warm_start  prediction
+      {Lifetime::columns, {fixed,           needs_accepting, fixed,        dropped,    may_change}},
+      {Lifetime::network, {fixed,           needs_accepting, fixed,        may_change, may_change}},
+      {Lifetime::order,   {fixed,           needs_accepting, may_change,   dropped,    dropped}},
+      {Lifetime::run,     {needs_accepting, needs_accepting, may_change,   dropped,    dropped}},
+      {Lifetime::storage, {needs_accepting, needs_accepting, may_change,   dropped,    may_change}},
+      {Lifetime::start,   {fixed,           needs_accepting, dropped,      dropped,    dropped}},
+      {Lifetime::input,   {may_change,      may_change,      dropped,      dropped,    dropped}},
+      {Lifetime::process, {may_change,      may_change,      may_change,   dropped,    dropped}},
+      {Lifetime::call,    {dropped,         dropped,         dropped,      dropped,    dropped}}};
+  // clang-format on
+  return kRules.at(lifetime).at(static_cast<std::size_t>(kind));
+}
 
 void SettingHistory::bind(cli::SettingTable table, bool accepts_changes) {
   table_ = std::move(table);
@@ -88,61 +60,64 @@ void SettingHistory::bind(cli::SettingTable table, bool accepts_changes) {
   accepts_changes_ = accepts_changes;
 }
 
-bool SettingHistory::inherits(const cli::Setting& setting, Inheritance kind) const {
-  if (given_.contains(setting.name) || given_.contains(setting.rival)) return false;
-  switch (kind) {
-    case Inheritance::prediction:
-      // Weights that were trained in 16 bits need no more.
-      return setting.lifetime <= Lifetime::network || setting.name == "row-precision";
-    case Inheritance::warm_start:
-      return setting.lifetime == Lifetime::network;
-    case Inheritance::continuation:
-      return setting.lifetime != Lifetime::start && setting.lifetime != Lifetime::input;
-    case Inheritance::resume:
-    case Inheritance::restart:
-      break;
-  }
-  return setting.lifetime != Lifetime::call;
+bool SettingHistory::inherits(const cli::Setting& row, Inheritance kind) const {
+  return !given_.contains(row.name) && !given_.contains(row.alternative) &&
+         carry_of(row.lifetime, kind) != Carry::dropped;
 }
 
-Texts SettingHistory::inherit(const Metadata& saved, Inheritance kind) {
-  const cli::SettingValues values = values_in(saved);
+void SettingHistory::require_known(const Record& saved) const {
+  for (const bool is_own : {false, true}) {
+    for (const auto& [name, texts] : is_own ? saved.own_settings : saved.settings) {
+      const cli::Setting* row = table_.find(name);
+      if (row == nullptr || row->is_own != is_own)
+        fail<InputError>("the run was saved with the setting {}, which this program does not have",
+                         quote(name));
+    }
+  }
+}
+
+Texts SettingHistory::inherit(const Record& saved, Inheritance kind) {
+  // A warm start may take the weights of another program's model.
+  if (kind != Inheritance::warm_start) require_known(saved);
   Texts changes;
   std::set<std::string> changed;
   for (const cli::Setting& row : table_.rows()) {
-    if (!given_.contains(row.name) || !is_compared(row.lifetime, kind)) continue;
-    const std::optional<Texts> before = saved_value(values, row);
-    const Texts now = row.get().value();
-    if (essence(row, before.value_or(Texts())) == essence(row, now)) continue;
-    const std::string was = before ? joined(*before, ",") : "not given";
-    require_changeable(row, was, kind, accepts_changes_);
+    const Carry carry = carry_of(row.lifetime, kind);
+    if (!given_.contains(row.name) || carry == Carry::dropped || carry == Carry::may_change) continue;
+    const std::optional<Texts> before = saved_value(saved, row);
+    if (canonical(row, before.value_or(Texts())) == canonical(row, row.get().value())) continue;
+    const std::string was = before ? joined(*before, ",") : "not given", now = joined(row.get().value(), ",");
+    if (carry == Carry::fixed || !accepts_changes_)
+      refuse("{} is {} now, but was {} in the run to be {}; leave it as it was, or {}", setting(row.name),
+             now, was, kind == Inheritance::continuation ? "continued" : "resumed",
+             carry == Carry::fixed ? advice("start a new run with `warm_start`")
+                                   : advice("pass `accept_changes` to go on with the new value"));
     changed.insert(row.name);
-    changes.push_back(fmt::format("{} from {} to {}", row.name, was, joined(now, ",")));
+    changes.push_back(fmt::format("{} from {} to {}", row.name, was, now));
   }
 
-  const std::set<std::string>& new_leaders = kind == Inheritance::continuation ? given_ : changed;
+  // A derived value is left out, and so derived anew, if a setting that it came from is new.
+  const std::set<std::string>& new_ones = kind == Inheritance::continuation ? given_ : changed;
+  const auto is_new = [&](const std::string& name) { return new_ones.contains(name); };
   const bool derives_all_anew = kind == Inheritance::restart && accepts_changes_;
-  const Texts derived_before = unpacked(saved.at(kDerived));
   for (const cli::Setting& row : table_.rows()) {
-    const std::optional<Texts> before = saved_value(values, row);
+    const std::optional<Texts> before = saved_value(saved, row);
     if (!before || !inherits(row, kind)) continue;
-    if (std::ranges::count(derived_before, row.name) > 0) {
-      const auto is_new = [&](const std::string& leader) { return new_leaders.contains(leader); };
-      if (derives_all_anew || std::ranges::any_of(row.leaders, is_new)) continue;
+    if (saved.derived.contains(row.name)) {
+      if (derives_all_anew || std::ranges::any_of(row.derived_from, is_new)) continue;
       derived_.insert(row.name);
     }
     row.set(*before);
   }
-  // The run that it begins from must not override these.
+  // A restarted run may go on to inherit from the run that it continues, which must not override these.
   if (kind == Inheritance::restart) given_ = table_.chosen();
   return changes;
 }
 
-Texts SettingHistory::left_out_of(const Metadata& saved) const {
-  const cli::SettingValues values = values_in(saved);
+Texts SettingHistory::left_out_of(const Record& saved) const {
   Texts names;
   for (const cli::Setting& row : table_.rows()) {
-    if (row.lifetime != Lifetime::columns && saved_value(values, row) && inherits(row, Inheritance::restart))
+    if (row.lifetime != Lifetime::columns && saved_value(saved, row) && inherits(row, Inheritance::restart))
       names.push_back(setting(row.name));
   }
   return names;
@@ -156,36 +131,53 @@ void SettingHistory::derive(const std::function<void()>& fill) {
   }
 }
 
-void SettingHistory::save_to(Metadata& metadata) const {
-  put_values(table_.saved_values(), {derived_.begin(), derived_.end()}, metadata);
+Record SettingHistory::record_of(const cli::SettingValues& values, ModelKind kind) const {
+  Record record{.kind = kind};
+  for (const auto& [name, texts] : values)
+    (table_.find(name)->is_own ? record.own_settings : record.settings)[name] = texts;
+  return record;
 }
 
-void SettingHistory::save_given_to(Metadata& metadata) const {
-  cli::SettingValues values = table_.saved_values();
-  std::erase_if(values, [&](const auto& entry) { return !given_.contains(entry.first); });
-  put_values(values, {}, metadata);
-}
-
-Metadata SettingHistory::from_toml(const std::string& path) const {
-  Metadata metadata;
-  put_values(cli::read_toml(table_, path), {}, metadata);
-  return metadata;
-}
-
-std::string SettingHistory::given_to_toml() const {
+cli::SettingTable SettingHistory::given_rows() const {
   cli::SettingTable some;
   for (const cli::Setting& row : table_.rows()) {
     if (given_.contains(row.name)) some.add(row);
   }
-  return cli::to_toml(some);
+  return some;
+}
+
+Record SettingHistory::record(ModelKind kind) const {
+  Record all = record_of(table_.saved_values(), kind);
+  all.derived = derived_;
+  return all;
+}
+
+Record SettingHistory::record_of_given(ModelKind kind) const {
+  return record_of(given_rows().saved_values(), kind);
+}
+
+Record SettingHistory::record_of_file(const std::string& path) const {
+  Record record = record_of(read_config(table_, path), ModelKind::none);
+  if (record.settings.contains("auto") && record.settings.at("auto") == Texts{"true"})
+    record.kind = ModelKind::blend;
+  return record;
 }
 
 std::string SettingHistory::to_toml() const { return cli::to_toml(table_); }
+std::string SettingHistory::given_to_toml() const { return cli::to_toml(given_rows()); }
+
+OwnFlags SettingHistory::own_flags() const {
+  OwnFlags names;
+  for (const cli::Setting& row : table_.rows()) {
+    if (row.is_own) names.insert(row.name);
+  }
+  return names;
+}
 
 void set_from_file(const cli::SettingTable& table, const std::string& path, const cli::SettingValues& given) {
-  cli::SettingValues values = cli::read_toml(table, path);
+  cli::SettingValues values = read_config(table, path);
   std::erase_if(values, [&](const auto& entry) {
-    return given.contains(entry.first) || given.contains(table.find(entry.first)->rival);
+    return given.contains(entry.first) || given.contains(table.find(entry.first)->alternative);
   });
   table.set(values);
 }

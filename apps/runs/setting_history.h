@@ -1,10 +1,10 @@
 #pragma once
 
-#include "shardgrad/apps/cli/setting_table.h"
-#include "shardgrad/io/checkpoint.h"
+#include "shardgrad/apps/runs/migrate.h"
 
 namespace shardgrad::detail {
 
+/// The ways in which settings pass from a saved run to a later call.
 enum class Inheritance : std::uint8_t {
   resume,
   restart,  ///< of a run that was resumed, but has no checkpoint
@@ -13,28 +13,40 @@ enum class Inheritance : std::uint8_t {
   prediction,
 };
 
+/// What then becomes of a saved value. With all but the first, it stands in for one that is not given.
+enum class Carry : std::uint8_t {
+  dropped,
+  may_change,
+  needs_accepting,  ///< another may be given only with `accept_changes`
+  fixed,
+};
+
+Carry carry_of(cli::Lifetime lifetime, Inheritance kind);
+
 /// Where each of a run's settings came from: the caller, an earlier run, or the data.
 class SettingHistory {
  public:
   SettingHistory(const SettingHistory&) = delete;
   SettingHistory& operator=(const SettingHistory&) = delete;
 
-  /// Fills in what was not given from an earlier run's settings. Throws for a given one that must not differ.
-  /// Returns, in words, the changes to a resumed run that were accepted.
-  std::vector<std::string> inherit(const Metadata& saved, Inheritance kind);
+  /// Fills in what was not given from an earlier run's settings. Throws for a given one that must not differ,
+  /// and for a saved one that this program lacks. Returns, in words, the changes that were accepted.
+  std::vector<std::string> inherit(const Record& saved, Inheritance kind);
   /// The settings that a restart would take from `saved`, as a message names them, but for those of columns.
-  std::vector<std::string> left_out_of(const Metadata& saved) const;
+  std::vector<std::string> left_out_of(const Record& saved) const;
   /// Calls `fill`, and remembers that the settings that it sets were derived.
   void derive(const std::function<void()>& fill);
 
-  void save_to(Metadata& metadata) const;
-  /// Only what was given, for a run that has inherited and derived nothing yet.
-  void save_given_to(Metadata& metadata) const;
+  /// A record of all settings, defaults too.
+  Record record(ModelKind kind) const;
+  /// Of only those that were given, for a run that has inherited and derived nothing yet.
+  Record record_of_given(ModelKind kind) const;
+  /// Of those in a run's config.toml.
+  Record record_of_file(const std::string& path) const;
   std::string to_toml() const;
   std::string given_to_toml() const;
-  /// A run's config.toml, as `save_to` would have saved it.
-  Metadata from_toml(const std::string& path) const;
 
+  OwnFlags own_flags() const;
   bool accepts_changes() const { return accepts_changes_; }
 
  protected:
@@ -44,7 +56,10 @@ class SettingHistory {
   void bind(cli::SettingTable table, bool accepts_changes);
 
  private:
-  bool inherits(const cli::Setting& setting, Inheritance kind) const;
+  bool inherits(const cli::Setting& row, Inheritance kind) const;
+  void require_known(const Record& saved) const;
+  Record record_of(const cli::SettingValues& values, ModelKind kind) const;
+  cli::SettingTable given_rows() const;
 
   cli::SettingTable table_;
   std::set<std::string> given_, derived_;

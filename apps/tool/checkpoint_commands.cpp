@@ -1,5 +1,6 @@
 #include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
+#include "shardgrad/apps/runs/program.h"
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/stop.h"
@@ -22,8 +23,12 @@ int inspect(const Call& call) {
 
   fmt::print("{}: format version {}, step {}\n", printable(model_in(path).string()),
              checkpoint.format_version(), checkpoint.step());
-  if (checkpoint.metadata().contains("schema")) {
-    const ModelCard card = ModelCard::from(checkpoint.metadata(), path);
+  const Record record = read_record(checkpoint, path);
+  if (const Build& build = record.build; !build.version.empty())
+    fmt::print("written by {} with Shardgrad {}, commit {}\n", printable(build.program),
+               printable(build.version), printable(build.commit));
+  if (record.kind == ModelKind::ctr || record.kind == ModelKind::blend) {
+    const ModelCard card = ModelCard::of(record, path);
     fmt::print("{}", describe(card.schema));
     for (std::size_t m = 0; m < card.members.size(); ++m)
       fmt::print("  member {:<11}weight {:.6f} from {}\n", m, card.members[m].weight,
@@ -54,8 +59,8 @@ int verify(const Call& call) {
   if (!call.read(flags)) return 0;
   const auto list_folders = [&] {
     std::set<std::filesystem::path> folders{call.world.broadcast(model_in(path))};
-    const std::vector<std::vector<Index>> steps = call.world.all_gather(checkpoint_steps(path));
-    for (const Index step : steps.front()) folders.insert(checkpoint_in(path, step));
+    const std::vector<std::vector<Index>> steps = call.world.all_gather(RunPaths{path}.checkpoint_steps());
+    for (const Index step : steps.front()) folders.insert(RunPaths{path}.checkpoint(step));
     return folders;
   };
   std::vector<std::string> faults;
@@ -84,7 +89,7 @@ int export_model(const Call& call) {
   flags.add_positional("OUT", &out, "a new folder");
   flags.add("only", &only, "the variables that match these patterns");
   if (!call.read(flags)) return 0;
-  cli::require_apart(out, {}, call.world);
+  require_apart(out, {}, call.world);
   call.world.together([&] {
     namespace fs = std::filesystem;
     if (fs::exists(out) &&
@@ -96,10 +101,7 @@ int export_model(const Call& call) {
   for (const SavedVariable& variable : checkpoint.variables()) {
     if (is_selected(only, variable.name)) checkpoint.load(store, variable.name);
   }
-  Metadata metadata = checkpoint.metadata();
-  std::erase_if(metadata, [](const auto& entry) {
-    return entry.first.starts_with("run/") || entry.first.starts_with("data/");
-  });
+  const Metadata metadata = model_metadata(checkpoint, path);
   // So that a signal leaves no half-written folder.
   catch_stop_signals();
   const StopScope stoppable(stop_was_signalled);

@@ -1,5 +1,6 @@
 #include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/ctr/analysis/saved_field.h"
+#include "shardgrad/apps/runs/program.h"
 #include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/log.h"
@@ -62,8 +63,8 @@ int embeddings(const Call& call) {
     fail<InputError>("--field and --input are needed; see shardgrad embeddings --help");
 
   const SavedField saved(path, field, variable, call.world);
-  cli::require_apart(output, input, call.world);
-  if (output.ends_with(".npy")) cli::require_apart(output + ".tokens", input, call.world);
+  require_apart(output, input, call.world);
+  if (output.ends_with(".npy")) require_apart(output + ".tokens", input, call.world);
   std::vector<std::string> tokens = saved.tokens_in(Dataset::files(input), column, layout);
   drop_tokens_with_line_breaks(tokens);
   FieldVectors vectors = saved.look_up(std::move(tokens));

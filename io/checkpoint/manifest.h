@@ -1,6 +1,6 @@
 #pragma once
 
-// What manifest.h5 says about a checkpoint. docs/checkpoints.md describes the format.
+// What manifest.h5 says about a checkpoint. docs/formats.md describes the format.
 
 #include <map>
 #include <string>
@@ -11,7 +11,7 @@
 
 namespace shardgrad::detail {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr std::string_view kManifestName = "manifest.h5";
 /// Each data set has a checksum for every so many bytes.
 constexpr Index kChunkBytes = Index{1} << 20;

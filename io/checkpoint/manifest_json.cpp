@@ -5,19 +5,21 @@ namespace shardgrad::detail {
 namespace {
 
 // JSON has no NaN or infinity, so these are text.
-Json encode(double number) { return std::isfinite(number) ? Json(number) : Json(fmt::format("{}", number)); }
-double decode_number(const Json& json) {
+Document encode(double number) {
+  return std::isfinite(number) ? Document(number) : Document(fmt::format("{}", number));
+}
+double decode_number(const Document& json) {
   return json.is_string() ? std::stod(json.get<std::string>()) : json.get<double>();
 }
 
-Json encode(const PartEntry& part) {
-  Json json{{"file", part.file},
-            {"size", part.size},
-            {"frame_checksum", part.frame_checksum},
-            {"extents", Json::array()},
-            {"ranges", Json::array()}};
+Document encode(const PartEntry& part) {
+  Document json{{"file", part.file},
+                {"size", part.size},
+                {"frame_checksum", part.frame_checksum},
+                {"extents", Document::array()},
+                {"ranges", Document::array()}};
   for (const auto& [path, extent] : part.extents) {
-    json["extents"].push_back({{"dataset", bytes_to_json(path)},
+    json["extents"].push_back({{"dataset", path},
                                {"offset", extent.offset},
                                {"bytes", extent.bytes},
                                {"checksums", extent.checksums}});
@@ -28,43 +30,41 @@ Json encode(const PartEntry& part) {
       firsts.push_back(range.first);
       counts.push_back(range.count);
     }
-    json["ranges"].push_back({{"variable", bytes_to_json(name)}, {"first", firsts}, {"rows", counts}});
+    json["ranges"].push_back({{"variable", name}, {"first", firsts}, {"rows", counts}});
   }
   return json;
 }
 
-PartEntry decode_part(const Json& json) {
+PartEntry decode_part(const Document& json) {
   PartEntry part{json.at("file"), json.at("size"), json.at("frame_checksum")};
-  for (const Json& extent : json.at("extents")) {
-    part.extents[bytes_from_json(extent.at("dataset"))] = {extent.at("offset"), extent.at("bytes"),
-                                                           extent.at("checksums")};
+  for (const Document& extent : json.at("extents")) {
+    part.extents[extent.at("dataset")] = {extent.at("offset"), extent.at("bytes"), extent.at("checksums")};
   }
-  for (const Json& entry : json.at("ranges")) {
-    std::vector<Range>& ranges = part.ranges[bytes_from_json(entry.at("variable"))];
+  for (const Document& entry : json.at("ranges")) {
+    std::vector<Range>& ranges = part.ranges[entry.at("variable")];
     for (std::size_t i = 0; i < entry.at("first").size(); ++i)
       ranges.push_back({entry.at("first").at(i), entry.at("rows").at(i)});
   }
   return part;
 }
 
-Json encode(const VariableEntry& variable) {
-  Json json{{"name", bytes_to_json(variable.name)},
-            {"kind", variable.kind},
-            {"shape", std::vector(variable.shape.begin(), variable.shape.end())},
-            {"dtype", to_string(variable.dtype)},
-            {"trainable", variable.trainable}};
+Document encode(const VariableEntry& variable) {
+  Document json{{"name", variable.name},
+                {"kind", variable.kind},
+                {"shape", std::vector(variable.shape.begin(), variable.shape.end())},
+                {"dtype", to_string(variable.dtype)},
+                {"trainable", variable.trainable}};
   if (variable.dynamic()) json["key_type"] = to_string(variable.key_type);
   for (const double value : variable.default_row) json["default_row"].push_back(encode(value));
   for (const SlotColumn& slot : variable.slots)
-    json["slots"].push_back(
-        {{"name", bytes_to_json(slot.name)}, {"width", slot.width}, {"initial", encode(slot.initial)}});
+    json["slots"].push_back({{"name", slot.name}, {"width", slot.width}, {"initial", encode(slot.initial)}});
   if (!variable.usage.empty()) json["usage"] = variable.usage;
   if (variable.sketch) json["sketch"] = true;
   return json;
 }
 
-VariableEntry decode_variable(const Json& json) {
-  VariableEntry variable{.name = bytes_from_json(json.at("name")),
+VariableEntry decode_variable(const Document& json) {
+  VariableEntry variable{.name = json.at("name"),
                          .kind = json.at("kind"),
                          .shape = Shape(json.at("shape").get<std::vector<Index>>()),
                          .dtype = parse_dtype(json.at("dtype").get<std::string>()),
@@ -72,35 +72,35 @@ VariableEntry decode_variable(const Json& json) {
                          .trainable = json.at("trainable"),
                          .usage = json.value("usage", ""),
                          .sketch = json.value("sketch", false)};
-  for (const Json& value : json.value("default_row", Json::array()))
+  for (const Document& value : json.value("default_row", Document::array()))
     variable.default_row.push_back(decode_number(value));
-  for (const Json& slot : json.value("slots", Json::array()))
-    variable.slots.push_back(
-        {bytes_from_json(slot.at("name")), slot.at("width"), decode_number(slot.at("initial"))});
+  for (const Document& slot : json.value("slots", Document::array()))
+    variable.slots.push_back({slot.at("name"), slot.at("width"), decode_number(slot.at("initial"))});
   return variable;
 }
 
 }  // namespace
 
-std::string PartEntry::to_json() const { return encode(*this).dump(); }
-PartEntry PartEntry::from_json(const std::string& text) { return decode_part(Json::parse(text)); }
+std::string PartEntry::to_json() const { return write_document(encode(*this)); }
+PartEntry PartEntry::from_json(const std::string& text) { return decode_part(read_document(text)); }
 
 std::string Manifest::to_json() const {
-  Json json{{"format_version", version},  {"step", step},           {"identity", identity},
-            {"variables", Json::array()}, {"parts", Json::array()}, {"metadata", Json::object()}};
+  Document json{{"format_version", version},  {"step", step},
+                {"identity", identity},       {"variables", Document::array()},
+                {"parts", Document::array()}, {"metadata", metadata}};
   for (const VariableEntry& variable : variables) json["variables"].push_back(encode(variable));
   for (const PartEntry& part : parts) json["parts"].push_back(encode(part));
-  for (const auto& [key, value] : metadata) json["metadata"][bytes_to_json(key)] = bytes_to_json(value);
-  return json.dump();
+  return write_document(json);
 }
 
 Manifest Manifest::from_json(const std::string& text) {
-  const Json json = Json::parse(text);
+  const bool is_format_1 = Document::parse(text).at("format_version") == 1;
+  const Document json = is_format_1 ? read_latin1_document(text) : read_document(text);
   Manifest manifest{json.at("format_version"), json.at("step"), json.at("identity")};
-  for (const Json& variable : json.at("variables")) manifest.variables.push_back(decode_variable(variable));
-  for (const Json& part : json.at("parts")) manifest.parts.push_back(decode_part(part));
-  for (const auto& item : json.at("metadata").items())
-    manifest.metadata[bytes_from_json(item.key())] = bytes_from_json(item.value());
+  for (const Document& variable : json.at("variables"))
+    manifest.variables.push_back(decode_variable(variable));
+  for (const Document& part : json.at("parts")) manifest.parts.push_back(decode_part(part));
+  json.at("metadata").get_to(manifest.metadata);
   return manifest;
 }
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "shardgrad/core/base/hash.h"
-#include "shardgrad/io/files/json.h"
 #include "shardgrad/io/schema/binding.h"
 
 namespace shardgrad::detail {
@@ -164,27 +163,6 @@ void DataProfile::add_ids_of(const DataProfile& earlier) {
         column.common_ids.push_back(hash);
     }
   }
-}
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LabelSample, rows, mean, deviation)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ColumnProfile, rows, filled, nonzero, quantiles, length, common_ids,
-                                   common_share)
-
-std::string DataProfile::to_json() const {
-  nlohmann::json json{{"label", label}, {"columns", nlohmann::json::object()}};
-  for (const auto& [name, column] : columns) json["columns"][bytes_to_json(name)] = column;
-  return json.dump();
-}
-
-DataProfile DataProfile::from_json(const std::string& text, const DataSchema& schema) {
-  const nlohmann::json json = nlohmann::json::parse(text);
-  DataProfile profile{.label = json.at("label")};
-  for (const Column& column : schema.columns) {
-    const std::string name = lower(column.name);
-    if (const auto found = json.at("columns").find(bytes_to_json(name)); found != json.at("columns").end())
-      found->get_to(profile.columns[name]).role = column.role;
-  }
-  return profile;
 }
 
 }  // namespace shardgrad::detail

@@ -57,9 +57,6 @@ struct DataProfile {
   static DataProfile of(const DataSample& sample, const DataSchema& schema);
   /// For a model that was trained on that data before this, and so knows its ids too.
   void add_ids_of(const DataProfile& earlier);
-
-  std::string to_json() const;
-  static DataProfile from_json(const std::string& text, const DataSchema& schema);
 };
 
 constexpr Index kProfiledRows = 4096;

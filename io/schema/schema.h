@@ -99,9 +99,6 @@ struct DataSchema {
   Index key_of(const Column& column, std::string_view token) const;
   /// For data that is to be read with this schema.
   ReadHints hints(Labels labels = Labels::required) const;
-
-  std::string to_json() const;
-  static DataSchema from_json(const std::string& text);
 };
 
 /// The model's inputs. They are in order of name, so that the order of a file's columns does not matter.

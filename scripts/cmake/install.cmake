@@ -3,14 +3,14 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardgrad)
 
 install(TARGETS train_ctr predict_ctr train_retrieval recommend shardgrad)
-install(TARGETS shardgrad_core shardgrad_autograd shardgrad_dist shardgrad_optim shardgrad_io shardgrad_ctr
-                shardgrad_all shardgrad_c EXPORT shardgrad)
+install(TARGETS shardgrad_core shardgrad_autograd shardgrad_dist shardgrad_optim shardgrad_io shardgrad_runs
+                shardgrad_ctr shardgrad_all shardgrad_c EXPORT shardgrad)
 install(EXPORT shardgrad NAMESPACE shardgrad:: FILE shardgrad-targets.cmake DESTINATION ${package_folder})
 
 # The public headers.
 install(FILES apps/capi/shardgrad.h TYPE INCLUDE)
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/ctr/*.h apps/ctr/models/*.h)
+     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/*.h apps/ctr/*.h apps/ctr/models/*.h)
 foreach(header IN LISTS headers)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shardgrad/${folder})

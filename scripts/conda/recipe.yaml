@@ -1,7 +1,7 @@
 # rattler-build build --recipe scripts/conda --channel conda-forge --output-dir FOLDER
 package:
   name: shardgrad
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..

@@ -30,7 +30,7 @@ class Resume(SavedRunTest):
 
                 moved = shutil.move(broken / "checkpoints/step-20", self.folder / f"100% {name}")
                 with h5py.File(moved / "manifest.h5") as manifest:
-                    self.assertEqual((manifest.attrs["format_version"], manifest.attrs["step"]), (1, 20))
+                    self.assertEqual((manifest.attrs["format_version"], manifest.attrs["step"]), (2, 20))
                 arrays = read_variables(moved)
                 self.assertTrue(arrays["embedding/table/values"][:, :-1].all())
                 self.assertEqual(arrays["embedding/table/slots/v"].shape,

@@ -20,7 +20,7 @@ SUBFOLDERS = {
     "apps/ctr": ["models", "config", "checks", "network", "train", "analysis", "search", "programs"],
     "apps/retrieval": ["config", "data", "model", "rank", "train", "programs"],
 }
-PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps/ctr", "apps/ctr/models"}
+PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps", "apps/ctr", "apps/ctr/models"}
 HIDDEN = re.compile(r"(.*/)?(mpi|hdf5|hdf5_hl|H5\w+)\.h")
 SOURCES = [path for folder in LEVELS for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cpp")]
 

@@ -1,11 +1,11 @@
-// A user's model with flags of its own, one of which has the name of a flag that the trainer gained later.
+// A user's model with flags of its own, one of which was called --share before the trainer took that name.
 #include "shardgrad/apps/ctr/model.h"
 
 using namespace shardgrad;
 using namespace shardgrad::ctr;
 
 #ifndef SHARE_FLAG
-#define SHARE_FLAG "share"
+#define SHARE_FLAG "own-share"
 #endif
 
 struct OwnModel {

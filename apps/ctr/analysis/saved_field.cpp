@@ -120,9 +120,10 @@ FieldVectors look_up_tokens(const AnyVariable& table, const DataSchema& schema, 
 SavedField::SavedField(const std::string& path, const std::string& field, std::string variable,
                        const Communicator& world)
     : world_(world), model_(open_model(path, world)), variable_(std::move(variable)) {
-  const ModelCard card = ModelCard::from(model_.metadata(), path);
+  const ModelCard card = ModelCard::of(read_record(model_, path), path);
   if (variable_.empty()) card.refuse_blend("embeddings", path);
   schema_ = card.schema;
+  linear_tables_ = card.linear_tables;
   column_ = schema_.require(field, setting("field"));
   if (!schema_.columns[column_].has_ids())
     refuse("`field`: column {} has no ids in this model", quote(field));
@@ -149,15 +150,7 @@ FieldVectors SavedField::look_up(std::vector<std::string> tokens) const {
       model_.load(VariableStore(world_), variable_.empty() ? table_for(model_, owner) : variable_);
   if (table.shape().rank() != 2 || table.dtype() != DType::float32)
     refuse("`variable`: '{}' is not a table", table.name());
-  // The last value in a row of a built-in model's table may be its linear weight.
-  const Metadata& saved = model_.metadata();
-  const bool has_linear = table.name() == "embedding/table"
-                              ? table.shape()[1] == std::stoll(saved.at("flag/dim")) + 1
-                              : table.name().starts_with("embedding/fields/") &&
-                                    saved.contains("flag/model") &&
-                                    (saved.at("flag/model").starts_with("wide_deep") ||
-                                     saved.at("flag/model").starts_with("tabular"));
-  const Index width = table.shape()[1] - (has_linear ? 1 : 0);
+  const Index width = table.shape()[1] - (linear_tables_.contains(table.name()) ? 1 : 0);
   return look_up_tokens(table, schema_, field, std::move(tokens), width);
 }
 

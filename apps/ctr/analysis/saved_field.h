@@ -28,6 +28,7 @@ class SavedField {
   Communicator world_;
   Checkpoint model_;
   DataSchema schema_;
+  std::set<std::string> linear_tables_;
   int column_;
   std::string variable_;
 };

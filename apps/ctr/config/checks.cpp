@@ -51,7 +51,9 @@ void check_combinations(const TrainConfig& config, bool has_eval) {
 }
 
 void settle_paths(TrainConfig& config, TrainingData& data) {
-  settle_start(config, data);
+  record_paths(data.train, config.data.train);
+  record_paths(data.eval, config.data.eval);
+  settle_start(config.run);
   for (Defaulted<std::vector<FieldFile>>* files :
        {&config.model.init_embedding, &config.model.embedding_tokens}) {
     std::vector<FieldFile> all = **files;

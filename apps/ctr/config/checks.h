@@ -7,7 +7,7 @@ namespace shardgrad::ctr::detail {
 /// Throws for settings that make no sense together. Call it once they have been inherited.
 void check_combinations(const TrainConfig& config, bool has_eval);
 
-/// `settle_start`, and the same for the files of vectors.
+/// Makes the configuration name the data, earlier runs and files of vectors by paths that hold in any folder.
 void settle_paths(TrainConfig& config, TrainingData& data);
 
 }  // namespace shardgrad::ctr::detail

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/core/base/advice.h"
 
 namespace shardgrad::ctr::detail {
@@ -15,11 +16,6 @@ constexpr Index kValidationsPerEpoch = 4;
 // Early stopping on tiny data still ends.
 constexpr Index kMostEpochs = 200;
 constexpr double kDenseAccumulator = 0.01;
-
-template <class T>
-void unless_set(std::optional<T>& setting, std::type_identity_t<T> value) {
-  if (!setting) setting = value;
-}
 
 double usual_rate(RuleName rule) {
   if (rule == RuleName::adam || rule == RuleName::adamw) return 0.001;
@@ -37,15 +33,14 @@ void derive_batch(TrainConfig::Training& training, Index rows) {
 // Adam moves a row as far for one sighting as for a thousand, and a tower then learns rare ids by heart.
 // Adagrad from an accumulator of a few examples' worth moves a row by its evidence, in a third less memory.
 void derive_optimizer(TrainConfig::Training& training, const RunFacts& facts) {
-  const bool is_shallow = facts.is_shallow();
+  const bool is_shallow = facts.traits().is_shallow;
   // Every example adds to a dense weight's gradient. From next to nothing, the first steps would move all of
   // a tower's weights by the whole rate at once, and silence most of its units for good.
   if (!training.initial_accumulator) unless_set(training.dense_initial_accumulator, kDenseAccumulator);
   // Gradients are means over the batch. Without a tower to amplify them, rows have to move further.
   // Small data is passed many times, and each pass shows the same rare ids again.
   constexpr Index kRowsForFewPasses = 500'000;
-
-  const bool repeats_rows = facts.architecture == Architecture::tabular && facts.rows < kRowsForFewPasses;
+  const bool repeats_rows = facts.traits().damps_rare_ids && facts.rows < kRowsForFewPasses;
   const double examples_worth = (is_shallow     ? 1
                                  : repeats_rows ? 8
                                                 : 4) /
@@ -63,42 +58,38 @@ void derive_optimizer(TrainConfig::Training& training, const RunFacts& facts) {
   }
 }
 
-void derive_tabular(TrainConfig& config, const RunFacts& facts) {
-  constexpr Index kRowsPerPiece = 50;
-  const Index numeric = std::max<Index>(1, std::ranges::count_if(facts.schema->columns, &Column::is_numeric));
-  unless_set(config.model.pieces, std::clamp<Index>(facts.rows / numeric / kRowsPerPiece, 1, 8));
-  if (!config.model.hidden.is_set()) config.model.hidden = std::vector<Index>{128, 64};
-  if (!config.model.dropout.is_set()) config.model.dropout = 0.15;
-  TrainConfig::Training& training = config.training;
-  unless_set(training.average_weights, YesNo::yes);
-  if (!training.optimizer && !training.dense_optimizer) unless_set(training.lr, 0.06);
-}
-
-// For a built-in model with one optimizer that is named without a rate. No one rate suits both kinds of
-// weight.
-void derive_rates(TrainConfig& config, const RunFacts& facts) {
-  TrainConfig::Training& training = config.training;
-  if (!facts.architecture || !training.optimizer || training.lr || training.dense_optimizer) return;
-  const RuleName rule = *training.optimizer;
-  if (rule == RuleName::adam || rule == RuleName::adamw) return;
-  if (rule == RuleName::adagrad || rule == RuleName::rowwise_adagrad || rule == RuleName::ftrl) {
-    if (facts.is_shallow()) return;
-    unless_set(training.dense_lr, 0.01);
-    if (!training.initial_accumulator) unless_set(training.dense_initial_accumulator, 1e-5);
-    return;
-  }
-  // A row gets only its examples' share of a batch's gradient. Weights that add straight to the output limit
-  // the rate: the more so the more fields there are, and eight times more for a squared error than for a log
-  // loss.
+// For the rules that do not scale gradients. A row gets only its examples' share of a batch's gradient, so
+// the tables need a multiple of the rule's usual rate:
+//
+//                               tables                   other weights
+//     with linear weights       160 / max(fields, 16)    1       since all fields' steps add up in the output
+//     without                   50                       2
+//
+// A squared error bends eight times as much as a log loss, and so takes an eighth of both.
+void derive_plain_rates(TrainConfig::Training& training, const RunFacts& facts) {
   const Inputs inputs(*facts.schema);
   const auto fields = static_cast<double>(inputs.fields.size() + inputs.lists.size());
-  const bool has_linear_weights =
-      *facts.architecture <= Architecture::deepfm || facts.architecture == Architecture::tabular;
+  const auto [for_tables, for_others] =
+      facts.traits().has_linear_weights ? std::pair(160 / std::max(fields, 16.0), 1.0) : std::pair(50.0, 2.0);
   const bool has_real_target =
       std::ranges::count(facts.schema->targets, Task::regression, &TargetSpec::task) > 0;
-  const double factor = has_linear_weights ? 160 / std::max(fields, 16.0) : 50;
-  training.lr = usual_rate(rule) * factor / (has_real_target ? 8 : 1);
-  unless_set(training.dense_lr, usual_rate(rule) * (has_linear_weights ? 1 : 2) / (has_real_target ? 8 : 1));
+  const double rate = usual_rate(*training.optimizer) / (has_real_target ? 8 : 1);
+  training.lr = rate * for_tables;
+  unless_set(training.dense_lr, rate * for_others);
+}
+
+// For a built-in model with one optimizer that is named without a rate, since no one rate suits both kinds of
+// weight. Adam needs no such help.
+void derive_rates(TrainConfig& config, const RunFacts& facts) {
+  TrainConfig::Training& training = config.training;
+  if (facts.model == nullptr || !training.optimizer || training.lr || training.dense_optimizer) return;
+  const RuleName rule = *training.optimizer;
+  if (rule == RuleName::sgd || rule == RuleName::momentum || rule == RuleName::nesterov) {
+    derive_plain_rates(training, facts);
+  } else if (rule != RuleName::adam && rule != RuleName::adamw && !facts.traits().is_shallow) {
+    unless_set(training.dense_lr, 0.01);
+    if (!training.initial_accumulator) unless_set(training.dense_initial_accumulator, 1e-5);
+  }
 }
 
 void derive_intervals(TrainConfig& config, const Batching& batching) {
@@ -141,15 +132,14 @@ Batching batching_of(const TrainConfig& config, Index rows) {
 
 Index total_steps(const TrainConfig& config, const Batching& batching) {
   const TrainConfig::Training& training = config.training;
-  if (training.steps && !training.epochs) return *training.steps;
-  const Index epochs = std::min(training.epochs.value_or(kMostEpochs), INT64_MAX / batching.steps());
-  return std::min(epochs * batching.steps(), training.steps.value_or(INT64_MAX));
+  return steps_within(config.stops_early() ? kMostEpochs : training.epochs, training.steps, batching.steps());
 }
 
 void derive_defaults(TrainConfig& config, const RunFacts& facts) {
   if (config.stops_early() && !facts.has_eval)
     unless_set(config.validation.holdout, usual_holdout(facts.rows));
-  if (facts.architecture == Architecture::tabular) derive_tabular(config, facts);
+  if (facts.model != nullptr && facts.model->derive_defaults != nullptr)
+    facts.model->derive_defaults(config, facts);
   derive_rates(config, facts);
   derive_batch(config.training, facts.rows);
   derive_optimizer(config.training, facts);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/config.h"
+#include "shardgrad/apps/ctr/config/built_in_models.h"
 #include "shardgrad/io/schema/schema.h"
 #include "shardgrad/io/sources/order.h"
 
@@ -13,11 +13,15 @@ struct RunFacts {
   Index rows;
   const DataSchema* schema;
   bool has_eval;
-  std::optional<Architecture> architecture;  ///< none for a user's model
+  const BuiltInModel* model = nullptr;  ///< null for a user's
 
-  /// Whether the model has no hidden layer.
-  bool is_shallow() const { return architecture == Architecture::lr || architecture == Architecture::fm; }
+  ModelTraits traits() const { return model != nullptr ? model->traits : ModelTraits(); }
 };
+
+template <class T>
+void unless_set(std::optional<T>& setting, std::type_identity_t<T> value) {
+  if (!setting) setting = value;
+}
 
 Index usual_batch_size(Index rows);
 /// As a share of the rows.

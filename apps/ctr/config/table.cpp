@@ -2,9 +2,16 @@
 
 #include <array>
 
+#include "shardgrad/apps/ctr/config/built_in_models.h"
 #include "shardgrad/apps/runs/common_settings.h"
 
 namespace shardgrad::cli {
+
+void parse_value(const Setting& setting, const std::string& text, ctr::Architecture& value) {
+  parse_value(setting, text, value.name);
+}
+
+std::string format_value(const Setting& /*setting*/, const ctr::Architecture& value) { return value.name; }
 
 void parse_value(const Setting& setting, const std::string& text, ctr::FieldFile& value) {
   std::tie(value.field, value.path) = name_and_value(setting, text);
@@ -38,14 +45,6 @@ using cli::SettingTable;
 
 constexpr std::array kRuleNames = {"sgd",  "momentum", "nesterov", "adagrad", "rowwise_adagrad",
                                    "adam", "adamw",    "ftrl"};
-
-// Release 1 left these free for the flags of users' models, so such a flag takes the built-in one's place.
-constexpr auto kYieldingNames = std::to_array<std::string_view>(
-    {"accept-changes",   "average-weights", "cache",         "extra-labels",     "extra-positive",
-     "extra-regression", "field-dim",       "fold",          "freeze-variables", "keep-last",
-     "label-weights",    "lr-for",          "negative-rate", "pad-rows",         "precision",
-     "quoting",          "row-precision",   "share",         "start-at",         "stop-on",
-     "strict",           "task-weights",    "vector"});
 
 void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.section("Data", Lifetime::input);
@@ -97,9 +96,9 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
   const cli::Texts rule_choices = {"optimizer", "lr", "dense-optimizer"};
 
   table.section("Training", Lifetime::process);
-  add_length(table, training);
+  add_length(table, training.epochs, training.steps);
   table.section("Training", Lifetime::order);
-  add_batching(table, training);
+  add_batching(table, training.batch_size, training.block_size);
   table.add("seed", &training.seed, "for initial values, shuffling and dropout");
   table.add("no-shuffle", &training.no_shuffle, "take the rows in file order");
   table.section("Training", Lifetime::run);
@@ -176,6 +175,7 @@ void add_growth(SettingTable& table, TrainConfig::Growth& growth) {
   table.add("max-keys", &growth.max_keys, "most rows in all tables together; 0 for no limit").range(0);
   table.add("eviction", &growth.eviction, "which rows go at --max-keys")
       .one_of({"least_recent", "least_frequent"});
+  table.section("Table growth", Lifetime::storage);
   table
       .add("row-precision", &growth.row_precision, "bf16 keeps the weights of hash tables in half the memory")
       .one_of({"float32", "bf16"});
@@ -196,9 +196,9 @@ void add_run(SettingTable& table, TrainConfig::Run& run) {
 void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTable* own) {
   table.section("Model", Lifetime::network);
   if (own == nullptr) {
-    table.add("model", &model.architecture, "the network")
-        .one_of({"lr", "fm", "wide_deep", "deepfm", "dcn_v2", "dlrm", "din", "bst", "mmoe", "ple", "esmm",
-                 "tabular"});
+    cli::Texts names;
+    for (const BuiltInModel& each : built_in_models()) names.emplace_back(each.name);
+    table.add("model", &model.architecture, "the network").one_of(names);
     table
         .add("pieces", &model.pieces,
              "linear pieces of each numeric feature in tabular; by default from the data's size")
@@ -254,10 +254,7 @@ SettingTable settings_of(TrainConfig& config, const SettingTable* own) {
     table.add("effort", &config.search.effort, "a factor on the work that --auto may do").range(0.001, 1000);
     return table;
   }
-  for (const cli::Setting& setting : own->rows()) {
-    if (std::ranges::count(kYieldingNames, setting.name) > 0) table.remove(setting.name);
-    table.add(setting);
-  }
+  for (const cli::Setting& setting : own->rows()) table.add(setting).is_own = true;
   return table;
 }
 

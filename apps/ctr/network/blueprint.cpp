@@ -1,8 +1,9 @@
 #include "shardgrad/apps/ctr/network/blueprint.h"
 
 #include <fnmatch.h>
-#include "shardgrad/apps/ctr/config/defaults.h"
+
 #include "shardgrad/apps/ctr/config/optimizer.h"
+#include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 
@@ -13,11 +14,13 @@ namespace {
 AnyModel make_blend(const std::vector<BlendMember>& members, const std::shared_ptr<Features>& features) {
   std::vector<std::pair<AnyModel, double>> networks;
   for (const BlendMember& member : members) {
+    TrainConfig config;
+    settings_of(config, nullptr).set(member.settings);
     features->root = features->store / "members" / std::to_string(networks.size());
-    features->dim = *member.model.dim;
-    features->crosses = *member.model.cross;
+    features->dim = *config.model.dim;
+    features->crosses = *config.model.cross;
     for (auto& [field, vectors] : features->pretrained) vectors.table.reset();
-    networks.emplace_back(ModelRegistry().make(member.model, features->root, Schema(features)),
+    networks.emplace_back(ModelRegistry().make(config.model, features->root, Schema(features)),
                           member.weight);
   }
   return {.forward = [networks](const Block& x) {
@@ -37,7 +40,7 @@ AnyModel make_blend(const std::vector<BlendMember>& members, const std::shared_p
 }  // namespace
 
 std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCard& card,
-                                        const VariableStore& store) {
+                                        const StartingData& start, const VariableStore& store) {
   const TrainConfig::Model& model = config.model;
   const auto features = std::make_shared<Features>(card.schema, store);
   features->dim = *model.dim;
@@ -64,11 +67,8 @@ std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCa
       refuse("`field_dim` gives two widths for the ids of field {}", quote(owner));
   }
   const std::vector<TargetSpec>& targets = card.schema.targets;
-  features->starting_data = card.starting_data;
-  features->start_rows = card.start_rows;
-  if (card.starting_data != nullptr) features->holdout = holdout_of(config, card.starting_data->size());
-  features->base_outputs = card.base_outputs;
-  features->base_outputs.resize(targets.size());
+  features->start = start;
+  features->start.base_outputs.resize(targets.size());
   features->task_weights.assign(targets.size(), 1);
   for (const auto& [column, weight] : *config.training.task_weights) {
     const auto target =
@@ -90,7 +90,7 @@ BuiltModel Blueprint::build(const CreationHooks& hooks) const {
   const VariableStore store(world, {.seed = static_cast<std::uint64_t>(*config.training.seed)});
   store.set_creation_hooks(hooks);
   const TrainConfig::Model& model = config.model;
-  const std::shared_ptr<Features> features = make_features(config, card, store);
+  const std::shared_ptr<Features> features = make_features(config, card, start, store);
   BuiltModel built{
       features,
       card.members.empty() ? models.make(model, store, Schema(features)) : make_blend(card.members, features),

@@ -14,7 +14,7 @@ struct BuiltModel {
 };
 
 std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCard& card,
-                                        const VariableStore& store);
+                                        const StartingData& start, const VariableStore& store);
 
 /// All that it takes to build a model. What it refers to must outlive it.
 struct Blueprint {
@@ -23,6 +23,7 @@ struct Blueprint {
   const ModelCard& card;
   Communicator world;
   MemoryBudget& memory;
+  StartingData start;
 
   bool freezes(const std::string& variable) const;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "shardgrad/apps/ctr/block.h"
 #include "shardgrad/apps/ctr/schema.h"
@@ -42,6 +43,14 @@ struct OwnWidth {
   bool is_used = false;
 };
 
+/// What initial values depend on. It is empty for a model that will be restored.
+struct StartingData {
+  const Source* rows = nullptr;
+  StartRows which = StartRows::evenly_spaced;
+  Holdout holdout;
+  std::vector<double> base_outputs;  ///< by target
+};
+
 /// What a model's schema and embedding layers share: the data's meaning, and how tables are to be made.
 struct Features {
   Features(DataSchema schema, const VariableStore& variables)
@@ -54,10 +63,8 @@ struct Features {
   DataSchema data;
   Inputs inputs;
   VariableStore store;
-  Scope root = store;                     ///< of the network that is being made
-  const Source* starting_data = nullptr;  ///< while a model is made that will not be restored
-  StartRows start_rows = StartRows::evenly_spaced;
-  Holdout holdout;
+  Scope root = store;  ///< of the network that is being made
+  StartingData start;
   Index dim = 16;
   Index rows = 0;  ///< of each table, if they are sharded and not dynamic
   Index partitions = 1;
@@ -66,8 +73,8 @@ struct Features {
   // Both by the field that owns the ids.
   std::map<std::string, Pretrained> pretrained;
   std::map<std::string, OwnWidth> widths;
-  // Both by target.
-  std::vector<double> task_weights, base_outputs;
+  std::vector<double> task_weights;     ///< by target
+  std::set<std::string> linear_tables;  ///< the variables whose rows end in a linear weight
   std::vector<FieldGroup> groups;
 };
 

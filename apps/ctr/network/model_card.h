@@ -4,7 +4,7 @@
 
 #include "shardgrad/apps/ctr/config.h"
 #include "shardgrad/apps/ctr/network/registry.h"
-#include "shardgrad/io/checkpoint.h"
+#include "shardgrad/apps/runs/migrate.h"
 #include "shardgrad/io/schema/profile.h"
 
 namespace shardgrad::ctr::detail {
@@ -16,36 +16,43 @@ using VectorWidths = std::map<std::string, Index>;
 
 /// One of the networks whose outputs a blend averages. Its variables are under members/NUMBER.
 struct BlendMember {
-  TrainConfig::Model model;
-  double weight;
+  cli::SettingValues settings;  ///< those that shape the network
+  double weight = 0;
   std::string trial;  ///< the run that trained it, within the search's folder
 };
+SHARDGRAD_STORED(BlendMember, settings, weight, trial)
 
-/// What a saved model holds beside its variables and settings.
+/// How well a model predicted the label of some rows that it was not trained on.
+struct Fit {
+  Index examples = 0;
+  double loss = 0;
+  std::optional<double> auc;
+  double positive_share = 0;  ///< of a binary label
+};
+SHARDGRAD_STORED(Fit, examples, loss, auc, positive_share)
+
+/// What a click model's record holds as its `model`.
 struct ModelCard {
-  std::string program;  ///< empty for a built-in model
+  std::string program;  ///< that alone knows the network; empty for a built-in model
   DataSchema schema;
   VectorWidths widths;
-  std::optional<DataProfile> profile;  ///< of the training data; models of release 1 have none
-  std::vector<BlendMember> members;    ///< none unless it is a blend
+  std::set<std::string> linear_tables;  ///< the variables whose rows end in a linear weight
+  std::optional<DataProfile> profile;   ///< of the training data
+  std::optional<Fit> fit;               ///< to its run's validation rows
+  std::vector<BlendMember> members;     ///< none unless it is a blend
 
-  // For initial values, and not saved.
-  std::vector<double> base_outputs;  ///< by target
-  const Source* starting_data = nullptr;
-  StartRows start_rows = StartRows::evenly_spaced;
+  /// Throws if no trainer of click models wrote the record at `path`.
+  static ModelCard of(const Record& record, const std::string& path);
+  Document to_document() const;
 
+  /// Throws unless `models` can build it.
+  void require_built_by(const ModelRegistry& models, const std::string& path) const;
   /// Throws for a blend, and names the member to take instead. `what` is the thing that was asked of it.
   void refuse_blend(std::string_view what, const std::string& path) const;
 
   /// Warns of what is odd in data that the model is to be run on. `expected` are columns that are there for
   /// another use.
   void check_input(const Source& data, const std::vector<std::string>& expected = {}) const;
-
-  void save_to(Metadata& metadata) const;
-  /// Throws if the trainer did not write the checkpoint.
-  static ModelCard from(const Metadata& metadata, const std::string& path);
-  /// Also throws if `models` cannot build it.
-  static ModelCard from(const Metadata& metadata, const ModelRegistry& models, const std::string& path);
 };
 
 }  // namespace shardgrad::ctr::detail

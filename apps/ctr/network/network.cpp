@@ -2,7 +2,6 @@
 
 #include <set>
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/base/strings.h"
 
@@ -201,17 +200,11 @@ BatchOutputs Network::evaluate(const Batch& batch) {
   });
 }
 
-StepResult Network::measure_loss(const Batch& batch) {
-  const std::vector<double> sums = step_.evaluate(batch, [&](const BlockData& data) {
+std::vector<double> Network::block_losses(const Batch& batch) {
+  return step_.evaluate(batch, [&](const BlockData& data) {
     const Block block(data);
     return sum(loss(block, forward(block))).value().item();
   });
-  ExactSum total;
-  Index examples = 0;
-  for (const double block_sum : sums) total.add(block_sum);
-  for (const BlockData& block : batch.blocks()) examples += block.size();
-  store().communicator().sum(total.words());
-  return {store().communicator().sum(examples), total.value()};
 }
 
 void require_finite(const BatchOutputs& outputs, const Communicator& world) {

@@ -41,8 +41,8 @@ class Network {
   // These are collectives.
   StepResult train(const Batch& batch, Optimizer& optimizer, const Ballot& ballot = {});
   BatchOutputs evaluate(const Batch& batch);
-  /// What `train` would return without dropout, but nothing changes.
-  StepResult measure_loss(const Batch& batch);
+  /// For each of this rank's blocks, the summed loss without dropout. Nothing changes.
+  std::vector<double> block_losses(const Batch& batch);
 
  private:
   void probe();

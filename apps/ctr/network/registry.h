@@ -1,8 +1,7 @@
 #pragma once
 
 #include "shardgrad/apps/cli/setting_table.h"
-#include "shardgrad/apps/ctr/config.h"
-#include "shardgrad/apps/ctr/model.h"
+#include "shardgrad/apps/ctr/config/built_in_models.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -21,9 +20,10 @@ class ModelRegistry {
   const cli::SettingTable* own_settings() const { return own_ ? &own_settings_ : nullptr; }
 
   std::vector<Target> targets() const { return own_ ? own_->targets() : std::vector<Target>(); }
-  bool is_among(const TrainConfig::Model& model, std::initializer_list<Architecture> some) const;
-  bool takes_extra_labels(const TrainConfig::Model& model) const {
-    return own_ || is_among(model, {Architecture::mmoe, Architecture::ple, Architecture::esmm});
+  /// Null for a user's model.
+  const BuiltInModel* built_in(const TrainConfig::Model& model) const;
+  ModelTraits traits(const TrainConfig::Model& model) const {
+    return own_ ? ModelTraits{.takes_extra_labels = true} : built_in(model)->traits;
   }
   AnyModel make(const TrainConfig::Model& model, const Scope& vars, const Schema& schema) const;
 

@@ -9,9 +9,11 @@ namespace shardgrad::ctr::detail {
 SavedModel load_model(const ModelRegistry& models, const std::filesystem::path& path,
                       const Communicator& world, std::optional<Index> table_memory) {
   const Checkpoint checkpoint = open_model(path, world);
-  ModelCard card = ModelCard::from(checkpoint.metadata(), models, path);
   RunSettings settings({.growth = {.table_memory = table_memory}}, models.own_settings());
-  settings.inherit(checkpoint.metadata(), Inheritance::prediction);
+  const Record record = read_record(checkpoint, path, settings.own_flags());
+  ModelCard card = ModelCard::of(record, path);
+  card.require_built_by(models, path);
+  settings.inherit(record, Inheritance::prediction);
   MemoryBudget memory(world, nullptr);
   if (!table_memory)
     world.together([&] { memory.add_saved_rows(checkpoint, *settings.config.growth.row_precision); });

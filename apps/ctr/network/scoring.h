@@ -2,7 +2,7 @@
 
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/score.h"
-#include "shardgrad/apps/runs/warning_log.h"
+#include "shardgrad/apps/runs/call_scope.h"
 
 namespace shardgrad::ctr::detail {
 

@@ -37,7 +37,7 @@ struct AnalysisArguments {
 // A user's program also reads the built-in models, against which its own are compared.
 SavedModel load_any(const MakeRegistry& make_registry, const std::string& path,
                     const AnalysisArguments& arguments, const Communicator& world) {
-  const bool is_built_in = ModelCard::from(open_model(path, world).metadata(), path).program.empty();
+  const bool is_built_in = ModelCard::of(read_record(open_model(path, world), path), path).program.empty();
   return load_model(is_built_in ? ModelRegistry() : make_registry(), path, world, arguments.table_memory);
 }
 

@@ -20,7 +20,7 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   if (!cli::read_command_line(table, call, usage)) return 0;
   if (config.model.empty() || input.empty())
     fail<InputError>("--model and --input are needed; see {} --help", call.program);
-  cli::require_apart(output, input, call.world);
+  require_apart(output, input, call.world);
 
   Console console(call.world);
   ScoreWriter writer(output, config.copy, call.world);

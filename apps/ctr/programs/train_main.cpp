@@ -1,8 +1,8 @@
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
+#include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/report.h"
-#include "shardgrad/apps/ctr/train/training.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad::ctr::detail {

@@ -5,10 +5,9 @@
 #include "shardgrad/apps/ctr/network/limits.h"
 #include "shardgrad/apps/ctr/search/tournament.h"
 #include "shardgrad/apps/ctr/train/fit.h"
+#include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/ctr/train/run_data.h"
-#include "shardgrad/apps/ctr/train/run_state.h"
-#include "shardgrad/apps/ctr/train/training.h"
 #include "shardgrad/apps/ctr/train/validation.h"
 #include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/apps/runs/run_folder.h"
@@ -26,20 +25,12 @@ void check_search(const TrainConfig& config) {
     refuse("`auto` chooses by held-out rows, so it does not go with `holdout 0`");
 }
 
-bool records_a_search(const std::optional<Metadata>& record) {
-  return record && record->contains("flag/auto") && record->at("flag/auto").starts_with("true");
-}
-
 // Takes over the settings of the search that is resumed, and returns in words how they have changed.
-std::vector<std::string> take_up_search(RunSettings& settings, const Metadata& saved) {
+std::vector<std::string> take_up_search(RunSettings& settings, Record saved) {
   std::vector<std::string> changes = settings.inherit(saved, Inheritance::restart);
-  Metadata now;
-  settings.save_given_to(now);
-  const auto value_in = [](const Metadata& all, const std::string& key) {
-    return all.contains(key) ? all.at(key) : "";
-  };
+  Record now = settings.record_of_given(ModelKind::blend);
   for (const std::string length : {"epochs", "steps"}) {
-    if (value_in(now, "flag/" + length) == value_in(saved, "flag/" + length)) continue;
+    if (now.settings[length] == saved.settings[length]) continue;
     if (!settings.config.run.accept_changes)
       refuse("{} differs from the search to be resumed; pass `accept_changes` to search anew",
              setting(length));
@@ -51,8 +42,8 @@ std::vector<std::string> take_up_search(RunSettings& settings, const Metadata& s
 // The members' variables in one store, with the settings that they all share.
 Network assemble(const ModelCard& card, const Trials& trials, RunSettings& settings,
                  const Communicator& world) {
-  settings.inherit(Checkpoint(trials.model_of(card.members.front().trial), world).metadata(),
-                   Inheritance::prediction);
+  const std::string first = trials.model_of(card.members.front().trial);
+  settings.inherit(read_record(Checkpoint(first, world), first), Inheritance::prediction);
   const ModelRegistry built_in;
   MemoryBudget memory(world, nullptr);
   Network network(build_with_limits({built_in, settings.config, card, world, memory}, {}));
@@ -71,9 +62,9 @@ Network assemble(const ModelCard& card, const Trials& trials, RunSettings& setti
 Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& data, Observer& observer,
                   const WarningLog& warnings, const Communicator& world) {
   const TrainConfig& config = settings.config;
-  const std::optional<Metadata> saved =
-      config.run.resume ? folder.start_record().read(settings) : std::nullopt;
-  if (saved && !records_a_search(saved))
+  const std::optional<Record> saved =
+      config.run.resume ? read_start(folder.paths(), settings, world) : std::nullopt;
+  if (saved && saved->kind != ModelKind::blend)
     refuse("the run in {} is no search, and cannot become one; choose another `out`", config.run.out);
   std::vector<std::string> changes = saved ? take_up_search(settings, *saved) : std::vector<std::string>();
   const Dataset train = data.train ? data.train : Dataset::files(*config.data.train);
@@ -84,7 +75,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
 
   const ColumnOptions columns = column_options(config, {}, nullptr);
   const std::shared_ptr<const Source> source = open_data(train, columns.hints(), config, world);
-  if (const auto change = saved ? data_change(source.get(), "train", *saved) : std::nullopt) {
+  if (const auto change = saved ? saved->data_change("train", source.get()) : std::nullopt) {
     if (!config.run.accept_changes)
       refuse("{}; resume on the same data, or pass `accept_changes` to search anew", *change);
     changes.emplace_back("train data");
@@ -100,26 +91,21 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
     report.emplace(*eval_source, first_look.schema, config.data, world);
   }
 
-  const std::filesystem::path home =
-      folder.is_kept() ? folder.path() : folder.checkpoints().path_of(0).parent_path();
-  Metadata record;
-  settings.save_given_to(record);
-  save_fingerprints(*source, "train", record);
+  const RunPaths home{folder.working_folder()};
+  // Trials with other settings or data are of no use.
   world.on_first_rank([&] {
-    // Trials with other settings or data are of no use, and a summary means that the search is done.
-    if (!changes.empty() && std::filesystem::exists(home / Trials::kFolder))
-      discard_folder(home / Trials::kFolder);
-    std::error_code ignored;
-    std::filesystem::remove(home / "summary.json", ignored);
-    write_atomically(home / "config.toml", settings.given_to_toml());
+    if (!changes.empty() && std::filesystem::exists(home.trials())) discard_folder(home.trials());
   });
-  folder.start_record().write(record);
+  folder.mark_unfinished(settings.given_to_toml());
+  Record start = settings.record_of_given(ModelKind::blend);
+  start.data["train"] = DataFingerprint::of(*source);
+  folder.record_start(start);
 
   Trials trials(home, train.opened_as(source), saved.has_value(), observer, world);
   const auto require_no_warning = [&] {
     if (config.run.strict) warnings.refuse_any(world);
   };
-  const SearchResult result = run_tournament(config, *source, trials, observer, require_no_warning, world);
+  SearchResult result = run_tournament(config, *source, trials, observer, require_no_warning, world);
   world.together([&] { source->confirm_reads(); });
   RunSettings shared({.growth = {.table_memory = config.growth.table_memory}}, nullptr);
   Network blend = assemble(result.card, trials, shared, world);
@@ -141,9 +127,9 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   summary.growth.keys = blend.store().table_counts().keys;
   summary.model_digest = blend.store().digest();
   summary.search = result.report;
-  Metadata model;
-  shared.save_to(model);
-  result.card.save_to(model);
+  result.card.linear_tables = blend.features().linear_tables;
+  Record model = shared.record(ModelKind::blend);
+  model.model = result.card.to_document();
   folder.finish(blend.store(), model, to_json(summary));
   return summary;
 }
@@ -154,8 +140,9 @@ bool is_search(const TrainConfig& config, const Communicator& world) {
   if (*config.search.automatic) return true;
   if (!config.run.resume || config.run.out.empty()) return false;
   // A search has no checkpoints of its own, and so keeps its start record.
-  const StartRecord record(config.run.out, world);
-  return world.max(record.exists() ? 1 : 0) > 0 && records_a_search(record.read(RunSettings({}, nullptr)));
+  const RunPaths run{config.run.out};
+  return world.max(std::filesystem::exists(run.start_record()) ? 1 : 0) > 0 &&
+         read_start(run, RunSettings({}, nullptr), world).value_or(Record()).kind == ModelKind::blend;
 }
 
 Summary search(TrainConfig config, TrainingData data, Observer& observer, const Communicator& world) {

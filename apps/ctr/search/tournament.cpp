@@ -6,7 +6,6 @@
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/search/blend.h"
 #include "shardgrad/apps/ctr/search/cross_search.h"
-#include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
@@ -76,7 +75,7 @@ class Tournament {
 
   void pass_on_warnings(const Entrant& entrant) {
     for (const std::string& warning : entrant.trials.front().warnings) {
-      if (!is_about_the_fit(warning) && warned_.insert(warning).second) warn(warning);
+      if (warned_.insert(warning).second) warn(warning);
     }
   }
 
@@ -259,7 +258,7 @@ class Tournament {
       if (weights[i] == 0) continue;
       for (const Trial& trial : refits ? std::vector{refit(*finalists[i])} : finalists[i]->trials)
         members.emplace(weights[i],
-                        BlendMember{trial.model, weights[i] / static_cast<double>(folds_), trial.name});
+                        BlendMember{trial.network, weights[i] / static_cast<double>(folds_), trial.name});
     }
     for (const auto& [weight, member] : members) result.card.members.push_back(member);
     Metrics metrics(rows_.task);

@@ -3,7 +3,7 @@
 #include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
-#include "shardgrad/apps/ctr/train/training.h"
+#include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/core/base/file.h"
 #include "shardgrad/core/base/stop.h"
@@ -36,6 +36,14 @@ class TrialObserver final : public Observer {
   bool is_first_;
 };
 
+cli::SettingValues network_settings(TrainConfig config) {
+  const cli::SettingTable table = settings_of(config, nullptr);
+  cli::SettingValues values = table.saved_values();
+  std::erase_if(
+      values, [&](const auto& entry) { return table.find(entry.first)->lifetime != cli::Lifetime::network; });
+  return values;
+}
+
 double work_of(const Trial& trial, const Network& network) {
   // Measured against one dense weight's share of an example.
   constexpr double kPerTableValue = 30, kPerExample = 10'000, kPerTrial = 3e9;
@@ -59,19 +67,18 @@ std::unique_ptr<RowScan> held_out_rows(const TrainConfig& config, const Source& 
                                    holdout_of(config, data.size()));
 }
 
-Trials::Trials(std::filesystem::path folder, Dataset data, bool resumes, Observer& observer,
-               Communicator world)
-    : folder_(std::move(folder)),
+Trials::Trials(RunPaths search, Dataset data, bool resumes, Observer& observer, Communicator world)
+    : search_(std::move(search)),
       data_(std::move(data)),
       resumes_(resumes),
       observer_(&observer),
       world_(std::move(world)) {}
 
-std::string Trials::summary_of(const std::filesystem::path& run) const {
+std::string Trials::summary_of(const RunPaths& run) const {
   std::string text;
-  world_.together([&] {
-    if (world_.rank() != 0 || !std::filesystem::exists(run / "summary.json")) return;
-    const File file = File::open(run / "summary.json");
+  world_.on_first_rank([&] {
+    if (!std::filesystem::exists(run.summary())) return;
+    const File file = File::open(run.summary());
     text = file.read_text(0, file.size());
   });
   return world_.broadcast(text);
@@ -79,36 +86,37 @@ std::string Trials::summary_of(const std::filesystem::path& run) const {
 
 Trial Trials::run(TrainConfig config) {
   ++count_;
-  Trial trial{.name = fmt::format("{}/{}", kFolder, count_)};
-  const std::filesystem::path run = folder_ / trial.name;
-  config.run.out = run;
+  const RunPaths run = search_.trial(count_);
+  Trial trial{.name = RunPaths().trial(count_).folder};
+  config.run.out = run.folder;
   config.run.resume = resumes_;
   config.run.accept_changes = false;
   if (!resumes_ || summary_of(run).empty()) {
     TrialObserver observer(*observer_, count_ == 1);
-    if (!train_with({}, config, {data_}, observer, world_).finished) throw Stopped();
+    if (!train_with({}, config, {data_}, observer, world_, Purpose::trial).finished) throw Stopped();
   }
   const Json summary = Json::parse(summary_of(run), nullptr, false);
-  if (!summary.is_object()) fail<InputError>("{} is damaged; delete that folder, and resume", run.string());
+  if (!summary.is_object())
+    fail<InputError>("{} is damaged; delete that folder, and resume", run.folder.string());
   trial.steps = summary.at("steps");
   trial.best_step = summary.at("best_step");
   trial.examples = summary.at("examples");
   trial.skipped_rows = summary.at("skipped_rows");
   trial.seconds = summary.at("train_seconds");
   trial.warnings = summary.at("warnings");
-  world_.together([&] {
-    if (world_.rank() == 0 && std::filesystem::exists(run / "checkpoints"))
-      discard_folder(run / "checkpoints");
+  world_.on_first_rank([&] {
+    if (std::filesystem::exists(run.checkpoints())) discard_folder(run.checkpoints());
   });
 
   const ModelRegistry built_in;
   SavedModel saved = load_model(built_in, model_of(trial.name), world_, config.growth.table_memory);
-  trial.model = saved.config.model;
+  trial.network = network_settings(saved.config);
   trial.work = work_of(trial, saved.network);
   trial.outputs =
       outputs_for(*held_out_rows(config, *data_.open(world_, {}), saved.card.schema), saved.network);
   // All trials have the same.
-  if (count_ == 1) trial.card = saved.card;
+  if (count_ == 1)
+    trial.card = {.schema = saved.card.schema, .widths = saved.card.widths, .profile = saved.card.profile};
   total_.skipped_rows = std::max(total_.skipped_rows, trial.skipped_rows);
   total_.steps += trial.steps;
   total_.examples += trial.examples;

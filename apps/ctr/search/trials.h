@@ -3,6 +3,7 @@
 #include "shardgrad/apps/ctr/network/model_card.h"
 #include "shardgrad/apps/ctr/observer.h"
 #include "shardgrad/apps/ctr/search/held_out.h"
+#include "shardgrad/apps/runs/run_paths.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -14,7 +15,7 @@ struct Trial {
   double work = 0;  ///< about its multiplications
   std::vector<std::string> warnings;
   ModelCard card;
-  TrainConfig::Model model;    ///< with all that was derived
+  cli::SettingValues network;  ///< the settings that shape it, with all that were derived
   std::vector<float> outputs;  ///< for its held-out rows
 };
 
@@ -23,22 +24,22 @@ struct Trial {
 /// collectives.
 class Trials {
  public:
-  static constexpr const char* kFolder = "search";
-
-  Trials(std::filesystem::path folder, Dataset data, bool resumes, Observer& observer, Communicator world);
+  Trials(RunPaths search, Dataset data, bool resumes, Observer& observer, Communicator world);
 
   /// Throws `Stopped` if it was asked to stop.
   Trial run(TrainConfig config);
 
-  std::filesystem::path model_of(const std::string& name) const { return folder_ / name / "model"; }
+  std::filesystem::path model_of(const std::string& name) const {
+    return RunPaths{search_.folder / name}.model();
+  }
 
   /// The sums over all trials so far, and the most rows that one has skipped.
   const Trial& total() const { return total_; }
 
  private:
-  std::string summary_of(const std::filesystem::path& run) const;
+  std::string summary_of(const RunPaths& run) const;
 
-  std::filesystem::path folder_;
+  RunPaths search_;
   Dataset data_;
   bool resumes_;
   Observer* observer_;

@@ -63,7 +63,7 @@ void check_next_day(const Source& data, const DataSchema& schema) {
 
 std::optional<Fit> own_fit_of(const std::filesystem::path& run, const Communicator& world) {
   try {
-    return Fit::from(open_model(run, world).metadata(), kOwnFit);
+    return ModelCard::of(read_record(open_model(run, world), run), run).fit;
   } catch (const InputError&) {
     return std::nullopt;  // a run goes on from its checkpoints, whatever has become of its model
   }
@@ -98,8 +98,7 @@ std::vector<std::string> take_weights(const Checkpoint& warm, const DataSchema& 
   if (inputs_differ && std::ranges::any_of(taken, is_dense)) {
     warn(
         advice("`warm_start`: the columns differ from the earlier run's, so dense weights may now meet other "
-               "inputs; "
-               "`warm_start_only '*/table'` takes only the tables"));
+               "inputs; `warm_start_only '*/table'` takes only the tables"));
   }
   return taken;
 }

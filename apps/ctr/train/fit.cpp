@@ -7,12 +7,9 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/files/json.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
-
-using namespace shardgrad::detail;
 
 std::string in_words(const Fit& fit, Task task) {
   if (task == Task::regression) return fmt::format("RMSE {:.4g}", std::sqrt(fit.loss));
@@ -27,7 +24,7 @@ double effective_rows(const Fit& fit, Task task) {
 
 }  // namespace
 
-Fit Fit::of(const Evaluation& evaluation) {
+Fit fit_of(const Evaluation& evaluation) {
   const Scores& scores = evaluation.front().scores;
   double weight = 0, positive = 0;
   for (const CalibrationBin& bin : scores.calibration_curve) {
@@ -35,22 +32,6 @@ Fit Fit::of(const Evaluation& evaluation) {
     positive += bin.weight * bin.label;
   }
   return {scores.examples, scores.loss, scores.auc, weight > 0 ? positive / weight : 0};
-}
-
-void Fit::save_to(Metadata& metadata, const std::string& key) const {
-  if (!std::isfinite(loss)) return;
-  Json json{{"examples", examples}, {"loss", loss}, {"positive_share", positive_share}};
-  if (auc) json["auc"] = *auc;
-  metadata[key] = json.dump();
-}
-
-std::optional<Fit> Fit::from(const Metadata& metadata, const std::string& key) {
-  if (!metadata.contains(key)) return std::nullopt;
-  const Json json = Json::parse(metadata.at(key));
-  Fit fit{
-      .examples = json.at("examples"), .loss = json.at("loss"), .positive_share = json.at("positive_share")};
-  if (json.contains("auc")) fit.auc = json.at("auc").get<double>();
-  return fit;
 }
 
 void warn_if_no_better_than_constant(const Evaluation& evaluation) {
@@ -68,10 +49,6 @@ void warn_if_no_better_than_constant(const Evaluation& evaluation) {
                in_words({.loss = scores.loss, .auc = scores.auc}, output.task),
                in_words({.loss = scores.constant_loss}, output.task)));
   }
-}
-
-bool is_about_the_fit(std::string_view warning) {
-  return warning.find("is no better than a constant") != std::string_view::npos;
 }
 
 void warn_if_far_worse(const Fit& on_own_data, const Fit& on_new_data, Task task) {

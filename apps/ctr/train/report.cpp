@@ -2,14 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "shardgrad/io/files/json.h"
+#include "shardgrad/apps/runs/record.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
-using shardgrad::detail::Json;
-using shardgrad::detail::or_null;
-using shardgrad::detail::readable;
+using namespace shardgrad::detail;
 
 Json encode(const OutputScores& entry, bool with_curve) {
   Json json{{"examples", entry.scores.examples}};
@@ -61,7 +59,7 @@ std::string to_json(const Progress& progress) {
             {"epoch", progress.epoch},
             {"examples", progress.examples},
             {"seconds", progress.seconds},
-            {"train_loss", or_null(progress.train_loss)},
+            {"train_loss", progress.train_loss},
             {"memory_bytes", progress.memory_bytes}};
   add(json, progress.growth);
   add(json, progress.evaluation, false);
@@ -73,7 +71,7 @@ std::string to_json(const Summary& summary) {
             {"examples", summary.examples},
             {"train_seconds", summary.train_seconds},
             {"examples_per_second", examples_per_second(summary)},
-            {"train_loss", or_null(summary.train_loss)},
+            {"train_loss", summary.train_loss},
             {"skipped_rows", summary.skipped_rows}};
   add(json, summary.growth);
   add(json, summary.evaluation, true);
@@ -84,6 +82,7 @@ std::string to_json(const Summary& summary) {
   json["model_digest"] = summary.model_digest;
   if (!summary.changes.empty()) json["changes"] = summary.changes;
   json["warnings"] = summary.warnings;
+  json["build"] = Build::current().to_report();
   if (summary.search) {
     json["search"]["crosses"] = summary.search->crosses;
     for (const SearchReport::Entry& entry : summary.search->ranking)

@@ -4,6 +4,7 @@
 
 #include "shardgrad/apps/ctr/checks/drift.h"
 #include "shardgrad/apps/ctr/checks/labels.h"
+#include "shardgrad/apps/ctr/config/defaults.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/files/paths.h"
@@ -82,13 +83,15 @@ DataProfile profile_of(const Source& train, const DataSchema& schema, const Trai
   return profile;
 }
 
-void study_start(const Source& train, const TrainConfig& config, ModelCard& card, const Communicator& world) {
-  card.starting_data = &train;
-  card.start_rows = *config.training.no_shuffle ? StartRows::first : StartRows::evenly_spaced;
+StartingData starting_data(const Source& train, const DataSchema& schema, const TrainConfig& config,
+                           const Communicator& world) {
+  StartingData start{&train, *config.training.no_shuffle ? StartRows::first : StartRows::evenly_spaced,
+                     holdout_of(config, train.size())};
   world.together([&] {
-    card.base_outputs = base_outputs(
-        Encoder(card.schema, train, {.negative_weight = negative_weight(config.data)}), card.start_rows);
+    start.base_outputs =
+        base_outputs(Encoder(schema, train, {.negative_weight = negative_weight(config.data)}), start.which);
   });
+  return start;
 }
 
 double weight_scale_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,

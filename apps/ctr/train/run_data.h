@@ -3,6 +3,7 @@
 // What a run learns of its data before the first step.
 
 #include "shardgrad/apps/ctr/config.h"
+#include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
 #include "shardgrad/io/schema/inference.h"
 
@@ -24,8 +25,9 @@ std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCar
 DataProfile profile_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
                        const ModelCard* earlier, const Communicator& world);
 
-/// Gives the card what initial values depend on.
-void study_start(const Source& train, const TrainConfig& config, ModelCard& card, const Communicator& world);
+/// For a configuration that has been settled.
+StartingData starting_data(const Source& train, const DataSchema& schema, const TrainConfig& config,
+                           const Communicator& world);
 
 /// The factor that takes the rows' weights to a mean of 1.
 double weight_scale_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,

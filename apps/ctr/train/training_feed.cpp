@@ -26,10 +26,8 @@ Index cache_bytes(const TrainConfig& config, const Batching& batching, const Com
 }  // namespace
 
 TrainingFeed::TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config,
-                           const RunState& state, const Communicator& world)
-    : encoder_(schema, data,
-               {.negative_weight = negative_weight(config.data),
-                .weight_scale = state.weight_scale > 0 ? state.weight_scale : 1}),
+                           double weight_scale, const Communicator& world)
+    : encoder_(schema, data, {.negative_weight = negative_weight(config.data), .weight_scale = weight_scale}),
       holdout_(holdout_of(config, data.size())),
       batching_(batching_of(config, data.size())),
       node_(world.node()),

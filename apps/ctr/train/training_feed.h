@@ -1,7 +1,6 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/network/network.h"
-#include "shardgrad/apps/ctr/train/run_state.h"
 #include "shardgrad/io/encode/example_cache.h"
 
 namespace shardgrad::ctr::detail {
@@ -13,7 +12,7 @@ inline double negative_weight(const TrainConfig::Data& data) { return 1 / data.n
 class TrainingFeed {
  public:
   /// A collective. The source and the schema must outlive it.
-  TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config, const RunState& state,
+  TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config, double weight_scale,
                const Communicator& world);
 
   const Batching& batching() const { return batching_; }

@@ -1,7 +1,9 @@
 #include "shardgrad/apps/ctr/train/validation.h"
 
 #include "shardgrad/apps/ctr/network/scoreboard.h"
+#include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
+#include "shardgrad/core/base/advice.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -27,6 +29,58 @@ const Evaluation& Validation::of(Network& network) {
   latest_ = board.finish();
   scored_step_ = network.store().step();
   return latest_;
+}
+
+Objective::Objective(const TrainConfig& config, const Network& network)
+    : network_(&network), least_change_(*config.columns.task == Task::binary ? 1e-6 : 0) {
+  const std::string wanted = config.validation.stop_on.value_or("loss");
+  if (wanted == "loss") return;
+  std::vector<std::string> choices{"loss"};
+  const auto offer = [&](const Network::OutputInfo& output, const std::string& name, bool rises) {
+    const std::string in_full = output.name + "." + name;
+    choices.push_back(output.target == 0 ? name : in_full);
+    if (same_name(wanted, in_full) || same_name(wanted, choices.back())) figure_ = {output.name, name, rises};
+  };
+  for (const Network::OutputInfo& output : network.outputs()) {
+    if (output.target < 0) continue;
+    offer(output, output.task == Task::binary ? "logloss" : "rmse", false);
+    if (output.task == Task::binary) offer(output, "auc", true);
+    if (output.task == Task::binary && config.data.group_by) offer(output, "group_auc", true);
+    for (const CustomMetric& metric : network.hooks().metrics) {
+      if (metric.output == output.name)
+        offer(output, metric.name, metric.better == CustomMetric::Better::higher);
+    }
+  }
+  if (!figure_)
+    refuse("`stop_on`: this run has no metric {}.{} It has: {}", quote(wanted), suggestion(wanted, choices),
+           joined(choices, ", "));
+  least_change_ = 0;
+}
+
+double Objective::of(const Evaluation& evaluation) const {
+  if (figure_) {
+    for (const OutputScores& output : evaluation) {
+      for (const auto& [name, value] : figures_of(output)) {
+        if (output.name == figure_->output && name == figure_->name && std::isfinite(value))
+          return figure_->rises ? -value : value;
+      }
+    }
+    refuse("`stop_on`: the validation rows give no finite {} for output {}", figure_->name,
+           quote(figure_->output));
+  }
+  const Features& features = network_->features();
+  const DataSchema& schema = features.data;
+  const bool has_extra_labels = std::ranges::any_of(schema.targets, &TargetSpec::may_be_missing);
+  double total = 0;
+  for (const OutputScores& output : evaluation) {
+    const int target =
+        std::ranges::find(network_->outputs(), output.name, &Network::OutputInfo::name)->target;
+    // In the units in which it is trained, or an error in cents would outweigh every log loss.
+    const double scale =
+        has_extra_labels ? schema.columns[schema.find(schema.targets[target].column)].scale : 1;
+    total += features.task_weights[target] * scale * scale * output.scores.loss;
+  }
+  return total;
 }
 
 }  // namespace shardgrad::ctr::detail

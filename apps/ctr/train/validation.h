@@ -1,5 +1,6 @@
 #pragma once
 
+#include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/apps/ctr/summary.h"
 
@@ -27,6 +28,28 @@ class Validation {
   Index skipped_rows_ = 0;
   std::optional<Index> scored_step_;
   Evaluation latest_;
+};
+
+/// What early stopping makes as small as it can.
+class Objective {
+ public:
+  /// Throws, and lists the choices, if `stop_on` names no metric of this run. The network must outlive it.
+  Objective(const TrainConfig& config, const Network& network);
+
+  double of(const Evaluation& evaluation) const;
+
+  /// On separable data a log loss falls by any share for ever, so a change must also be more than this.
+  double least_change() const { return least_change_; }
+
+ private:
+  struct Figure {
+    std::string output, name;
+    bool rises;
+  };
+
+  const Network* network_;
+  std::optional<Figure> figure_;  // none for the loss
+  double least_change_;
 };
 
 }  // namespace shardgrad::ctr::detail

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "shardgrad/apps/run_options.h"
 #include "shardgrad/core/defaulted.h"
 #include "shardgrad/io/dataset.h"
 
@@ -66,16 +67,7 @@ struct TrainConfig {
     std::optional<Index> eval_every, patience;
   } validation;
 
-  struct Run {
-    std::string out;
-    bool resume = false;
-    bool accept_changes = false;
-    std::optional<std::string> continue_from, warm_start;
-    std::optional<Index> checkpoint_every, log_every;
-    Defaulted<Index> keep = Default{2};
-    std::optional<Index> threads;
-    bool strict = false;
-  } run;
+  RunOptions run;
 
   bool is(Architecture kind) const { return *model.architecture == kind; }
   bool stops_early() const { return !training.epochs && !training.steps; }

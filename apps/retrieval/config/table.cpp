@@ -48,9 +48,9 @@ void add_network(SettingTable& table, TrainConfig::Model& model) {
 
 void add_learning(SettingTable& table, TrainConfig::Training& training) {
   table.section("Training", Lifetime::process);
-  add_length(table, training);
+  add_length(table, training.epochs, training.steps);
   table.section("Training", Lifetime::order);
-  add_batching(table, training);
+  add_batching(table, training.batch_size, training.block_size);
   table.add("seed", &training.seed, "for initial values, shuffling, negatives and dropout");
   table.section("Training", Lifetime::run);
   table.add("lr", &training.lr, "Adagrad's rate for the tables").range(0);

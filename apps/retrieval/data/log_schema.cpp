@@ -1,15 +1,13 @@
 #include "shardgrad/apps/retrieval/data/log_schema.h"
 
 #include <functional>
-#include "shardgrad/apps/runs/run_paths.h"
+
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/schema/inference.h"
+#include "shardgrad/io/schema/stored.h"
 
 namespace shardgrad::retrieval {
 namespace {
-
-constexpr const char* kUserFeatures = "user features";
-constexpr const char* kItemFeatures = "item features";
 
 std::optional<DataSchema> infer_features(const Source& log, const std::vector<std::string>& names,
                                          const char* given_by, const TrainConfig::Columns& columns) {
@@ -61,22 +59,14 @@ ReadHints LogSchema::hints(const std::vector<std::string>& columns) const {
   return all;
 }
 
-void LogSchema::save_to(Metadata& metadata) const {
-  metadata[kLogSchemaKey] = file.to_json();
-  if (user_features) metadata[kUserFeatures] = user_features->to_json();
-  if (item_features) metadata[kItemFeatures] = item_features->to_json();
+SHARDGRAD_STORED(LogSchema, file, user_features, item_features)
+
+LogSchema LogSchema::of(const Record& record, const std::string& path) {
+  record.require_kind(ModelKind::retrieval, path);
+  return read_strictly<LogSchema>(record.model, path);
 }
 
-LogSchema LogSchema::from(const Metadata& metadata, const std::string& path) {
-  if (!metadata.contains(kLogSchemaKey))
-    fail<InputError>(
-        "{} holds no model of train_retrieval{}", path,
-        metadata.contains("schema") ? ", but one that scores rows; use train_ctr or predict_ctr" : "");
-  const auto saved = [&](const char* key) {
-    return metadata.contains(key) ? std::optional(DataSchema::from_json(metadata.at(key))) : std::nullopt;
-  };
-  return {saved(kLogSchemaKey).value(), saved(kUserFeatures), saved(kItemFeatures)};
-}
+Document LogSchema::to_document() const { return *this; }
 
 ReadHints first_hints(const TrainConfig::Columns& columns) {
   std::vector<std::string> all = {*columns.user, *columns.item};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "shardgrad/apps/retrieval/config/config.h"
-#include "shardgrad/io/checkpoint.h"
+#include "shardgrad/apps/runs/record.h"
 #include "shardgrad/io/schema/schema.h"
 
 namespace shardgrad::retrieval {
@@ -17,9 +17,9 @@ struct LogSchema {
   /// For more data, of which these columns and the features are read.
   ReadHints hints(const std::vector<std::string>& columns) const;
 
-  void save_to(Metadata& metadata) const;
-  /// Throws unless train_retrieval wrote the checkpoint at `path`.
-  static LogSchema from(const Metadata& metadata, const std::string& path);
+  /// Throws unless train_retrieval wrote the record at `path`.
+  static LogSchema of(const Record& record, const std::string& path);
+  Document to_document() const;
 };
 
 /// For a log whose schema is to be inferred.

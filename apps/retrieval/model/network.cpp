@@ -69,6 +69,13 @@ Var Network::losses(const TrainingBlock& block) const {
                               block.hits);
 }
 
+bool Network::has_overflowed(const TrainingBlock& block) const {
+  const auto is_finite = [](const Var& vectors) {
+    return std::isfinite(max(sum(square(vectors), {1})).value().item());
+  };
+  return !is_finite(users_->vectors(block.users)) || !is_finite(items_->vectors(block.targets));
+}
+
 Vectors Network::user_vectors(std::span<const Subject> users) {
   return vectors_of(users_.get(), users, [&](const SideInputs& inputs) {
     if (history_length_ == 0) return of_users(inputs).value();

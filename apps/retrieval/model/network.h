@@ -46,6 +46,9 @@ class Network {
 
   void declare(const TrainingBlock& block, const Declaration& ids) const;
   Var losses(const TrainingBlock& block) const;
+  /// Whether a vector's length has overflowed, which makes it zero when it is normalised and leaves the loss
+  /// finite.
+  bool has_overflowed(const TrainingBlock& block) const;
 
   // The others are collectives, in which each rank passes its own subjects.
 

@@ -60,7 +60,7 @@ class Output {
  public:
   Output(const std::string& path, const Request& request, const cli::Invocation& call) : world_(call.world) {
     for (const std::vector<std::string>& inputs : {request.input, request.items})
-      cli::require_apart(path, inputs, world_);
+      require_apart(path, inputs, world_);
     world_.together([&] {
       if (call.speaks()) file_ = std::make_unique<cli::OutputFile>(path);
     });
@@ -106,9 +106,8 @@ Coverage write_vectors(Recommender& model, const Request& request, Output& matri
                                : model.user_vectors(request.config, input, sink);
 }
 
-struct Silent {
-  static void warning(std::string_view message) { warn(message); }
-  static bool stop_requested() { return false; }
+struct WarningsOnly : RunObserver {
+  void warning(std::string_view message) override { warn(message); }
 };
 
 }  // namespace
@@ -116,7 +115,7 @@ struct Silent {
 int recommend_main(const cli::Invocation& call) {
   const std::optional<Request> request = read_request(call);
   if (!request) return 0;
-  Silent observer;
+  WarningsOnly observer;
   CallScope scope(observer, request->config.threads);
   Output output(request->output, *request, call);
   std::optional<Output> names;

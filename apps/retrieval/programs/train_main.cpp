@@ -1,5 +1,5 @@
 #include "shardgrad/apps/retrieval/programs/programs.h"
-#include "shardgrad/apps/retrieval/train/train.h"
+#include "shardgrad/apps/retrieval/train/job.h"
 #include "shardgrad/apps/runs/program.h"
 
 namespace shardgrad::retrieval {
@@ -28,9 +28,9 @@ int train_main(const cli::Invocation& call) {
 
   TrainingConsole console(call.world);
   const Summary summary = train(config, {}, console, call.world);
-  if (!summary.finished)
+  if (!summary.run.finished)
     return report_stop(
-        summary.last_step > 0 ? fmt::format("at step {}", summary.last_step) : "while starting",
+        summary.run.last_step > 0 ? fmt::format("at step {}", summary.run.last_step) : "while starting",
         config.run.out, call);
   if (call.speaks()) fmt::print("{}\n", form == SummaryForm::json ? to_json(summary) : to_text(summary));
   return 0;

@@ -79,9 +79,10 @@ Coverage send_vectors(const Communicator& world, const std::vector<Named>& subje
 
 Recommender::Recommender(const std::filesystem::path& path, const Communicator& world) : world_(world) {
   const Checkpoint checkpoint = open_model(path, world);
-  schema_ = LogSchema::from(checkpoint.metadata(), path);
+  const Record record = read_record(checkpoint, path);
+  schema_ = LogSchema::of(record, path);
   RunSettings settings({});
-  settings.inherit(checkpoint.metadata(), Inheritance::resume);
+  settings.inherit(record, Inheritance::resume);
   trained_ = settings.config;
   catalogue_ = Catalogue::load(checkpoint, world);
   network_.emplace(trained_, schema_, world).restore(checkpoint, {.training_state = false});

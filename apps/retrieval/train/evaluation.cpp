@@ -26,16 +26,16 @@ void warn_of_repeats(std::span<const Probe> probes, const std::string& rows, con
 
 }  // namespace
 
-Validation::Validation(const Run& run, const TrainConfig& config)
-    : run_(&run), settings_(&config.validation), counts_(run.catalogue.counts()) {
-  const Communicator& world = run.catalogue.world();
+Validation::Validation(const TrainingLog& log, const TrainConfig& config)
+    : log_(&log), settings_(&config.validation), counts_(log.catalogue.counts()) {
+  const Communicator& world = log.catalogue.world();
   const Index candidates =
-      world.sum(std::ranges::count_if(run.users, [](const User& user) { return user.held_out > 0; }));
+      world.sum(std::ranges::count_if(log.users, [](const User& user) { return user.held_out > 0; }));
   if (candidates == 0)
     refuse("no user has enough rows to hold one out; check `user`, or give `epochs` without `no_refit`");
 
   std::vector<Index> held_out;
-  for (const User& user : run.users) {
+  for (const User& user : log.users) {
     const std::span<const Index> wanted = std::span(user.items).last(user.held_out);
     held_out.insert(held_out.end(), wanted.begin(), wanted.end());
     const bool is_sampled = static_cast<Index>(scale_to(scramble(user.key), candidates)) < *settings_->users;
@@ -44,27 +44,27 @@ Validation::Validation(const Run& run, const TrainConfig& config)
   if (world.sum(std::ssize(probes_)) == 0)
     refuse("the sample to validate on is empty; raise `validation_users`");
   std::vector<Index> held_out_counts(counts_.size());
-  run.catalogue.tally(held_out, held_out_counts);
+  log.catalogue.tally(held_out, held_out_counts);
   std::ranges::transform(counts_, held_out_counts, counts_.begin(), std::minus());
 
   warn_of_repeats(probes_, "the held-out rows", config, world);
-  popular_ = measure(nullptr, run.catalogue, counts_, probes_, *settings_);
+  popular_ = measure(nullptr, log.catalogue, counts_, probes_, *settings_);
 }
 
-std::optional<Evaluation> evaluate(const Run& run, const TrainConfig& config) {
-  const Communicator& world = run.catalogue.world();
-  if (world.sum(std::ssize(run.eval_users)) == 0) return std::nullopt;
+std::optional<Evaluation> evaluate(Network& network, const TrainingLog& log, const TrainConfig& config) {
+  const Communicator& world = log.catalogue.world();
+  if (world.sum(std::ssize(log.eval_users)) == 0) return std::nullopt;
   std::vector<Probe> probes;
-  for (const User& later : run.eval_users) {
-    const auto trained = std::ranges::lower_bound(run.users, later.key, {}, &User::key);
-    const bool is_new = trained == run.users.end() || trained->key != later.key;
+  for (const User& later : log.eval_users) {
+    const auto trained = std::ranges::lower_bound(log.users, later.key, {}, &User::key);
+    const bool is_new = trained == log.users.end() || trained->key != later.key;
     probes.push_back(is_new ? Probe{&later, {}, later.items} : Probe{&*trained, trained->items, later.items});
   }
   warn_of_repeats(probes, advice("the rows of `eval`"), config, world);
-  const std::vector<Index> counts = run.catalogue.counts();
+  const std::vector<Index> counts = log.catalogue.counts();
   return Evaluation{*config.validation.top,
-                    measure(run.network.get(), run.catalogue, counts, probes, config.validation),
-                    measure(nullptr, run.catalogue, counts, probes, config.validation)};
+                    measure(&network, log.catalogue, counts, probes, config.validation),
+                    measure(nullptr, log.catalogue, counts, probes, config.validation)};
 }
 
 }  // namespace shardgrad::retrieval

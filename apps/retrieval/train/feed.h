@@ -20,8 +20,9 @@ class Feed {
   Index examples() const { return examples_; }
   Index steps() const { return steps_; }
 
-  /// A collective: the batch of `step`, counted from 0, which is to be trained now. The one after it is
-  /// prepared while that waits.
+  /// A collective: the batch of `step`, counted from 0.
+  PreparedBatch<TrainingBlock> prepare(Index step);
+  /// The same for the step that is to be trained now. The one after it is prepared while that waits.
   PreparedBatch<TrainingBlock> advance_to(Index step);
 
  private:
@@ -48,7 +49,6 @@ class Feed {
   void fetch_item_features(const std::vector<User>& users, const Catalogue& items);
   void shuffle(Lane& lane, Index number, Index epoch) const;
   TrainingBlock block_of(Index step, Index number, const Negatives& negatives);
-  PreparedBatch<TrainingBlock> prepare(Index step);
 
   Network* network_;
   Rows rows_;

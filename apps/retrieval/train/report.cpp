@@ -1,6 +1,7 @@
 #include "shardgrad/apps/retrieval/train/report.h"
 
 #include <fmt/format.h>
+
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/io/files/json.h"
 
@@ -42,7 +43,7 @@ std::string to_json(const Progress& progress) {
             {"epoch", progress.epoch},
             {"examples", progress.examples},
             {"seconds", progress.seconds},
-            {"train_loss", or_null(progress.train_loss)},
+            {"train_loss", progress.train_loss},
             {"memory_bytes", progress.memory_bytes}};
   if (progress.validation) json["eval"] = json_of(*progress.validation);
   return readable(json);
@@ -52,20 +53,21 @@ std::string to_json(const Summary& summary) {
   Json json{{"users", summary.users},
             {"items", summary.items},
             {"skipped_rows", summary.skipped_rows},
-            {"steps", summary.steps},
-            {"examples", summary.examples},
+            {"steps", summary.run.steps()},
+            {"examples", summary.run.state.examples},
             {"epochs", summary.epochs},
-            {"train_seconds", summary.train_seconds},
+            {"train_seconds", summary.run.state.seconds},
             {"epoch_seconds", summary.epoch_seconds},
-            {"train_loss", or_null(summary.train_loss)}};
+            {"train_loss", summary.train_loss}};
   if (summary.eval || summary.validation)
     json["eval"] = json_of(summary.eval ? *summary.eval : summary.validation.value());
   if (summary.validation) json["validation"] = json_of(*summary.validation);
-  json["best_step"] = summary.best_step;
-  json["checkpoint"] = summary.checkpoint.empty() ? Json() : Json(summary.checkpoint);
-  json["model_digest"] = summary.model_digest;
-  if (!summary.changes.empty()) json["changes"] = summary.changes;
-  json["warnings"] = summary.warnings;
+  json["best_step"] = summary.run.best_step;
+  json["checkpoint"] = summary.run.checkpoint.empty() ? Json() : Json(summary.run.checkpoint);
+  json["model_digest"] = summary.run.model_digest;
+  if (!summary.run.state.changes.empty()) json["changes"] = summary.run.state.changes;
+  json["warnings"] = summary.run.state.warnings;
+  json["build"] = Build::current().to_report();
   return readable(json);
 }
 
@@ -94,11 +96,11 @@ std::string to_text(const Progress& progress) {
 }
 
 std::string to_text(const Summary& summary) {
-  std::string text = fmt::format("trained {} steps on {} examples in {:.1f} s", summary.steps,
-                                 summary.examples, summary.train_seconds);
+  std::string text = fmt::format("trained {} steps on {} examples in {:.1f} s", summary.run.steps(),
+                                 summary.run.state.examples, summary.run.state.seconds);
   if (summary.skipped_rows > 0) text += fmt::format(", skipped {} bad rows", summary.skipped_rows);
   text += fmt::format("\nmodel of {:.4g} epochs: {} items, digest {}", summary.epochs, summary.items,
-                      summary.model_digest);
+                      summary.run.model_digest);
   if (summary.validation) text += table_of("held-out rows", *summary.validation);
   if (summary.eval) text += table_of("eval", *summary.eval);
   return text;

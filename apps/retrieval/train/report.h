@@ -3,6 +3,7 @@
 // What a run says about itself. docs/retrieval.md explains the figures.
 
 #include "shardgrad/apps/retrieval/rank/metrics.h"
+#include "shardgrad/apps/runs/job.h"
 
 namespace shardgrad::retrieval {
 
@@ -12,42 +13,23 @@ struct Evaluation {
   Metrics model, popular;
 };
 
-struct Progress {
-  Index step = 0;
+struct Progress : RunProgress {
   bool holds_out = false;  ///< whether it is still training without the held-out rows
-  double epoch = 0;        ///< a refit counts from 0 again
-  Index examples = 0;
-  double seconds = 0;
-  std::optional<double> train_loss;  ///< since the report before
-  Index memory_bytes = 0;            ///< resident, on the largest rank
   std::optional<Evaluation> validation;
-  Index examples_left = 0;  ///< with early stopping, if no validation improves again
 };
 
 struct Summary {
-  bool finished = false;  ///< if not, it was asked to stop, and only `last_step` is set
-  Index last_step = 0;
+  RunResult run;  ///< the others are set only if that has finished
   Index users = 0, items = 0, skipped_rows = 0;
-  Index steps = 0, examples = 0;
-  double epochs = 0;  ///< that the saved model was trained for
-  double train_seconds = 0;
+  double epochs = 0;         ///< that the saved model was trained for
   double epoch_seconds = 0;  ///< for an epoch's steps alone
   std::optional<double> train_loss;
   std::optional<Evaluation> validation, eval;
-  Index best_step = 0;
-  std::string checkpoint, model_digest;
-  std::vector<std::string> changes, warnings;
 };
 
-/// Hears from `train`, as `ctr::Observer` does from that trainer.
-class Observer {
+class Observer : public virtual RunObserver {
  public:
-  virtual ~Observer() = default;
-
   virtual void progress(const Progress& now) = 0;
-  virtual void note(std::string_view message) = 0;
-  virtual void warning(std::string_view message) = 0;
-  virtual bool stop_requested() noexcept = 0;
 };
 
 /// A line of metrics.jsonl.

@@ -161,7 +161,7 @@ TEST_F(Library, ABadSettingIsNamedAndTheNextCallWorks) {
   };
   refused([](TrainConfig& config) { config.model.dim = 0; }, "`dim` must be at least 1");
   refused([](TrainConfig& config) { config.training.lr = NAN; }, "`lr`");
-  refused([](TrainConfig& config) { config.model.architecture = Architecture{99}; }, "`model`");
+  refused([](TrainConfig& config) { config.model.architecture = "fn"; }, "`model`");
   refused([](TrainConfig& config) { config.model.rows = 5; }, "`rows` needs `tables = sharded`");
   refused([](TrainConfig& config) { config.columns.ignore = {"`prise`"}; },
           "`ignore`: there is no column '`prise`'");

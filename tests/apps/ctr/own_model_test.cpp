@@ -200,7 +200,7 @@ TEST_F(OwnModel, PiecesRiseInTurnAndCountsFollowTheData) {
   EXPECT_NEAR(logs[1], (std::log(11) - 3) / 5, 1e-6);
 }
 
-struct WithLaterFlag {
+struct WithTakenFlag {
   struct Options {
     double share = 0.5;
     void add_flags(Flags& flags) { flags.add("share", share, "of the logit"); }
@@ -209,20 +209,15 @@ struct WithLaterFlag {
   Embedding weights;
   double share;
 
-  WithLaterFlag(const Scope& vars, const Schema& schema, const Options& options)
+  WithTakenFlag(const Scope& vars, const Schema& schema, const Options& options)
       : weights(vars, schema.categorical(), {.dim = 1}), share(options.share) {}
 
   Var operator()(const Block& x) const { return share * weights.sum(x); }
 };
 
-TEST_F(OwnModel, ItsFlagMayHaveTheNameOfOneThatCameAfterRelease1) {
-  TrainConfig config = short_run(scratch_ / "run");
-  train<WithLaterFlag>(config, {data_}, silent_, world(), WithLaterFlag::Options{0});
-  EXPECT_THAT(Predictor::of<WithLaterFlag>(scratch_ / "run").score({"item", "photo"}, {{"i1", ""}}),
-              testing::ElementsAre(0.5));
-  config.run.resume = true;
-  EXPECT_THAT([&] { train<WithLaterFlag>(config, {data_}, silent_, world()); },
-              FailsWith<InputError>("share", "was 0"));
+TEST_F(OwnModel, ItsFlagMayNotHaveTheNameOfABuiltInOne) {
+  EXPECT_THAT([&] { train<WithTakenFlag>(short_run(), {data_}, silent_, world()); },
+              FailsWith<Error>("--share exists already", "--own-share"));
 }
 
 }  // namespace

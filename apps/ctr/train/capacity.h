@@ -11,9 +11,7 @@ namespace shardgrad::ctr::detail {
 void require_memory_for_batch(MemoryBudget& memory, const Network& network, const Source& data,
                               const Batching& batching);
 
-/// For a checkpoint in `checkpoints`, if there is such a folder, and in $TMPDIR for metrics over so many
-/// rows.
-void require_disk_room(const TrainConfig& config, const VariableStore& store,
-                       const std::filesystem::path& checkpoints, Index validation_rows);
+/// In $TMPDIR, for cold rows and for metrics over so many rows.
+void require_scratch_space(const TrainConfig& config, Index validation_rows, const Communicator& world);
 
 }  // namespace shardgrad::ctr::detail

@@ -1,4 +1,4 @@
-#include "shardgrad/apps/ctr/train/room.h"
+#include "shardgrad/apps/ctr/train/capacity.h"
 
 #include <unordered_set>
 
@@ -69,19 +69,10 @@ void require_memory_for_batch(MemoryBudget& memory, const Network& network, cons
   });
 }
 
-void require_disk_room(const TrainConfig& config, const VariableStore& store,
-                       const std::filesystem::path& checkpoints, Index validation_rows) {
-  const Communicator& world = store.communicator();
-  const bool is_kept = !config.run.out.empty();
-  const Index checkpoint_bytes = store.saved_bytes(is_kept);
+void require_scratch_space(const TrainConfig& config, Index validation_rows, const Communicator& world) {
   const Index rows_a_rank = validation_rows / world.size();
   const Index ranks_here = world.node().size();
   world.together([&] {
-    if (!checkpoints.empty() && world.rank() == 0) {
-      require_room(
-          checkpoints, real(checkpoint_bytes), is_kept ? "a checkpoint" : "the best model",
-          is_kept ? advice("make room, or choose another `out`") : advice("set TMPDIR, or give `out`"));
-    }
     if (*config.columns.task == Task::binary && rows_a_rank > AucCollector::kRowsInMemory) {
       const double row_bytes = 2 * (sizeof(Scored) + (config.data.group_by ? sizeof(GroupedScore) : 0));
       require_room(scratch_folder(),

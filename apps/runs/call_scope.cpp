@@ -1,4 +1,4 @@
-#include "shardgrad/apps/runs/warning_log.h"
+#include "shardgrad/apps/runs/call_scope.h"
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
@@ -11,18 +11,24 @@ void WarningLog::add(std::string_view message) {
 }
 
 std::vector<std::string> WarningLog::of_all_ranks(const Communicator& world) const {
-  const std::string mine = joined(messages_, "\n");
   WarningLog all;
-  for (const std::vector<char>& text : world.all_gather(std::vector<char>(mine.begin(), mine.end()))) {
-    for (const std::string& line : split({text.data(), text.size()}, '\n')) all.add(line);
-  }
-  return all.messages_;
+  for (const std::string& line : world.gather(messages_)) all.add(line);
+  return split(world.broadcast(joined(all.messages_, "\n")), '\n');
 }
 
 void WarningLog::refuse_any(const Communicator& world) const {
   const std::vector<std::string> all = of_all_ranks(world);
   if (!all.empty())
     refuse("`strict` allows no warning, but there were {}. The first: {}", all.size(), all.front());
+}
+
+CallScope::CallScope(RunObserver& observer, std::optional<Index> threads)
+    : warnings_([this, &observer](std::string_view message) {
+        log_.add(message);
+        observer.warning(message);
+      }),
+      stops_([&observer] { return observer.stop_requested(); }) {
+  if (threads) set_thread_count(static_cast<int>(*threads));
 }
 
 }  // namespace shardgrad::detail

@@ -1,9 +1,12 @@
 #pragma once
 
 #include "shardgrad/apps/retrieval/train/report.h"
-#include "shardgrad/apps/retrieval/train/run.h"
 
 namespace shardgrad::retrieval {
+
+struct TrainingData {
+  Dataset train, eval;
+};
 
 /// Trains as train_retrieval does, but prints nothing and handles no signal. A collective, with the same
 /// configuration and data on every rank. Data that is left empty is that of the configuration, or of the run

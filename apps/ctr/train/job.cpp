@@ -1,0 +1,193 @@
+#include "shardgrad/apps/ctr/train/job.h"
+
+#include "shardgrad/apps/ctr/config/checks.h"
+#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/train/fit.h"
+#include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/stop.h"
+#include "shardgrad/optim/weight_average.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+// In the units of these targets and weights.
+double ignorant_loss(const Examples& examples) {
+  double total = 0;
+  for (Index row = 0; row < examples.size; ++row) {
+    const double weight = examples.weights.defined() ? examples.weights.data<float>()[row] : 1;
+    for (const Tensor& targets : examples.targets) {
+      const double target = targets.data<float>()[row];
+      total += weight * std::max(1.0, target * target);
+    }
+  }
+  return total;
+}
+
+}  // namespace
+
+TrainingJob::TrainingJob(const ModelRegistry& models, RunSettings& settings, const TrainingData& data,
+                         Observer& observer, Communicator world, Purpose purpose)
+    : models_(models),
+      settings_(settings),
+      config_(settings.config),
+      data_(data),
+      observer_(observer),
+      world_(std::move(world)),
+      purpose_(purpose) {}
+
+Plan TrainingJob::plan() const {
+  return {.epoch_steps = feed_->batching().steps(),
+          .most_steps = total_steps(config_, feed_->batching()),
+          .validates = eval_ || holdout_of(config_, train_->size()).count > 0,
+          .eval_every = config_.validation.eval_every,
+          .patience = *config_.validation.patience,
+          .validation_changes_weights = static_cast<bool>(network_->hooks().after_validation),
+          .divergence_remedy = advice("a lower `lr`, or `clip_norm`")};
+}
+
+StepResult TrainingJob::step(Index number, const Ballot& ballot) {
+  const ProfileScope profiling(profile_);
+  const Batch batch = feed_->advance_to(*network_, number);
+  const std::vector<BadRow> my_bad_rows = bad_rows_in(batch);
+  BadRowCount skipped{.allowed = *config_.data.skip_bad_rows, .seen = state_.skipped_rows};
+  Ballot with_bad_rows{ballot.counts, [&](std::span<const Index> votes) {
+                         ballot.decide(votes);
+                         // Later epochs meet the same rows again.
+                         if (votes.back() > 0 && number < feed_->batching().steps())
+                           skipped.add(my_bad_rows, *train_, world_);
+                       }};
+  with_bad_rows.counts.push_back(std::ssize(my_bad_rows));
+
+  const LastWeightsScope last_weights(store());
+  const StepResult result = network_->train(batch, *optimizer_, with_bad_rows);
+  ++profiled_steps_;
+  state_.skipped_rows = skipped.seen;
+  if (config_.training.average_weights == YesNo::yes) last_weights.update_average();
+  if (network_->hooks().after_step) run_hook([&] { network_->hooks().after_step(store().step(), result); });
+  return result;
+}
+
+void TrainingJob::run_hook(const std::function<void()>& hook) {
+  const StopScope not_stoppable;
+  store().update(hook);
+}
+
+std::vector<BlockLoss> TrainingJob::measure(Index number) {
+  const Batch batch = feed_->prepare(*network_, number);
+  std::vector<BlockLoss> blocks;
+  for (const double loss : network_->block_losses(batch)) {
+    const Examples& examples = batch.blocks()[blocks.size()].examples;
+    blocks.push_back({examples.size, loss, ignorant_loss(examples)});
+  }
+  return blocks;
+}
+
+ValidationLoss TrainingJob::objective() {
+  return {objective_->of(validation()->of(*network_)), objective_->least_change()};
+}
+
+void TrainingJob::count_growth() {
+  const TableCounts counts = store().table_counts();
+  state_.admitted = growth_before_.admitted + counts.admitted;
+  state_.evicted = growth_before_.evicted + counts.evicted;
+  growth_ = {counts.keys, state_.admitted, state_.evicted};
+  if (const Index reads = counts.memory_hits + counts.disk_reads; reads > 0)
+    growth_.memory_hit_rate = static_cast<double>(counts.memory_hits) / static_cast<double>(reads);
+}
+
+LogLine TrainingJob::report(const RunProgress& now, bool validates) {
+  Evaluation evaluation = validates ? validation()->of(*network_) : Evaluation();
+  count_growth();
+  progress_ = {now.step,         now.examples,          now.epoch,
+               now.seconds,      now.train_loss,        growth_,
+               now.memory_bytes, std::move(evaluation), now.examples_per_second,
+               now.seconds_left};
+  return {to_json(progress_), scalars_of(progress_)};
+}
+
+void TrainingJob::reported(Report kind) {
+  if (kind != Report::plain && network_->hooks().after_validation) {
+    const LastWeightsScope last_weights(store());
+    run_hook([&] { network_->hooks().after_validation(progress_); });
+    validation_->forget();
+  }
+  world_.together([&] { observer_.progress(progress_); });
+}
+
+void TrainingJob::describe(Record& record) {
+  world_.together([&] { train_->confirm_reads(); });
+  // Once the run has its model, the store may be at the best step, but the figures stay those of the last.
+  if (!is_concluded_) count_growth();
+  record.model = card_.to_document();
+  record.job_state = state_;
+}
+
+void TrainingJob::conclude(const RunResult& result) {
+  is_concluded_ = true;
+  growth_.keys = store().table_counts().keys;
+  if (reported_rows() == nullptr) return;
+  evaluation_ = reported_rows()->of(*network_);
+  if (result.steps() > 0 && purpose_ == Purpose::model) warn_if_no_better_than_constant(evaluation_);
+  const Fit fit = fit_of(evaluation_);
+  if (state_.fit_before) warn_if_worse(*state_.fit_before, fit, evaluation_.front().task);
+  if (std::isfinite(fit.loss)) card_.fit = fit;
+}
+
+StepProfile TrainingJob::step_profile() const {
+  const auto steps = static_cast<double>(std::max<Index>(1, profiled_steps_));
+  StepProfile result{.bytes = static_cast<double>(world_.max(profile_.bytes_sent)) / steps,
+                     .messages = static_cast<double>(world_.max(profile_.messages_sent)) / steps};
+  for (std::size_t phase = 0; phase < kPhaseNames.size(); ++phase)
+    result.milliseconds.emplace_back(kPhaseNames[phase], 1000 * profile_.seconds[phase] / steps);
+  return result;
+}
+
+Summary TrainingJob::summary(const RunResult& result) {
+  if (!is_concluded_) count_growth();
+  Summary summary{.finished = result.finished,
+                  .steps = result.steps(),
+                  .last_step = result.last_step,
+                  .examples = result.state.examples,
+                  .skipped_rows = state_.skipped_rows,
+                  .train_seconds = result.state.seconds,
+                  .train_loss = result.state.epoch.mean(),
+                  .growth = growth_,
+                  .best_step = result.best_step,
+                  .checkpoint = result.checkpoint,
+                  .model_digest = result.model_digest,
+                  .changes = result.state.changes,
+                  .profile = config_.run.profile ? std::optional(step_profile()) : std::nullopt,
+                  .warnings = result.state.warnings};
+  if (!result.finished) return summary;
+  summary.skipped_rows +=
+      (validation_ ? validation_->skipped_rows() : 0) + (other_rows_ ? other_rows_->skipped_rows() : 0);
+  summary.evaluation = evaluation_;
+  if (const std::optional<Fit>& before = state_.fit_before; before && !evaluation_.empty())
+    summary.evaluation_before = {{evaluation_.front().name,
+                                  evaluation_.front().task,
+                                  {.examples = before->examples, .loss = before->loss, .auc = before->auc}}};
+  return summary;
+}
+
+std::string TrainingJob::summarise(const RunResult& result) { return to_json(summary(result)); }
+
+Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
+                   const Communicator& world, Purpose purpose) {
+  settle_paths(config, data);
+  RunSettings settings(std::move(config), models.own_settings());
+  TrainingJob job(models, settings, data, observer, world, purpose);
+  const std::optional<RunResult> result = run_job(job, {settings, ModelKind::ctr}, observer, world);
+  return result ? job.summary(*result) : Summary();
+}
+
+Summary train_own(ModelType type, const TrainConfig& config, const TrainingData& data, Observer& observer,
+                  const Communicator& world) {
+  if (*config.search.automatic) refuse("`auto` searches only the built-in models");
+  const ModelRegistry models(std::move(type));
+  // Mark the model's options as given, or those of a resumed run would replace them unnoticed.
+  models.own_settings()->set(models.own_settings()->saved_values());
+  return train_with(models, config, data, observer, world);
+}
+
+}  // namespace shardgrad::ctr::detail

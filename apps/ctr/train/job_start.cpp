@@ -1,0 +1,269 @@
+#include "shardgrad/apps/ctr/checks/labels.h"
+#include "shardgrad/apps/ctr/config/checks.h"
+#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/optimizer.h"
+#include "shardgrad/apps/ctr/network/limits.h"
+#include "shardgrad/apps/ctr/train/capacity.h"
+#include "shardgrad/apps/ctr/train/earlier_run.h"
+#include "shardgrad/apps/ctr/train/job.h"
+#include "shardgrad/apps/ctr/train/run_data.h"
+#include "shardgrad/apps/runs/common_settings.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/kernels/gemm.h"
+#include "shardgrad/core/log.h"
+#include "shardgrad/optim/weight_average.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+Dataset given_or_named(const Dataset& given, const TrainConfig::Names& paths) {
+  return given ? given : Dataset::files(*paths);
+}
+
+std::optional<std::string> precision_note(const TrainConfig::Model& model, const VariableStore& store) {
+  constexpr Index kWeightsThatDominate = 100'000;
+  Index weights = 0;
+  for (const AnyVariable& variable : store.variables())
+    weights += variable.is_replicated() ? variable.shape().size() : 0;
+  const bool is_native = store.communicator().min(has_native_bf16() ? 1 : 0) == 1;
+  if (is_native && weights >= kWeightsThatDominate && !model.precision.is_set())
+    return advice("this CPU multiplies bfloat16, so `precision bf16` would train this model faster");
+  if (!is_native && *model.precision == Precision::bf16)
+    return advice(
+        "`precision bf16` is emulated on this CPU: it gives the same bits, but is slower than float32");
+  return std::nullopt;
+}
+
+}  // namespace
+
+void TrainingJob::check(const Start& start) const {
+  const ModelCard card = ModelCard::of(start.record, start.path);
+  card.refuse_blend(setting(start.kind == Start::Kind::warm ? "warm_start" : "continue_from"), start.path);
+  if (start.kind != Start::Kind::warm) card.require_built_by(models_, start.path);
+}
+
+void TrainingJob::open(const Start& start) {
+  using enum Start::Kind;
+  validation_.reset();
+  feed_.reset();
+  notes_.clear();
+  state_ = {};
+  const std::optional<ModelCard> earlier =
+      start.kind == fresh ? std::nullopt : std::optional(ModelCard::of(start.record, start.path));
+  if (start.kind == fresh || start.kind == warm) {
+    infer_columns(earlier ? &earlier->schema : nullptr);
+    return study_data(earlier ? &*earlier : nullptr);
+  }
+
+  card_ = *earlier;
+  open_train(card_.schema.hints());
+  const auto saved = read_strictly<TrainingState>(start.record.job_state, start.path);
+  if (start.kind == continued) {
+    world_.together([&] { check_next_day(*train_, card_.schema); });
+    state_ = {.frozen_keys = saved.frozen_keys, .scales_weights = saved.scales_weights};
+    return study_data(&*earlier);
+  }
+  state_ = saved;
+  open_eval();
+  // The earlier model's fit was measured on the old evaluation rows.
+  if (start.record.data_change("eval", eval_.get())) state_.fit_before.reset();
+}
+
+void TrainingJob::open_train(const ReadHints& hints) {
+  const Dataset rows = given_or_named(data_.train, config_.data.train);
+  if (!rows) refuse("`train` is needed: the data to learn from");
+  check_combinations(config_, static_cast<bool>(given_or_named(data_.eval, config_.data.eval)));
+  if (!train_) train_ = open_data(rows, hints, config_, world_);
+}
+
+void TrainingJob::open_eval() {
+  const Dataset rows = given_or_named(data_.eval, config_.data.eval);
+  if (!eval_ && rows) eval_ = open_eval_data(rows, card_, config_, world_);
+}
+
+void TrainingJob::infer_columns(const DataSchema* earlier) {
+  const ModelTraits traits = models_.traits(config_.model);
+  if (!config_.columns.extra_labels->empty() && !traits.takes_extra_labels)
+    refuse("`extra_labels` needs a model for several tasks: `model mmoe`, ple or esmm");
+  ColumnOptions options = column_options(config_, models_.targets(), earlier);
+  options.takes_more_targets = traits.takes_extra_labels;
+  open_train(options.hints());
+  card_ = {.program = models_.program()};
+  DataSchema& schema = card_.schema;
+  world_.together([&] { schema = infer_schema(*train_, options); });
+  if (earlier == nullptr) {
+    suggest_shares();
+  } else {
+    adopt_encodings(*earlier, schema);
+    warn_of_new_columns(*earlier, options, schema);
+    if (schema.targets.front().task != *config_.columns.task)
+      config_.columns.task = schema.targets.front().task;
+  }
+  world_.together([&] {
+    warn_of_label_leaks(*train_, schema);
+    if (traits.learns_a_funnel) warn_of_labels_only_after_positives(*train_, schema);
+  });
+}
+
+void TrainingJob::suggest_shares() {
+  std::vector<Sharing> likely;
+  world_.together([&] { likely = likely_shares(*train_, card_.schema); });
+  std::vector<std::string> hints;
+  for (const auto& [list, field] : likely)
+    hints.push_back(
+        advice("the tokens of list {} are mostly ids of {}; if they mean the same, `share {}={}` gives "
+               "them the same vectors",
+               quote(list), quote(field), printable(list), printable(field)));
+  if (!hints.empty() && config_.columns.share->empty() && models_.traits(config_.model).needs_history)
+    refuse("this model needs a list that shares another column's ids: {}", joined(hints, "\n  "));
+  notes_.insert(notes_.end(), hints.begin(), hints.end());
+}
+
+void TrainingJob::study_data(const ModelCard* earlier) {
+  const bool is_profile_of_use =
+      !config_.run.out.empty() || given_or_named(data_.eval, config_.data.eval) || earlier != nullptr;
+  if (is_profile_of_use) card_.profile = profile_of(*train_, card_.schema, config_.data, earlier, world_);
+  const double scale = weight_scale_of(*train_, card_.schema, config_.data, world_);
+  if (state_.scales_weights) state_.weight_scale = scale;
+  std::ranges::copy(notes_on(*train_, card_.schema, config_.data), std::back_inserter(notes_));
+  open_eval();
+}
+
+void TrainingJob::build(const Start& start, RunPhase /*phase*/) {
+  settings_.derive([&] {
+    derive_defaults(config_, {.rows = train_->size(),
+                              .schema = &card_.schema,
+                              .has_eval = eval_ != nullptr,
+                              .model = models_.built_in(config_.model)});
+  });
+  // Free the network of an earlier attempt before another takes as much memory.
+  feed_.reset();
+  optimizer_.reset();
+  network_.reset();
+  if (validation_) validation_->forget();
+
+  make_network(start);
+  card_.linear_tables = network_->features().linear_tables;
+  feed_.emplace(*train_, card_.schema, config_, state_.weight_scale, world_);
+  optimizer_.emplace(make_optimizer(config_.training, store(), network_->hooks().rules));
+  objective_.emplace(config_, *network_);
+  if (config_.training.average_weights != YesNo::yes) forget_last_weights(store());
+  growth_before_ = {.admitted = state_.admitted, .evicted = state_.evicted};
+}
+
+void TrainingJob::make_network(const Start& start) {
+  Blueprint blueprint{models_, config_, card_, world_, memory_.emplace(world_, &config_.training)};
+  if (start.kind == Start::Kind::resumed || start.kind == Start::Kind::continued) {
+    if (!config_.growth.table_memory && *config_.growth.max_keys == 0)
+      world_.together([&] { memory_->add_saved_rows(*start.checkpoint, *config_.growth.row_precision); });
+    network_.emplace(
+        build_with_limits(blueprint, [&](const Features& /*features*/) { return state_.frozen_keys; }));
+    start.checkpoint->restore(store());
+    return;
+  }
+  const CarriedVectors carried =
+      start.checkpoint ? vectors_in(*start.checkpoint, *config_.run.warm_start_only) : CarriedVectors();
+  blueprint.start = starting_data(*train_, card_.schema, config_, world_);
+  card_.widths = read_vector_widths(config_.model, carried, world_);
+  network_.emplace(build_with_limits(blueprint, [&](const Features& features) {
+    return load_frozen_vectors(config_.model, carried, features);
+  }));
+  const LoadedVectors loaded = load_pretrained(config_.model, carried, network_->features(), *train_);
+  state_.frozen_keys = loaded.frozen_keys;
+  notes_.insert(notes_.end(), loaded.notes.begin(), loaded.notes.end());
+  if (start.checkpoint) take_warm_weights(start);
+}
+
+void TrainingJob::take_warm_weights(const Start& start) {
+  const DataSchema earlier = ModelCard::of(start.record, start.path).schema;
+  const std::vector<std::string> taken =
+      take_weights(*start.checkpoint, earlier, *config_.run.warm_start_only, *network_);
+  notes_.push_back("warm start: took " + joined(taken, ", "));
+  notes_.push_back("warm start: " + roles_taken(earlier, card_.schema));
+  if (start.record.settings.contains("negative-rate") && !config_.data.negative_rate)
+    warn(advice(
+        "the earlier run had `negative_rate`, and this one has not; give it again, or `negative_rate 1`"));
+}
+
+Validation* TrainingJob::validation() {
+  if (validation_) return &*validation_;
+  if (const Holdout holdout = holdout_of(config_, train_->size()); holdout.count > 0)
+    return &validation_.emplace(*train_, card_.schema, config_.data, world_, holdout);
+  return eval_ ? &validation_.emplace(*eval_, card_.schema, config_.data, world_) : nullptr;
+}
+
+void TrainingJob::begin(const Start& start, const RunState& run) {
+  require_memory_for_batch(*memory_, *network_, *train_, feed_->batching());
+  if (validation() == nullptr && config_.stops_early())
+    refuse("there is nothing to validate on; give `eval`, `holdout`, `epochs` or `steps`");
+  if (eval_ && holdout_of(config_, train_->size()).count > 0)
+    other_rows_.emplace(*eval_, card_.schema, config_.data, world_);
+  require_scratch_space(
+      config_, std::max(validation_ ? validation_->rows() : 0, other_rows_ ? other_rows_->rows() : 0),
+      world_);
+
+  introduce(start);
+  warn_of_settings(start, run);
+  state_.train_rows = train_->size();
+  if (start.kind == Start::Kind::continued || start.kind == Start::Kind::warm) score_earlier_model(start);
+  count_growth();
+}
+
+void TrainingJob::introduce(const Start& start) {
+  const Index blocks = feed_->batching().blocks();
+  for (const std::optional<std::string>& note :
+       {idle_cores_note(blocks, world_), precision_note(config_.model, store())}) {
+    if (note) notes_.push_back(*note);
+  }
+  world_.together([&] {
+    for (const std::string& note : notes_) observer_.note(note);
+    observer_.started(
+        {.config = config_,
+         .rows = train_->size(),
+         .files = std::ssize(train_->parts()),
+         .columns = shardgrad::detail::describe(card_.schema),
+         .blocks = blocks,
+         .resumed_at = start.kind == Start::Kind::resumed ? std::optional(store().step()) : std::nullopt});
+  });
+}
+
+void TrainingJob::warn_of_settings(const Start& start, const RunState& run) const {
+  if (state_.train_rows != 0 && state_.train_rows != train_->size())
+    warn(
+        fmt::format("the training data has {} rows now, and had {}; rows are chosen by number, so this epoch "
+                    "may repeat or "
+                    "miss some, and other rows are held out. Correcting rows in place avoids that",
+                    train_->size(), state_.train_rows));
+  const TrainConfig::Training& training = config_.training;
+  if (*training.schedule == ScheduleName::cosine && !config_.stops_early()) {
+    const Index decayed_at = *training.warmup_steps + training.schedule_steps.value();
+    if (total_steps(config_, feed_->batching()) > decayed_at - run.first_step)
+      warn(fmt::format("the cosine schedule takes the rate to zero at step {}; later steps learn nothing",
+                       decayed_at));
+  }
+  if (config_.validation.stop_on && !config_.stops_early() && start.kind != Start::Kind::resumed)
+    warn(advice("`stop_on` has no effect with `epochs` or `steps`, which keep the last model"));
+  if (training.freeze_variables->empty()) return;
+  for (const AnyVariable& variable : store().frozen_variables()) {
+    if (variable.is_dynamic() && DynamicVariable(variable).size() == 0)
+      warn(advice(
+          "`freeze_variables`: table {} is empty, so all its vectors are zero; fill it with `warm_start`",
+          quote(variable.name())));
+  }
+}
+
+// Only a whole model for the same label can be compared with the one that the run will give.
+void TrainingJob::score_earlier_model(const Start& start) {
+  const ModelCard earlier = ModelCard::of(start.record, start.path);
+  const bool is_comparable = config_.run.warm_start_only->empty() &&
+                             earlier.schema.targets.front().means_the_same_as(card_.schema.targets.front());
+  if (!is_comparable || reported_rows() == nullptr) return;
+  const std::optional<Fit> own_fit =
+      start.kind == Start::Kind::warm ? earlier.fit : own_fit_of(start.path, world_);
+  const Evaluation& evaluation = reported_rows()->of(*network_);
+  state_.fit_before = fit_of(evaluation);
+  if (own_fit) warn_if_far_worse(*own_fit, *state_.fit_before, evaluation.front().task);
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+// What all trainers have in common: where a run is kept, what it starts from, and who hears from it.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardgrad/core/defaulted.h"
+#include "shardgrad/core/dtype.h"
+
+namespace shardgrad {
+
+/// Each is the flag that has its name.
+struct RunOptions {
+  std::string out;  ///< without it nothing is saved
+  bool resume = false;
+  bool accept_changes = false;
+  std::optional<std::string> continue_from, warm_start;
+  Defaulted<std::vector<std::string>> warm_start_only;
+  std::optional<Index> checkpoint_every, log_every;
+  Defaulted<Index> keep = Default{2};
+  std::optional<Index> threads;  ///< for the length of the call; by default `thread_count()`
+  std::optional<Index> partitions;
+  bool profile = false;
+  bool strict = false;
+};
+
+/// Hears from a call that trains or scores, on the thread that made it. This base ignores everything.
+///
+/// Every rank's observer is told the same, except that a warning about one rank's files reaches only that
+/// rank. No function may call a collective.
+class RunObserver {
+ public:
+  virtual ~RunObserver() = default;
+
+  /// Something that was done as asked, such as which variables a warm start took.
+  virtual void note(std::string_view /*message*/) {}
+  /// Something that is allowed but probably unwanted.
+  virtual void warning(std::string_view /*message*/) {}
+  /// Asked before each batch, and several times a second during other long work. If any rank's says yes, all
+  /// stop, and a run with a folder saves first.
+  virtual bool stop_requested() noexcept { return false; }
+};
+
+}  // namespace shardgrad

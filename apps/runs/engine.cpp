@@ -1,0 +1,351 @@
+// The loop of steps, validations and checkpoints that every trainer shares. job.h shows the order.
+
+#include <chrono>
+
+#include "shardgrad/apps/runs/call_scope.h"
+#include "shardgrad/apps/runs/divergence.h"
+#include "shardgrad/apps/runs/start.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/machine.h"
+
+namespace shardgrad::detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kTimeBetweenCheckpoints = std::chrono::minutes(10);
+
+class Engine {
+ public:
+  Engine(Job& job, const JobSettings& settings, RunFolder& folder, RunObserver& observer,
+         WarningLog& warnings, const Communicator& world)
+      : job_(job),
+        settings_(settings),
+        options_(settings.options),
+        folder_(folder),
+        observer_(observer),
+        warnings_(warnings),
+        world_(world) {}
+
+  RunResult run() {
+    try {
+      start();
+      return train();
+    } catch (const InputError&) {
+      if (step_ == state_.first_step) folder_.withdraw_if_new();
+      throw;
+    }
+  }
+
+ private:
+  Index phase_steps() const { return step_ - state_.run_step(state_.first_step); }
+  bool is_due(std::optional<Index> every) const { return every && phase_steps() % *every == 0; }
+  bool validates() const { return plan_.validates && !state_.refit; }
+  bool stops_early() const { return validates() && settings_.stops_early(); }
+  bool will_refit() const { return stops_early() && plan_.refits; }
+  bool starts_from_model() const { return options_.continue_from || options_.warm_start; }
+
+  // With early stopping, if no validation improves again.
+  Index steps_left() const {
+    const Index left = phase_length_ - phase_steps();
+    if (!stops_early() || left <= 0) return left;
+    const Index every = plan_.eval_every.value(),
+                validations = plan_.patience - state_.validations.stale_validations;
+    return validations > 0 ? std::min(left, validations * every - phase_steps() % every) : 0;
+  }
+
+  void start() {
+    const StartedRun run = start_run(job_, settings_, folder_, world_);
+    state_ = run.state;
+    step_ = state_.run_step(job_.store().step());
+    at_start_ = {.step = step_, .examples = state_.examples, .seconds = state_.seconds};
+    is_resumed_ = run.start.kind == Start::Kind::resumed;
+    if (is_resumed_ && run.new_changes == 0) saved_at_stage_ = state_.stage;
+    plan_phase();
+    if (run.ends_here) phase_length_ = phase_steps();
+
+    require_room_for_checkpoint();
+    world_.together([&] {
+      for (const std::string& change : std::span(state_.changes).last(run.new_changes))
+        observer_.note("changed " + change);
+    });
+    for (const std::string& earlier : state_.warnings) warnings_.add(earlier);
+    job_.begin(run.start, state_);
+    if (options_.strict) warnings_.refuse_any(world_);
+  }
+
+  void plan_phase() {
+    plan_ = job_.plan();
+    phase_length_ = plan_.most_steps;
+    if (state_.refit)
+      phase_length_ =
+          std::max<Index>(1, std::llround(state_.refit->epochs * static_cast<double>(plan_.epoch_steps)));
+  }
+
+  void require_room_for_checkpoint() {
+    const bool is_kept = folder_.is_kept();
+    const bool saves_to_scratch = will_refit() ? starts_from_model() : stops_early() && phase_length_ > 0;
+    if (!is_kept && !saves_to_scratch) return;
+    const Index bytes =
+        std::max(job_.store().saved_bytes(is_kept), is_kept ? plan_.least_checkpoint_bytes : 0);
+    const std::filesystem::path place = folder_.checkpoints().path_of(0).parent_path();
+    world_.on_first_rank([&] {
+      require_room(
+          place, static_cast<double>(bytes), is_kept ? "a checkpoint" : "the best model",
+          is_kept ? advice("make room, or choose another `out`") : advice("set TMPDIR, or give `out`"));
+    });
+  }
+
+  // Whatever ends the run early, it first saves the steps that are done, if they are valid.
+  RunResult train() {
+    folder_.mark_unfinished(settings_.history.to_toml());
+    folder_.open_logs(state_.metrics_bytes, state_.stage == Stage::reported ? step_ : step_ - 1,
+                      job_.graph());
+    try {
+      // Save accepted changes now, since a kill before the next checkpoint would lose them. A refit will
+      // need the weights that the run began from.
+      if (is_resumed_ || (will_refit() && starts_from_model())) save();
+      train_phase();
+      if (will_refit()) {
+        begin_refit();
+        train_phase();
+      }
+      return finish();
+    } catch (const Stopped&) {
+      if (folder_.is_kept()) save();
+      return result_so_far();
+    } catch (const NonFiniteError& error) {
+      fail<NonFiniteError>("{}. Try {}{}", error.what(), plan_.divergence_remedy, save_after(error, true));
+    } catch (const InputError& error) {
+      throw InputError(error.what() + save_after(error, false));
+    } catch (const Error& error) {
+      throw Error(error.what() + save_after(error, false));
+    }
+  }
+
+  void train_phase() {
+    if (state_.stage == Stage::trained) report_step();
+    while (steps_left() > 0) {
+      step();
+      // The last checkpoint comes before the last report. That is then safe to fail, and a run that is later
+      // made longer reports this step anew, as an unbroken run would have.
+      if (phase_steps() == phase_length_ && folder_.is_kept()) save();
+      report_step();
+    }
+  }
+
+  void begin_refit() {
+    const StopScope not_stoppable;
+    const double epochs = static_cast<double>(state_.validations.best_step - state_.first_step) /
+                          static_cast<double>(plan_.epoch_steps);
+    Start first;
+    if (starts_from_model()) {
+      first = {Start::Kind::resumed, options_.out,
+               Checkpoint(folder_.checkpoints().path_of(state_.first_step), world_)};
+      first.checkpoint->verify();
+    }
+    world_.together([&] {
+      observer_.note(
+          fmt::format("validation was best after {:.4g} epochs; now training as long on all rows", epochs));
+    });
+    store_is_at_step_ = false;
+    job_.build(first, RunPhase::refit);
+    state_.refit = {phase_steps(), epochs};
+    store_is_at_step_ = true;
+    plan_phase();
+  }
+
+  void step() {
+    const bool is_overdue = world_.rank() == 0 && !options_.checkpoint_every &&
+                            Clock::now() - saved_at_ > kTimeBetweenCheckpoints;
+    const auto decide = [&](std::span<const Index> votes) {
+      if (votes[0] > 0) throw Stopped();
+      checkpoint_is_due_ = votes[1] > 0;
+    };
+    const StepResult result =
+        job_.step(phase_steps(), {{observer_.stop_requested() ? 1 : 0, is_overdue ? 1 : 0}, decide});
+
+    if (phase_steps() == 0) state_.first_loss = result.mean_loss();
+    if (phase_steps() % plan_.epoch_steps == 0) state_.epoch = {};
+    for (LossSum* sum : {&state_.epoch, &state_.window})
+      *sum = {sum->sum + result.loss_sum, sum->examples + result.examples};
+    state_.examples += result.examples;
+    state_.seconds = at_start_.seconds + std::chrono::duration<double>(Clock::now() - started_at_).count();
+    state_.stage = Stage::trained;
+    ++step_;
+    saved_at_stage_.reset();
+    may_have_diverged_ = plan_.has_bounded_loss || is_suspicious(result.mean_loss(), state_);
+  }
+
+  // The state changes only once all that can fail is done, so that a report is never half made.
+  void report_step() {
+    using enum Job::Report;
+    const bool is_validation = validates() && is_due(plan_.eval_every);
+    // The last step's line comes from `finish`.
+    const bool is_logged = is_validation || (is_due(options_.log_every) && phase_steps() < phase_length_);
+    const bool steers = is_validation && stops_early();
+    const ValidationLoss objective = steers ? job_.objective() : ValidationLoss();
+    if (is_logged) log(is_validation);
+
+    const bool is_best = steers && state_.validations.add(objective.loss, objective.least_change, step_);
+    state_.stage = Stage::reported;
+    if (is_best || (is_validation && plan_.validation_changes_weights)) saved_at_stage_.reset();
+    if (is_logged) job_.reported(is_best ? best_validation : is_validation ? validation : plain);
+    const bool is_routine = folder_.is_kept() && (checkpoint_is_due_ || is_due(options_.checkpoint_every));
+    if (is_routine || (is_best && !will_refit())) save();
+  }
+
+  void log(bool with_validation) {
+    const double seconds = state_.seconds - at_start_.seconds;
+    const auto per_second = [&](Index count) {
+      return seconds > 0 ? static_cast<double>(count) / seconds : 0;
+    };
+    const double steps_per_second = per_second(step_ - at_start_.step);
+    const RunProgress now{
+        .step = step_,
+        .epoch = static_cast<double>(phase_steps()) / static_cast<double>(plan_.epoch_steps),
+        .examples = state_.examples,
+        .seconds = state_.seconds,
+        .train_loss = state_.window.mean(),
+        .memory_bytes = world_.max(resident_bytes()),
+        .examples_per_second = per_second(state_.examples - at_start_.examples),
+        .seconds_left = steps_per_second > 0 ? static_cast<double>(steps_left()) / steps_per_second : 0};
+    state_.metrics_bytes = folder_.log(step_, job_.report(now, with_validation));
+    state_.window = {};
+  }
+
+  void save() {
+    if (saved_at_stage_ || !store_is_at_step_) return;
+    const StopScope not_stoppable;
+    Record record = record_of(job_, settings_);
+    const Index best = will_refit() || state_.refit ? -1 : state_.validations.best_step;
+    // Never save diverged weights, unless a best checkpoint is kept: pruning would delete the last good one.
+    if (may_have_diverged_ && best < 0 && has_diverged(job_, state_)) return;
+    state_.has_counted_next_step = job_.store().has_counted_next_step();
+    state_.warnings = warnings_.of_all_ranks(world_);
+    record.run = state_;
+
+    // If the logs cannot be written, the checkpoint is saved all the same.
+    std::optional<Error> log_failure;
+    try {
+      if (state_.stage == Stage::reported) folder_.log_weights(job_.store(), step_);
+      folder_.sync_logs();
+    } catch (const Error& error) {
+      log_failure = error;
+    }
+    // Of a run that cannot be resumed, only a refit needs more than the weights.
+    const SaveOptions contents{.training_state = folder_.is_kept() || will_refit(),
+                               .metadata = record.to_metadata()};
+    folder_.save(job_.store(), step_, contents, *options_.keep,
+                 will_refit() && starts_from_model() ? state_.first_step : best);
+    saved_at_stage_ = state_.stage;
+    saved_at_ = Clock::now();
+    if (log_failure) throw Error(*log_failure);
+  }
+
+  // Returns what to add to the error's message.
+  std::string save_after(const Error& error, bool suggests_divergence) {
+    // Every other error has been thrown on all ranks. One in the middle of an update may be this rank's
+    // alone.
+    if (!folder_.is_kept() || (store_is_at_step_ && job_.store().is_half_updated())) return "";
+    if (step_ == state_.first_step && !is_resumed_ && store_is_at_step_) return "";
+    const StopScope not_stoppable;
+    std::string outcome;
+    try {
+      if (store_is_at_step_ && !(suggests_divergence && has_diverged(job_, state_))) save();
+    } catch (const Error& second) {
+      if (std::string_view(second.what()) != error.what())
+        outcome = fmt::format("\n  Saving failed: {}", second.what());
+    }
+    const std::vector<Index> saved = folder_.checkpoints().steps();
+    return outcome + (saved.empty() ? "\n " : fmt::format("\n  The run is saved at step {}.", saved.back())) +
+           advice(
+               " Go on with `resume`, and add `accept_changes` if you correct the data or change a training "
+               "setting");
+  }
+
+  RunResult result_so_far() {
+    state_.warnings = warnings_.of_all_ranks(world_);
+    return {.state = state_,
+            .last_step = step_,
+            .checkpoint = folder_.is_kept() ? RunPaths().checkpoint(step_).string() : ""};
+  }
+
+  // The line for the steps since the last one.
+  void log_the_rest(bool with_validation) {
+    if (state_.window.examples == 0) return;
+    log(with_validation);
+    job_.reported(Job::Report::plain);
+  }
+
+  void require_usable_model() {
+    if (step_ == state_.first_step) return;
+    if (state_.examples == 0) refuse("no row was trained on, since `skip_bad_rows` skipped them all");
+    if (has_diverged(job_, state_))
+      fail<NonFiniteError>(
+          "the weights have diverged: by step {} they have overflowed, or the loss has grown over a "
+          "hundredfold",
+          state_.run_step(job_.store().step()));
+  }
+
+  RunResult finish() {
+    if (folder_.is_kept()) save();
+    store_is_at_step_ = false;
+    if (saved_at_stage_ == Stage::trained) folder_.log_weights(job_.store(), step_);
+    const Index best = state_.validations.best_step;
+    if (stops_early() && best >= 0 && best != step_) {
+      log_the_rest(false);
+      folder_.restore_best(job_.store(), best);
+    }
+    require_usable_model();
+    log_the_rest(validates());
+
+    job_.conclude(result_so_far());
+    const Record record = record_of(job_, settings_);
+    if (options_.strict) warnings_.refuse_any(world_);
+    RunResult result = result_so_far();
+    result.finished = true;
+    result.best_step = state_.refit ? best : job_.store().step();
+    result.model_digest = job_.store().digest();
+    folder_.finish(job_.store(), record, job_.summarise(result));
+    return result;
+  }
+
+  Job& job_;
+  const JobSettings& settings_;
+  const RunOptions& options_;
+  RunFolder& folder_;
+  RunObserver& observer_;
+  WarningLog& warnings_;
+  Communicator world_;
+
+  RunState state_;
+  Index step_ = 0;  // of the run
+  Plan plan_;
+  Index phase_length_ = 0;
+  bool is_resumed_ = false;
+  RunProgress at_start_;  // as this call found it
+
+  // A checkpoint holds the state and the store of one step. So nothing is saved while the store is being
+  // built anew, or once it may have gone back to the best step.
+  bool store_is_at_step_ = true;
+  std::optional<Stage> saved_at_stage_;  // of the checkpoint of this step; none if one is still needed
+  bool checkpoint_is_due_ = false;
+  bool may_have_diverged_ = false;
+  Clock::time_point started_at_ = Clock::now(), saved_at_ = started_at_;
+};
+
+}  // namespace
+
+std::optional<RunResult> run_job(Job& job, const JobSettings& settings, RunObserver& observer,
+                                 const Communicator& world) {
+  CallScope scope(observer, settings.options.threads);
+  try {
+    RunFolder folder(settings.options.out, settings.options.resume, world);
+    return Engine(job, settings, folder, observer, scope.warnings(), world).run();
+  } catch (const Stopped&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+// The names under which a schema and a profile are stored. To change what one means, raise the format
+// version.
+
+#include "shardgrad/io/files/json.h"
+#include "shardgrad/io/schema/profile.h"
+
+namespace shardgrad {
+
+// NOLINTBEGIN(*-avoid-c-arrays)
+NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::binary, "binary"}, {Task::regression, "regression"}})
+
+NLOHMANN_JSON_SERIALIZE_ENUM(FileFormat, {{FileFormat::csv, "csv"},
+                                          {FileFormat::criteo, "criteo"},
+                                          {FileFormat::libsvm, "libsvm"},
+                                          {FileFormat::libffm, "libffm"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(NumericEncoding, {{NumericEncoding::log, "log"},
+                                               {NumericEncoding::buckets, "buckets"},
+                                               {NumericEncoding::both, "both"}})
+
+NLOHMANN_JSON_SERIALIZE_ENUM(YesNo, {{YesNo::yes, "yes"}, {YesNo::no, "no"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Quoting, {{Quoting::rfc, "rfc"},
+                                       {Quoting::backslash, "backslash"},
+                                       {Quoting::none, "none"}})
+
+inline void to_json(nlohmann::json& json, const Separator& separator) { json = separator.text; }
+inline void from_json(const nlohmann::json& json, Separator& separator) { json.get_to(separator.text); }
+SHARDGRAD_STORED(TextLayout, separator, header, quoting, pad_rows, label_weights)
+
+namespace detail {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Spelling, {{Spelling::exact, "exact"},
+                                        {Spelling::text, "text"},
+                                        {Spelling::boolean, "boolean"},
+                                        {Spelling::number, "number"},
+                                        {Spelling::time, "time"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(SparseMode, {{SparseMode::bag, "bag"},
+                                          {SparseMode::positions, "positions"},
+                                          {SparseMode::columns, "columns"},
+                                          {SparseMode::fields, "fields"},
+                                          {SparseMode::ranges, "ranges"},
+                                          {SparseMode::hashed, "hashed"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::ignored, "ignored"},
+                                    {Role::target, "target"},
+                                    {Role::weight, "weight"},
+                                    {Role::numeric, "numeric"},
+                                    {Role::whole, "whole"},
+                                    {Role::categorical, "categorical"},
+                                    {Role::list, "list"},
+                                    {Role::vector, "vector"}})
+// NOLINTEND(*-avoid-c-arrays)
+
+SHARDGRAD_STORED(Column, name, role, list_separator, boundaries, centre, scale, spelling, index, shares,
+                 keep_last, lines_up_with, width)
+SHARDGRAD_STORED(TargetSpec, column, task, positive, threshold, may_be_missing)
+SHARDGRAD_STORED(DataSchema, format, sparse_mode, has_header, encoding, columns, targets, layout,
+                 range_starts, hashed_lists, sorts_entries, damps_values)
+
+SHARDGRAD_STORED(LabelSample, rows, mean, deviation)
+SHARDGRAD_STORED(ColumnProfile, role, rows, filled, nonzero, quantiles, length, common_ids, common_share)
+SHARDGRAD_STORED(DataProfile, columns, label)
+
+}  // namespace detail
+}  // namespace shardgrad

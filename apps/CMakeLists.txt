@@ -12,7 +12,9 @@ target_sources(shardgrad_runs PRIVATE ${commit_source})
 set_source_files_properties(${commit_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 shardgrad_library(ctr SOURCES ctr/*.cpp COLD ctr/config/*.cpp ctr/train/*.cpp ctr/programs/*.cpp
-                  ctr/network/model_card.cpp ctr/network/blueprint.cpp ctr/network/limits.cpp ctr/reader.cpp
+                       ctr/network/model_card.cpp ctr/network/blueprint.cpp ctr/network/limits.cpp ctr/reader.cpp
+                       ctr/network/saved_model.cpp ctr/search/search.cpp ctr/search/tournament.cpp ctr/search/trials.cpp
+                       ctr/search/candidates.cpp ctr/analysis/analyses.cpp
                   PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
 
 # Everything, under one name.
@@ -22,17 +24,18 @@ set_target_properties(shardgrad_all PROPERTIES EXPORT_NAME shardgrad)
 target_link_libraries(shardgrad_all INTERFACE shardgrad::ctr)
 
 if(PROJECT_IS_TOP_LEVEL)
-  file(GLOB tool_sources CONFIGURE_DEPENDS tool/*.cpp)
-  shardgrad_program(train_ctr train_ctr.cpp)
-  shardgrad_program(predict_ctr predict_ctr.cpp)
-  shardgrad_program(shardgrad ${tool_sources})
-  shardgrad_library(retrieval SOURCES retrieval/*.cpp COLD retrieval/config/*.cpp retrieval/programs/*.cpp
-                    retrieval/train/job.cpp retrieval/train/report.cpp retrieval/data/log_schema.cpp
+  shardgrad_library(retrieval SOURCES retrieval/*.cpp
+                    COLD retrieval/config/*.cpp retrieval/train/job.cpp retrieval/train/report.cpp
+                         retrieval/data/log_schema.cpp
                     PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
-  foreach(name train_retrieval recommend)
-    shardgrad_program(${name} ${name}.cpp)
+  foreach(name train_ctr predict_ctr train_retrieval recommend)
+    shardgrad_program(${name} programs/${name}.cpp)
     target_link_libraries(${name} PRIVATE shardgrad::retrieval)
+    shardgrad_cold(${name})
   endforeach()
+  file(GLOB tool_sources CONFIGURE_DEPENDS programs/tool/*.cpp)
+  shardgrad_program(shardgrad ${tool_sources})
+  shardgrad_cold(shardgrad)
   add_subdirectory(capi)
   add_subdirectory(python)
 endif()

@@ -4,12 +4,18 @@
 #include <memory>
 #include <string>
 #include <vector>
+
 #include "shardgrad/apps/ctr/model.h"
 
 namespace shardgrad::ctr {
 
+namespace detail {
+class Model;
+}
+
 /// Scores rows with a saved model inside this process, without MPI, to the same bits as predict_ctr.
-/// Several threads may call it at once. A bad row throws an `InputError`.
+/// Several threads may call it at once. A bad row throws an `InputError`, and a score that is not finite an
+/// `Error`.
 class Predictor {
  public:
   /// A run folder, its model/, or a checkpoint.
@@ -19,9 +25,6 @@ class Predictor {
   static Predictor of(const std::filesystem::path& model, const Options&... options) {
     return {model, detail::type_of<Model>(options...)};
   }
-  Predictor(Predictor&&) noexcept;
-  Predictor& operator=(Predictor&&) noexcept;
-  ~Predictor();
 
   /// Scores come row by row, one for each of these.
   std::vector<std::string> outputs() const;
@@ -33,11 +36,9 @@ class Predictor {
   std::vector<float> score_lines(const std::vector<std::string>& lines) const;
 
  private:
-  struct State;
-
   Predictor(const std::filesystem::path& model, detail::ModelType type);
 
-  std::unique_ptr<State> state_;
+  std::shared_ptr<const detail::Model> model_;
 };
 
 }  // namespace shardgrad::ctr

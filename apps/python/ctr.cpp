@@ -1,9 +1,9 @@
 // Training, and what is done with a trained model. Results cross as JSON, which Python then takes apart.
 
 #include "shardgrad/apps/ctr/analysis/analyses.h"
-#include "shardgrad/apps/ctr/analysis/saved_field.h"
+#include "shardgrad/apps/ctr/analysis/field_vectors.h"
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/network/scoring.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/train.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/python/bridge.h"
@@ -44,16 +44,16 @@ class LoadedModel {
       : ranks_(is_spread ? Ranks::all : Ranks::this_one) {
     const ctr::ScoreConfig config = score_config(values);
     call(config, target, [&](const Communicator& world, const WarningLog& /*warnings*/) {
-      folder_ = world.broadcast(model_in(config.model));
-      model_.emplace(load_model(models_, folder_, world, config.table_memory));
+      model_.emplace(world.broadcast(model_in(config.model)), world,
+                     LoadOptions{.table_memory = config.table_memory});
     });
   }
 
-  py::str folder() const { return to_text(folder_); }
+  py::str folder() const { return to_text(model_->path()); }
 
   py::list outputs() const {
     py::list names;
-    for (const Network::OutputInfo& output : model_->network.outputs()) names.append(to_text(output.name));
+    for (const std::string& output : model_->outputs()) names.append(to_text(output));
     return names;
   }
 
@@ -61,7 +61,7 @@ class LoadedModel {
     const ctr::ScoreConfig config = score_config(values);
     ctr::ScoreSummary summary;
     call(config, target, [&](const Communicator& /*world*/, const WarningLog& warnings) {
-      summary = score_loaded(*model_, config, data, {}, warnings);
+      summary = model_->score(data, config, {}, warnings);
     });
     return py::make_tuple(to_buffer(summary.scores), to_json(ctr::Summary{.evaluation = summary.evaluation}));
   }
@@ -91,9 +91,8 @@ class LoadedModel {
                        const cli::SettingValues& values, py::handle target) {
     const ctr::ScoreConfig config = score_config(values);
     FieldVectors found;
-    call(config, target, [&](const Communicator& world, const WarningLog& /*warnings*/) {
-      const SavedField saved(folder_, field, "", world);
-      found = saved.look_up(saved.tokens_in(data, column, config.layout));
+    call(config, target, [&](const Communicator& /*world*/, const WarningLog& /*warnings*/) {
+      found = vectors_of_field(*model_, field, tokens_of_field(*model_, field, data, column, config.layout));
     });
     py::list tokens;
     for (const std::string& token : found.tokens) tokens.append(to_text(token));
@@ -111,9 +110,7 @@ class LoadedModel {
   }
 
   Ranks ranks_;
-  std::string folder_;
-  ModelRegistry models_;
-  std::optional<SavedModel> model_;
+  std::optional<Model> model_;
 };
 
 }  // namespace

@@ -16,9 +16,10 @@ SUBFOLDERS = {
     "optim": ["step"],
     "io": ["files", "sources", "schema", "encode", "checkpoint", "vectors", "events"],
     "io/sources": ["text", "packed"],
-    "apps": ["cli", "runs", "ctr", "retrieval", "tool", "python", "capi", "examples"],
+    "apps": ["cli", "runs", "ctr", "retrieval", "programs", "python", "capi", "examples"],
     "apps/ctr": ["models", "config", "checks", "network", "train", "analysis", "search", "programs"],
-    "apps/retrieval": ["config", "data", "model", "rank", "train", "programs"],
+    "apps/retrieval": ["config", "data", "model", "rank", "train"],
+    "apps/programs": ["tool"],
 }
 PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps", "apps/ctr", "apps/ctr/models"}
 HIDDEN = re.compile(r"(.*/)?(mpi|hdf5|hdf5_hl|H5\w+)\.h")
@@ -97,6 +98,13 @@ class LayersTest(unittest.TestCase):
         for path in SOURCES:
             if path.relative_to(ROOT).parts[0] != "apps":
                 self.assertEqual(flag.findall(path.read_text()), [], path)
+
+    def test_apps_use_only_the_stores_public_face(self):
+        reaching = re.compile(r"\.state\(\)")
+        self.assertRegex((ROOT / "optim/weight_average.cpp").read_text(), reaching)
+        for path in SOURCES:
+            if path.relative_to(ROOT).parts[0] == "apps":
+                self.assertNotRegex(path.read_text(), reaching, path)
 
     def test_only_dist_knows_the_kinds_of_table(self):
         for path in SOURCES:

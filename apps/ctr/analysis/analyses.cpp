@@ -6,23 +6,6 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
-// `also_read` and `expected` are columns beside the model's own.
-std::shared_ptr<const Source> open_labelled(const SavedModel& model, const Dataset& data,
-                                            const TextLayout& layout,
-                                            const std::vector<std::string>& also_read,
-                                            const std::vector<std::string>& expected) {
-  const Communicator& world = model.network.store().communicator();
-  ReadHints hints = model.card.schema.hints().overridden_by(layout);
-  hints.want(also_read);
-  hints.refuses_misquotes = true;
-  std::shared_ptr<const Source> source = data.open(world, hints);
-  world.together([&] {
-    warn_of_one_class(*source, model.card.schema);
-    model.card.check_input(*source, expected);
-  });
-  return source;
-}
-
 const char* loss_key(Task task) { return task == Task::binary ? "logloss" : "mse"; }
 
 Json json_of(const Estimate& estimate) {
@@ -37,16 +20,26 @@ Json json_of(const OutputScores& output) {
 
 }  // namespace
 
-Comparison compare_on(SavedModel& old_model, SavedModel& new_model, const Dataset& data,
+Comparison compare_on(const Model& old_model, const Model& new_model, const Dataset& data,
                       const TextLayout& layout, const std::string& slice_column) {
-  ReadHints others = old_model.card.schema.hints();
+  ReadHints others = old_model.card().schema.hints(),
+            hints = new_model.card().schema.hints().overridden_by(layout);
   others.want({slice_column});
-  return compare(old_model.network, new_model.network,
-                 *open_labelled(new_model, data, layout, *others.needed, others.wanted), slice_column);
+  hints.want(*others.needed);
+  const std::shared_ptr<const Source> source = new_model.open(data, hints, others.wanted);
+  Comparison result;
+  old_model.with_network([&](Network& before) {
+    new_model.with_network([&](Network& after) { result = compare(before, after, *source, slice_column); });
+  });
+  return result;
 }
 
-Importance importance_on(SavedModel& model, const Dataset& data, const TextLayout& layout, Index seed) {
-  return measure_importance(model.network, *open_labelled(model, data, layout, {}, {}), seed);
+Importance importance_on(const Model& model, const Dataset& data, const TextLayout& layout, Index seed) {
+  const std::shared_ptr<const Source> source =
+      model.open(data, model.card().schema.hints().overridden_by(layout), {});
+  Importance result;
+  model.with_network([&](Network& network) { result = measure_importance(network, *source, seed); });
+  return result;
 }
 
 Json json_of(const Comparison& result) {

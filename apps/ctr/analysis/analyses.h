@@ -10,9 +10,9 @@
 namespace shardgrad::ctr::detail {
 
 // Collectives of the ranks that hold the models.
-Comparison compare_on(SavedModel& old_model, SavedModel& new_model, const Dataset& data,
+Comparison compare_on(const Model& old_model, const Model& new_model, const Dataset& data,
                       const TextLayout& layout, const std::string& slice_column);
-Importance importance_on(SavedModel& model, const Dataset& data, const TextLayout& layout, Index seed);
+Importance importance_on(const Model& model, const Dataset& data, const TextLayout& layout, Index seed);
 
 Json json_of(const Comparison& result);
 Json json_of(const Importance& result);

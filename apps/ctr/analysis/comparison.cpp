@@ -43,8 +43,6 @@ class PairedScan {
       const Batch batch = new_scan_.prepare(new_model_, number, none_allowed);
       const BatchOutputs news = new_model_.evaluate(batch);
       const BatchOutputs olds = old_model_.evaluate(old_scan_.prepare(old_model_, number, none_allowed));
-      require_finite(olds, world);
-      require_finite(news, world);
       world.together([&] {
         for (std::size_t b = 0; b < news.size(); ++b) {
           if (!news[b].empty()) visit({batch.blocks()[b].examples, olds[b][old_output], news[b][new_output]});

@@ -55,7 +55,6 @@ struct RowLoss {
 // A collective. Returns those of this rank's rows.
 std::vector<RowLoss> label_losses(Network& network, const Batch& batch) {
   const BatchOutputs outputs = network.evaluate(batch);
-  require_finite(outputs, network.store().communicator());
   const Task task = network.features().data.targets.front().task;
   const std::size_t label = network.label_output();
   std::vector<RowLoss> losses;

@@ -35,6 +35,15 @@ void require_one_each(std::string_view what, const Var& values, Index examples) 
        to_string(values.shape()), examples);
 }
 
+void require_finite(const BatchOutputs& outputs, const Communicator& world) {
+  Index bad = 0;
+  for (const std::vector<Tensor>& block : outputs) {
+    for (const Tensor& output : block)
+      bad += std::ranges::count_if(output.span<float>(), [](float value) { return !std::isfinite(value); });
+  }
+  if (world.sum(bad) > 0) fail<NonFiniteError>("the model's output is not finite for some rows");
+}
+
 }  // namespace
 
 Network::Network(BuiltModel model)
@@ -52,7 +61,7 @@ Network::Network(const Network& other)
       precision_(other.precision_),
       step_(store(), precision_),
       outputs_(other.outputs_),
-      graph_(other.graph_) {}
+      is_for_scoring_(true) {}
 
 void Network::check_targets_and_metrics() {
   const std::vector<TargetSpec>& targets = features_->data.targets;
@@ -192,12 +201,14 @@ StepResult Network::train(const Batch& batch, Optimizer& optimizer, const Ballot
 }
 
 BatchOutputs Network::evaluate(const Batch& batch) {
-  return step_.evaluate(batch, [&](const BlockData& data) {
+  BatchOutputs outputs = step_.evaluate(batch, [&](const BlockData& data) {
     std::vector<Tensor> values;
     for (const Output& output : forward(Block(data)))
       values.push_back(output.value.value().cast(DType::float32).reshaped({-1}));
     return values;
   });
+  if (is_for_scoring_) require_finite(outputs, store().communicator());
+  return outputs;
 }
 
 std::vector<double> Network::block_losses(const Batch& batch) {
@@ -205,15 +216,6 @@ std::vector<double> Network::block_losses(const Batch& batch) {
     const Block block(data);
     return sum(loss(block, forward(block))).value().item();
   });
-}
-
-void require_finite(const BatchOutputs& outputs, const Communicator& world) {
-  Index bad = 0;
-  for (const std::vector<Tensor>& block : outputs) {
-    for (const Tensor& output : block)
-      bad += std::ranges::count_if(output.span<float>(), [](float value) { return !std::isfinite(value); });
-  }
-  if (world.sum(bad) > 0) fail("the model's output is not finite for some rows");
 }
 
 float score_of(Task task, float output) { return task == Task::binary ? logistic(output) : output; }

@@ -21,10 +21,10 @@ class Network {
 
   /// A collective.
   explicit Network(BuiltModel model);
-  /// The same model and variables on a step of its own, so that another thread may evaluate it at the same
-  /// time.
-  Network(const Network& other);
   Network(Network&&) = default;
+  /// The same model and variables on a step of its own, so that another thread may evaluate it at the same
+  /// time. It throws for an output that is not finite.
+  Network for_scoring() const { return *this; }
 
   const VariableStore& store() const { return features_->store; }
   const TrainerHooks& hooks() const { return model_.hooks; }
@@ -45,6 +45,8 @@ class Network {
   std::vector<double> block_losses(const Batch& batch);
 
  private:
+  Network(const Network& other);
+
   void probe();
   void check_targets_and_metrics();
   BlockData declared(Examples examples, Index step, Index block, const Declaration& declaration) const;
@@ -59,10 +61,8 @@ class Network {
   BlockStep step_;
   std::vector<OutputInfo> outputs_;
   std::vector<GraphNode> graph_;
+  bool is_for_scoring_ = false;
 };
-
-/// A collective.
-void require_finite(const BatchOutputs& outputs, const Communicator& world);
 
 /// What people want of an output: a probability for a binary task.
 float score_of(Task task, float output);

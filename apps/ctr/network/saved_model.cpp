@@ -2,24 +2,127 @@
 
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/limits.h"
+#include "shardgrad/apps/ctr/network/row_scan.h"
+#include "shardgrad/apps/ctr/network/scoreboard.h"
 #include "shardgrad/apps/runs/run_paths.h"
+#include "shardgrad/io/schema/inference.h"
+#include "shardgrad/io/sources/text/line_source.h"
+#include "shardgrad/io/sources/text_rows.h"
 
 namespace shardgrad::ctr::detail {
+namespace {
 
-SavedModel load_model(const ModelRegistry& models, const std::filesystem::path& path,
-                      const Communicator& world, std::optional<Index> table_memory) {
+std::vector<float> scores_of(const RowScan& input, Network& network) {
+  std::vector<float> scores;
+  BadRowCount none_allowed;
+  input.run(network, none_allowed,
+            [&](const Batch& /*batch*/, const BatchOutputs& outputs, bool /*is_last*/) {
+              append_scores(network, outputs, scores);
+            });
+  return scores;
+}
+
+}  // namespace
+
+// What one call works with.
+struct Model::Scorer {
+  Network network;
+  // Planning how to read some columns takes longer than scoring a row, and most callers keep theirs.
+  std::vector<std::string> columns;
+  std::optional<TextRows> rows;
+  std::optional<RowScan> scan;
+};
+
+Model::Model(const std::filesystem::path& path, const Communicator& world, LoadOptions options)
+    : path_(path), world_(world), models_(std::move(options.models)) {
   const Checkpoint checkpoint = open_model(path, world);
-  RunSettings settings({.growth = {.table_memory = table_memory}}, models.own_settings());
+  RunSettings settings({.growth = {.table_memory = options.table_memory}}, models_.own_settings());
   const Record record = read_record(checkpoint, path, settings.own_flags());
-  ModelCard card = ModelCard::of(record, path);
-  card.require_built_by(models, path);
+  card_ = ModelCard::of(record, path);
+  for (const SavedVariable& saved : checkpoint.variables()) variable_names_.push_back(saved.name);
+  if (!options.builds_network) {
+    checkpoint_ = checkpoint;
+    return;
+  }
+  card_.require_built_by(models_, path);
   settings.inherit(record, Inheritance::prediction);
+  config_ = settings.config;
   MemoryBudget memory(world, nullptr);
-  if (!table_memory)
-    world.together([&] { memory.add_saved_rows(checkpoint, *settings.config.growth.row_precision); });
-  Network network(build_with_limits({models, settings.config, card, world, memory}, {}));
-  checkpoint.restore(network.store(), {.training_state = false});
-  return {std::move(card), std::move(network), settings.config};
+  if (!options.table_memory)
+    world.together([&] { memory.add_saved_rows(checkpoint, *config_.growth.row_precision); });
+  network_.emplace(build_with_limits({models_, config_, card_, world, memory}, {}));
+  checkpoint.restore(network_->store(), {.training_state = false});
+}
+
+Model::~Model() = default;
+
+std::vector<std::string> Model::outputs() const {
+  std::vector<std::string> names;
+  for (const Network::OutputInfo& output : network_.value().outputs()) names.push_back(output.name);
+  return names;
+}
+
+AnyVariable Model::variable(const std::string& name) const {
+  return network_ ? network_->store().get(name) : checkpoint_->load(VariableStore(world_), name);
+}
+
+std::shared_ptr<const Source> Model::open(const Dataset& data, ReadHints hints,
+                                          const std::vector<std::string>& expected) const {
+  hints.refuses_misquotes = true;
+  std::shared_ptr<const Source> source = data.open(world_, hints);
+  world_.together([&] {
+    if (hints.needs_labels) warn_of_one_class(*source, card_.schema);
+    card_.check_input(*source, expected);
+  });
+  return source;
+}
+
+// A scorer whose work throws is dropped.
+void Model::with_scorer(const std::function<void(Scorer&)>& work) const {
+  std::unique_ptr<Scorer> scorer;
+  if (const std::scoped_lock lock(mutex_); !idle_scorers_.empty()) {
+    scorer = std::move(idle_scorers_.back());
+    idle_scorers_.pop_back();
+  }
+  if (!scorer) scorer = std::make_unique<Scorer>(network_.value().for_scoring());
+  work(*scorer);
+  const std::scoped_lock lock(mutex_);
+  idle_scorers_.push_back(std::move(scorer));
+}
+
+void Model::with_network(const std::function<void(Network&)>& work) const {
+  with_scorer([&](Scorer& scorer) { work(scorer.network); });
+}
+
+std::vector<float> Model::score(const std::vector<std::string>& columns,
+                                const std::vector<std::vector<std::string>>& rows) const {
+  std::vector<float> scores;
+  with_scorer([&](Scorer& scorer) {
+    const bool has_new_columns = !scorer.scan || columns != scorer.columns;
+    if (has_new_columns) {
+      scorer.scan.reset();
+      scorer.columns = columns;
+      scorer.rows.emplace(columns, "the input");
+    }
+    scorer.rows->show(rows);
+    if (has_new_columns)
+      scorer.scan.emplace(*scorer.rows, card_.schema, EncoderOptions{.labels = Labels::optional});
+    scores = scores_of(*scorer.scan, scorer.network);
+  });
+  return scores;
+}
+
+std::vector<float> Model::score_lines(const std::vector<std::string>& lines) const {
+  const DataSchema& schema = card_.schema;
+  if (!is_sparse(schema.format))
+    fail<InputError>("the model was trained on {}, so give it cells by column",
+                     shardgrad::detail::to_string(schema.format));
+  const LineSource source(lines, schema.hints(Labels::optional), "the input");
+  std::vector<float> scores;
+  with_network([&](Network& network) {
+    scores = scores_of(RowScan(source, schema, {.labels = Labels::optional}), network);
+  });
+  return scores;
 }
 
 }  // namespace shardgrad::ctr::detail

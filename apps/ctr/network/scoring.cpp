@@ -1,9 +1,9 @@
-#include "shardgrad/apps/ctr/network/scoring.h"
+// Scoring a whole data set, with its metrics.
 
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
-#include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/core/base/advice.h"
 
 namespace shardgrad::ctr {
@@ -67,46 +67,43 @@ Evaluation metrics_or_nothing(Scoreboard& board) {
 
 }  // namespace
 
-ScoreSummary score_loaded(SavedModel& model, const ScoreConfig& config, const Dataset& data,
-                          const ScoreSinks& sinks, const WarningLog& warnings) {
-  Network& network = model.network;
-  const Communicator& world = network.store().communicator();
-  const DataSchema& schema = model.card.schema;
+ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const ScoreSinks& sinks,
+                          const WarningLog& warnings) const {
+  const DataSchema& schema = card_.schema;
   std::vector<std::string> named = config.copy;
   if (config.group_by) named.push_back(*config.group_by);
 
   ReadHints hints = schema.hints(Labels::optional).overridden_by(config.layout);
   hints.want(named);
   hints.keeps_empty_rows = true;  // or scores would slip against rows
-  hints.refuses_misquotes = true;
-  const std::shared_ptr<const Source> source = data.open(world, hints);
+  const std::shared_ptr<const Source> source = open(data, hints, named);
   const RowScan scan(
       *source, schema,
       {.labels = Labels::optional, .group = config.group_by.value_or(""), .copy = config.copy});
-  world.together([&] { model.card.check_input(*source, named); });
-  if (sinks.opened) sinks.opened(*source, network);
+  if (sinks.opened) sinks.opened(*source, outputs());
 
   ScoreSummary summary{.finished = true};
   const ScoreSink collect = [&](const ScoredRows& rows) {
-    for (const std::vector<float>& share : world.all_gather(rows.scores))
+    for (const std::vector<float>& share : world_.all_gather(rows.scores))
       summary.scores.insert(summary.scores.end(), share.begin(), share.end());
   };
-  Scoreboard board(network);
-  BadRowCount none_allowed;
   LabelCount labels;
-  scan.run(network, none_allowed, [&](const Batch& batch, const BatchOutputs& outputs, bool is_last) {
-    require_finite(outputs, world);
-    labels.add(batch);
-    if (is_last) labels.finish(*source, world);
-    if (config.strict) warnings.refuse_any(world);
-    ScoredRows rows = scored_rows(network, batch, outputs);
-    rows.is_last = is_last;
-    (sinks.scored ? sinks.scored : collect)(rows);
-    board.add(batch, outputs);
+  with_network([&](Network& network) {
+    Scoreboard board(network);
+    BadRowCount none_allowed;
+    scan.run(network, none_allowed, [&](const Batch& batch, const BatchOutputs& outputs, bool is_last) {
+      labels.add(batch);
+      if (is_last) labels.finish(*source, world_);
+      if (config.strict) warnings.refuse_any(world_);
+      ScoredRows rows = scored_rows(network, batch, outputs);
+      rows.is_last = is_last;
+      (sinks.scored ? sinks.scored : collect)(rows);
+      board.add(batch, outputs);
+    });
+    if (labels.labelled > 0) summary.evaluation = metrics_or_nothing(board);
   });
-  if (labels.labelled > 0) summary.evaluation = metrics_or_nothing(board);
   if (!summary.evaluation.empty()) summary.evaluation.front().scores.examples -= labels.unreadable;
-  summary.warnings = warnings.of_all_ranks(world);
+  summary.warnings = warnings.of_all_ranks(world_);
   return summary;
 }
 
@@ -117,8 +114,8 @@ ScoreSummary score_with(const ModelRegistry& models, ScoreConfig config, const D
   if (!config.copy.empty() && !sinks.scored) refuse("`copy` needs a sink to take the copied cells");
   CallScope scope(observer, config.threads);
   try {
-    SavedModel model = load_model(models, config.model, world, config.table_memory);
-    return score_loaded(model, config, data, sinks, scope.warnings());
+    return Model(config.model, world, {models, config.table_memory})
+        .score(data, config, sinks, scope.warnings());
   } catch (const Stopped&) {
     return {};
   }

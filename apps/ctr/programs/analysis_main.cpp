@@ -35,10 +35,10 @@ struct AnalysisArguments {
 };
 
 // A user's program also reads the built-in models, against which its own are compared.
-SavedModel load_any(const MakeRegistry& make_registry, const std::string& path,
-                    const AnalysisArguments& arguments, const Communicator& world) {
+Model load_any(const MakeRegistry& make_registry, const std::string& path, const AnalysisArguments& arguments,
+               const Communicator& world) {
   const bool is_built_in = ModelCard::of(read_record(open_model(path, world), path), path).program.empty();
-  return load_model(is_built_in ? ModelRegistry() : make_registry(), path, world, arguments.table_memory);
+  return {path, world, {is_built_in ? ModelRegistry() : make_registry(), arguments.table_memory}};
 }
 
 const char* loss_title(Task task) { return task == Task::binary ? "log loss" : "mean squared error"; }
@@ -92,8 +92,8 @@ int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call)
 
   Console console(call.world);
   CallScope scope(console, arguments.threads);
-  SavedModel old_model = load_any(make_registry, old_path, arguments, call.world);
-  SavedModel new_model = load_any(make_registry, new_path, arguments, call.world);
+  const Model old_model = load_any(make_registry, old_path, arguments, call.world);
+  const Model new_model = load_any(make_registry, new_path, arguments, call.world);
   const Comparison result = compare_on(old_model, new_model, arguments.data(call), arguments.layout, by);
   const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
   if (call.speaks()) print_result(result, warnings, arguments.json);
@@ -114,7 +114,7 @@ int importance_main(const MakeRegistry& make_registry, const cli::Invocation& ca
 
   Console console(call.world);
   CallScope scope(console, arguments.threads);
-  SavedModel model = load_any(make_registry, path, arguments, call.world);
+  const Model model = load_any(make_registry, path, arguments, call.world);
   const Importance result = importance_on(model, arguments.data(call), arguments.layout, seed);
   const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
   if (call.speaks()) print_result(result, warnings, arguments.json);

@@ -1,12 +1,41 @@
-#include "shardgrad/apps/cli/output_file.h"
+#include "shardgrad/apps/cli/table_writer.h"
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/network/scoring.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
-#include "shardgrad/apps/ctr/programs/score_writer.h"
-#include "shardgrad/core/error.h"
+#include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr::detail {
+namespace {
+
+// Empty unless all parts agree on it.
+std::string arrow_format_of(const Source& data, const std::string& column) {
+  std::set<std::string> formats;
+  for (const Part& part : data.parts()) {
+    const auto cell = std::ranges::find_if(part.names, std::bind_front(same_name, column));
+    formats.insert(part.arrow_formats.empty() ? "" : part.arrow_formats.at(cell - part.names.begin()));
+  }
+  formats.erase("n");
+  return formats.size() == 1 ? *formats.begin() : "";
+}
+
+ScoreSinks sinks_into(cli::TableWriter& writer, const std::vector<std::string>& copied) {
+  const auto start = [&](const Source& data, const std::vector<std::string>& outputs) {
+    cli::TableColumns columns{.numbers = outputs, .rows = data.size(), .has_header = !copied.empty()};
+    for (const std::string& name : copied) columns.texts.push_back({name, arrow_format_of(data, name)});
+    writer.start(columns);
+  };
+  const auto write = [&](const ScoredRows& rows) {
+    const std::size_t width = rows.outputs.size();
+    for (std::size_t row = 0; row < rows.scores.size() / width; ++row)
+      writer.add_csv(copied.empty() ? "" : rows.copies[row],
+                     std::span(rows.scores).subspan(row * width, width));
+    rows.is_last ? writer.finish() : writer.flush();
+  };
+  return {start, write};
+}
+
+}  // namespace
 
 int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   ScoreConfig config;
@@ -14,7 +43,8 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   std::string output;
   cli::SettingTable table = settings_of(config);
   table.add("input", &input, "files, folders or patterns; the label may be absent").many();
-  table.add("output", &output, "by default the standard output; FILE.parquet is written as Parquet");
+  table.add("output", &output,
+            "by default the standard output; FILE.parquet and FILE.npy are written in those formats");
   const cli::Usage usage{"Scores rows with a saved model: one line for each, in order.",
                          call.program + " --model runs/first/model --input new.csv --output scores.txt"};
   if (!cli::read_command_line(table, call, usage)) return 0;
@@ -23,10 +53,12 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   require_apart(output, input, call.world);
 
   Console console(call.world);
-  ScoreWriter writer(output, config.copy, call.world);
-  const ScoreSummary summary = score_with(
-      models, config, Dataset::files(input), console, call.world,
-      {std::bind_front(&ScoreWriter::start, &writer), std::bind_front(&ScoreWriter::write, &writer)});
+  const cli::TableFormat format = cli::format_of(output, cli::TableFormat::csv);
+  if (format == cli::TableFormat::npy && !config.copy.empty())
+    fail<InputError>("--copy does not go with {}, which can hold only numbers", output);
+  cli::TableWriter writer(output, format, call.world);
+  const ScoreSummary summary =
+      score_with(models, config, Dataset::files(input), console, call.world, sinks_into(writer, config.copy));
 
   if (!summary.evaluation.empty()) console.note(to_text(summary.evaluation));
   return 0;

@@ -1,5 +1,6 @@
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/programs/console.h"
+#include "shardgrad/apps/ctr/programs/mains.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/report.h"
@@ -26,6 +27,15 @@ int train_main(const ModelRegistry& models, const cli::Invocation& call) {
   }
   if (call.speaks()) fmt::print("{}\n", form == SummaryForm::json ? to_json(summary) : to_text(summary));
   return 0;
+}
+
+int run_train_ctr(int argc, char** argv) {
+  catch_stop_signals();
+  return cli::run_program(argc, argv, [](const cli::Invocation& call) { return train_main({}, call); });
+}
+
+int run_predict_ctr(int argc, char** argv) {
+  return cli::run_program(argc, argv, [](const cli::Invocation& call) { return predict_main({}, call); });
 }
 
 int run_program(const std::function<ModelType()>& make_type, int argc, char** argv) {

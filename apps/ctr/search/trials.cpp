@@ -108,15 +108,15 @@ Trial Trials::run(TrainConfig config) {
     if (std::filesystem::exists(run.checkpoints())) discard_folder(run.checkpoints());
   });
 
-  const ModelRegistry built_in;
-  SavedModel saved = load_model(built_in, model_of(trial.name), world_, config.growth.table_memory);
-  trial.network = network_settings(saved.config);
-  trial.work = work_of(trial, saved.network);
-  trial.outputs =
-      outputs_for(*held_out_rows(config, *data_.open(world_, {}), saved.card.schema), saved.network);
-  // All trials have the same.
-  if (count_ == 1)
-    trial.card = {.schema = saved.card.schema, .widths = saved.card.widths, .profile = saved.card.profile};
+  const Model saved(run.model(), world_, {.table_memory = config.growth.table_memory});
+  const ModelCard& card = saved.card();
+  trial.network = network_settings(saved.config());
+  saved.with_network([&](Network& network) {
+    trial.work = work_of(trial, network);
+    trial.outputs = outputs_for(*held_out_rows(config, *data_.open(world_, {}), card.schema), network);
+  });
+  // These are the same for all trials.
+  if (count_ == 1) trial.card = {.schema = card.schema, .widths = card.widths, .profile = card.profile};
   total_.skipped_rows = std::max(total_.skipped_rows, trial.skipped_rows);
   total_.steps += trial.steps;
   total_.examples += trial.examples;

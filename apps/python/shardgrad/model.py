@@ -79,7 +79,6 @@ class Model:
 
         A model keeps only hashes of ids, so they must be given: as a column, by default the field's.
         """
-        self._require_files()
         tokens, buffer, width = self._loaded.embeddings(to_bytes(field), to_dataset(data), to_bytes(column or ""),
                                                         READING.values(settings), self._listener())
         return tokens, np.frombuffer(buffer, np.float32).reshape(len(tokens), width)

@@ -1,8 +1,8 @@
 #include <bit>
 #include <cstring>
 
+#include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/apps/runs/run_paths.h"
-#include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint.h"

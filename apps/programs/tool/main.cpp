@@ -1,7 +1,7 @@
 #include <array>
 
 #include "shardgrad/apps/ctr/programs/programs.h"
-#include "shardgrad/apps/tool/commands.h"
+#include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 

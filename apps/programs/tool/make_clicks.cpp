@@ -4,7 +4,7 @@
 #include <array>
 
 #include "shardgrad/apps/cli/output_file.h"
-#include "shardgrad/apps/tool/commands.h"
+#include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/base/terminal.h"

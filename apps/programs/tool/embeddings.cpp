@@ -1,10 +1,9 @@
-#include "shardgrad/apps/cli/output_file.h"
-#include "shardgrad/apps/ctr/analysis/saved_field.h"
+#include "shardgrad/apps/cli/table_writer.h"
+#include "shardgrad/apps/ctr/analysis/field_vectors.h"
+#include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/apps/runs/program.h"
-#include "shardgrad/apps/tool/commands.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/vectors/vector_reader.h"
 
 namespace shardgrad::tool {
 namespace {
@@ -24,23 +23,11 @@ void drop_tokens_with_line_breaks(std::vector<std::string>& tokens) {
 }
 
 void write_vectors(const FieldVectors& vectors, const std::string& path) {
-  const Index width = vectors.width;
-  cli::OutputFile file(path);
-  if (path.ends_with(".npy")) {
-    file.write(npy_header({std::ssize(vectors.tokens), width}));
-    file.write({reinterpret_cast<const char*>(vectors.values.data()), vectors.values.size() * sizeof(float)});
-    cli::OutputFile names(path + ".tokens");
-    for (const std::string& token : vectors.tokens) names.write(token + "\n");
-    names.finish();
-  } else {
-    file.write(fmt::format("{} {}\n", vectors.tokens.size(), width));
-    const float* next = vectors.values.data();
-    for (std::string line : vectors.tokens) {
-      for (Index i = 0; i < width; ++i) fmt::format_to(std::back_inserter(line), " {}", *next++);
-      file.write(line + "\n");
-    }
-  }
-  file.finish();
+  cli::TableWriter writer(path, cli::format_of(path, cli::TableFormat::words), {}, ".tokens");
+  writer.start({{{"token"}}, cli::numbered_columns(vectors.width), std::ssize(vectors.tokens)});
+  for (Index i = 0; i < std::ssize(vectors.tokens); ++i)
+    writer.add({vectors.tokens[i]}, std::span(vectors.values).subspan(i * vectors.width, vectors.width));
+  writer.finish();
 }
 
 }  // namespace
@@ -54,22 +41,22 @@ int embeddings(const Call& call) {
   flags.add("field", &field, "whose vectors to write");
   flags.add("input", &input, "files that hold the tokens: data as for training, or one token a line").many();
   flags.add("column", &column, "their column of tokens; by default the field's name");
-  flags.add("output", &output,
-            "word2vec text, on the standard output by default; FILE.npy also writes FILE.npy.tokens");
+  flags.add(
+      "output", &output,
+      "word2vec text, on the standard output by default; or FILE.parquet; or FILE.npy, with FILE.npy.tokens");
   flags.add("variable", &variable, "the table, where a model has several");
   cli::add_layout(flags, layout);
   if (!call.read(flags)) return 0;
   if (field.empty() || input.empty())
     fail<InputError>("--field and --input are needed; see shardgrad embeddings --help");
 
-  const SavedField saved(path, field, variable, call.world);
+  const Model model(path, call.world, {.builds_network = false});
   require_apart(output, input, call.world);
   if (output.ends_with(".npy")) require_apart(output + ".tokens", input, call.world);
-  std::vector<std::string> tokens = saved.tokens_in(Dataset::files(input), column, layout);
+  std::vector<std::string> tokens = tokens_of_field(model, field, Dataset::files(input), column, layout);
   drop_tokens_with_line_breaks(tokens);
-  FieldVectors vectors = saved.look_up(std::move(tokens));
-  call.world.together([&] {
-    if (!call.speaks()) return;
+  FieldVectors vectors = vectors_of_field(model, field, std::move(tokens), variable);
+  call.world.on_first_rank([&] {
     write_vectors(vectors, output);
     const std::size_t unknown = vectors.unknown.size();
     vectors.unknown.resize(std::min<std::size_t>(unknown, 10));

@@ -1,4 +1,4 @@
-#include "shardgrad/apps/retrieval/programs/programs.h"
+#include "shardgrad/apps/retrieval/config/table.h"
 #include "shardgrad/apps/retrieval/train/job.h"
 #include "shardgrad/apps/runs/program.h"
 
@@ -13,8 +13,6 @@ class TrainingConsole final : public ConsoleBase<Observer> {
     if (shows_progress(now.validation.has_value())) note(to_text(now));
   }
 };
-
-}  // namespace
 
 int train_main(const cli::Invocation& call) {
   TrainConfig config;
@@ -36,4 +34,10 @@ int train_main(const cli::Invocation& call) {
   return 0;
 }
 
+}  // namespace
 }  // namespace shardgrad::retrieval
+
+int main(int argc, char** argv) {
+  shardgrad::detail::catch_stop_signals();
+  return shardgrad::cli::run_program(argc, argv, shardgrad::retrieval::train_main);
+}

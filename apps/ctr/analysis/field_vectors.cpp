@@ -1,11 +1,9 @@
-#include "shardgrad/apps/ctr/analysis/saved_field.h"
+#include "shardgrad/apps/ctr/analysis/field_vectors.h"
 
 #include <unordered_set>
 
-#include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/hash.h"
-#include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/schema/binding.h"
 #include "shardgrad/io/sources/cell_values.h"
 
@@ -78,24 +76,29 @@ class TokenList {
   std::unordered_set<std::uint64_t> seen_;
 };
 
-std::string table_for(const Checkpoint& model, const std::string& field) {
+const Column& column_of_ids(const DataSchema& schema, const std::string& field) {
+  const Column& column = schema.columns[schema.require(field, setting("field"))];
+  if (!column.has_ids()) refuse("`field`: column {} has no ids in this model", quote(field));
+  return column;
+}
+
+std::string table_for(const Model& model, const Column& field) {
+  model.card().refuse_blend("embeddings", model.path());
+  const std::string owner = lower(field.shares.empty() ? field.name : field.shares);
   std::vector<std::string> tables;
-  for (const SavedVariable& variable : model.variables()) {
-    if (variable.name == "pretrained/" + field || variable.name.ends_with("/fields/" + field + "/table"))
-      return variable.name;
-    if (variable.name.ends_with("/table") && variable.name.find("/fields/") == std::string::npos)
-      tables.push_back(variable.name);
+  for (const std::string& name : model.variable_names()) {
+    if (name == "pretrained/" + owner || name.ends_with("/fields/" + owner + "/table")) return name;
+    if (name.ends_with("/table") && name.find("/fields/") == std::string::npos) tables.push_back(name);
   }
   if (std::ranges::count(tables, "embedding/table") > 0) return "embedding/table";
   if (tables.size() != 1) refuse("name the table with `variable`; the model has: {}", joined(tables, ", "));
   return tables.front();
 }
 
-FieldVectors look_up_tokens(const AnyVariable& table, const DataSchema& schema, const Column& field,
-                            std::vector<std::string> tokens, Index width) {
+FieldVectors look_up_tokens(const Communicator& world, const AnyVariable& table, const DataSchema& schema,
+                            const Column& field, std::vector<std::string> tokens, Index width) {
   FieldVectors found{.width = width};
-  const Index pieces =
-      table.table()->communicator().max((std::ssize(tokens) + kPieceTokens - 1) / kPieceTokens);
+  const Index pieces = world.max((std::ssize(tokens) + kPieceTokens - 1) / kPieceTokens);
   for (Index first = 0; first < pieces * kPieceTokens; first += kPieceTokens) {
     std::vector<Index> keys;
     for (Index i = first; i < std::min(std::ssize(tokens), first + kPieceTokens); ++i) {
@@ -117,41 +120,30 @@ FieldVectors look_up_tokens(const AnyVariable& table, const DataSchema& schema, 
 
 }  // namespace
 
-SavedField::SavedField(const std::string& path, const std::string& field, std::string variable,
-                       const Communicator& world)
-    : world_(world), model_(open_model(path, world)), variable_(std::move(variable)) {
-  const ModelCard card = ModelCard::of(read_record(model_, path), path);
-  if (variable_.empty()) card.refuse_blend("embeddings", path);
-  schema_ = card.schema;
-  linear_tables_ = card.linear_tables;
-  column_ = schema_.require(field, setting("field"));
-  if (!schema_.columns[column_].has_ids())
-    refuse("`field`: column {} has no ids in this model", quote(field));
-}
-
-std::vector<std::string> SavedField::tokens_in(const Dataset& data, const std::string& column,
-                                               const TextLayout& layout) const {
-  const Column& field = schema_.columns[column_];
-  const std::string& name = column.empty() ? field.name : column;
-  ReadHints hints = schema_.hints(Labels::optional).overridden_by(layout);
+std::vector<std::string> tokens_of_field(const Model& model, const std::string& field, const Dataset& data,
+                                         const std::string& column, const TextLayout& layout) {
+  const DataSchema& schema = model.card().schema;
+  const Column& ids = column_of_ids(schema, field);
+  const std::string& name = column.empty() ? ids.name : column;
+  ReadHints hints = schema.hints(Labels::optional).overridden_by(layout);
   hints.refuses_misquotes = true;
   hints.names.push_back(name);
   hints.needed = std::vector{name};
-  const std::shared_ptr<const Source> source = data.open(world_, hints);
-  TokenList list(schema_, field, name);
-  world_.on_first_rank([&] { list.add(*source); });
+  const std::shared_ptr<const Source> source = data.open(model.world(), hints);
+  TokenList list(schema, ids, name);
+  model.world().on_first_rank([&] { list.add(*source); });
   return std::move(list.tokens);
 }
 
-FieldVectors SavedField::look_up(std::vector<std::string> tokens) const {
-  const Column& field = schema_.columns[column_];
-  const std::string owner = lower(field.shares.empty() ? field.name : field.shares);
-  const AnyVariable table =
-      model_.load(VariableStore(world_), variable_.empty() ? table_for(model_, owner) : variable_);
+FieldVectors vectors_of_field(const Model& model, const std::string& field, std::vector<std::string> tokens,
+                              const std::string& variable) {
+  const ModelCard& card = model.card();
+  const Column& ids = column_of_ids(card.schema, field);
+  const AnyVariable table = model.variable(variable.empty() ? table_for(model, ids) : variable);
   if (table.shape().rank() != 2 || table.dtype() != DType::float32)
     refuse("`variable`: '{}' is not a table", table.name());
-  const Index width = table.shape()[1] - (linear_tables_.contains(table.name()) ? 1 : 0);
-  return look_up_tokens(table, schema_, field, std::move(tokens), width);
+  const Index width = table.shape()[1] - (card.linear_tables.contains(table.name()) ? 1 : 0);
+  return look_up_tokens(model.world(), table, card.schema, ids, std::move(tokens), width);
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -1,0 +1,111 @@
+#include "shardgrad/apps/cli/table_writer.h"
+
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/kernels/scan.h"
+#include "shardgrad/io/sources/text/layout.h"
+#include "shardgrad/io/vectors/vector_reader.h"
+
+namespace shardgrad::cli {
+
+using namespace detail;
+
+TableFormat format_of(const std::string& path, TableFormat otherwise) {
+  if (lower(path).ends_with(".parquet")) return TableFormat::parquet;
+  return lower(path).ends_with(".npy") ? TableFormat::npy : otherwise;
+}
+
+std::vector<std::string> numbered_columns(Index count) {
+  std::vector<std::string> names;
+  for (Index i = 0; i < count; ++i) names.push_back(fmt::format("v{}", i));
+  return names;
+}
+
+TableWriter::TableWriter(const std::string& path, TableFormat format, const Communicator& world,
+                         const std::string& names_ending)
+    : format_(format), world_(world) {
+  world.on_first_rank([&] { file_.emplace(path); });
+  if (format == TableFormat::npy && !names_ending.empty())
+    names_ = std::make_unique<TableWriter>(
+        path + names_ending, names_ending == ".csv" ? TableFormat::csv : TableFormat::words, world);
+}
+
+void TableWriter::start(const TableColumns& columns) {
+  text_columns_ = std::ssize(columns.texts);
+  if (names_) names_->start({.texts = columns.texts, .has_header = names_->format_ == TableFormat::csv});
+  world_.on_first_rank([&] {
+    if (format_ == TableFormat::parquet) {
+      parquet_ = make_parquet_writer(columns.texts, columns.numbers,
+                                     [this](std::string_view bytes) { file_->write(bytes); });
+    } else if (format_ == TableFormat::npy) {
+      file_->write(npy_header({columns.rows.value(), std::ssize(columns.numbers)}));
+    } else if (columns.has_header && format_ == TableFormat::words) {
+      file_->write(fmt::format("{} {}\n", columns.rows.value(), columns.numbers.size()));
+    } else if (columns.has_header) {
+      std::vector<std::string> names;
+      for (const ParquetWriter::Copied& column : columns.texts) names.push_back(csv_cell(column.name));
+      for (const std::string& name : columns.numbers) names.push_back(csv_cell(name));
+      file_->write(joined(names, ",") + "\n");
+    }
+  });
+}
+
+void TableWriter::add(const std::vector<std::string_view>& texts, std::span<const float> numbers) {
+  if (names_) names_->add(texts, {});
+  for (const std::string_view text : texts) {
+    if (format_ == TableFormat::csv) fmt::format_to(std::back_inserter(bytes_), "{},", csv_cell(text));
+    if (format_ == TableFormat::words) fmt::format_to(std::back_inserter(bytes_), "{} ", text);
+    if (format_ == TableFormat::parquet) texts_.emplace_back(text);
+  }
+  end_row(numbers);
+}
+
+void TableWriter::add_csv(const std::string& cells, std::span<const float> numbers) {
+  if (format_ == TableFormat::csv || text_columns_ == 0) {
+    bytes_.insert(bytes_.end(), cells.begin(), cells.end());
+    return end_row(numbers);
+  }
+  const std::string padded = cells + std::string(kScanPadding, '\0');
+  const Cells found =
+      cells_of({padded.data(), cells.size()}, {.dialect = {.separator = ","}, .width = text_columns_ + 1});
+  std::vector<std::string_view> texts;
+  for (Index c = 0; c < text_columns_; ++c) texts.push_back(cell_at(found, c).text);
+  add(texts, numbers);
+}
+
+void TableWriter::end_row(std::span<const float> numbers) {
+  if (format_ == TableFormat::parquet) {
+    numbers_.insert(numbers_.end(), numbers.begin(), numbers.end());
+  } else if (format_ == TableFormat::npy) {
+    const auto* first = reinterpret_cast<const char*>(numbers.data());
+    bytes_.insert(bytes_.end(), first, first + numbers.size_bytes());
+  } else {
+    for (const float number : numbers)
+      fmt::format_to(std::back_inserter(bytes_), "{}{}", number, format_ == TableFormat::csv ? ',' : ' ');
+    bytes_.back() = '\n';
+  }
+  constexpr std::size_t kMostWaiting = 1 << 18;
+  if (world_.size() == 1 && bytes_.size() + numbers_.size() > kMostWaiting) flush();
+}
+
+void TableWriter::flush() {
+  if (names_) names_->flush();
+  if (format_ == TableFormat::parquet) {
+    const std::vector<std::string> texts = world_.gather(std::exchange(texts_, {}));
+    const std::vector<float> numbers = world_.gather(std::exchange(numbers_, {}));
+    world_.on_first_rank([&] { parquet_->write(texts, numbers); });
+  } else {
+    const std::vector<char> bytes = world_.gather(std::exchange(bytes_, {}));
+    world_.on_first_rank([&] { file_->write({bytes.data(), bytes.size()}); });
+  }
+}
+
+void TableWriter::finish() {
+  flush();
+  if (names_) names_->finish();
+  world_.on_first_rank([&] {
+    if (parquet_) parquet_->finish();
+    file_->finish();
+  });
+}
+
+}  // namespace shardgrad::cli

@@ -65,7 +65,7 @@ class Damage(SavedRunTest):
         train(*self.flags, "--out", self.out, "--steps", 8)
         with h5py.File(self.out / "checkpoints/step-8/manifest.h5", "r+") as manifest:
             manifest.attrs["format_version"] = 99
-        self.assert_refused("train_ctr", "--out", self.out, "--resume", words=["version 99", "up to 1"])
+        self.assert_refused("train_ctr", "--out", self.out, "--resume", words=["version 99", "up to 2"])
 
     def test_a_write_that_fails_leaves_the_last_checkpoint_and_model(self):
         first = train(*self.flags, "--out", self.out, "--steps", 4)

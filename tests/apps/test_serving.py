@@ -109,7 +109,7 @@ class Tool(SavedRunTest):
 
     def test_inspect_and_verify(self):
         shown, keys = run("shardgrad", "inspect", self.last).stdout, self.summary["keys"]
-        self.assertIn("format version 1, step 12", shown)
+        self.assertIn("format version 2, step 12", shown)
         self.assertRegex(shown,
                          rf"embedding/table +float32 \[{keys}, 5\] +{keys * 68 / 1000:.1f} kB.*slots: m, v")
         self.assertNotIn("slots", run("shardgrad", "inspect", self.out).stdout)

@@ -1,15 +1,11 @@
-"""A resumed run is the same run."""
+"""A resumed run of train_ctr is the same run, whatever its length and tables. test_contract.py has the rest."""
 
-import os
 import shutil
-import signal
-import subprocess
-import sys
 import unittest
 
 import h5py
 
-from programs import BUILD, ROOT, make_clicks, read_variables, run, train
+from programs import make_clicks, read_variables, run, train
 from saved_runs import SavedRunTest, logged, saved_steps
 
 
@@ -120,26 +116,6 @@ class Resume(SavedRunTest):
         flags = [*self.flags, "--out", self.out, "--resume", "--steps", 2]
         self.assert_refused("train_ctr", *flags, "--ignore", "prise", words=["price"])
         self.assertEqual(train(*flags)["model_digest"], train(*self.flags, "--steps", 2)["model_digest"])
-
-    def test_a_stop_signal_saves_and_gives_status_75(self):
-        for number, ranks in [(signal.SIGUSR1, 3), (signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGHUP, 1)]:
-            before = saved_steps(self.out) or [0]
-            process = self.start_endless_run("--resume", "--log-every", 2, ranks=ranks)
-            process.send_signal(number)
-            stderr = process.communicate(timeout=120)[1]
-            self.assertEqual(process.returncode, 75, stderr)
-            self.assertIn(f"stopped on request at step {saved_steps(self.out)[-1]};", stderr)
-            self.assertGreater(saved_steps(self.out)[-1], before[-1])
-        flags = [*self.flags, "--log-every", 2, "--steps", saved_steps(self.out)[-1] + 3]
-        train(*flags, "--out", self.out, "--resume")
-        train(*flags, "--out", self.folder / "whole")
-        self.assert_same_run(self.folder / "whole", self.out)
-
-    @unittest.skipUnless(hasattr(os, "pidfd_open"), "this Python was built for kernels without process handles")
-    def test_a_run_survives_being_killed(self):
-        done = subprocess.run([sys.executable, ROOT / "scripts/kill-test", "--build", BUILD, "--stops", "12"],
-                              capture_output=True, text=True, timeout=400)
-        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,6 @@ import datetime
 import gzip
 import json
 import shutil
-import signal
-import subprocess
 import sys
 import unittest
 
@@ -96,16 +94,13 @@ class Runs(LogTest):
                     self.assert_same_bits(cut / "model", whole / "model")
                     run("shardgrad", "verify", cut)
 
-    def test_a_signal_saves_the_run_and_it_can_be_made_longer(self):
-        words = command("train_retrieval", *self.flags(), "--steps", 10**9, "--out", self.out, ranks=2)
-        with subprocess.Popen(words, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-            self.assertTrue(any(line.startswith("step ") for line in process.stderr))
-            process.send_signal(signal.SIGUSR1)
-            self.assertIn("go on with --resume", process.communicate(timeout=60)[1])
-        self.assertEqual(process.returncode, 75)
-        steps = saved_steps(self.out)[-1] + 30
-        self.assertEqual(fit("--out", self.out, "--resume", "--steps", steps)["model_digest"],
-                         fit(*self.flags(), "--steps", steps)["model_digest"])
+    def test_a_run_can_be_made_longer_unless_it_is_to_refit(self):
+        for name, flags in {"fixed": ["--steps", 9], "early": ["--no-refit", *EARLY]}.items():
+            fit(*self.flags(), *flags, "--out", self.folder / name)
+            self.assertEqual(fit("--out", self.folder / name, "--resume", "--steps", 500, ranks=2)["model_digest"],
+                             fit(*self.flags(), *flags, "--steps", 500)["model_digest"])
+        fit(*self.flags(), *EARLY, "--out", self.out)
+        self.assert_refused("train_retrieval", "--out", self.out, "--resume", "--steps", 500, words=["--continue-from"])
 
     def test_config_toml_repeats_the_run_and_changes_are_refused(self):
         first = fit(*self.flags("two_tower"), "--epochs", 2, "--out", self.out)

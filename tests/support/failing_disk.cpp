@@ -7,7 +7,9 @@
 //   DISK_LOG       a file that gets the name of each one that fails
 //   DISK_LOCKS     "none" for no flock at all, or "local" for locks that no other process sees
 //   DISK_NO_SWAP   if set, two folders cannot be exchanged, as on NFS
+//   DISK_FREE      the bytes that every file system says are free
 #include <dlfcn.h>
+#include <sys/statvfs.h>
 #include <sys/types.h>
 
 #include <atomic>
@@ -61,6 +63,8 @@ int disk_renameat2(int from_folder, const char* from, int to_folder, const char*
 int disk_remove(const char* path) asm("remove");
 int disk_unlinkat(int folder, const char* name, int flags) asm("unlinkat");
 int disk_flock(int file, int operation) asm("flock");
+int disk_statvfs(const char* path, struct statvfs* space) asm("statvfs");
+int disk_statvfs64(const char* path, struct statvfs* space) asm("statvfs64");
 
 ssize_t disk_pwrite(int file, const void* data, size_t size, off_t offset) {
   return fails("write", path_of(file)) ? -1 : real<ssize_t>("pwrite", file, data, size, offset);
@@ -104,3 +108,12 @@ int disk_flock(int file, int operation) {
   errno = ENOSYS;
   return std::string(locks) == "local" ? 0 : -1;
 }
+
+int disk_statvfs(const char* path, struct statvfs* space) {
+  const int result = real<int>("statvfs", path, space);
+  if (const long bytes = number_in("DISK_FREE", -1); result == 0 && bytes >= 0)
+    space->f_bfree = space->f_bavail = bytes / space->f_frsize;
+  return result;
+}
+
+int disk_statvfs64(const char* path, struct statvfs* space) { return disk_statvfs(path, space); }

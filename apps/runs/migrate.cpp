@@ -17,10 +17,11 @@ class Format1 {
  public:
   Format1(const Metadata& saved, const OwnFlags& own, const Checkpoint* checkpoint)
       : saved_(saved), checkpoint_(checkpoint) {
+    const bool is_built_in = saved.contains("program") && saved.at("program").empty();
     for (const auto& [name, packed] : under("flag/")) {
       // A model whose flag has the name of a later built-in one now calls it own-NAME.
       const std::string own_name = own.contains(name) ? name : "own-" + name;
-      if (own.contains(own_name)) {
+      if (own.contains(own_name) && !is_built_in) {
         own_settings_[own_name] = unpacked(packed);
       } else if (std::ranges::count(kRemovedSettings, name) == 0) {
         settings_[name] = unpacked(packed);

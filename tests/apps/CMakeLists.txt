@@ -1,3 +1,4 @@
+shardgrad_gtest(runs SOURCES runs/*_test.cpp RANKS 1 2 LINK shardgrad::runs nlohmann_json::nlohmann_json)
 shardgrad_gtest(library SOURCES ctr/library_test.cpp ctr/own_model_test.cpp RANKS 1 3 LINK shardgrad::ctr)
 
 shardgrad_gtest(predictor SOURCES ctr/predictor_test.cpp LINK shardgrad::ctr)

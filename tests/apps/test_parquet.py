@@ -8,6 +8,7 @@ import numpy as np
 
 from mixed_table import make_table, pandas_frame, write_csv
 from programs import ProgramTest, make_clicks, run, train
+from taste_log import LogTest, fit, recommend, row_of, write_rows
 
 HAS_PARQUET = os.environ.get("SHARDGRAD_HAS_PARQUET") in ("1", "TRUE")
 QUICK = ["--hidden", 8, "--dim", 4, "--batch-size", 256, "--block-size", 64]
@@ -173,6 +174,23 @@ class Parquet(ProgramTest):
             self.assertEqual(from_csv, from_parquet)
         self.assertGreater(train("--train", path, "--eval", path, "--auto", "--effort", 0.001, "--hidden", 8,
                                  "--epochs", 3, "--out", self.folder / "auto")["eval"]["auc"], 0.6)
+
+
+@unittest.skipUnless(HAS_PARQUET, "this build has no Parquet")
+class Recommending(LogTest):
+    def test_lists_and_vectors_are_those_of_the_other_formats(self):
+        write_rows(self.log, self.rows + [row_of('a,"b"', 0, 0, 0)])
+        fit(*self.flags(), "--epochs", 1, "--out", self.out)
+        flags, path = ["--model", self.out, "--input", self.log], self.folder / "top.parquet"
+        run("recommend", *flags, "--output", path, ranks=2)
+        expected = [row | {"rank": int(row["rank"]), "score": np.float32(row["score"])} for row in recommend(*flags)]
+        self.assertEqual(pq.read_table(path).to_pylist(), expected)
+
+        run("recommend", *flags, "--vectors", "users", "--output", path)
+        run("recommend", *flags, "--vectors", "users", "--output", self.folder / "users.npy")
+        vectors = pq.read_table(path).to_pandas().set_index("user")
+        self.assertIn('ua,"b"', vectors.index)
+        np.testing.assert_array_equal(vectors.to_numpy(), np.load(self.folder / "users.npy"))
 
 
 if __name__ == "__main__":

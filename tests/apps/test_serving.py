@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shutil
 import unittest
 
 import numpy as np
@@ -91,6 +92,16 @@ class Predict(SavedRunTest):
         self.assertEqual([path.read_text() for path in self.folder.glob("scores*")], ["older scores"])
         self.assert_refused("predict_ctr", "--model", self.folder / "none", "--input", self.clicks,
                             words=["none"])
+
+    def test_scores_can_be_written_as_a_matrix(self):
+        flags = ["--model", self.out, "--input", self.clicks]
+        shutil.rmtree(self.out, ignore_errors=True)
+        train(*self.flags, "--steps", 3, "--out", self.out)
+        run("predict_ctr", *flags, "--output", self.folder / "scores.npy", ranks=3)
+        expected = np.array(run("predict_ctr", *flags).stdout.split(), np.float32).reshape(-1, 1)
+        np.testing.assert_array_equal(np.load(self.folder / "scores.npy"), expected)
+        self.assert_refused("predict_ctr", *flags, "--output", self.folder / "scores.npy", "--copy", "user",
+                            words=["--copy"])
 
     def test_regression_scores_are_values(self):
         amounts = self.rewritten(lambda cells: [{"0": "-3.5", "1": "40"}.get(cells[0], cells[0]), *cells[1:]])

@@ -66,6 +66,14 @@ class StoredRuns:
             run("train_ctr", "--train", data, start, self.folder / "fm", "--steps", 0, "--out", out)
             run("shardgrad", "diff", out / "model", self.folder / "fm/model")
 
+    def test_exported_vectors_leave_out_the_linear_weight(self):
+        again = self.folder / "again"
+        run(OWN_MODEL, "--train", self.folder / "shop.csv", "--warm-start", self.folder / "own", "--steps", 0,
+            "--out", again)
+        for model in (self.folder / "fm", self.folder / "own", again):
+            words = run("shardgrad", "embeddings", model, "--field", "item", "--input", self.folder / "shop.csv").stdout
+            self.assertEqual(words.splitlines()[0], "12 2", model)
+
     def test_their_config_repeats_the_run(self):
         done = run("train_ctr", "--config", self.folder / "fm/config.toml", "--train", self.folder / "shop.csv",
                    "--json")

@@ -200,6 +200,25 @@ TEST_F(OwnModel, PiecesRiseInTurnAndCountsFollowTheData) {
   EXPECT_NEAR(logs[1], (std::log(11) - 3) / 5, 1e-6);
 }
 
+// Its output is not finite for a photo that training never shows.
+struct Dividing {
+  Dense head;
+
+  Dividing(const Scope& vars, const Schema& /*schema*/) : head(vars, 2, 1) {}
+
+  Var operator()(const Block& x) const {
+    return head(x.numeric("photo")) + log(clamp(100 - sum(x.numeric("photo"), {1}, true), 0, 1));
+  }
+};
+
+TEST_F(OwnModel, ThePredictorRefusesAScoreThatIsNotFinite) {
+  train<Dividing>(short_run(scratch_ / "run"), {data_}, silent_, world());
+  const Predictor predictor = Predictor::of<Dividing>(scratch_ / "run");
+  EXPECT_THAT([&] { predictor.score({"item", "photo"}, {{"i1", "1 1"}, {"i1", "1e9 1"}}); },
+              FailsWith<Error>("not finite"));
+  EXPECT_EQ(predictor.score({"item", "photo"}, {{"i1", "1 1"}}).size(), 1);
+}
+
 struct WithTakenFlag {
   struct Options {
     double share = 0.5;

@@ -56,15 +56,20 @@ void require_same_settings(const cli::SettingValues& values, const Communicator&
 
 py::list describe(const cli::SettingTable& table) {
   using namespace py::literals;
+  using detail::Inheritance;
   py::list rows;
   for (const cli::Setting& row : table.rows()) {
     const char* kind = row.is_switch()     ? "bool"
                        : row.is_byte_count ? "bytes"
                        : row.is_quoted()   ? "str"
                                            : "float";
-    rows.append(py::dict("flag"_a = row.name, "help"_a = row.help, "heading"_a = row.heading, "kind"_a = kind,
-                         "is_list"_a = row.member.is_list, "takes_words"_a = row.takes_words,
-                         "choices"_a = row.choices, "default"_a = row.get().value_or(cli::Texts())));
+    const auto carry = [&](Inheritance way) { return static_cast<int>(carry_of(row.lifetime, way)); };
+    rows.append(
+        py::dict("flag"_a = row.name, "help"_a = row.help, "heading"_a = row.heading, "kind"_a = kind,
+                 "is_list"_a = row.member.is_list, "takes_words"_a = row.takes_words,
+                 "choices"_a = row.choices, "default"_a = row.get().value_or(cli::Texts()),
+                 "carried"_a = std::vector{carry(Inheritance::resume), carry(Inheritance::continuation),
+                                           carry(Inheritance::warm_start)}));
   }
   return rows;
 }

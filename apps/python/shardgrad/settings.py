@@ -30,6 +30,8 @@ class Setting:
     takes_words: bool
     choices: list[str]
     default: list[str]
+    carried: list[int]
+    """What a resume, a continued run and a warm start do with a saved value, as the library's `Carry`."""
 
     @property
     def keyword(self) -> str:

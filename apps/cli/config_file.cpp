@@ -1,4 +1,4 @@
-#include "shardgrad/apps/cli/config_file.h"
+#include "shardgrad/apps/cli/setting_table.h"
 
 #include <toml++/toml.h>
 

@@ -1,5 +1,6 @@
 #include "shardgrad/apps/cli/setting.h"
 
+#include <CLI/Validators.hpp>
 #include <charconv>
 #include <limits>
 #include <map>
@@ -14,8 +15,6 @@ using detail::joined;
 using detail::lower;
 using detail::parse_number;
 using detail::quote;
-
-constexpr std::string_view kByteUnits = "bkmgt";
 
 std::string named(const Setting& setting) { return detail::setting(setting.name); }
 
@@ -43,21 +42,24 @@ T parse_in_range(const Setting& setting, const std::string& text) {
 // As in 512M, 2G or 1.5GiB; the units are powers of 1024.
 Index parse_byte_count(const Setting& setting, const std::string& text) {
   const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
-  const std::optional<double> number = parse_number(text.substr(0, digits));
-  const std::string unit = lower(detail::trim(std::string_view(text).substr(digits)));
-  const std::size_t power = unit.empty() ? 0 : kByteUnits.find(unit[0]);
-  const bool known = power != std::string_view::npos &&
-                     (unit.size() <= 1 || unit.substr(1) == "b" || unit.substr(1) == "ib");
-  const double bytes = known ? number.value_or(-1) * std::pow(1024, power) : -1;
+  double bytes = -1;
+  try {
+    std::string unit = "1" + text.substr(digits);
+    CLI::AsSizeValue(false)(unit);
+    bytes = parse_number(text.substr(0, digits)).value_or(-1) * std::stod(unit);
+  } catch (const CLI::ValidationError&) {
+    // The message below names the setting.
+  }
   if (bytes < (setting.least == 0 ? 0 : 1) || bytes > 0x1p60)
     fail<InputError>("{}: {} is not a size such as 512M or 8G", named(setting), quote(text));
   return static_cast<Index>(bytes);
 }
 
 std::string format_byte_count(Index count) {
+  constexpr std::array kUnits{"", "K", "M", "G", "T"};
   std::size_t power = 0;
-  for (; count > 0 && count % 1024 == 0 && power + 1 < kByteUnits.size(); ++power) count /= 1024;
-  return fmt::format("{}{}", count, std::array{"", "K", "M", "G", "T"}.at(power));
+  for (; count > 0 && count % 1024 == 0 && power + 1 < kUnits.size(); ++power) count /= 1024;
+  return fmt::format("{}{}", count, kUnits.at(power));
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "shardgrad/apps/ctr/reader.h"
 
-#include "shardgrad/apps/ctr/config/checks.h"
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/apps/ctr/train/job.h"

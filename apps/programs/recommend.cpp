@@ -1,5 +1,5 @@
 #include "shardgrad/apps/cli/table_writer.h"
-#include "shardgrad/apps/retrieval/config/table.h"
+#include "shardgrad/apps/retrieval/config/settings.h"
 #include "shardgrad/apps/retrieval/rank/recommender.h"
 #include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/apps/runs/program.h"

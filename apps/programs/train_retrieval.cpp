@@ -1,5 +1,5 @@
-#include "shardgrad/apps/retrieval/config/table.h"
-#include "shardgrad/apps/retrieval/train/job.h"
+#include "shardgrad/apps/retrieval/config/settings.h"
+#include "shardgrad/apps/retrieval/train/train.h"
 #include "shardgrad/apps/runs/program.h"
 
 namespace shardgrad::retrieval {

@@ -9,7 +9,7 @@
 #include <chrono>
 
 #include "shardgrad/apps/ctr/observer.h"
-#include "shardgrad/apps/retrieval/train/report.h"
+#include "shardgrad/apps/retrieval/train/train.h"
 #include "shardgrad/apps/runs/setting_history.h"
 
 namespace shardgrad::python {

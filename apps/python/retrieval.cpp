@@ -3,9 +3,9 @@
 #include <unordered_map>
 
 #include "shardgrad/apps/python/bridge.h"
-#include "shardgrad/apps/retrieval/config/table.h"
+#include "shardgrad/apps/retrieval/config/settings.h"
 #include "shardgrad/apps/retrieval/rank/recommender.h"
-#include "shardgrad/apps/retrieval/train/job.h"
+#include "shardgrad/apps/retrieval/train/train.h"
 #include "shardgrad/apps/runs/call_scope.h"
 
 namespace shardgrad::python {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "shardgrad/apps/cli/config_file.h"
+#include "shardgrad/apps/cli/setting_table.h"
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"

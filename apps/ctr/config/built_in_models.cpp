@@ -1,6 +1,6 @@
 #include "shardgrad/apps/ctr/config/built_in_models.h"
 
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/models/bst.h"
 #include "shardgrad/apps/ctr/models/dcn_v2.h"
 #include "shardgrad/apps/ctr/models/deepfm.h"

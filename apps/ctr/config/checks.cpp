@@ -1,4 +1,4 @@
-#include "shardgrad/apps/ctr/config/checks.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 
 #include <functional>
 #include "shardgrad/apps/runs/common_settings.h"
@@ -7,8 +7,6 @@
 #include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::ctr::detail {
-
-using namespace shardgrad::detail;
 
 void check_combinations(const TrainConfig& config, bool has_eval) {
   const TrainConfig::Columns& columns = config.columns;

@@ -1,4 +1,4 @@
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 
 #include <bit>
 #include <cmath>

@@ -2,7 +2,18 @@
 
 #include <cerrno>
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad::ctr {
+
+void Flags::add_value(const std::string& name, Value value, const std::string& help) {
+  std::visit([&](auto* variable) { table_->add(name, variable, help); }, value);
+}
+
+void Flags::add(const std::string& name, std::string& value, const std::string& help,
+                const std::vector<std::string>& choices) {
+  table_->add(name, &value, help).one_of(choices);
+}
+
+namespace detail {
 
 ModelRegistry::ModelRegistry(std::string program, ModelType type)
     : program_(std::move(program)), own_(std::move(type)) {
@@ -24,4 +35,5 @@ AnyModel ModelRegistry::make(const TrainConfig::Model& model, const Scope& vars,
   return own_ ? own_->make(vars, schema, sizes_of(model)) : built_in(model)->make(model, vars, schema);
 }
 
-}  // namespace shardgrad::ctr::detail
+}  // namespace detail
+}  // namespace shardgrad::ctr

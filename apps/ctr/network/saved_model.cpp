@@ -1,7 +1,7 @@
 #include "shardgrad/apps/ctr/network/saved_model.h"
 
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/network/limits.h"
+#include "shardgrad/apps/ctr/network/blueprint.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
 #include "shardgrad/apps/runs/run_paths.h"

@@ -2,7 +2,6 @@
 #include "shardgrad/apps/ctr/analysis/analyses.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
-#include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/apps/runs/common_settings.h"

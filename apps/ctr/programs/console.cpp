@@ -1,4 +1,4 @@
-#include "shardgrad/apps/ctr/programs/console.h"
+#include "shardgrad/apps/ctr/programs/programs.h"
 
 #include <map>
 

@@ -1,7 +1,6 @@
 #include "shardgrad/apps/cli/table_writer.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
-#include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/core/base/strings.h"
 

@@ -2,6 +2,8 @@
 
 #include "shardgrad/apps/cli/command_line.h"
 #include "shardgrad/apps/ctr/network/registry.h"
+#include "shardgrad/apps/ctr/observer.h"
+#include "shardgrad/apps/runs/program.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -16,5 +18,22 @@ constexpr const char* kComparePurpose =
 constexpr const char* kImportancePurpose = "Shows how much the loss rises when each column is shuffled.";
 int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call);
 int importance_main(const MakeRegistry& make_registry, const cli::Invocation& call);
+
+using namespace shardgrad::detail;
+
+class Console final : public ConsoleBase<Observer> {
+ public:
+  using ConsoleBase::ConsoleBase;
+
+  void started(const RunStart& start) override;
+  void progress(const Progress& now) override;
+
+ private:
+  TrainConfig config_;
+};
+
+std::string to_text(const Summary& summary);
+/// One line for each output.
+std::string to_text(const Evaluation& evaluation);
 
 }  // namespace shardgrad::ctr::detail

@@ -1,5 +1,4 @@
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/programs/console.h"
 #include "shardgrad/apps/ctr/programs/mains.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/apps/ctr/train/job.h"

@@ -26,9 +26,8 @@ class Corrections {
   struct Gain {
     double total = 0, squares = 0, shrinkage = 0;
 
-    // Only a lead, which training may still refute. The other rows of a value have trained this row's model,
-    // so a
-    // useless cross loses on average.
+    // A clear gain is only a lead, which training may still refute. The other rows of a value have trained
+    // this row's model, so a useless cross loses on average.
     bool is_clear() const { return total > 1.25 * std::sqrt(squares); }
   };
 
@@ -143,11 +142,11 @@ void shortlist(std::vector<Contender>& all, const Corrections& corrections, Inde
 FieldKeys::FieldKeys(const DataSchema& schema, Index rows)
     : names(Inputs(schema).fields),
       keys(names.size()),
-      room_(std::min(rows, kMostKeys / std::max<Index>(1, std::ssize(names)))) {}
+      rows_left_(std::min(rows, kMostKeys / std::max<Index>(1, std::ssize(names)))) {}
 
 void FieldKeys::add(const Examples& examples) {
-  const Index rows = std::min(examples.size, room_), count = std::ssize(keys);
-  room_ -= rows;
+  const Index rows = std::min(examples.size, rows_left_), count = std::ssize(keys);
+  rows_left_ -= rows;
   for (Index row = 0; row < rows; ++row) {
     for (Index field = 0; field < count; ++field)
       keys[field].push_back(examples.keys.data<Index>()[row * count + field]);

@@ -15,7 +15,7 @@ class FieldKeys {
   std::vector<std::vector<Index>> keys;  ///< by field
 
  private:
-  Index room_;
+  Index rows_left_;
 };
 
 /// Combinations of fields that explain what a model gets wrong, the best first, as --cross takes them.

@@ -1,8 +1,8 @@
-#include "shardgrad/apps/ctr/search/search.h"
+// `--auto`, and the choice between it and a single run.
 
-#include "shardgrad/apps/ctr/config/checks.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/network/limits.h"
+#include "shardgrad/apps/ctr/network/blueprint.h"
 #include "shardgrad/apps/ctr/search/tournament.h"
 #include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/ctr/train/job.h"
@@ -134,8 +134,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   return summary;
 }
 
-}  // namespace
-
+// A collective: whether these settings ask for a search, or to resume one.
 bool is_search(const TrainConfig& config, const Communicator& world) {
   if (*config.search.automatic) return true;
   if (!config.run.resume || config.run.out.empty()) return false;
@@ -157,4 +156,11 @@ Summary search(TrainConfig config, TrainingData data, Observer& observer, const 
   }
 }
 
+}  // namespace
 }  // namespace shardgrad::ctr::detail
+
+shardgrad::ctr::Summary shardgrad::ctr::train(const TrainConfig& config, const TrainingData& data,
+                                              Observer& observer, const Communicator& world) {
+  if (detail::is_search(config, world)) return detail::search(config, data, observer, world);
+  return detail::train_with({}, config, data, observer, world);
+}

@@ -2,10 +2,10 @@
 
 #include <list>
 #include <set>
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/search/blend.h"
 #include "shardgrad/apps/ctr/search/cross_search.h"
+#include "shardgrad/apps/ctr/search/held_out.h"
 #include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
@@ -17,19 +17,32 @@ constexpr Index kMostRowsForFolds = 300'000;
 constexpr Index kRowsOfAShortTrial = 1'000'000;
 constexpr Index kPatience = 4;
 
-struct Entrant {
+// A stage takes on no further trial once the search has spent this share of its budget.
+constexpr double kBudgetUpToCrosses = 0.35, kBudgetUpToRecipes = 0.45, kBudgetUpToSecondFolds = 0.6;
+
+// On large data, candidates are compared after a short while, and only the best are then trained in full.
+enum class Length : std::uint8_t { usual, cut_short, in_full };
+
+struct Candidate {
   Recipe recipe;
+  Length length;
   std::vector<Trial> trials;   // one for each fold so far
   std::vector<float> outputs;  // theirs, end to end
   bool is_dropped = false;
-  bool reads_new_rows = false;  // that the short trials have not reached
   double weight = 0;
 
   Index folds() const { return std::ssize(trials); }
 };
 
-// All recipes run on one fold, the better half on a second, and the best on all. Large data has a single
-// fold, on which recipes first run for a short while, and the best then in full.
+// The stages of a search, which `run` takes in this order:
+//
+//                   small data                     large data, which has one fold
+//     first         the usual model on all folds   cut short
+//     crosses       on two folds                   cut short
+//     recipes       each on one fold               cut short
+//     second folds  the better half on another     -
+//     finalists     the best on all folds          the best anew, in full
+//     blend
 class Tournament {
  public:
   Tournament(const TrainConfig& given, const Source& data, Trials& trials, Observer& observer,
@@ -43,29 +56,25 @@ class Tournament {
         chooses_rows_(!given.validation.holdout && *given.validation.holdout_by == HoldoutBy::random &&
                       !given.validation.fold.is_set()),
         folds_(chooses_rows_ && data.size() <= kMostRowsForFolds ? kFolds : 1),
-        is_short_(data.size() > kMostRowsForFolds && given.stops_early()) {}
+        first_length_(data.size() > kMostRowsForFolds && given.stops_early() ? Length::cut_short
+                                                                             : Length::usual) {}
 
   SearchResult run(const std::function<void()>& after_warnings) {
-    Entrant& first = entrants_.emplace_back(Entrant{first_recipe(given_)});
+    Candidate& first = candidates_.emplace_back(Candidate{first_recipe(given_), first_length_});
     advance(first, 1);
     SearchResult result{.card = first.trials.front().card};
     pass_on_warnings(first);
     after_warnings();
     advance(first, folds_);
     result.report.crosses = choose_crosses(first, result.card.schema);
-
-    for (const Recipe& recipe :
-         other_recipes(Recipe{"", given_}.with({{"cross", result.report.crosses}}), result.card.schema)) {
-      if (has_spent(0.45)) break;
-      enter(recipe, 1);
-    }
-    const std::vector<Entrant*> after_one = most_useful(1);
-    for (Entrant* entrant : std::span(after_one).first((after_one.size() + 1) / 2)) {
-      if (!has_spent(0.6)) advance(*entrant, std::min<Index>(2, folds_));
-    }
-    const std::vector<Entrant*> finalists = train_finalists();
+    try_recipes(
+        other_recipes(Recipe{"", given_}.with({{"cross", result.report.crosses}}), result.card.schema));
+    give_second_folds();
+    const std::vector<Candidate*> finalists =
+        first_length_ == Length::cut_short ? finalists_in_full() : finalists_on_all_folds();
+    if (finalists.empty()) fail<NonFiniteError>("every model has diverged when it was trained in full");
     blend(finalists, result);
-    for (const Entrant* entrant : finalists) pass_on_warnings(*entrant);
+    for (const Candidate* candidate : finalists) pass_on_warnings(*candidate);
     result.report.ranking = ranking();
     return result;
   }
@@ -73,14 +82,14 @@ class Tournament {
  private:
   bool has_spent(double share) const { return trials_.total().work >= share * budget_; }
 
-  void pass_on_warnings(const Entrant& entrant) {
-    for (const std::string& warning : entrant.trials.front().warnings) {
+  void pass_on_warnings(const Candidate& candidate) {
+    for (const std::string& warning : candidate.trials.front().warnings) {
       if (warned_.insert(warning).second) warn(warning);
     }
   }
 
-  TrainConfig config_of(const Recipe& recipe, Index fold) const {
-    TrainConfig config = recipe.config;
+  TrainConfig config_of(const Candidate& candidate, Index fold) const {
+    TrainConfig config = candidate.recipe.config;
     config.search = {};
     config.data.eval = std::vector<std::string>();
     config.run.strict = false;
@@ -90,51 +99,52 @@ class Tournament {
     if (folds_ > 1) config.validation.fold = fold;
     if (!config.validation.holdout)
       config.validation.holdout = folds_ > 1 ? 1.0 / kFolds : usual_holdout(data_.size());
-    if (is_short_)
+    if (candidate.length == Length::cut_short)
       config.training.steps = (std::min(data_.size(), kRowsOfAShortTrial) - 1) /
                                   config.training.batch_size.value_or(usual_batch_size(data_.size())) +
                               1;
     return config;
   }
 
-  void advance(Entrant& entrant, Index folds) {
-    while (entrant.folds() < folds && !entrant.is_dropped) {
+  void advance(Candidate& candidate, Index folds) {
+    while (candidate.folds() < folds && !candidate.is_dropped) {
       try {
-        entrant.trials.push_back(trials_.run(config_of(entrant.recipe, entrant.folds())));
+        candidate.trials.push_back(trials_.run(config_of(candidate, candidate.folds())));
       } catch (const NonFiniteError&) {
-        if (&entrant == &entrants_.front()) throw;
-        entrant.is_dropped = true;
-        observer_.note("diverged, and dropped: " + entrant.recipe.flags);
+        if (&candidate == &candidates_.front()) throw;
+        candidate.is_dropped = true;
+        observer_.note("diverged, and dropped: " + candidate.recipe.flags);
         return;
       } catch (const InputError& error) {
-        // A recipe of the search's own may not go with a width or a limit that was given.
-        if (&entrant == &entrants_.front() || entrant.reads_new_rows) throw;
-        entrant.is_dropped = true;
+        // A recipe of the search's own may not go with a width or a limit that was given. But a trial in
+        // full reads rows that no other has, so its error may be the data's.
+        if (&candidate == &candidates_.front() || candidate.length == Length::in_full) throw;
+        candidate.is_dropped = true;
         const std::string_view why = error.what();
-        warn(
-            fmt::format("the search leaves out {}: {}", entrant.recipe.flags, why.substr(0, why.find('\n'))));
+        warn(fmt::format("the search leaves out {}: {}", candidate.recipe.flags,
+                         why.substr(0, why.find('\n'))));
         return;
       }
-      const Trial& trial = entrant.trials.back();
-      if (entrant.folds() > std::ssize(by_fold_)) read_fold(entrant.folds() - 1);
-      entrant.outputs.insert(entrant.outputs.end(), trial.outputs.begin(), trial.outputs.end());
+      const Trial& trial = candidate.trials.back();
+      if (candidate.folds() > std::ssize(by_fold_)) read_fold(candidate.folds() - 1);
+      candidate.outputs.insert(candidate.outputs.end(), trial.outputs.begin(), trial.outputs.end());
       observer_.note(fmt::format("{}: fold {} of {}, loss {:.5f}, {:.0f}% of the effort spent: {}",
-                                 trial.name, entrant.folds(), folds_,
-                                 by_fold_[entrant.folds() - 1].loss_of(trial.outputs),
-                                 100 * trials_.total().work / budget_, name_of(entrant)));
+                                 trial.name, candidate.folds(), folds_,
+                                 by_fold_[candidate.folds() - 1].loss_of(trial.outputs),
+                                 100 * trials_.total().work / budget_, name_of(candidate)));
     }
   }
 
-  static std::string name_of(const Entrant& entrant) {
-    return entrant.recipe.flags.empty() ? "as given" : entrant.recipe.flags;
+  static std::string name_of(const Candidate& candidate) {
+    return candidate.recipe.flags.empty() ? "as given" : candidate.recipe.flags;
   }
 
   std::unique_ptr<RowScan> rows_of(Index fold, const DataSchema& schema) const {
-    return held_out_rows(config_of(entrants_.front().recipe, fold), data_, schema);
+    return held_out_rows(config_of(candidates_.front(), fold), data_, schema);
   }
 
   void read_fold(Index fold) {
-    const DataSchema& schema = entrants_.front().trials.front().card.schema;
+    const DataSchema& schema = candidates_.front().trials.front().card.schema;
     world_.together(
         [&] { by_fold_.push_back(HeldOut::of(*rows_of(fold, schema), schema.targets.front().task)); });
     rows_.task = by_fold_.back().task;
@@ -142,29 +152,29 @@ class Tournament {
   }
 
   // Null if it has been tried already.
-  Entrant* enter(const Recipe& recipe, Index folds) {
+  Candidate* enter(const Recipe& recipe, Index folds) {
     const auto settings_of = [](const Recipe& each) { return RunSettings(each.config, nullptr).to_toml(); };
-    if (std::ranges::count(entrants_, settings_of(recipe),
-                           [&](const Entrant& each) { return settings_of(each.recipe); }) > 0)
+    if (std::ranges::count(candidates_, settings_of(recipe),
+                           [&](const Candidate& each) { return settings_of(each.recipe); }) > 0)
       return nullptr;
-    Entrant& entrant = entrants_.emplace_back(Entrant{recipe});
-    advance(entrant, folds);
-    return &entrant;
+    Candidate& candidate = candidates_.emplace_back(Candidate{recipe, first_length_});
+    advance(candidate, folds);
+    return &candidate;
   }
 
-  std::span<const float> outputs_on(const Entrant& entrant, Index folds) const {
+  std::span<const float> outputs_on(const Candidate& candidate, Index folds) const {
     Index rows = 0;
     for (Index fold = 0; fold < folds; ++fold) rows += by_fold_[fold].size();
-    return std::span(entrant.outputs).first(rows);
+    return std::span(candidate.outputs).first(rows);
   }
 
-  double loss_on(const Entrant& entrant, Index folds) const {
-    return rows_.loss_of(outputs_on(entrant, folds));
+  double loss_on(const Candidate& candidate, Index folds) const {
+    return rows_.loss_of(outputs_on(candidate, folds));
   }
 
   // Those that the residuals suggest, unless training with them is clearly worse. Other families often gain
   // more from a cross than the first does, and the blend still has the model without any.
-  std::vector<std::string> choose_crosses(const Entrant& plain, const DataSchema& schema) {
+  std::vector<std::string> choose_crosses(const Candidate& plain, const DataSchema& schema) {
     if (given_.model.cross.is_set()) return {};
     std::vector<std::string> found, best;
     world_.together([&] {
@@ -181,8 +191,9 @@ class Tournament {
     for (const std::size_t count : {1, 3, 8}) {
       const std::vector<std::string> some(found.begin(),
                                           found.begin() + static_cast<Index>(std::min(count, found.size())));
-      const Entrant* crossed =
-          count > 1 && has_spent(0.35) ? nullptr : enter(plain.recipe.with({{"cross", some}}), folds);
+      const Candidate* crossed = count > 1 && has_spent(kBudgetUpToCrosses)
+                                     ? nullptr
+                                     : enter(plain.recipe.with({{"cross", some}}), folds);
       if (crossed == nullptr || crossed->is_dropped || loss_on(*crossed, folds) >= best_loss) continue;
       best_loss = loss_on(*crossed, folds);
       best = some;
@@ -191,66 +202,87 @@ class Tournament {
   }
 
   // Of those that have run so many folds: first the members of their blend, and then the others by loss.
-  std::vector<Entrant*> most_useful(Index folds) {
-    std::vector<Entrant*> field;
+  std::vector<Candidate*> most_useful(Index folds) {
+    std::vector<Candidate*> field;
     std::vector<std::span<const float>> outputs;
-    for (Entrant& entrant : entrants_) {
-      if (entrant.folds() < folds || entrant.is_dropped) continue;
-      field.push_back(&entrant);
-      outputs.push_back(outputs_on(entrant, folds));
+    for (Candidate& candidate : candidates_) {
+      if (candidate.folds() < folds || candidate.is_dropped) continue;
+      field.push_back(&candidate);
+      outputs.push_back(outputs_on(candidate, folds));
     }
     const std::vector<double> weights = blend_weights(outputs, rows_, most_members());
-    std::map<std::tuple<double, double, std::size_t>, Entrant*> ordered;
+    std::map<std::tuple<double, double, std::size_t>, Candidate*> ordered;
     for (std::size_t i = 0; i < field.size(); ++i)
       ordered[{-weights[i], rows_.loss_of(outputs[i]), i}] = field[i];
     field.clear();
-    for (const auto& [key, entrant] : ordered) field.push_back(entrant);
+    for (const auto& [key, candidate] : ordered) field.push_back(candidate);
     return field;
   }
 
   // Each member costs its memory and its time whenever the blend scores.
   Index most_members() const { return folds_ > 1 ? 4 : 3; }
 
-  std::vector<Entrant*> train_finalists() {
-    const std::vector<Entrant*> field = most_useful(std::min<Index>(2, folds_));
-    const bool starts_anew = std::exchange(is_short_, false);
-    std::vector<Entrant*> finalists;
-    for (Entrant* entrant : field) {
-      const bool is_needed =
-          finalists.empty() || (starts_anew && finalists.size() < 2 && *given_.search.effort >= 1);
-      const double work_left = static_cast<double>(folds_ - entrant->folds()) * entrant->trials.front().work;
-      if (!is_needed &&
-          (trials_.total().work + work_left > budget_ || std::ssize(finalists) > most_members()))
-        continue;
-      if (starts_anew)
-        entrant = &entrants_.emplace_back(Entrant{
-            .recipe = {name_of(*entrant) + ", in full", entrant->recipe.config}, .reads_new_rows = true});
-      advance(*entrant, folds_);
-      if (!entrant->is_dropped) finalists.push_back(entrant);
+  void try_recipes(const std::vector<Recipe>& recipes) {
+    for (const Recipe& recipe : recipes) {
+      if (!has_spent(kBudgetUpToRecipes)) enter(recipe, 1);
     }
-    for (Entrant& entrant : entrants_) {
-      if (!starts_anew && entrant.folds() == folds_ && std::ranges::count(finalists, &entrant) == 0)
-        finalists.push_back(&entrant);
+  }
+
+  void give_second_folds() {
+    const std::vector<Candidate*> field = most_useful(1);
+    for (Candidate* candidate : std::span(field).first((field.size() + 1) / 2)) {
+      if (!has_spent(kBudgetUpToSecondFolds)) advance(*candidate, std::min<Index>(2, folds_));
     }
-    if (finalists.empty()) fail<NonFiniteError>("every model has diverged when it was trained in full");
+  }
+
+  bool can_afford_another(const std::vector<Candidate*>& finalists, double work) const {
+    return trials_.total().work + work <= budget_ && std::ssize(finalists) <= most_members();
+  }
+
+  std::vector<Candidate*> finalists_on_all_folds() {
+    std::vector<Candidate*> finalists;
+    for (Candidate* candidate : most_useful(std::min<Index>(2, folds_))) {
+      const double work_left =
+          static_cast<double>(folds_ - candidate->folds()) * candidate->trials.front().work;
+      if (!finalists.empty() && !can_afford_another(finalists, work_left)) continue;
+      advance(*candidate, folds_);
+      if (!candidate->is_dropped) finalists.push_back(candidate);
+    }
+    for (Candidate& candidate : candidates_) {
+      if (candidate.folds() == folds_ && std::ranges::count(finalists, &candidate) == 0)
+        finalists.push_back(&candidate);
+    }
+    return finalists;
+  }
+
+  std::vector<Candidate*> finalists_in_full() {
+    const std::size_t least = *given_.search.effort >= 1 ? 2 : 1;
+    std::vector<Candidate*> finalists;
+    for (const Candidate* chosen : most_useful(1)) {
+      if (finalists.size() >= least && !can_afford_another(finalists, 0)) continue;
+      Candidate& candidate = candidates_.emplace_back(
+          Candidate{{name_of(*chosen) + ", in full", chosen->recipe.config}, Length::in_full});
+      advance(candidate, 1);
+      if (!candidate.is_dropped) finalists.push_back(&candidate);
+    }
     return finalists;
   }
 
   // On all rows, for as many epochs as were best without the held-out ones.
-  Trial refit(const Entrant& entrant) {
-    TrainConfig config = config_of(entrant.recipe, 0);
-    if (config.stops_early()) config.training.steps = entrant.trials.front().best_step;
+  Trial refit(const Candidate& candidate) {
+    TrainConfig config = config_of(candidate, 0);
+    if (config.stops_early()) config.training.steps = candidate.trials.front().best_step;
     config.validation = {};
-    observer_.note("training on all rows: " + name_of(entrant));
+    observer_.note("training on all rows: " + name_of(candidate));
     return trials_.run(config);
   }
 
-  void blend(const std::vector<Entrant*>& finalists, SearchResult& result) {
+  void blend(const std::vector<Candidate*>& finalists, SearchResult& result) {
     // Fewer rows are not worth training again for.
     constexpr double kLeastShareToRefit = 0.02;
     const bool refits = folds_ == 1 && chooses_rows_ && usual_holdout(data_.size()) > kLeastShareToRefit;
     std::vector<std::span<const float>> outputs;
-    for (const Entrant* entrant : finalists) outputs.emplace_back(entrant->outputs);
+    for (const Candidate* candidate : finalists) outputs.emplace_back(candidate->outputs);
     const std::vector<double> weights = blend_weights(outputs, rows_, most_members());
     std::multimap<double, BlendMember, std::greater<>> members;
     for (std::size_t i = 0; i < finalists.size(); ++i) {
@@ -268,12 +300,12 @@ class Tournament {
 
   std::vector<SearchReport::Entry> ranking() const {
     std::multimap<std::pair<Index, double>, SearchReport::Entry> ordered;
-    for (const Entrant& entrant : entrants_) {
-      if (entrant.trials.empty()) continue;
-      const double loss = loss_on(entrant, entrant.folds());
-      ordered.emplace(std::pair(-entrant.folds(), loss),
-                      SearchReport::Entry{name_of(entrant), entrant.trials.front().name, entrant.folds(),
-                                          loss_on(entrant, 1), loss, entrant.weight});
+    for (const Candidate& candidate : candidates_) {
+      if (candidate.trials.empty()) continue;
+      const double loss = loss_on(candidate, candidate.folds());
+      ordered.emplace(std::pair(-candidate.folds(), loss),
+                      SearchReport::Entry{name_of(candidate), candidate.trials.front().name,
+                                          candidate.folds(), loss_on(candidate, 1), loss, candidate.weight});
     }
     std::vector<SearchReport::Entry> entries;
     for (const auto& [key, entry] : ordered) entries.push_back(entry);
@@ -288,8 +320,8 @@ class Tournament {
   double budget_;
   bool chooses_rows_;  // whether the user has left the held-out rows to the search
   Index folds_;
-  bool is_short_;
-  std::list<Entrant> entrants_;
+  Length first_length_;
+  std::list<Candidate> candidates_;
   std::set<std::string> warned_;
   std::vector<HeldOut> by_fold_;
   HeldOut rows_{};  // of all folds so far, end to end

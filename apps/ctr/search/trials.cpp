@@ -1,6 +1,6 @@
 #include "shardgrad/apps/ctr/search/trials.h"
 
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/train/job.h"

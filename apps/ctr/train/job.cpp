@@ -1,7 +1,6 @@
 #include "shardgrad/apps/ctr/train/job.h"
 
-#include "shardgrad/apps/ctr/config/checks.h"
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/core/base/advice.h"

@@ -4,7 +4,7 @@
 
 #include "shardgrad/apps/ctr/checks/drift.h"
 #include "shardgrad/apps/ctr/checks/labels.h"
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/files/paths.h"

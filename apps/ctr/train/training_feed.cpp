@@ -1,6 +1,6 @@
 #include "shardgrad/apps/ctr/train/training_feed.h"
 
-#include "shardgrad/apps/ctr/config/defaults.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/core/base/machine.h"
 
 namespace shardgrad::ctr::detail {

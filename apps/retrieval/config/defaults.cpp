@@ -1,4 +1,4 @@
-#include "shardgrad/apps/retrieval/config/defaults.h"
+#include "shardgrad/apps/retrieval/config/settings.h"
 
 #include <bit>
 #include <functional>

@@ -1,4 +1,4 @@
-#include "shardgrad/apps/retrieval/config/table.h"
+#include "shardgrad/apps/retrieval/config/settings.h"
 
 #include "shardgrad/apps/runs/common_settings.h"
 

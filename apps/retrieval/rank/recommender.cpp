@@ -3,7 +3,7 @@
 #include <bit>
 #include <limits>
 
-#include "shardgrad/apps/retrieval/config/table.h"
+#include "shardgrad/apps/retrieval/config/settings.h"
 #include "shardgrad/apps/retrieval/rank/ranker.h"
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"

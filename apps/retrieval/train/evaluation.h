@@ -2,7 +2,7 @@
 
 // What a run measures. All of these are collectives.
 
-#include "shardgrad/apps/retrieval/train/report.h"
+#include "shardgrad/apps/retrieval/train/train.h"
 
 namespace shardgrad::retrieval {
 

@@ -1,6 +1,6 @@
 #include "shardgrad/apps/retrieval/train/feed.h"
 
-#include "shardgrad/apps/retrieval/config/defaults.h"
+#include "shardgrad/apps/retrieval/config/settings.h"
 
 namespace shardgrad::retrieval {
 

@@ -1,9 +1,8 @@
-#include "shardgrad/apps/retrieval/train/job.h"
+#include "shardgrad/apps/retrieval/train/train.h"
 
 #include <chrono>
 
-#include "shardgrad/apps/retrieval/config/defaults.h"
-#include "shardgrad/apps/retrieval/config/table.h"
+#include "shardgrad/apps/retrieval/config/settings.h"
 #include "shardgrad/apps/retrieval/train/evaluation.h"
 #include "shardgrad/apps/retrieval/train/feed.h"
 #include "shardgrad/apps/runs/common_settings.h"

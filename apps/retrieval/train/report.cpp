@@ -1,4 +1,4 @@
-#include "shardgrad/apps/retrieval/train/report.h"
+#include "shardgrad/apps/retrieval/train/train.h"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,20 @@
 #pragma once
 
 #include "shardgrad/apps/retrieval/config/config.h"
+#include "shardgrad/apps/runs/setting_history.h"
 
 namespace shardgrad::retrieval {
+
+using namespace shardgrad::detail;
+
+cli::SettingTable settings_of(TrainConfig& config);
+cli::SettingTable settings_of(RecommendConfig& config);
+
+class RunSettings : public SettingsOf<TrainConfig> {
+ public:
+  explicit RunSettings(TrainConfig given)
+      : SettingsOf(std::move(given), [](TrainConfig& own) { return settings_of(own); }) {}
+};
 
 /// Throws for settings that make no sense together. Call it once they have been inherited.
 void check_combinations(const TrainConfig& config);

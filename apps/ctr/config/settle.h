@@ -1,6 +1,9 @@
 #pragma once
 
+// Making a configuration whole: the checks of what was given, and the defaults for what was not.
+
 #include "shardgrad/apps/ctr/config/built_in_models.h"
+#include "shardgrad/apps/ctr/train.h"
 #include "shardgrad/io/schema/schema.h"
 #include "shardgrad/io/sources/order.h"
 
@@ -35,5 +38,11 @@ Holdout holdout_of(const TrainConfig& config, Index rows);
 Batching batching_of(const TrainConfig& config, Index rows);
 /// The most steps that the run will take.
 Index total_steps(const TrainConfig& config, const Batching& batching);
+
+/// Throws for settings that make no sense together. Call it once they have been inherited.
+void check_combinations(const TrainConfig& config, bool has_eval);
+
+/// Makes the configuration name the data, earlier runs and files of vectors by paths that hold in any folder.
+void settle_paths(TrainConfig& config, TrainingData& data);
 
 }  // namespace shardgrad::ctr::detail

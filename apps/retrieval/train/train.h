@@ -1,6 +1,6 @@
 #pragma once
 
-// What a run says about itself. docs/retrieval.md explains the figures.
+// Training a recommender, and what the run says about itself. docs/retrieval.md explains the figures.
 
 #include "shardgrad/apps/retrieval/rank/metrics.h"
 #include "shardgrad/apps/runs/job.h"
@@ -40,5 +40,14 @@ std::vector<std::pair<std::string, double>> scalars_of(const Progress& progress)
 
 std::string to_text(const Progress& progress);
 std::string to_text(const Summary& summary);
+
+struct TrainingData {
+  Dataset train, eval;
+};
+
+/// Trains as train_retrieval does, but prints nothing and handles no signal. A collective, with the same
+/// configuration and data on every rank. Data that is left empty is that of the configuration, or of the run
+/// that is resumed.
+Summary train(TrainConfig config, TrainingData data, Observer& observer, const Communicator& world);
 
 }  // namespace shardgrad::retrieval

@@ -14,19 +14,19 @@ namespace {
 constexpr Index kChunkRows = 4096;
 constexpr Index kChunksAtOnce = 16;  // on each rank
 
-// What a row says of its user or item goes to that one's rank, as the record
+// Each occurrence of a user or item in a row goes to the rank that owns it, as the record
 //
 //     key, row number, whole time, its fraction, token, features, the user's item as a list of one or none
-void put_mention(Words& words, Index key, const Interaction& row, std::string_view token,
-                 std::span<const Index> features, std::span<const Index> item) {
+void put_occurrence(Words& words, Index key, const Interaction& row, std::string_view token,
+                    std::span<const Index> features, std::span<const Index> item) {
   words.insert(words.end(), {key, row.row, row.time.whole, row.time.fraction});
   put_text(words, token);
   put_list(words, features);
   put_list(words, item);
 }
 
-// Collects the mentions of users or of items, which must come in the order of their rows.
-class Roster {
+// Groups occurrences by their user or item. They must come in the order of their rows.
+class IdGroups {
  public:
   struct Event {
     Moment time;
@@ -41,8 +41,8 @@ class Roster {
     std::vector<Event> events;
   };
 
-  void add(const Words& mentions) {
-    for (WordReader reader(mentions); !reader.done();) {
+  void add(const Words& occurrences) {
+    for (WordReader reader(occurrences); !reader.done();) {
       const Index key = reader.word(), row = reader.word();
       const Moment time{reader.word(), reader.word()};
       const std::string_view token = reader.text();
@@ -72,15 +72,15 @@ class Roster {
   std::unordered_map<Index, Entry> entries;
 };
 
-std::vector<User> users_in(Roster roster) {
+std::vector<User> users_in(IdGroups groups) {
   std::vector<User> users;
-  users.reserve(roster.entries.size());
-  while (!roster.entries.empty()) {
-    const auto node = roster.entries.extract(roster.entries.begin());
-    Roster::Entry& entry = node.mapped();
-    std::ranges::stable_sort(entry.events, {}, &Roster::Event::time);
+  users.reserve(groups.entries.size());
+  while (!groups.entries.empty()) {
+    const auto node = groups.entries.extract(groups.entries.begin());
+    IdGroups::Entry& entry = node.mapped();
+    std::ranges::stable_sort(entry.events, {}, &IdGroups::Event::time);
     std::vector<Index> items(entry.events.size());
-    std::ranges::transform(entry.events, items.begin(), &Roster::Event::item);
+    std::ranges::transform(entry.events, items.begin(), &IdGroups::Event::item);
     users.push_back(
         {node.key(), entry.first_row, std::move(entry.token), std::move(entry.features), std::move(items)});
   }
@@ -88,29 +88,29 @@ std::vector<User> users_in(Roster roster) {
   return users;
 }
 
-std::vector<Item> items_in(Roster roster) {
+std::vector<Item> items_in(IdGroups groups) {
   std::vector<Item> items;
-  items.reserve(roster.entries.size());
-  for (auto& [key, entry] : roster.entries)
+  items.reserve(groups.entries.size());
+  for (auto& [key, entry] : groups.entries)
     items.push_back(
         {key, entry.count, 0, std::move(entry.token), std::move(entry.features), entry.first_row});
   return items;
 }
 
-// The mentions in some rows, by the rank that they go to.
+// The occurrences in some rows, by the rank that they go to.
 struct Chunk {
   std::vector<Words> of_users, of_items;
   std::vector<BadRow> bad;
 };
 
-void send(const std::vector<Chunk>& chunks, std::vector<Words> Chunk::* mentions, Roster& roster,
+void send(const std::vector<Chunk>& chunks, std::vector<Words> Chunk::* occurrences, IdGroups& groups,
           const Communicator& world) {
   std::vector<Words> outgoing(world.size());
   for (const Chunk& chunk : chunks) {
     for (int rank = 0; rank < world.size(); ++rank)
-      std::ranges::copy((chunk.*mentions)[rank], std::back_inserter(outgoing[rank]));
+      std::ranges::copy((chunk.*occurrences)[rank], std::back_inserter(outgoing[rank]));
   }
-  for (const Words& incoming : deliver(std::move(outgoing), world)) roster.add(incoming);
+  for (const Words& incoming : deliver(std::move(outgoing), world)) groups.add(incoming);
 }
 
 }  // namespace
@@ -124,24 +124,25 @@ Log read_log(const Source& data, const LogReading& reading, const Communicator& 
 
   const auto read_chunk = [&](Index first) {
     Chunk chunk{std::vector<Words>(world.size()), std::vector<Words>(world.size())};
-    const auto mention = [&](const Interaction& row) {
+    const auto route = [&](const Interaction& row) {
       const Index user = feature_key("user", row.user), item = feature_key("item", row.item);
       if (!row.user.empty())
-        put_mention(chunk.of_users[rank_of_lane[owner_of(user, reading.lanes)]], user, row, row.user,
-                    row.user_features, std::span(&item, row.item.empty() ? 0 : 1));
+        put_occurrence(chunk.of_users[rank_of_lane[owner_of(user, reading.lanes)]], user, row, row.user,
+                       row.user_features, std::span(&item, row.item.empty() ? 0 : 1));
       if (reading.lists_items)
-        put_mention(chunk.of_items[owner_of(item, world.size())], item, row, row.item, row.item_features, {});
+        put_occurrence(chunk.of_items[owner_of(item, world.size())], item, row, row.item, row.item_features,
+                       {});
     };
     scan_rows(data, {std::min(first, data.size()), std::min(first + kChunkRows, data.size())},
               [&](std::span<const Row> rows) {
-                std::ranges::move(parser->parse(rows, mention), std::back_inserter(chunk.bad));
+                std::ranges::move(parser->parse(rows, route), std::back_inserter(chunk.bad));
                 return true;
               });
     return chunk;
   };
 
-  // In each round the ranks take consecutive rows, so mentions arrive in the order of the rows.
-  Roster users, items;
+  // In each round the ranks take consecutive rows, so occurrences arrive in the order of the rows.
+  IdGroups users, items;
   BadRowCount bad_rows{.allowed = reading.allowed_bad_rows};
   constexpr Index kRankRows = kChunksAtOnce * kChunkRows;
   for (Index round = 0; round < data.size(); round += world.size() * kRankRows) {

@@ -20,38 +20,36 @@ using namespace std::string_view_literals;
 using Sink = std::function<void(std::string_view)>;
 
 constexpr Index kPieceBytes = Index{128} << 10;
-constexpr Index kSniffedBytes = Index{64} << 10;
+constexpr Index kHeadBytesToDecode = Index{64} << 10;
 
-// Or zlib, which Hadoop writes by default. Its first bytes could be text, so its name must say so.
+// Also true of zlib's format, which Hadoop writes. Its first bytes could be text, so the name must say so.
 bool is_gzip(std::string_view head, const std::string& path) {
   return head.starts_with("\x1F\x8B") || (path.ends_with(".deflate") && head.starts_with('\x78'));
 }
 
-// It may start with a skippable frame, of which there are sixteen kinds.
+// A zstd file may start with a skippable frame, of which there are sixteen kinds.
 bool is_zstd(std::string_view head) {
   return head.starts_with("\x28\xB5\x2F\xFD") ||
          (head.size() >= 4 && (head[0] & 0xF0) == 0x50 && head.substr(1, 3) == "\x2A\x4D\x18");
 }
 
-// The name of the encoding, or null for one that is read as it is.
-const char* wide_encoding(std::string_view head) {
+// The encoding that a byte-order mark names, or null for text that is read as it is.
+const char* marked_encoding(std::string_view head) {
   if (head.starts_with("\xFF\xFE\0\0"sv)) return "UTF-32LE";
   if (head.starts_with("\xFF\xFE")) return "UTF-16LE";
-  if (head.starts_with("\xFE\xFF")) return "UTF-16BE";
-  if (head.size() < 8) return nullptr;
-  const auto zeros_at = [&](std::size_t first) {
-    for (std::size_t i = 0; i < 8; ++i) {
-      if ((head[i] == 0) != (i % 2 == first)) return false;
-    }
-    return true;
-  };
-  return zeros_at(1) ? "UTF-16LE" : zeros_at(0) ? "UTF-16BE" : nullptr;
+  return head.starts_with("\xFE\xFF") ? "UTF-16BE" : nullptr;
 }
 
-bool has_bare_returns(std::string_view head) {
-  const std::size_t first = head.find('\r');
-  return first != std::string_view::npos && first + 1 < head.size() &&
-         std::ranges::count(head, '\r') > 4 * std::ranges::count(head, '\n');
+// Carriage returns end the lines of a text in which no line feed does, as in Excel's "CSV (Macintosh)". That
+// has line feeds only in quoted cells and at its very end.
+bool ends_lines_with_returns(std::string_view head) {
+  bool is_quoted = false, has_return = false;
+  for (const char c : head.substr(0, head.find_last_not_of("\r\n"))) {
+    if (c == '"') is_quoted = !is_quoted;
+    if (c == '\n' && !is_quoted) return false;
+    has_return = has_return || (c == '\r' && !is_quoted);
+  }
+  return has_return;
 }
 
 void for_each_piece(const File& file, const Sink& sink) {
@@ -59,6 +57,7 @@ void for_each_piece(const File& file, const Sink& sink) {
     sink(file.read_text(offset, kPieceBytes));
 }
 
+// zlib's gzread would not do: it cannot read Hadoop's files, and takes a damaged later member for the end.
 void inflate_gzip(const File& file, const std::string& path, const Sink& sink) {
   z_stream stream{};
   if (inflateInit2(&stream, MAX_WBITS + 32) != Z_OK) throw std::bad_alloc();
@@ -69,19 +68,18 @@ void inflate_gzip(const File& file, const std::string& path, const Sink& sink) {
     stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(piece.data()));
     stream.avail_in = piece.size();
     while (stream.avail_in > 0 || (!ended && stream.avail_out == 0)) {
-      if (ended && *stream.next_in == 0) {  // padding, as on a tape
+      // Another member may follow, or zeros that pad the file.
+      if (ended && *stream.next_in == 0) {
         ++stream.next_in;
         --stream.avail_in;
         continue;
       }
-      if (ended) inflateReset(&stream);  // files may be joined end to end
+      if (ended) inflateReset(&stream);
       stream.next_out = reinterpret_cast<Bytef*>(out.data());
       stream.avail_out = out.size();
       const int status = inflate(&stream, Z_NO_FLUSH);
-      if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
-        fail<InputError>("{}: damaged gzip data: {}", path,
-                         stream.msg == nullptr ? "no reason given" : stream.msg);
-      }
+      if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR)
+        fail<InputError>("{}: damaged gzip data: {}", path, stream.msg ? stream.msg : zError(status));
       ended = status == Z_STREAM_END;
       sink({out.data(), out.size() - stream.avail_out});
     }
@@ -119,7 +117,7 @@ class TextWriter {
   void add(std::string_view piece) {
     check_stop();
     waiting_ += piece;
-    if (std::ssize(waiting_) >= kSniffedBytes) flush();
+    if (std::ssize(waiting_) >= kHeadBytesToDecode) flush();
   }
 
   void finish() {
@@ -130,11 +128,11 @@ class TextWriter {
  private:
   void flush() {
     const bool first = written_ == 0 && content_ == Content::text;
-    if (const char* encoding = first ? wide_encoding(waiting_) : nullptr)
+    if (const char* encoding = first ? marked_encoding(waiting_) : nullptr)
       converter_.reset(iconv_open("UTF-8", encoding));
     std::string text = converter_ ? convert() : std::exchange(waiting_, {});
-    if (first) bare_returns_ = has_bare_returns(text);
-    if (bare_returns_) std::ranges::replace(text, '\r', '\n');
+    if (first) replaces_returns_ = ends_lines_with_returns(text);
+    if (replaces_returns_) std::ranges::replace(text, '\r', '\n');
     try {
       target_->write(start_ + written_, text);
     } catch (const Error& error) {
@@ -164,7 +162,7 @@ class TextWriter {
   std::unique_ptr<void, int (*)(iconv_t)> converter_{nullptr, iconv_close};
   std::string waiting_;
   Index written_ = 0;
-  bool bare_returns_ = false;
+  bool replaces_returns_ = false;
 };
 
 // Writes to `target` from `start` on, and returns how many bytes.
@@ -184,9 +182,9 @@ Index decode(const File& file, const std::string& path, Content content, const F
 }
 
 bool needs_decoding(const File& file, const std::string& path, Content content) {
-  const std::string head = file.read_text(0, kSniffedBytes);
+  const std::string head = file.read_text(0, kHeadBytesToDecode);
   return is_gzip(head, path) || is_zstd(head) ||
-         (content == Content::text && (wide_encoding(head) != nullptr || has_bare_returns(head)));
+         (content == Content::text && (marked_encoding(head) != nullptr || ends_lines_with_returns(head)));
 }
 
 // The ranks of a node take turns, and each writes its files end to end.

@@ -16,8 +16,8 @@ std::vector<File> shared_scratch_files(const Communicator& world, const Communic
 enum class Content : std::uint8_t { text, any };
 
 /// A collective that opens files for reading at any offset. Those in gzip or zstd are first unpacked to
-/// scratch, once for each node. So is text in UTF-16 or with bare carriage returns, which becomes UTF-8 with
-/// line feeds.
+/// scratch, once for each node. So is text that has UTF-16's byte-order mark or whose lines end in carriage
+/// returns, which becomes UTF-8 with line feeds.
 std::vector<InputFile> open_decoded(const Communicator& communicator, const std::vector<std::string>& paths,
                                     Content content);
 

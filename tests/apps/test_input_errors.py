@@ -130,6 +130,7 @@ class ErrorsTest(ProgramTest):
         packed = subprocess.run(["zstd", "-c"], input=GOOD.encode(), capture_output=True, check=True).stdout
         self.refused(packed[:-9], words=["zstd data is cut short"])
         self.refused(GOOD.encode("utf-16")[:-1], words=["ends within a UTF-16 character"])
+        self.refused(GOOD.encode("utf-16-le"), words=["UTF-16 with a byte-order mark"])
 
     def test_foreign_formats_are_named(self):
         workbook, archive = io.BytesIO(), io.BytesIO()

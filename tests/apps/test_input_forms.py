@@ -66,9 +66,11 @@ FORMS = {
     "zstd": zstd(CLEAN.encode()),
 }
 RARER_FORMS = {
-    "UTF-16 BE without a mark": CLEAN.encode("utf-16-be"),
+    "UTF-16 BE": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "UTF-16 in gzip": gzip.compress(CLEAN.encode("utf-16")),
     "bare CR": CLEAN.replace("\n", "\r"),
+    "CSV (Macintosh)": '"Clicks,\nby day"\r' + CLEAN.replace("\n", "\r") + "\n",
+    "pasted from a CRLF file": CLEAN.replace(",", "\r,", 1),
     "joined gzip": gzip.compress(CLEAN.encode()[:999]) + gzip.compress(CLEAN.encode()[999:]),
     "joined zstd": zstd(CLEAN.encode()[:999]) + zstd(CLEAN.encode()[999:]),
     "Excel's sep=": "sep=;\r\n" + table(separator=";"),

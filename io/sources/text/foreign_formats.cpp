@@ -15,13 +15,11 @@ struct Foreign {
   std::string_view magic, name, remedy;
 };
 
-constexpr std::string_view kSaveAsCsv = "save the sheet as CSV";
 constexpr std::array kByMagic = {
     Foreign{"ARROW1", "Arrow", "convert it with pandas.read_feather(path).to_csv('data.csv', index=False)"},
     Foreign{"PK\x03\x04", "an xlsx workbook or another zip archive", "save the sheet as CSV, or unzip it"},
-    Foreign{"\xD0\xCF\x11\xE0", "an xls workbook", kSaveAsCsv},
+    Foreign{"\xD0\xCF\x11\xE0", "an xls workbook", "save the sheet as CSV"},
     Foreign{"\3757zXZ", "compressed with xz", "unpack it with unxz, or use gzip or zstd"},
-
     Foreign{"Obj\x01", "Avro", "write its rows as CSV"},
     Foreign{"\x89HDF", "HDF5", "write its rows as CSV"},
 };
@@ -83,7 +81,7 @@ void refuse_foreign_bytes(const std::string& path, std::string_view head) {
     const std::string_view before = head.substr(0, head.find('\0'));
     refuse_format(path,
                   fmt::format("binary data (line {} holds a NUL byte)", std::ranges::count(before, '\n') + 1),
-                  "export it as CSV");
+                  "export it as CSV in UTF-8, or in UTF-16 with a byte-order mark");
   }
 }
 

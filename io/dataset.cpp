@@ -1,11 +1,9 @@
 #include "shardgrad/io/dataset.h"
 
-#include <set>
-
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/files/paths.h"
-#include "shardgrad/io/sources/column_source.h"
+#include "shardgrad/io/sources/packed/packed_source.h"
 #include "shardgrad/io/sources/packed/parquet.h"
 #include "shardgrad/io/sources/text/foreign_formats.h"
 #include "shardgrad/io/sources/text/text_source.h"
@@ -37,6 +35,43 @@ std::shared_ptr<const detail::Source> open_files(const Communicator& world,
   return std::make_shared<detail::TextSource>(world, paths, hints);
 }
 
+void pack_value(Index value, detail::PackedColumn& packed) { packed.add_integer(value); }
+void pack_value(std::floating_point auto value, detail::PackedColumn& packed) { packed.add_real(value); }
+void pack_value(const std::string& value, detail::PackedColumn& packed) { packed.add_text(value); }
+
+template <class T>
+void pack_value(const std::vector<T>& items, detail::PackedColumn& packed) {
+  packed.begin_list();
+  for (const T& item : items) pack_value(item, packed);
+  packed.end_list();
+}
+
+template <class T>
+constexpr bool kIsList = false;
+template <class T>
+constexpr bool kIsList<std::vector<T>> = true;
+
+// Gives the part the column, which must have `rows` rows and outlive the packer.
+detail::ColumnPacker add_data_column(const DataColumn& column, Index rows, detail::Part& part) {
+  const auto add = [&]<class T>(const std::vector<T>& values) {
+    if (std::ssize(values) != rows) {
+      fail<InputError>("{}: column {} has {} rows, but column {} has {}", part.name,
+                       detail::quote(column.name), values.size(), detail::quote(part.names.front()), rows);
+    }
+    if (!column.is_null.empty() && std::ssize(column.is_null) != rows) {
+      fail<InputError>("{}: column {} has {} rows, but {} entries in is_null", part.name,
+                       detail::quote(column.name), rows, column.is_null.size());
+    }
+    const bool has_floats = std::is_floating_point_v<T> || std::is_same_v<T, std::vector<float>>;
+    add_column(part, column.name, {.has_lists = kIsList<T>, .has_floats = has_floats});
+    return detail::row_by_row([&](Index row, detail::PackedColumn& packed) {
+      if (!column.is_null.empty() && column.is_null[row]) return packed.add_null();
+      pack_value(values[row], packed);
+    });
+  };
+  return std::visit(add, column.values);
+}
+
 }  // namespace
 
 Dataset Dataset::files(std::vector<std::string> paths) {
@@ -45,16 +80,17 @@ Dataset Dataset::files(std::vector<std::string> paths) {
   return data;
 }
 
-Dataset Dataset::columns(std::vector<DataColumn> columns) {
-  Dataset data;
-  data.in_memory_ = std::make_shared<detail::ColumnSource>(std::move(columns));
-  if (data.in_memory_->size() == 0) fail<InputError>("the table is empty: it holds no rows of data");
-  std::set<std::string> names;
-  for (const std::string& name : data.in_memory_->parts().front().names) {
-    if (!name.empty() && !names.insert(detail::lower(name)).second)
-      fail<InputError>("two columns of the table are called {}; rename one", detail::quote(name));
-  }
-  return data;
+Dataset Dataset::columns(const std::vector<DataColumn>& columns) {
+  const auto count = [](const auto& values) { return std::ssize(values); };
+  const Index rows = columns.empty() ? 0 : std::visit(count, columns.front().values);
+  return detail::pack_table([&](detail::RowPacker& packer) {
+    detail::Part part{.name = "the table"};
+    std::vector<detail::ColumnPacker> packers;
+    packers.reserve(columns.size());
+    for (const DataColumn& column : columns) packers.push_back(add_data_column(column, rows, part));
+    packer.add(packers, {0, rows});
+    return part;
+  });
 }
 
 std::shared_ptr<const detail::Source> Dataset::open(const Communicator& communicator,

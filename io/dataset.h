@@ -64,7 +64,7 @@ class Dataset {
   static Dataset files(std::vector<std::string> paths);
   /// Every rank passes all rows. Throws an `InputError` unless the columns have distinct names and equal
   /// lengths of at least one.
-  static Dataset columns(std::vector<DataColumn> columns);
+  static Dataset columns(const std::vector<DataColumn>& columns);
 
   explicit operator bool() const { return !paths_.empty() || in_memory_ != nullptr; }
   /// Empty for data in memory.

@@ -1,8 +1,10 @@
 #include "shardgrad/core/base/strings.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <numeric>
+#include <ranges>
 #include <tuple>
 
 namespace shardgrad::detail {
@@ -50,6 +52,10 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> wo
   return std::ranges::any_of(words, [&](std::string_view word) { return same_name(text, word); });
 }
 
+bool has_name(const std::vector<std::string>& names, std::string_view name) {
+  return std::ranges::any_of(names, [&](const std::string& each) { return same_name(each, name); });
+}
+
 bool natural_less(std::string_view a, std::string_view b) {
   const auto key = [](std::string_view name) {
     const std::size_t stem = name.find_last_not_of("0123456789") + 1;
@@ -60,21 +66,13 @@ bool natural_less(std::string_view a, std::string_view b) {
 
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
-  for (std::size_t start = 0; start <= text.size() && !text.empty();) {
-    const std::size_t end = std::min(text.find(separator, start), text.size());
-    parts.emplace_back(trim(text.substr(start, end - start)));
-    start = end + 1;
-  }
+  for (const auto part : std::views::split(text, separator))
+    parts.emplace_back(trim({part.begin(), part.end()}));
   return parts;
 }
 
 std::string joined(const std::vector<std::string>& texts, std::string_view separator) {
-  std::string all;
-  for (std::size_t i = 0; i < texts.size(); ++i) {
-    if (i > 0) all += separator;
-    all += texts[i];
-  }
-  return all;
+  return fmt::to_string(fmt::join(texts, separator));
 }
 
 std::string_view next_word(std::string_view& text) {

@@ -18,6 +18,8 @@ std::string lower(std::string_view text);
 bool same_name(std::string_view a, std::string_view b);
 /// Ignores case, as `same_name` does.
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words);
+/// Whether one of `names` is the same name.
+bool has_name(const std::vector<std::string>& names, std::string_view name);
 /// Orders C2 before C10, and ignores case.
 bool natural_less(std::string_view a, std::string_view b);
 std::vector<std::string> split(std::string_view text, char separator);

@@ -149,16 +149,6 @@ class Encoder::Writer {
     return true;
   }
 
-  bool read_row(TypedCells cells, const PartPlan& part) {
-    for (const std::vector<CellPlan>* plans : {&part.others, &part.numbers, &part.ids}) {
-      for (const auto& [cell, plan] : *plans) {
-        if (!read_typed(*plan, cells[cell])) return false;
-      }
-    }
-    read_extras(cells, part);
-    return true;
-  }
-
   bool read_row(const SparseCells& line, const PartPlan& /*part*/) {
     if (std::ssize(line.entries) > kMostListEntries)
       return reject(
@@ -222,9 +212,7 @@ class Encoder::Writer {
     const std::string_view text = spelled(cell, room);
     if (cell.kind == Cell::Kind::list)
       return reject(plan, text, "is a list, but the column takes single values");
-    if (cell.kind != Cell::Kind::integer || !plan.column->is_numeric()) return read_text(plan, text);
-    put_number(plan, static_cast<float>(static_cast<double>(cell.integer)), text);
-    return true;
+    return read_text(plan, text);
   }
 
   bool read_padded(const Plan& plan, std::string_view cell) {

@@ -1,5 +1,6 @@
 #include "shardgrad/io/schema/ids.h"
 
+#include <charconv>
 #include <cmath>
 
 #include "shardgrad/io/sources/times.h"
@@ -21,7 +22,7 @@ std::string_view plain_number(std::string_view cell, Spelling spelling, bool dec
   const std::optional<double> number = parse_number(cell, decimal_comma);
   if (!number || std::abs(*number) >= kMostExactWhole) return cell;
   if (*number == std::trunc(*number))
-    return spelled({.kind = Cell::Kind::integer, .integer = std::llround(*number)}, room);
+    return {room.data(), std::to_chars(room.begin(), room.end(), std::llround(*number)).ptr};
   return is_any_number ? spelled({.kind = Cell::Kind::float64, .real = *number}, room) : cell;
 }
 

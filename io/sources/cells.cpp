@@ -5,6 +5,8 @@
 #include <cstring>
 #include <vector>
 
+#include "shardgrad/core/base/strings.h"
+
 namespace shardgrad::detail {
 namespace {
 
@@ -45,8 +47,6 @@ std::string_view spelled(const Cell& cell, NumberText& room) {
     return std::string_view(room.data(), fmt::format_to(room.data(), FMT_COMPILE("{}"), value));
   };
   switch (cell.kind) {
-    case Cell::Kind::integer:
-      return number(cell.integer);
     case Cell::Kind::float32:
       return number(static_cast<float>(cell.real));
     case Cell::Kind::float64:
@@ -59,6 +59,15 @@ std::string_view spelled(const Cell& cell, NumberText& room) {
       break;
   }
   return "";
+}
+
+void tidy_text(std::string& text) {
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i];
+  }
+  text.resize(kept);
+  if (const std::string_view trimmed = trim(text); trimmed.size() != text.size()) text = std::string(trimmed);
 }
 
 }  // namespace shardgrad::detail

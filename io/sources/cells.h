@@ -16,15 +16,16 @@ namespace shardgrad::detail {
 constexpr Index kMostColumns = 100'000;
 constexpr Index kMostListEntries = 100'000;
 
-/// A value with its type. It means what its spelling would mean in a CSV file.
+/// A value with its type. It means what its spelling would mean in a CSV file. An integer is the text of its
+/// digits, since its id is their hash.
 struct Cell {
-  enum class Kind : std::uint8_t { null, integer, float32, float64, text, list };
+  /// Packed rows hold these numbers, so they are part of the fingerprints that a run saves.
+  enum class Kind : std::uint8_t { null, float32 = 2, float64, text, list };
 
   Kind kind = Kind::null;
   bool decimal_comma = false;  ///< whether a text may be a number such as 1,5
-  Index integer = 0;
-  double real = 0;        ///< never NaN, which is a null
-  std::string_view text;  ///< without outer spaces
+  double real = 0;             ///< never NaN, which is a null
+  std::string_view text;       ///< without outer spaces
   const Cell* first_item = nullptr;
   std::size_t item_count = 0;
 
@@ -32,11 +33,14 @@ struct Cell {
   std::span<const Cell> items() const { return {first_item, item_count}; }
 };
 
-/// Room for the spelling of any number.
+/// A buffer for the spelling of any number or time.
 using NumberText = std::array<char, 32>;
 
 /// A cell as text: empty for a null, and for a number the shortest that reads back the same.
 std::string_view spelled(const Cell& cell, NumberText& room);
+
+/// Does to a text what reading a quoted cell does: outer spaces go, and line breaks become line feeds.
+void tidy_text(std::string& text);
 
 /// Texts that lie one byte apart in one buffer, with `kScanPadding` readable bytes after it, and as many
 /// entries after `ends`.
@@ -64,8 +68,6 @@ struct TextCells {
   }
 };
 
-using TypedCells = std::span<const Cell>;
-
 /// A row as `RowPacker` wrote it. The byte before each value is its `Cell::Kind`. Cells that are always text
 /// take the encoder's fast path.
 struct PackedCells {
@@ -74,7 +76,7 @@ struct PackedCells {
 
   PackedTexts values;
 
-  /// A null beyond the last value. A list's items are valid until the next list on this thread.
+  /// Gives a null beyond the last value. A list's items are valid until the next list on this thread.
   Cell operator[](std::size_t i) const;
 };
 
@@ -87,7 +89,7 @@ struct SparseEntry {
 
 struct SparseCells {
   std::string_view label;   ///< empty if there is none
-  std::string_view weight;  ///< likewise
+  std::string_view weight;  ///< empty if there is none
   std::span<const SparseEntry> entries;
 };
 
@@ -96,13 +98,12 @@ struct Malformed {
   std::string problem;
 };
 
-using Cells = std::variant<TextCells, TypedCells, PackedCells, SparseCells, Malformed>;
+using Cells = std::variant<TextCells, PackedCells, SparseCells, Malformed>;
 
-/// Of a row that is neither sparse nor malformed.
+/// A cell of a row that is neither sparse nor malformed.
 inline Cell cell_at(const Cells& cells, std::size_t i) {
   if (const auto* text = std::get_if<TextCells>(&cells)) return (*text)[i];
-  if (const auto* packed = std::get_if<PackedCells>(&cells)) return (*packed)[i];
-  return std::get<TypedCells>(cells)[i];
+  return std::get<PackedCells>(cells)[i];
 }
 
 }  // namespace shardgrad::detail

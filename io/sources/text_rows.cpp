@@ -2,7 +2,7 @@
 
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/sources/column_source.h"
+#include "shardgrad/core/kernels/scan.h"
 
 namespace shardgrad::detail {
 
@@ -20,20 +20,23 @@ void TextRows::show(Rows rows) {
 }
 
 Cells TextRows::cells(const Row& row) const {
-  thread_local std::vector<Cell> cells;
-  thread_local std::vector<std::string> tidied;
-  const std::vector<std::string>& texts = rows_[row.number];
-  cells.resize(texts.size());
-  tidied.resize(texts.size());
-  for (std::size_t c = 0; c < texts.size(); ++c) {
-    std::string_view text = texts[c];
+  thread_local std::string bytes, tidied;
+  thread_local std::vector<std::uint32_t> ends;
+  bytes.clear();
+  ends.assign(1, 0);
+  for (std::string_view text : rows_[row.number]) {
     if (std::ranges::any_of(text, [](char byte) { return byte <= ' ' || byte > '~'; })) {
-      tidy_text(tidied[c] = text);
-      text = tidied[c];
+      tidy_text(tidied = text);
+      text = tidied;
     }
-    cells[c] = {.kind = Cell::Kind::text, .text = text};
+    bytes.append(1, ',').append(text);
+    ends.push_back(static_cast<std::uint32_t>(bytes.size()));
   }
-  return TypedCells(cells);
+  if (bytes.size() > UINT32_MAX) return Malformed{"the row is larger than the limit of 4 GiB"};
+  const std::size_t count = ends.size() - 1;
+  bytes.append(kScanPadding, '\0');
+  ends.resize(ends.size() + kScanPadding);
+  return TextCells{.values = {bytes.data(), ends.data(), count}};
 }
 
 }  // namespace shardgrad::detail

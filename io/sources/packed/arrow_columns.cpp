@@ -260,12 +260,6 @@ ValuePacker packer_for(const ArrowSchema& column, const ArrowArray& array) {
   }
 }
 
-ColumnPacker row_by_row(ValuePacker pack) {
-  return [pack = std::move(pack)](RowRange rows, PackedColumn& packed) {
-    for (Index row = rows.begin; row < rows.end; ++row) pack(row, packed);
-  };
-}
-
 Dataset read_arrow_stream(ArrowArrayStream& stream) {
   const auto check = [&](int status) {
     if (status == 0) return;

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "shardgrad/core/error.h"
-#include "shardgrad/io/sources/column_source.h"
 
 namespace shardgrad::detail {
 namespace {

@@ -4,7 +4,6 @@
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/scan.h"
-#include "shardgrad/io/sources/column_source.h"
 
 namespace shardgrad::detail {
 
@@ -13,7 +12,7 @@ void add_column(Part& part, std::string name, const ColumnType& type) {
   const std::size_t cell = part.names.size();
   if (part.width == kMostColumns)
     fail<InputError>("{} has more columns than the limit of {}", part.name, kMostColumns);
-  if (!name.empty() && std::ranges::any_of(part.names, std::bind_front(same_name, std::string_view(name))))
+  if (!name.empty() && has_name(part.names, name))
     fail<InputError>("two columns of {} are called {}; rename one", part.name, quote(name));
   part.names.push_back(std::move(name));
   ++part.width;

@@ -32,6 +32,16 @@ struct RunStore {
 /// Adds one column's cells in these rows.
 using ColumnPacker = std::function<void(RowRange, PackedColumn&)>;
 
+/// Adds one row's value.
+using ValuePacker = std::function<void(Index row, PackedColumn&)>;
+
+inline ColumnPacker row_by_row(ValuePacker pack) {
+  return [pack = std::move(pack)](RowRange rows, PackedColumn& packed) {
+    for (Index row = rows.begin; row < rows.end; ++row) pack(row, packed);
+  };
+}
+inline void pack_nulls(RowRange rows, PackedColumn& packed) { packed.add_nulls(rows.end - rows.begin); }
+
 class RowPacker {
  public:
   /// A run starts at each multiple of `stride`.

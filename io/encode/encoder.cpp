@@ -1,61 +1,49 @@
-// Planning what to do with each cell. example_writer.cpp carries the plans out.
+// The encoder plans once what to do with each cell of each part. A `Writer` then carries the plans out for
+// one block. It reads labels and weights itself, and leaves the features to their kinds of column, except
+// that it takes plain ids and numbers, which are most of a log, in loops of their own.
+
 #include "shardgrad/io/encode/encoder.h"
 
+#include <bit>
 #include <cmath>
 
-#include "shardgrad/core/base/hash.h"
-#include "shardgrad/core/error.h"
-#include "shardgrad/io/feature_key.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/kernels/short_keys.h"
+#include "shardgrad/io/schema/kinds/number.h"
 
 namespace shardgrad::detail {
+namespace {
 
-Encoder::Encoder(const DataSchema& schema, const Source& source, EncoderOptions options)
-    : schema_(&schema), source_(&source), options_(std::move(options)), inputs_(schema), sparse_(schema) {
-  for (std::size_t c = 0; c < schema.columns.size(); ++c) plans_.push_back(plan_column(c));
-  for (int t = 0; t < std::ssize(schema.targets); ++t)
-    plans_[schema.find(schema.targets[t].column)].targets.push_back(t);
-  for (const Part& part : source.parts()) parts_.push_back(plan_part(part));
-}
+struct CellPlan {
+  std::size_t cell;
+  const ColumnPlan* plan;
+};
 
-bool Encoder::has_weights() const {
-  return options_.labels == Labels::optional || options_.negative_weight != 1 ||
-         std::ranges::count(plans_, Role::weight, &Plan::role) > 0 ||
-         std::ranges::any_of(source_->parts(),
-                             [](const Part& part) { return part.layout.label_weights == YesNo::yes; });
-}
+// Ids in neighbouring cells, or nearly so, which are hashed together.
+struct IdGroup {
+  std::size_t first_cell;
+  // Each id's cell, counted from the first, and its place among the keys.
+  std::vector<std::pair<int, int>> slots;
+  std::uint64_t wanted = 0;  // a bit for each of these cells
+  std::vector<const ColumnPlan*> by_cell;
+  ShortKeys short_keys;
+};
 
-Encoder::Plan Encoder::plan_column(std::size_t c) const {
-  const Column& column = schema_->columns[c];
-  const std::string key_field = schema_->key_field(column);
-  Plan plan{.role = column.role,
-            .spelling = column.id_spelling(),
-            .slots = inputs_.slots[c],
-            .seed = hash_text(key_field),
-            .column = &column};
-  if (plan.slots.bucket < 0) return plan;
+struct PartPlan {
+  // Cells that always hold text, apart so that the loops over them do not branch on roles.
+  std::vector<IdGroup> id_groups;
+  std::vector<CellPlan> numbers, others;
+  std::vector<CellPlan> typed;  // the part's `typed_cells`
+  int group = -1;
+  std::vector<int> copies;
+};
 
-  plan.boundaries = column.boundaries;
-  plan.boundaries.resize((column.boundaries.size() + 15) / 16 * 16, INFINITY);
-  constexpr int kSmallNumbers = 1024;
-  std::uint8_t below = 0;  // a schema has at most 128 buckets
-  for (int number = 0; number < kSmallNumbers; ++number) {
-    while (below < column.boundaries.size() && column.boundaries[below] < static_cast<float>(number)) ++below;
-    plan.small_buckets.push_back(below);
-  }
-
-  const std::string& field = inputs_.fields[plan.slots.bucket];
-  for (std::size_t bucket = 0; bucket <= column.boundaries.size(); ++bucket)
-    plan.bucket_keys.push_back(feature_key(field, std::to_string(bucket)));
-  plan.bucket_keys.push_back(feature_key(field, ""));
-  return plan;
-}
-
-Encoder::IdGroup Encoder::group_of(std::span<const CellPlan> ids) {
+IdGroup group_of(std::span<const CellPlan> ids) {
   const std::size_t first = ids.front().cell, cells = ids.back().cell + 1 - first;
   std::vector<std::uint64_t> seeds(cells);
   for (const auto& [cell, plan] : ids) seeds[cell - first] = plan->seed;
   IdGroup group{
-      .first_cell = first, .by_cell = std::vector<const Plan*>(cells), .short_keys = ShortKeys(seeds)};
+      .first_cell = first, .by_cell = std::vector<const ColumnPlan*>(cells), .short_keys = ShortKeys(seeds)};
   for (const auto& [cell, plan] : ids) {
     group.slots.emplace_back(cell - first, plan->slots.id);
     group.wanted |= std::uint64_t{1} << (cell - first);
@@ -64,45 +52,363 @@ Encoder::IdGroup Encoder::group_of(std::span<const CellPlan> ids) {
   return group;
 }
 
-Encoder::PartPlan Encoder::plan_part(const Part& part) const {
-  const std::vector<int> columns = bind_cells(*schema_, part, options_.labels);
+std::vector<IdGroup> groups_of(std::span<const CellPlan> ids) {
+  constexpr std::size_t kLongestGap = 8;
+  std::vector<IdGroup> groups;
+  while (!ids.empty()) {
+    std::size_t count = 1;
+    while (count < ids.size() && ids[count].cell - ids[0].cell < ShortKeys::kMostCells &&
+           ids[count].cell - ids[count - 1].cell <= kLongestGap)
+      ++count;
+    groups.push_back(group_of(ids.first(count)));
+    ids = ids.subspan(count);
+  }
+  return groups;
+}
+
+PartPlan plan_part(const Part& part, const DataSchema& schema, const std::vector<ColumnPlan>& plans,
+                   const EncoderOptions& options) {
+  const std::vector<int> columns = bind_cells(schema, part, options.labels);
   PartPlan planned;
   if (is_sparse(part.format)) {
-    const bool copies_others = !options_.copy.empty() && options_.copy != std::vector<std::string>{"label"};
-    if (!options_.group.empty() || copies_others)
+    const bool copies_others = !options.copy.empty() && options.copy != std::vector<std::string>{"label"};
+    if (!options.group.empty() || copies_others)
       fail<InputError>("{} is {}, which has no columns to group by, and only 'label' to copy", part.name,
                        to_string(part.format));
     return planned;
   }
 
+  std::vector<CellPlan> ids;
   for (std::size_t cell = 0; cell < columns.size(); ++cell) {
     if (columns[cell] < 0) continue;
-    const Plan& plan = plans_[columns[cell]];
-    if (plan.role == Role::ignored) continue;
+    const ColumnPlan& plan = plans[columns[cell]];
+    if (plan.column->role == Role::ignored) continue;
     if (std::ranges::binary_search(part.typed_cells, cell)) {
       planned.typed.push_back({cell, &plan});
-    } else if (plan.role == Role::categorical && plan.spelling <= Spelling::text) {
-      planned.ids.push_back({cell, &plan});
+    } else if (plan.column->role == Role::categorical && plan.spelling <= Spelling::text) {
+      ids.push_back({cell, &plan});
     } else if (plan.column->is_numeric()) {
       planned.numbers.push_back({cell, &plan});
     } else {
       planned.others.push_back({cell, &plan});
     }
   }
-  for (std::span<const CellPlan> rest = planned.ids; !rest.empty();) {
-    constexpr std::size_t kLongestGap = 8;
-    std::size_t count = 1;
-    while (count < rest.size() && rest[count].cell - rest[0].cell < ShortKeys::kMostCells &&
-           rest[count].cell - rest[count - 1].cell <= kLongestGap)
-      ++count;
-    planned.id_groups.push_back(group_of(rest.first(count)));
-    rest = rest.subspan(count);
-  }
-  const std::vector<std::string> names = cell_names(*schema_, part, columns);
-  if (!options_.group.empty()) planned.group = require_cell(names, options_.group, "group_by", part);
-  for (const std::string& name : options_.copy)
-    planned.copies.push_back(require_cell(names, name, options_.copy_setting, part));
+  planned.id_groups = groups_of(ids);
+  const std::vector<std::string> names = cell_names(schema, part, columns);
+  if (!options.group.empty()) planned.group = require_cell(names, options.group, "group_by", part);
+  for (const std::string& name : options.copy)
+    planned.copies.push_back(require_cell(names, name, options.copy_setting, part));
   return planned;
+}
+
+// A cell keeps its bytes, unless a comma-separated file needs it in quotes.
+std::string as_csv(const TextCells& cells, std::size_t i) {
+  if (cells.written.size() == 0) return csv_cell(cells.values[i]);
+  const std::string_view written = cells.written[i];
+  if (const std::string_view trimmed = trim(written); trimmed.starts_with('"')) return std::string(trimmed);
+  return written.find_first_of(",\"\r\n") == std::string_view::npos ? std::string(written)
+                                                                    : csv_cell(cells.values[i]);
+}
+
+std::string as_csv(const PackedCells& cells, std::size_t i) {
+  const Cell cell = cells[i];
+  NumberText buffer;
+  if (cell.kind != Cell::Kind::list) return csv_cell(spelled(cell, buffer));
+  std::vector<std::string> items;
+  for (const Cell& item : cell.items()) items.emplace_back(spelled(item, buffer));
+  return csv_cell(joined(items, ","));
+}
+
+std::string why_no_label(const TargetSpec& target) {
+  if (target.task == Task::regression || target.threshold) return "is not a number";
+  if (!target.positive.empty()) return "is not a label";
+  if (target.may_be_missing)
+    return advice(
+        "is not a label: 1/0, 1/-1, true/false or yes/no (see `extra_positive` and `extra_regression`)");
+  return advice("is not a label: 1/0, 1/-1, true/false or yes/no (see `positive`)");
+}
+
+Tensor first_rows(const Tensor& tensor, Index rows) {
+  return !tensor.defined() || tensor.shape()[0] == rows ? tensor : tensor.rows(0, rows);
+}
+
+}  // namespace
+
+struct Encoder::Plans {
+  Inputs inputs;
+  SparseBinding sparse;
+  std::vector<ColumnPlan> columns;
+  std::vector<PartPlan> parts;
+};
+
+Encoder::Encoder(const DataSchema& schema, const Source& source, EncoderOptions options)
+    : schema_(&schema), source_(&source), options_(std::move(options)) {
+  const auto plans = std::make_shared<Plans>(Plans{Inputs(schema), SparseBinding(schema)});
+  for (const Column& column : schema.columns) {
+    ColumnPlan plan{.column = &column,
+                    .kind = kind_of(column.role),
+                    .spelling = column.id_spelling(),
+                    .slots = plans->inputs.slots[plans->columns.size()],
+                    .seed = hash_text(schema.key_field(column))};
+    if (plan.kind != nullptr) plan.kind->prepare(plans->inputs, plan);
+    plans->columns.push_back(std::move(plan));
+  }
+  for (int t = 0; t < std::ssize(schema.targets); ++t)
+    plans->columns[schema.find(schema.targets[t].column)].targets.push_back(t);
+  for (const Part& part : source.parts())
+    plans->parts.push_back(plan_part(part, schema, plans->columns, options_));
+  plans_ = plans;
+}
+
+bool Encoder::has_weights() const {
+  return options_.labels == Labels::optional || options_.negative_weight != 1 ||
+         std::ranges::count(schema_->columns, Role::weight, &Column::role) > 0 ||
+         std::ranges::any_of(source_->parts(),
+                             [](const Part& part) { return part.layout.label_weights == YesNo::yes; });
+}
+
+class Encoder::Writer {
+ public:
+  Writer(const Encoder& encoder, Index rows)
+      : source_(encoder.source_),
+        schema_(encoder.schema_),
+        options_(&encoder.options_),
+        plans_(encoder.plans_.get()) {
+    const Inputs& inputs = plans_->inputs;
+    out_.dense = Tensor::empty({rows, std::ssize(inputs.dense)});
+    out_.keys = Tensor::empty({rows, std::ssize(inputs.fields)}, DType::int64);
+    row_ = {.labels = options_->labels, .dense = out_.dense.data<float>(), .keys = out_.keys.data<Index>()};
+    row_.lists.resize(inputs.lists.size());
+    for (std::size_t t = 0; t < schema_->targets.size(); ++t)
+      targets_.push_back(out_.targets.emplace_back(Tensor::full({rows, 1}, t == 0 ? 0 : NAN)).data<float>());
+    if (encoder.has_weights()) out_.weights = Tensor::empty({rows, 1});
+    if (!options_->group.empty()) out_.groups = Tensor::empty({rows}, DType::int64);
+  }
+
+  void add(const Row& row) {
+    weight_ = 1;
+    has_label_ = false;
+    for (auto& [entries, gaps] : row_.lists) {
+      entries.clear();
+      gaps.clear();
+    }
+    const PartPlan& part = plans_->parts[row.part];
+    const Verdict verdict =
+        std::visit([&](const auto& cells) { return this->read_row(cells, part); }, source_->cells(row));
+    if (verdict == Verdict::bad) {
+      out_.bad.push_back({row, std::move(row_.problem)});
+      for (std::size_t t = 1; t < targets_.size(); ++t) targets_[t][out_.size] = NAN;
+      return;
+    }
+    if (verdict == Verdict::unlabelled) out_.unlabelled.push_back({row, std::move(row_.problem)});
+    if (out_.weights.defined())
+      out_.weights.data<float>()[out_.size] = has_label_ && verdict == Verdict::ok ? scaled_weight() : 0;
+    append_lists();
+    row_.dense += plans_->inputs.dense.size();
+    row_.keys += plans_->inputs.fields.size();
+    ++out_.size;
+  }
+
+  Examples finish() {
+    for (Tensor* tensor : {&out_.dense, &out_.keys, &out_.weights, &out_.groups})
+      *tensor = first_rows(*tensor, out_.size);
+    for (Tensor& target : out_.targets) target = first_rows(target, out_.size);
+    out_.lists.ids = Tensor::of(list_keys_);
+    out_.list_weights = Tensor::of(list_weights_);
+    return std::move(out_);
+  }
+
+ private:
+  float scaled_weight() const {
+    const double factor =
+        options_->weight_scale * (targets_[0][out_.size] == 0 ? options_->negative_weight : 1);
+    return static_cast<float>(weight_ * factor);
+  }
+
+  void append_lists() {
+    for (const auto& [entries, gaps] : row_.lists) {
+      for (const Index entries_before : gaps) out_.list_gaps.push_back({out_.lists.bags(), entries_before});
+      for (const auto& [key, weight] : entries) {
+        list_keys_.push_back(key);
+        list_weights_.push_back(weight);
+      }
+      out_.lists.splits.push_back(std::ssize(list_keys_));
+    }
+  }
+
+  // A row's verdict is the worst of its cells'. Reading stops at the first bad one.
+
+  Verdict read_row(const Malformed& row, const PartPlan& /*part*/) {
+    row_.problem = ": " + row.problem;
+    return Verdict::bad;
+  }
+
+  Verdict read_row(const TextCells& cells, const PartPlan& part) {
+    const Verdict verdict = read_texts(cells.values, cells.decimal_comma, part);
+    if (verdict != Verdict::bad) read_group_and_copies(cells, part);
+    return verdict;
+  }
+
+  Verdict read_row(const PackedCells& cells, const PartPlan& part) {
+    Verdict verdict = read_texts(cells.values, false, part);
+    for (const auto& [cell, plan] : part.typed) {
+      if (verdict != Verdict::bad) verdict = std::max(verdict, read_cell(*plan, cells[cell]));
+    }
+    if (verdict != Verdict::bad) read_group_and_copies(cells, part);
+    return verdict;
+  }
+
+  Verdict read_row(const SparseCells& line, const PartPlan& part) {
+    if (std::ssize(line.entries) > kMostListEntries)
+      return read_row(Malformed{fmt::format("{} entries are more than the limit of {}", line.entries.size(),
+                                            kMostListEntries)},
+                      part);
+    const std::vector<ColumnPlan>& plans = plans_->columns;
+    Verdict verdict = read_targets(plans.front(), line.label, false);
+    if (verdict != Verdict::bad && !line.weight.empty())
+      verdict = std::max(verdict, read_weight(plans.front(), line.weight, false));
+    // An index that a line leaves out stands for zero.
+    static constexpr std::array<char, 8> kPaddedZero{'0'};
+    for (const int c : plans_->sparse.number_columns()) {
+      if (verdict != Verdict::bad) verdict = std::max(verdict, read_value(plans[c], {kPaddedZero.data(), 1}));
+    }
+    for (std::size_t i = 0; i < line.entries.size() && verdict != Verdict::bad; ++i)
+      verdict =
+          std::max(verdict, read_entry(plans[plans_->sparse.column_of(line.entries[i], i)], line.entries[i]));
+    if (verdict == Verdict::bad) return verdict;
+    if (schema_->sorts_entries) {
+      for (RowFeatures::List& list : row_.lists) std::ranges::sort(list.entries);
+    }
+    if (!options_->copy.empty()) out_.copies.push_back(csv_cell(line.label) + ",");
+    return verdict;
+  }
+
+  [[gnu::always_inline]] Verdict read_texts(PackedTexts texts, bool decimal_comma, const PartPlan& part) {
+    Verdict verdict = Verdict::ok;
+    for (const auto& [cell, plan] : part.others) {
+      verdict = std::max(verdict, read_cell(*plan, Cell::of(texts[cell], decimal_comma)));
+      if (verdict == Verdict::bad) return verdict;
+    }
+    for (const auto& [cell, plan] : part.numbers) {
+      if (encode_padded_number(*plan, texts[cell], decimal_comma, logs_, row_) == Verdict::bad)
+        return Verdict::bad;
+    }
+    for (const IdGroup& group : part.id_groups) read_ids(group, texts, decimal_comma);
+    return verdict;
+  }
+
+  void read_ids(const IdGroup& group, PackedTexts texts, bool decimal_comma) {
+    std::array<Index, ShortKeys::kMostCells> by_cell;  // written before it is read
+    NumberText buffer;
+    std::uint64_t left =
+        group.wanted & group.short_keys.hash(texts.text, texts.ends + group.first_cell, by_cell.data());
+    for (; left != 0; left &= left - 1) {
+      const int cell = std::countr_zero(left);
+      const ColumnPlan& plan = *group.by_cell[cell];
+      by_cell[cell] =
+          key_of(plain_id(texts[group.first_cell + cell], plan.spelling, decimal_comma, buffer), plan.seed);
+    }
+    Index* keys = row_.keys;
+    for (const auto& [cell, slot] : group.slots) keys[slot] = by_cell[cell];
+  }
+
+  [[gnu::always_inline]] Verdict read_cell(const ColumnPlan& plan, const Cell& cell) {
+    if (plan.kind != nullptr) return plan.kind->encode(plan, cell, row_);
+    if (plan.column->role == Role::ignored) return Verdict::ok;
+    NumberText buffer;
+    const std::string_view text = cell.kind == Cell::Kind::text ? cell.text : spelled(cell, buffer);
+    if (cell.kind == Cell::Kind::list) return row_.reject(plan, text, kNoSingleValue);
+    if (plan.column->role == Role::weight) return read_weight(plan, text, cell.decimal_comma);
+    return read_targets(plan, text, cell.decimal_comma);
+  }
+
+  // Reads the value of a sparse entry that has a column of its own.
+  Verdict read_value(const ColumnPlan& plan, std::string_view value) {
+    if (plan.column->is_numeric()) return encode_padded_number(plan, value, false, logs_, row_);
+    return read_cell(plan, Cell::of(value));
+  }
+
+  Verdict read_entry(const ColumnPlan& plan, const SparseEntry& entry) {
+    if (plan.slots.list < 0) return read_value(plan, entry.value);
+    const std::optional<double> value = entry.value == "1" ? 1 : parse_number(entry.value);
+    if (!value) return row_.reject(plan, entry.value, "is not a number");
+    if (*value == 0 && schema_->sorts_entries) return Verdict::ok;
+    const bool is_damped = schema_->damps_values && std::abs(*value) > 1;
+    const double weight = is_damped ? std::copysign(1 + std::log(std::abs(*value)), *value) : *value;
+    const bool unknown_field =
+        schema_->format == FileFormat::libffm && plan.column == &schema_->columns.back();
+    const std::uint64_t seed = unknown_field ? key_of(entry.field, plan.seed) : plan.seed;
+    row_.lists[plan.slots.list].entries.emplace_back(key_of(entry.index, seed), static_cast<float>(weight));
+    return Verdict::ok;
+  }
+
+  Verdict read_targets(const ColumnPlan& plan, std::string_view cell, bool decimal_comma) {
+    for (const int t : plan.targets) {
+      const TargetSpec& target = schema_->targets[t];
+      if (const std::optional<float> label = target.parse(cell, decimal_comma)) {
+        targets_[t][out_.size] = *label;
+        has_label_ = has_label_ || t == 0;
+      } else if (same_name(cell, target.column)) {
+        return row_.reject(plan, cell, "is the column's name, so this line repeats the header");
+      } else if (!is_missing(cell) || (options_->labels == Labels::required && !target.may_be_missing)) {
+        return reject_label(plan, cell, why_no_label(target));
+      }
+    }
+    return Verdict::ok;
+  }
+
+  Verdict read_weight(const ColumnPlan& plan, std::string_view cell, bool decimal_comma) {
+    const double weight = parse_number(cell, decimal_comma).value_or(-1);
+    weight_ = static_cast<float>(weight);
+    return weight >= 0 ? Verdict::ok : reject_label(plan, cell, "is not a weight: a number of 0 or more");
+  }
+
+  // A row can be scored without its label and weight, but not trained on.
+  Verdict reject_label(const ColumnPlan& plan, std::string_view cell, std::string_view why) {
+    row_.reject(plan, cell, why);
+    return options_->labels == Labels::required ? Verdict::bad : Verdict::unlabelled;
+  }
+
+  template <class ByPosition>
+  void read_group_and_copies(const ByPosition& cells, const PartPlan& part) {
+    if (part.group >= 0) {
+      const Cell cell = cells[part.group];
+      NumberText buffer;
+      out_.groups.data<Index>()[out_.size] = key_of(id_token(spelled(cell, buffer), cell.decimal_comma), 0);
+    }
+    if (!part.copies.empty()) out_.copies.emplace_back();
+    for (const int cell : part.copies) out_.copies.back() += as_csv(cells, cell) + ",";
+  }
+
+  const Source* source_;
+  const DataSchema* schema_;
+  const EncoderOptions* options_;
+  const Plans* plans_;
+  const float* logs_ = tabled_logs().data();
+  Examples out_;
+  std::vector<float*> targets_;
+  std::vector<Index> list_keys_;
+  std::vector<float> list_weights_;
+
+  // Of the row that is being read.
+  RowFeatures row_;
+  float weight_ = 1;
+  bool has_label_ = false;
+};
+
+Examples Encoder::encode(std::span<const Row> rows) const {
+  constexpr std::size_t kPrefetchAhead = 4;
+  Writer writer(*this, std::ssize(rows));
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    // Shuffled rows lie all over their window.
+    if (i + kPrefetchAhead < rows.size()) {
+      const Row& ahead = rows[i + kPrefetchAhead];
+      for (std::uint32_t at = 0; at < std::min(ahead.size + 63, 512U); at += 64)
+        __builtin_prefetch(ahead.bytes + at);
+    }
+    writer.add(rows[i]);
+  }
+  return writer.finish();
 }
 
 }  // namespace shardgrad::detail

@@ -39,11 +39,12 @@ ExampleCache::ExampleCache(const Encoder& encoder, const Inputs& inputs, const H
       lists_(std::ssize(inputs.lists)),
       targets_(std::ssize(encoder.schema().targets)),
       weights_(encoder.has_weights() ? 1 : 0) {
-  const Index room = std::min<Index>(bytes / 4, UINT32_MAX),
+  const Index capacity = std::min<Index>(bytes / 4, UINT32_MAX),
               needed = kFirstStart + size() * (1 + fixed_words());
-  if (needed > room) return;
-  const std::span<std::byte> shared = memory_.emplace(node, 4 * (lists_ == 0 ? needed : room)).bytes();
-  words_ = {reinterpret_cast<std::uint32_t*>(shared.data()), std::min<std::size_t>(shared.size() / 4, room)};
+  if (needed > capacity) return;
+  const std::span<std::byte> shared = memory_.emplace(node, 4 * (lists_ == 0 ? needed : capacity)).bytes();
+  words_ = {reinterpret_cast<std::uint32_t*>(shared.data()),
+            std::min<std::size_t>(shared.size() / 4, capacity)};
 }
 
 Index ExampleCache::fixed_words() const { return 2 * fields_ + dense_ + targets_ + weights_ + lists_; }

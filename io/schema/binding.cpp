@@ -92,27 +92,28 @@ ColumnReader::ColumnReader(const Source& source, const DataSchema& schema, Label
   for (const Part& part : source.parts()) bindings_.push_back(bind_cells(schema, part, labels));
 }
 
-void ColumnReader::read(const Row& row, const Visitor& visit) const {
-  const Cells cells = source_->cells(row);
-  const std::vector<int>& columns = bindings_[row.part];
-  if (const auto* sparse = std::get_if<SparseCells>(&cells)) return read_sparse(*sparse, visit);
-  if (std::holds_alternative<Malformed>(cells)) return;
-  for (std::size_t i = 0; i < columns.size(); ++i) {
-    if (columns[i] >= 0) visit(columns[i], cell_at(cells, i));
+void ColumnReader::read(std::span<const Row> rows, const Visitor& visit) const {
+  for (const Row& row : rows) {
+    const Cells cells = source_->cells(row);
+    if (std::holds_alternative<Malformed>(cells)) continue;
+    if (const auto* sparse = std::get_if<SparseCells>(&cells)) read_sparse(*sparse, visit);
+    const std::vector<int>& columns = bindings_[row.part];  // none in a sparse part
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      if (columns[i] >= 0) visit(columns[i], cell_at(cells, i));
+    }
   }
 }
 
 void ColumnReader::read_sparse(const SparseCells& line, const Visitor& visit) const {
-  const auto text = [](std::string_view value) { return Cell{.kind = Cell::Kind::text, .text = value}; };
   std::vector<std::vector<Cell>> by_column(schema_->columns.size());
   for (std::size_t i = 0; i < line.entries.size(); ++i) {
     const SparseEntry& entry = line.entries[i];
     const int c = sparse_.column_of(entry, i);
-    by_column[c].push_back(text(schema_->columns[c].role == Role::list ? entry.index : entry.value));
+    by_column[c].push_back(Cell::of(schema_->columns[c].role == Role::list ? entry.index : entry.value));
   }
-  visit(0, text(line.label));
+  visit(0, Cell::of(line.label));
   for (const int c : sparse_.number_columns())
-    visit(c, by_column[c].empty() ? text("0") : by_column[c].back());
+    visit(c, by_column[c].empty() ? Cell::of("0") : by_column[c].back());
   for (int c = 1; c < std::ssize(by_column); ++c) {
     if (schema_->columns[c].role == Role::list)
       visit(c,

@@ -12,7 +12,7 @@ std::vector<int> bind_cells(const DataSchema& schema, const Part& part, Labels l
 std::vector<std::string> cell_names(const DataSchema& schema, const Part& part,
                                     const std::vector<int>& binding);
 
-/// The position of `name` among them, in any case. The error names the setting that gave it.
+/// The position of `name` in `names`, in any case. The error for an absent one names the setting `given_by`.
 int require_cell(const std::vector<std::string>& names, const std::string& name, std::string_view given_by,
                  const Part& part);
 
@@ -25,9 +25,8 @@ class ColumnReader {
   /// Both must outlive the reader.
   ColumnReader(const Source& source, const DataSchema& schema, Labels labels);
 
-  /// Visits nothing of a malformed row. A sparse line gives its left-out zeros too, and each list as its
-  /// indices.
-  void read(const Row& row, const Visitor& visit) const;
+  /// Skips malformed rows. A sparse line gives its left-out zeros too, and each list as its indices.
+  void read(std::span<const Row> rows, const Visitor& visit) const;
 
  private:
   void read_sparse(const SparseCells& line, const Visitor& visit) const;

@@ -2,23 +2,19 @@
 
 #include <cmath>
 #include <numeric>
-#include <set>
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
-#include "shardgrad/core/log.h"
 #include "shardgrad/io/sources/cell_values.h"
 #include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::detail {
 namespace {
 
-// Up to one cell in this many may be a slip, and is then a bad row; more say what the column is.
-constexpr Index kCellsPerSlip = 20;
 constexpr std::size_t kMostExactDigits = 15;
 
-// As 1,234.5, 1'234, $12, 12 €, 45%, (12) or 12-.
+// Whether a cell is written like 1,234.5, 1'234, $12, 12 €, 45%, (12) or 12-.
 bool is_decorated_number(std::string_view cell) {
   std::string bare(cell);
   for (const std::string_view mark : {"\xE2\x82\xAC", "\xC2\xA3", "\xC2\xA5", "\xE2\x88\x92", "$", "%"}) {
@@ -56,30 +52,14 @@ bool has_three_decimals(std::string_view cell, std::size_t mark) {
          all_digits(cell.substr(mark + 1));
 }
 
-// As a balance or a difference does. Ids have a few negative codes at most, or are hashes, half of them
-// negative.
-bool dips_below_zero(const std::vector<float>& values) {
-  std::set<float> just_below;
-  Index negative = 0;
-  for (const float value : values) {
-    negative += value < 0 ? 1 : 0;
-    if (value < 0 && value >= -1000) just_below.insert(value);
-  }
-  return just_below.size() >= 10 && 10 * negative < 4 * std::ssize(values);
-}
-
 }  // namespace
 
-float signed_log(float value) {
-  return static_cast<float>(std::copysign(std::log1p(std::abs(double{value})), value)) + 0.0F;
-}
-
-void ColumnSurvey::Kind::add(std::string_view cell) {
+void ColumnSurvey::Tally::add(std::string_view cell) {
   if (hashes.empty()) example = cell;
   hashes.push_back(hash_text(cell));
 }
 
-Index ColumnSurvey::Kind::distinct() {
+Index ColumnSurvey::Tally::distinct() {
   std::ranges::sort(hashes);
   Index count = 0;
   for (std::size_t i = 0; i < hashes.size(); ++i) count += i == 0 || hashes[i] != hashes[i - 1] ? 1 : 0;
@@ -87,126 +67,73 @@ Index ColumnSurvey::Kind::distinct() {
 }
 
 void ColumnSurvey::add(const Cell& value) {
-  NumberText room;
-  const std::string_view cell = spelled(value, room);
+  NumberText buffer;
+  const std::string_view cell = spelled(value, buffer);
   const bool decimal_comma = value.decimal_comma;
-  ++rows_;
+  ++rows;
   if (is_missing(cell)) return;
   const std::optional<double> number = parse_number(cell, decimal_comma);
   const bool is_truth_word = !number && is_one_of(cell, {"true", "false"});
-  truth_words_ += is_truth_word ? 1 : 0;
-  truth_values_ +=
+  truth_words += is_truth_word ? 1 : 0;
+  truth_values +=
       (number ? *number == 0 || *number == 1 : is_truth_word || is_one_of(cell, {"t", "f"})) ? 1 : 0;
-  if (NumberText time_room; !number && (plain_time(cell, time_room) || cell == "NaT")) ++times_;
-  if (!number) return (is_decorated_number(cell) ? decorated_ : texts_).add(cell);
-  values_.push_back(static_cast<float>(*number));
-  NumberText plain_room;
+  if (NumberText time_buffer; !number && (plain_time(cell, time_buffer) || cell == "NaT")) ++times;
+  if (!number) return (is_decorated_number(cell) ? decorated : texts).add(cell);
+  values.push_back(static_cast<float>(*number));
+  NumberText plain_buffer;
   std::optional<std::string_view> whole = whole_number(cell, decimal_comma);
-  // As R writes 100000 and Java 12345678.
+  // R writes 100000 as 1e+05, and Java 12345678 as 1.2345678E7.
   if (!whole && *number == std::trunc(*number))
-    whole = whole_number(respelled_id(cell, Spelling::text, decimal_comma, plain_room), false);
-  numbers_.add(whole.value_or(cell));
+    whole = whole_number(respelled_id(cell, Spelling::text, decimal_comma, plain_buffer), false);
+  numbers.add(whole.value_or(cell));
   const std::size_t mark = cell.find_first_of(".,");
   if (mark != std::string_view::npos && !value.is_real() && has_three_decimals(cell, mark)) {
-    three_decimals_.add(cell);
+    three_decimals.add(cell);
   } else if (mark == std::string_view::npos && std::abs(*number) < 1000) {
-    below_thousand_ += *number != 0 ? 1 : 0;
+    below_thousand += *number != 0 ? 1 : 0;
   } else {
-    ++ungrouped_;
+    ++ungrouped;
     if (mark != std::string_view::npos && !whole && decimal_comma)
-      ++(cell[mark] == '.' ? clear_points_ : clear_commas_);
+      ++(cell[mark] == '.' ? clear_points : clear_commas);
   }
   if (whole) {
-    id_like_ += whole->size() > kMostExactDigits || (whole->size() > 1 && whole->front() == '0') ? 1 : 0;
+    id_like += whole->size() > kMostExactDigits || (whole->size() > 1 && whole->front() == '0') ? 1 : 0;
   } else {
-    // Such as 12e34, which is more often a hexadecimal id.
-    ++(cell.find_first_of(".,+-") == std::string_view::npos ? bare_exponents_ : fractions_);
+    ++(cell.find_first_of(".,+-") == std::string_view::npos ? bare_exponents : fractions);
   }
 }
 
-Role ColumnSurvey::infer_role(const std::string& name) {
-  const Index cells = numbers_.count() + decorated_.count() + texts_.count();
-  const bool few_texts =
-      texts_.count() * kCellsPerSlip <= cells &&
-      (texts_.count() <= 1 || texts_.distinct() < numbers_.distinct() + decorated_.distinct());
-  if (!few_texts && fractions_ > 0 && 2 * numbers_.count() > cells) {
-    warn(
-        fmt::format("column {} holds numbers, but also much text such as {}, so it is read as categories; "
-                    "if it is numeric, leave those cells empty",
-                    quote(name), quote(texts_.example)));
+std::vector<std::string> thousands_doubts(std::span<const ColumnSurvey> surveys, const DataSchema& schema) {
+  const bool any_points = std::ranges::any_of(surveys, &ColumnSurvey::clear_points);
+  const bool any_commas = std::ranges::any_of(surveys, &ColumnSurvey::clear_commas);
+  std::vector<std::string> doubts(surveys.size());
+  for (std::size_t c = 0; c < surveys.size(); ++c) {
+    const ColumnSurvey& seen = surveys[c];
+    if (seen.three_decimals.count() == 0) continue;
+    // The column's own fractions show its decimal mark. Without any, the other columns do if they agree.
+    const bool has_own = seen.clear_points + seen.clear_commas > 0;
+    const bool uses_points = has_own ? seen.clear_points > 0 : any_points && !any_commas;
+    const bool uses_commas = has_own ? seen.clear_commas > 0 : any_commas && !any_points;
+    const bool other_mark =
+        seen.three_decimals.example.find('.') == std::string::npos ? uses_points : uses_commas;
+    // True fractions come with 0.123 or 1.25 as well, or else with no whole numbers.
+    const bool only_thousands =
+        seen.ungrouped == 0 && seen.three_decimals.count() > 1 && seen.below_thousand > 1;
+    if (!other_mark && !only_thousands) continue;
+    doubts[c] = fmt::format(
+        "column {}: {} could be a fraction or thousands, since {}; write numbers without thousands "
+        "separators",
+        quote(schema.columns[c].name), quote(seen.three_decimals.example),
+        other_mark ? "other numbers use the other decimal mark"
+                   : "all numbers without three decimals are whole and below 1000");
   }
-  if (cells == 0 || !few_texts) return Role::categorical;
-  if (decorated_.count() * kCellsPerSlip > cells) {
-    refuse(
-        "column {} holds numbers such as {}, with a comma, a thousands separator, a unit or an unusual sign; "
-        "write them plainly (-1234.5), or pass `categorical` or `multi` for that column",
-        quote(name), quote(decorated_.example));
-  }
-  // A few ids that a spreadsheet has turned into 1.2E+18 do not make the others numeric.
-  if (fractions_ * kCellsPerSlip > numbers_.distinct() && fractions_ >= id_like_) return Role::numeric;
-  if (id_like_ + bare_exponents_ > 0) return Role::categorical;
-  return dips_below_zero(values_) ? Role::numeric : Role::whole;
+  return doubts;
 }
 
-Spelling ColumnSurvey::spelling(Role role) {
-  const Index cells = numbers_.count() + decorated_.count() + texts_.count();
-  if (role == Role::list || cells == 0) return Spelling::text;
-  if (times_ == cells && role == Role::categorical) return Spelling::time;
-  if (truth_values_ == cells && (truth_words_ > 0 || numbers_.count() == cells)) return Spelling::boolean;
-  if (role != Role::categorical) return Spelling::number;
-  if (numbers_.count() < cells || id_like_ + bare_exponents_ > 0) return Spelling::text;
-  // Versions 1.1 and 1.10 are two ids.
-  const bool has_twins =
-      fractions_ > 0 && std::ssize(std::set(values_.begin(), values_.end())) < numbers_.distinct();
-  return has_twins ? Spelling::text : Spelling::number;
-}
-
-ColumnSurvey::Habits ColumnSurvey::habits_of(std::span<const ColumnSurvey> columns) {
-  return {std::ranges::any_of(columns, &ColumnSurvey::clear_points_),
-          std::ranges::any_of(columns, &ColumnSurvey::clear_commas_)};
-}
-
-std::string ColumnSurvey::doubt(const std::string& name, Habits others) const {
-  if (three_decimals_.count() == 0) return "";
-  const Habits clear = clear_points_ + clear_commas_ > 0
-                           ? habits_of({this, 1})
-                           : Habits{others.decimal_points && !others.decimal_commas,
-                                    others.decimal_commas && !others.decimal_points};
-  const bool other_mark =
-      three_decimals_.example.find('.') == std::string::npos ? clear.decimal_points : clear.decimal_commas;
-  // True fractions come with 0.123 or 1.25 as well, or else with no whole numbers.
-  const bool only_thousands = ungrouped_ == 0 && three_decimals_.count() > 1 && below_thousand_ > 1;
-  if (!other_mark && !only_thousands) return "";
-  return fmt::format(
-      "column {}: {} could be a fraction or thousands, since {}; write numbers without thousands separators",
-      quote(name), quote(three_decimals_.example),
-      other_mark ? "other numbers use the other decimal mark"
-                 : "all numbers without three decimals are whole and below 1000");
-}
-
-void ColumnSurvey::fit(Column& column, Index rows) {
-  if (values_.empty()) return;
-  std::ranges::sort(values_);
-  // More rows can afford finer buckets.
-  const Index buckets = std::clamp<Index>(std::llround(std::cbrt(rows)), 4, 128), count = std::ssize(values_);
-  for (Index i = 1; i < buckets; ++i) {
-    const float boundary = values_[i * count / buckets];
-    if (boundary < values_.back() && (column.boundaries.empty() || boundary > column.boundaries.back()))
-      column.boundaries.push_back(boundary);
-  }
-  double sum = 0, squares = 0;
-  for (const float value : values_) sum += signed_log(value);
-  const double mean = sum / static_cast<double>(count);
-  for (const float value : values_) squares += std::pow(signed_log(value) - mean, 2);
-  const double deviation = std::sqrt(squares / static_cast<double>(count));
-  column.centre = static_cast<float>(mean);
-  column.scale = deviation > 1e-12 ? static_cast<float>(1 / deviation) : 1;
-}
-
-bool ColumnSurvey::nearly_unique(Index rows) {
-  const Index repeats = rows_ - numbers_.distinct() - decorated_.distinct() - texts_.distinct();
+bool ColumnSurvey::is_nearly_unique(Index all_rows) {
+  const Index repeats = rows - numbers.distinct() - decorated.distinct() - texts.distinct();
   // A sample shows a smaller share of repeats than the whole data has.
-  return rows_ >= kCellsPerSlip && 50 * repeats * rows <= rows_ * rows_;
+  return rows >= kCellsPerSlip && 50 * repeats * all_rows <= rows * rows;
 }
 
 void TargetSurvey::fit(Column& column) const {
@@ -221,21 +148,21 @@ void TargetSurvey::fit(Column& column) const {
   column.scale = static_cast<float>(1 / deviation);
 }
 
-void TargetSurvey::add(const TargetSpec& target, const Cell& value) {
+void TargetSurvey::add(const Cell& value) {
+  const TargetSpec& target = *target_;
   constexpr std::size_t kMostKept = 1000, kMostBytes = 100;
-  NumberText room;
-  const std::string_view cell = spelled(value, room);
+  NumberText buffer;
+  const std::string_view cell = spelled(value, buffer);
   const bool decimal_comma = value.decimal_comma;
-  if (target.may_be_missing && is_missing(cell) && !target.parse(cell, decimal_comma)) return;
-  ++cells_;
-  if (target.task == Task::regression) {
-    if (const std::optional<float> number = target.parse(cell, decimal_comma)) numbers_.push_back(*number);
-  }
-  if (values_.size() < kMostKept) ++values_[std::string(cell.substr(0, kMostBytes))];
   const std::optional<float> label = target.parse(cell, decimal_comma);
+  if (target.may_be_missing && is_missing(cell) && !label) return;
+  ++cells_;
+  if (values_.size() < kMostKept) ++values_[std::string(cell.substr(0, kMostBytes))];
   if (!label) {
     ++unreadable_;
-  } else if (target.task == Task::binary) {
+  } else if (target.task == Task::regression) {
+    numbers_.push_back(*label);
+  } else {
     ++classes_[*label];
     const std::optional<double> number = parse_number(cell, decimal_comma);
     zeros_ += number == 0 ? 1 : 0;
@@ -243,11 +170,11 @@ void TargetSurvey::add(const TargetSpec& target, const Cell& value) {
   }
 }
 
-std::string TargetSurvey::values_seen(const TargetSpec* target) const {
+std::string TargetSurvey::values_seen(bool only_negative) const {
   constexpr std::size_t kMostShown = 10;
   std::vector<std::pair<std::string, Index>> commonest(values_.begin(), values_.end());
-  if (target != nullptr)
-    std::erase_if(commonest, [&](const auto& seen) { return target->parse(seen.first, false) != 0.0F; });
+  if (only_negative)
+    std::erase_if(commonest, [&](const auto& seen) { return target_->parse(seen.first, false) != 0.0F; });
   std::ranges::sort(commonest, {},
                     [](const auto& seen) { return std::pair(-seen.second, std::string_view(seen.first)); });
   std::string text;
@@ -256,8 +183,9 @@ std::string TargetSurvey::values_seen(const TargetSpec* target) const {
   return commonest.size() > kMostShown ? text + " and more" : text;
 }
 
-void TargetSurvey::check(const TargetSpec& target) const {
-  const bool by_default = target.task == Task::binary && target.positive.empty() && !target.threshold;
+void TargetSurvey::check() const {
+  const TargetSpec& target = *target_;
+  const bool by_default = target.reads_booleans();
   const bool many_unreadable = unreadable_ > 1 && 4 * unreadable_ > cells_;
   const bool all_unreadable = cells_ > 0 && unreadable_ == cells_;
   const bool has_three_classes = by_default && zeros_ > 0 && minus_ones_ > 0;

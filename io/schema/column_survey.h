@@ -8,29 +8,13 @@
 
 namespace shardgrad::detail {
 
-/// What the sampled cells of one column look like, and what follows from that.
-class ColumnSurvey {
- public:
-  void add(const Cell& value);
+/// Up to one cell in this many may be a slip, and is then a bad row; more say what the column is.
+constexpr Index kCellsPerSlip = 20;
 
-  /// How fractions are written beyond doubt.
-  struct Habits {
-    bool decimal_points = false, decimal_commas = false;
-  };
-  static Habits habits_of(std::span<const ColumnSurvey> columns);
-  /// Numeric, whole or categorical. Throws for numbers with units or thousands separators.
-  Role infer_role(const std::string& name);
-  Spelling spelling(Role role);
-  /// Why a numeric column's 1.234 may stand for 1234, or nothing. `others` are the habits of all columns.
-  std::string doubt(const std::string& name, Habits others) const;
-
-  /// Sets the buckets and the standardisation of a numeric feature, for data of `rows` rows.
-  void fit(Column& column, Index rows);
-  /// Whether hardly a value would come twice in data of `rows` rows.
-  bool nearly_unique(Index rows);
-
- private:
-  struct Kind {
+/// What the sampled cells of one column look like. The kinds of column draw their conclusions from it.
+struct ColumnSurvey {
+  /// The cells of one form.
+  struct Tally {
     std::vector<std::uint64_t> hashes;
     std::string example;
 
@@ -39,33 +23,61 @@ class ColumnSurvey {
     Index distinct();
   };
 
-  std::vector<float> values_;
-  Kind numbers_, texts_;
-  Kind decorated_;       // numbers with thousands separators or units
-  Kind three_decimals_;  // as 1.234 or 1,234, whose mark may separate thousands
-  Index rows_ = 0, fractions_ = 0, id_like_ = 0, bare_exponents_ = 0, clear_points_ = 0, clear_commas_ = 0;
-  Index truth_words_ = 0, truth_values_ = 0;  // true and false; and those with t, f, 1 and 0
-  Index times_ = 0;
-  Index below_thousand_ = 0;  // whole numbers from 1 to 999 without a mark
-  Index ungrouped_ = 0;       // numbers that no writer of thousands separators would write so
+  Index rows = 0;
+  // A cell that is not missing is in one of these three.
+  Tally numbers, texts;
+  Tally decorated;  ///< numbers with thousands separators or units
+
+  std::vector<float> values;  ///< of the numbers
+  Index fractions = 0;
+  Index id_like = 0;         ///< whole numbers with leading zeros, or with more digits than a double holds
+  Index bare_exponents = 0;  ///< such as 12e34, which is more often a hexadecimal id
+  Index truth_words = 0, truth_values = 0;  ///< true and false; and those together with t, f, 1 and 0
+  Index times = 0;
+
+  // Evidence of whether 1.234 stands for 1234.
+  Tally three_decimals;                      ///< as 1.234 or 1,234
+  Index clear_points = 0, clear_commas = 0;  ///< fractions whose mark cannot separate thousands
+  Index below_thousand = 0;                  ///< whole numbers from 1 to 999 without a mark
+  Index ungrouped = 0;  ///< numbers that no writer of thousands separators would write so
+
+  // Of a column of vectors.
+  std::map<Index, Index> vectors_by_width;
+  double vector_squares = 0;
+
+  /// Counts a cell that holds a single value.
+  void add(const Cell& value);
+  Index filled() const { return numbers.count() + decorated.count() + texts.count(); }
+  bool is_boolean() const {
+    return truth_values == filled() && (truth_words > 0 || numbers.count() == filled());
+  }
+  /// Whether hardly a value would come twice in data of `all_rows` rows.
+  bool is_nearly_unique(Index all_rows);
 };
+
+/// For each column, why its 1.234 may stand for 1234, or an empty text.
+std::vector<std::string> thousands_doubts(std::span<const ColumnSurvey> surveys, const DataSchema& schema);
 
 /// The sampled values of a target column.
 class TargetSurvey {
  public:
-  void add(const TargetSpec& target, const Cell& value);
+  /// The target must outlive the survey.
+  explicit TargetSurvey(const TargetSpec& target) : target_(&target) {}
+
+  void add(const Cell& value);
   /// Throws, and shows the values, unless nearly all are labels.
-  void check(const TargetSpec& target) const;
+  void check() const;
   /// Sets the standardisation of a regression target that is far from the size of a network's first outputs.
   void fit(Column& column) const;
   /// The one class that was seen, if there was only one.
   std::optional<float> only_class() const {
     return classes_.size() == 1 ? std::optional(classes_.begin()->first) : std::nullopt;
   }
-  /// For a message, the commonest first; only the negative ones if `target` is given.
-  std::string values_seen(const TargetSpec* target = nullptr) const;
+  /// The values for a message, the commonest first.
+  std::string values_seen(bool only_negative = false) const;
 
  private:
+  const TargetSpec* target_;
   std::map<std::string, Index> values_;
   std::map<float, Index> classes_;
   Index cells_ = 0, unreadable_ = 0, zeros_ = 0, minus_ones_ = 0;

@@ -12,7 +12,7 @@ namespace {
 constexpr double kMostExactWhole = 1e15;
 
 std::string_view plain_number(std::string_view cell, Spelling spelling, bool decimal_comma,
-                              NumberText& room) {
+                              NumberText& buffer) {
   const bool is_any_number = spelling == Spelling::number;
   // Among texts, +49 may be a dialling code and 12e3 a hexadecimal id.
   if (!is_any_number && (cell.starts_with('+') || cell.find_first_of(".,+") == std::string_view::npos))
@@ -22,8 +22,8 @@ std::string_view plain_number(std::string_view cell, Spelling spelling, bool dec
   const std::optional<double> number = parse_number(cell, decimal_comma);
   if (!number || std::abs(*number) >= kMostExactWhole) return cell;
   if (*number == std::trunc(*number))
-    return {room.data(), std::to_chars(room.begin(), room.end(), std::llround(*number)).ptr};
-  return is_any_number ? spelled({.kind = Cell::Kind::float64, .real = *number}, room) : cell;
+    return {buffer.data(), std::to_chars(buffer.begin(), buffer.end(), std::llround(*number)).ptr};
+  return is_any_number ? spelled({.kind = Cell::Kind::float64, .real = *number}, buffer) : cell;
 }
 
 bool is_gap(char c) { return is_space(c) || c == '\n' || c == ','; }
@@ -57,11 +57,12 @@ std::optional<std::string_view> inside_brackets(std::string_view text) {
 }  // namespace
 
 std::string_view respelled_id(std::string_view cell, Spelling spelling, bool decimal_comma,
-                              NumberText& room) {
+                              NumberText& buffer) {
   if (spelling == Spelling::text ? is_surely_missing(cell) : is_missing(cell)) return "";
-  if (spelling == Spelling::time) return cell == "NaT" ? "" : plain_time(cell, room).value_or(cell);
-  const std::string_view token =
-      is_digit(cell.back()) || cell.back() == '.' ? plain_number(cell, spelling, decimal_comma, room) : cell;
+  if (spelling == Spelling::time) return cell == "NaT" ? "" : plain_time(cell, buffer).value_or(cell);
+  const std::string_view token = is_digit(cell.back()) || cell.back() == '.'
+                                     ? plain_number(cell, spelling, decimal_comma, buffer)
+                                     : cell;
   if (spelling != Spelling::boolean) return token;
   if (is_one_of(token, {"true", "t", "1"})) return "true";
   return is_one_of(token, {"false", "f", "0"}) ? "false" : token;

@@ -15,16 +15,17 @@ enum class Spelling : std::uint8_t {
   time,     ///< also the ways to write one moment, and every word for a missing value
 };
 
-std::string_view respelled_id(std::string_view cell, Spelling spelling, bool decimal_comma, NumberText& room);
+std::string_view respelled_id(std::string_view cell, Spelling spelling, bool decimal_comma,
+                              NumberText& buffer);
 
-/// The one spelling that stands for all of a cell's. It may lie in `room`.
+/// The one spelling that stands for all of a cell's. It may lie in `buffer`.
 inline std::string_view plain_id(std::string_view cell, Spelling spelling, bool decimal_comma,
-                                 NumberText& room) {
+                                 NumberText& buffer) {
   if (spelling == Spelling::exact) return id_token(cell, decimal_comma);
   // Most ids cannot be a missing-value word, nor a number with a fraction or an exponent.
   const bool is_plain = spelling == Spelling::text && cell.size() > 4 && cell.back() != '0' &&
                         cell.back() != '.' && cell[1] != '.' && cell[2] != '+';
-  return is_plain ? cell : respelled_id(cell, spelling, decimal_comma, room);
+  return is_plain ? cell : respelled_id(cell, spelling, decimal_comma, buffer);
 }
 
 /// The items of a cell such as [1, 2], ['a' 'b'] or (np.int64(1),), as Python and NumPy print them.
@@ -41,12 +42,12 @@ class ListLiteral {
 /// separator, and a number is a list of one. Returns false for a list whose middle was left out.
 template <class Visit>
 bool for_each_list_entry(const Cell& cell, char separator, Spelling spelling, Visit visit) {
-  NumberText room;
+  NumberText buffer;
   if (cell.kind == Cell::Kind::list) {
-    for (const Cell& item : cell.items()) visit(id_token(spelled(item, room), false));
+    for (const Cell& item : cell.items()) visit(id_token(spelled(item, buffer), false));
     return true;
   }
-  const std::string_view text = spelled(cell, room);
+  const std::string_view text = spelled(cell, buffer);
   if (spelling != Spelling::exact) {
     if (is_surely_missing(text)) return true;
     thread_local ListLiteral literal;

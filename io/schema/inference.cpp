@@ -1,14 +1,11 @@
 #include "shardgrad/io/schema/inference.h"
 
 #include <array>
-#include <functional>
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/schema/binding.h"
-#include "shardgrad/io/schema/column_survey.h"
-#include "shardgrad/io/schema/vector_cells.h"
-#include "shardgrad/io/sources/cell_values.h"
+#include "shardgrad/io/schema/kinds/kind.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -17,10 +14,13 @@ constexpr std::array<std::string_view, 5> kLabelNames = {"label", "click", "clic
 constexpr Index kMostSurveyRuns = 1024;
 constexpr Index kMostSampledCells = Index{1} << 23;
 
-void for_each_sampled(const Source& data, Index columns, const std::function<void(const Row&)>& visit) {
-  const Index most_runs = std::min(kMostSurveyRuns, kMostSampledCells / (kSampleRunRows * columns) + 1);
-  sample_rows(data, kSampleRunRows, most_runs,
-              [&](std::span<const Row> rows) { std::ranges::for_each(rows, visit); });
+// Visits the cells of the rows that inference goes by.
+void for_each_sampled(const Source& data, const DataSchema& schema, Labels labels,
+                      const ColumnReader::Visitor& visit) {
+  const Index most_runs =
+      std::min(kMostSurveyRuns, kMostSampledCells / (kSampleRunRows * std::ssize(schema.columns)) + 1);
+  const ColumnReader reader(data, schema, labels);
+  sample_rows(data, kSampleRunRows, most_runs, [&](std::span<const Row> rows) { reader.read(rows, visit); });
 }
 
 void name_delimited_columns(const Part& part, DataSchema& schema) {
@@ -73,7 +73,7 @@ void inherit_label(const ColumnOptions& options, DataSchema& schema) {
                        schema.targets.end());
 }
 
-// False if the column is still to be inferred.
+// Gives a column its role in the earlier model. Returns false if it is still to be inferred.
 bool inherit_role(const ColumnOptions& options, FileFormat format, Column& column) {
   const int found = options.earlier->find(column.name);
   if (found < 0) return false;
@@ -102,24 +102,22 @@ void cut_lists(const std::vector<std::pair<std::string, Index>>& keep_last, Data
   }
 }
 
-// The earlier model's, as far as nothing else is said, so that its vectors keep their keys.
+// Adds the earlier model's shares, cuts and extra labels as far as nothing else is said, so that its vectors
+// keep their keys.
 ColumnOptions with_inherited_options(ColumnOptions options, const DataSchema& schema) {
   if (options.earlier == nullptr) return options;
   const std::vector<std::string> named = options.named();
-  const auto is_named = [&](const std::string& name) {
-    return std::ranges::any_of(named, std::bind_front(same_name, name));
-  };
   const bool cuts_lists = !options.keep_last.empty(), has_more_targets = options.targets.size() > 1;
   for (const Column& column : options.earlier->columns) {
     const auto concerns_it = [&](const auto& name) { return same_name(name, column.name); };
-    if (schema.find(column.name) < 0 || std::ranges::any_of(options.ignore, concerns_it)) continue;
+    if (schema.find(column.name) < 0 || has_name(options.ignore, column.name)) continue;
     if (schema.find(column.shares) >= 0 && std::ranges::none_of(options.shares, concerns_it, &Sharing::first))
       options.shares.emplace_back(column.name, column.shares);
     if (column.keep_last > 0 && !cuts_lists) options.keep_last.emplace_back(column.name, column.keep_last);
   }
   for (const TargetSpec& target : options.earlier->targets) {
     if (target.may_be_missing && !has_more_targets && options.takes_more_targets &&
-        schema.find(target.column) >= 0 && !is_named(target.column))
+        schema.find(target.column) >= 0 && !has_name(named, target.column))
       options.targets.push_back(target);
   }
   return options;
@@ -131,103 +129,144 @@ void choose_tasks(const Source& data, DataSchema& schema) {
     if (!target.may_be_missing || target.task != Task::binary || !target.positive.empty()) continue;
     const int column = schema.find(target.column);
     Index filled = 0, other_numbers = 0;
-    const ColumnReader reader(data, schema, Labels::required);
-    const ColumnReader::Visitor add = [&](int c, const Cell& cell) {
-      NumberText room;
-      const std::string_view text = spelled(cell, room);
+    for_each_sampled(data, schema, Labels::required, [&](int c, const Cell& cell) {
+      NumberText buffer;
+      const std::string_view text = spelled(cell, buffer);
       if (c != column || is_missing(text)) return;
       ++filled;
       other_numbers +=
           parse_number(text, cell.decimal_comma) && !parse_boolean(text, cell.decimal_comma) ? 1 : 0;
-    };
-    for_each_sampled(data, std::ssize(schema.columns), [&](const Row& row) { reader.read(row, add); });
+    });
     // Fewer may be slips, and are then bad rows.
     if (100 * other_numbers > filled) target.task = Task::regression;
   }
 }
 
-// Returns which columns are left to infer.
-std::vector<bool> apply_options(const ColumnOptions& options, const Part& part, DataSchema& schema) {
-  std::vector<std::string_view> given_by(schema.columns.size());
-  const auto assign = [&](const std::string& name, Role role, std::string_view option) -> Column& {
-    const int c = schema.require(name, setting(option));
-    if (!given_by[c].empty() && given_by[c] != option)
-      fail<InputError>("column {} is named by both {} and {}", quote(name), setting(given_by[c]),
-                       setting(option));
-    if (is_sparse(schema.format) && role != Role::ignored && c != 0 && schema.columns[c].role == Role::list) {
-      fail<InputError>("{}: {} is a field of {} entries, which can only be used as it is or ignored",
-                       setting(option), quote(name), to_string(schema.format));
-    }
-    given_by[c] = option;
-    schema.columns[c].role = role;
-    return schema.columns[c];
+// Gives each column the role that a flag, the earlier model or its type names, in that order of precedence.
+// The roles of the others are left to be inferred.
+class RoleAssigner {
+ public:
+  enum class Origin : std::uint8_t { none, flag, earlier_model, type };
+
+  RoleAssigner(const ColumnOptions& options, const Part& part, DataSchema& schema)
+      : options_(&options), schema_(&schema), given_(schema.columns.size()) {
+    take_targets();
+    take_flags();
+    take_earlier_roles();
+    take_types(part);
+    take_shares();
+  }
+
+  Origin origin(std::size_t c) const { return given_[c].origin; }
+
+  bool is_inferred(std::size_t c) const {
+    const Column& column = schema_->columns[c];
+    if (origin(c) != Origin::none || is_unnamed(column.name)) return false;
+    return schema_->format == FileFormat::csv || (is_sparse(schema_->format) && column.role == Role::numeric);
+  }
+
+ private:
+  struct Given {
+    Origin origin = Origin::none;
+    std::string_view setting;  // that names the role, for messages
   };
-  schema.targets = options.targets;
-  if (options.earlier != nullptr) inherit_label(options, schema);
-  // A model that names its own targets needs no other label.
-  const auto exists = [&](std::string_view name) { return schema.find(name) >= 0; };
-  if (schema.targets.size() > 1 && schema.targets[0].column.empty() && !schema.targets[1].may_be_missing &&
-      std::ranges::none_of(kLabelNames, exists)) {
-    schema.targets.erase(schema.targets.begin());
-  }
-  for (TargetSpec& target : schema.targets) {
-    target.column = assign(target.column.empty() ? default_label(schema) : target.column, Role::target,
-                           target.may_be_missing ? "extra_labels" : "label")
-                        .name;
-  }
-  if (!options.weight.value_or("").empty()) assign(*options.weight, Role::weight, "weight");
-  for (const std::string& name : options.numeric) assign(name, Role::numeric, "numeric");
-  for (const std::string& name : options.categorical) assign(name, Role::categorical, "categorical");
-  for (const auto& [name, separator] : options.lists)
-    assign(name, Role::list, "multi").list_separator = separator;
-  for (const std::string& name : options.vectors) assign(name, Role::vector, "vector");
-  for (const std::string& name : options.ignore) assign(name, Role::ignored, "ignore");
 
-  for (std::size_t c = 0; options.earlier != nullptr && c < given_by.size(); ++c) {
-    if (given_by[c].empty() && inherit_role(options, schema.format, schema.columns[c]))
-      given_by[c] = "warm_start";
-  }
-  for (const std::size_t c : part.list_cells) {
-    // A comma, so that the model can also score text with lists such as [1, 2].
-    if (given_by[c].empty()) assign(schema.columns[c].name, Role::list, "multi").list_separator = ',';
+  Column& assign(const std::string& name, Role role, Given given) {
+    const int c = schema_->require(name, setting(given.setting));
+    Column& column = schema_->columns[c];
+    if (origin(c) != Origin::none && given_[c].setting != given.setting)
+      fail<InputError>("column {} is named by both {} and {}", quote(name), setting(given_[c].setting),
+                       setting(given.setting));
+    if (is_sparse(schema_->format) && role != Role::ignored && c != 0 && column.role == Role::list) {
+      fail<InputError>("{}: {} is a field of {} entries, which can only be used as it is or ignored",
+                       setting(given.setting), quote(name), to_string(schema_->format));
+    }
+    given_[c] = given;
+    column.role = role;
+    return column;
   }
 
-  for (const std::size_t c : part.vector_cells) {
-    if (given_by[c].empty()) assign(schema.columns[c].name, Role::vector, "vector");
-  }
-  for (const auto& [name, owner] : options.shares) {
-    for (const std::string& each : {name, owner}) {
-      const int c = schema.require(each, setting("share"));
-      const bool is_inherited = given_by[c] == "warm_start";
-      if (schema.columns[c].role != Role::list && (given_by[c].empty() || is_inherited)) {
-        given_by[c] = "share";
-        schema.columns[c].role = Role::categorical;
-      }
-      if (schema.columns[c].role != Role::list && schema.columns[c].role != Role::categorical)
-        refuse("`share`: column {} holds no ids, since it is named by {}", quote(each), setting(given_by[c]));
+  void take_targets() {
+    std::vector<TargetSpec>& targets = schema_->targets = options_->targets;
+    if (options_->earlier != nullptr) inherit_label(*options_, *schema_);
+    // A model that names its own targets needs no other label.
+    const auto exists = [&](std::string_view name) { return schema_->find(name) >= 0; };
+    if (targets.size() > 1 && targets[0].column.empty() && !targets[1].may_be_missing &&
+        std::ranges::none_of(kLabelNames, exists))
+      targets.erase(targets.begin());
+    for (TargetSpec& target : targets) {
+      const std::string name = target.column.empty() ? default_label(*schema_) : target.column;
+      target.column =
+          assign(name, Role::target, {Origin::flag, target.may_be_missing ? "extra_labels" : "label"}).name;
     }
   }
-  std::vector<bool> open(schema.columns.size());
-  for (std::size_t c = 0; c < open.size(); ++c) {
-    const Column& column = schema.columns[c];
-    // pandas writes its row numbers without a name, and calls them "Unnamed: 0" once it has read them back.
-    const bool unnamed = column.name.empty() || lower(column.name).starts_with("unnamed: ");
-    open[c] =
-        given_by[c].empty() && !unnamed &&
-        (schema.format == FileFormat::csv || (is_sparse(schema.format) && column.role == Role::numeric));
+
+  void take_flags() {
+    if (!options_->weight.value_or("").empty())
+      assign(*options_->weight, Role::weight, {Origin::flag, "weight"});
+    for (const std::string& name : options_->numeric) assign(name, Role::numeric, {Origin::flag, "numeric"});
+    for (const std::string& name : options_->categorical)
+      assign(name, Role::categorical, {Origin::flag, "categorical"});
+    for (const auto& [name, separator] : options_->lists)
+      assign(name, Role::list, {Origin::flag, "multi"}).list_separator = separator;
+    for (const std::string& name : options_->vectors) assign(name, Role::vector, {Origin::flag, "vector"});
+    for (const std::string& name : options_->ignore) assign(name, Role::ignored, {Origin::flag, "ignore"});
   }
-  return open;
+
+  void take_earlier_roles() {
+    for (std::size_t c = 0; options_->earlier != nullptr && c < given_.size(); ++c) {
+      if (origin(c) == Origin::none && inherit_role(*options_, schema_->format, schema_->columns[c]))
+        given_[c] = {Origin::earlier_model};
+    }
+  }
+
+  void take_types(const Part& part) {
+    for (const std::size_t c : part.list_cells) {
+      // The separator is a comma, so that the model can also score text with lists such as [1, 2].
+      if (origin(c) == Origin::none)
+        assign(schema_->columns[c].name, Role::list, {Origin::type, "multi"}).list_separator = ',';
+    }
+    for (const std::size_t c : part.vector_cells) {
+      if (origin(c) == Origin::none) assign(schema_->columns[c].name, Role::vector, {Origin::type, "vector"});
+    }
+  }
+
+  // Both columns of a share hold ids, whatever they were to an earlier model.
+  void take_shares() {
+    for (const auto& [name, owner] : options_->shares) {
+      for (const std::string& each : {name, owner}) {
+        const int c = schema_->require(each, setting("share"));
+        Role& role = schema_->columns[c].role;
+        if (role == Role::list) continue;
+        if (origin(c) == Origin::none || origin(c) == Origin::earlier_model) {
+          given_[c] = {Origin::flag, "share"};
+          role = Role::categorical;
+        }
+        if (role != Role::categorical)
+          refuse("`share`: column {} holds no ids, since it is named by {}", quote(each),
+                 setting(given_[c].setting));
+      }
+    }
+  }
+
+  const ColumnOptions* options_;
+  DataSchema* schema_;
+  std::vector<Given> given_;  // by column
+};
+
+// Passes on the cells of a target's column.
+ColumnReader::Visitor labels_into(TargetSurvey& survey, const TargetSpec& target, const DataSchema& schema) {
+  return [&survey, column = schema.find(target.column)](int c, const Cell& cell) {
+    if (c == column) survey.add(cell);
+  };
 }
 
 // A rare class can miss the sample, so all rows are searched. Returns what is wrong, or nothing.
-std::string find_both_classes(const Source& data, const DataSchema& schema, const ColumnReader& reader,
-                              const TargetSpec& target, TargetSurvey& survey) {
-  const int column = schema.find(target.column);
-  const ColumnReader::Visitor add_label = [&](int c, const Cell& cell) {
-    if (c == column) survey.add(target, cell);
-  };
+std::string find_both_classes(const Source& data, const DataSchema& schema, const TargetSpec& target,
+                              TargetSurvey& survey) {
+  const ColumnReader reader(data, schema, Labels::required);
   scan_rows(data, {0, data.size()}, [&](std::span<const Row> rows) {
-    for (const Row& row : rows) reader.read(row, add_label);
+    reader.read(rows, labels_into(survey, target, schema));
     return survey.only_class().has_value();
   });
   const std::optional<float> only = survey.only_class();
@@ -239,40 +278,78 @@ std::string find_both_classes(const Source& data, const DataSchema& schema, cons
                                       : advice("`label`, `positive` and `label_threshold`"));
 }
 
-void check_target(const Source& data, const DataSchema& schema, const ColumnReader& reader,
-                  const TargetSpec& target, TargetSurvey& sample) {
-  sample.check(target);
+void check_target(const Source& data, const DataSchema& schema, const TargetSpec& target,
+                  TargetSurvey& sample) {
+  sample.check();
   if (data.size() <= 1 || !sample.only_class()) return;
-  const std::string problem = find_both_classes(data, schema, reader, target, sample);
+  const std::string problem = find_both_classes(data, schema, target, sample);
   if (!problem.empty()) throw InputError(problem);
-  sample.check(target);
+  sample.check();
 }
 
-void settle_columns(const Source& data, const ColumnOptions& options, const std::vector<bool>& open,
-                    std::vector<ColumnSurvey>& surveys, DataSchema& schema) {
-  const ColumnSurvey::Habits habits = ColumnSurvey::habits_of(surveys);
+// Surveys each column, and checks and fits the targets.
+std::vector<ColumnSurvey> survey_columns(const Source& data, const RoleAssigner& roles, DataSchema& schema) {
+  std::vector<ColumnSurvey> surveys(schema.columns.size());
+  std::vector<TargetSurvey> targets(schema.targets.begin(), schema.targets.end());
+  std::vector<bool> is_inferred;
+  for (std::size_t c = 0; c < surveys.size(); ++c) is_inferred.push_back(roles.is_inferred(c));
+  for_each_sampled(data, schema, Labels::required, [&](int c, const Cell& cell) {
+    const Column& column = schema.columns[c];
+    if (is_inferred[c]) return surveys[c].add(cell);
+    if (const ColumnKind* kind = kind_of(column.role)) return kind->survey(cell, schema, surveys[c]);
+    for (std::size_t t = 0; column.role == Role::target && t < targets.size(); ++t) {
+      if (schema.targets[t].column == column.name) targets[t].add(cell);
+    }
+  });
+  for (std::size_t t = 0; t < targets.size(); ++t) {
+    TargetSpec& target = schema.targets[t];
+    check_target(data, schema, target, targets[t]);
+    targets[t].fit(schema.columns[schema.find(target.column)]);
+    if (!target.positive.empty()) target.negative = targets[t].values_seen(/*only_negative=*/true);
+  }
+  return surveys;
+}
+
+Role infer_role(ColumnSurvey& seen, const std::string& name) {
+  for (const RoleTraits& traits : kRoles) {
+    if (const std::optional<Role> role = traits.kind().recognise(seen, name)) return *role;
+  }
+  return Role::ignored;
+}
+
+// A warm start keeps the keys and encodings that the earlier model's weights were trained on.
+void inherit_encoding(const DataSchema& earlier, const Column& before, Column& column) {
+  if (before.role == column.role) column.spelling = before.spelling;
+  if (column.is_feature() && kind_of(before.role) == kind_of(column.role))
+    kind_of(column.role)->inherit(earlier, before, column);
+}
+
+void fit_columns(const Source& data, const DataSchema* earlier, const RoleAssigner& roles,
+                 DataSchema& schema) {
+  std::vector<ColumnSurvey> surveys = survey_columns(data, roles, schema);
+  const std::vector<std::string> doubts = thousands_doubts(surveys, schema);
   for (std::size_t c = 0; c < surveys.size(); ++c) {
     Column& column = schema.columns[c];
-    if (open[c]) column.role = surveys[c].infer_role(column.name);
-    const int before = options.earlier == nullptr ? -1 : options.earlier->find(column.name);
-    const bool keeps_keys = before >= 0 && options.earlier->columns[before].role == column.role;
-    column.spelling =
-        keeps_keys ? options.earlier->columns[before].spelling : surveys[c].spelling(column.role);
-    const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
-    if (const std::string doubt = surveys[c].doubt(column.name, habits);
-        !doubt.empty() && column.is_numeric() && std::ranges::none_of(options.numeric, names_it)) {
-      const std::string message = advice("{}, or pass `numeric` for that column if it is a fraction", doubt);
+    const bool is_inferred = roles.is_inferred(c);
+    if (is_inferred) column.role = infer_role(surveys[c], column.name);
+    column.spelling = Spelling::text;
+    if (const ColumnKind* kind = kind_of(column.role)) kind->fit(surveys[c], schema, data.size(), column);
+    const int before = earlier == nullptr ? -1 : earlier->find(column.name);
+    if (before >= 0) inherit_encoding(*earlier, earlier->columns[before], column);
+
+    if (!doubts[c].empty() && column.is_numeric() && roles.origin(c) != RoleAssigner::Origin::flag) {
+      const std::string message =
+          advice("{}, or pass `numeric` for that column if it is a fraction", doubts[c]);
       if (before < 0) throw InputError(message);
       warn(message);
     }
-    if (open[c] && column.role != Role::numeric && surveys[c].nearly_unique(data.size())) {
+    if (is_inferred && column.has_ids() && surveys[c].is_nearly_unique(data.size())) {
       warn(
           advice("column {} has another value in nearly every row, so a model can only memorise it; "
                  "consider `ignore {}`{}",
                  quote(column.name), column.name,
                  column.role == Role::whole ? advice(", or `numeric` if it is a quantity") : ""));
     }
-    if (column.is_numeric() && schema.encoding != NumericEncoding::log) surveys[c].fit(column, data.size());
   }
 }
 
@@ -292,10 +369,7 @@ std::vector<std::string> ColumnOptions::named() const {
 ReadHints ColumnOptions::hints() const {
   const TargetSpec& label = targets.front();
   ReadHints hints{
-      .names = named(),
-      .wanted = named(),
-      .ignored = ignore,
-      .has_binary_label = label.task == Task::binary && !label.threshold && label.positive.empty()};
+      .names = named(), .wanted = named(), .ignored = ignore, .has_binary_label = label.reads_booleans()};
   hints.names.insert(hints.names.end(), kLabelNames.begin(), kLabelNames.end());
   // A folder called y= or target= is hardly a label.
   if (label.column.empty())
@@ -331,35 +405,11 @@ DataSchema infer_schema(const Source& data, const ColumnOptions& given) {
   schema.encoding = given.encoding;
   if (is_sparse(schema.format)) choose_sparse_columns(data, given.earlier, schema);
   const ColumnOptions options = with_inherited_options(given, schema);
-  const std::vector<bool> open = apply_options(options, first, schema);
+  const RoleAssigner roles(options, first, schema);
   apply_shares(options.shares, schema);
   cut_lists(options.keep_last, schema);
   choose_tasks(data, schema);
-
-  const ColumnReader reader(data, schema, Labels::required);
-  std::vector<ColumnSurvey> surveys(schema.columns.size());
-  std::vector<TargetSurvey> targets(schema.targets.size());
-  std::map<int, VectorSurvey> vectors;
-  const ColumnReader::Visitor survey = [&](int c, const Cell& cell) {
-    const Column& column = schema.columns[c];
-    if (column.role == Role::vector) vectors[c].add(cell);
-    const bool has_unknown_ids = column.role == Role::categorical && schema.format != FileFormat::criteo;
-    if (open[c] || has_unknown_ids || (column.is_numeric() && schema.encoding != NumericEncoding::log))
-      surveys[c].add(cell);
-    for (std::size_t t = 0; column.role == Role::target && t < targets.size(); ++t) {
-      if (schema.targets[t].column == column.name) targets[t].add(schema.targets[t], cell);
-    }
-  };
-  for_each_sampled(data, std::ssize(schema.columns), [&](const Row& row) { reader.read(row, survey); });
-  for (std::size_t t = 0; t < targets.size(); ++t) {
-    check_target(data, schema, reader, schema.targets[t], targets[t]);
-
-    targets[t].fit(schema.columns[schema.find(schema.targets[t].column)]);
-    if (!schema.targets[t].positive.empty())
-      schema.targets[t].negative = targets[t].values_seen(&schema.targets[t]);
-  }
-  settle_columns(data, options, open, surveys, schema);
-  for (const auto& [c, sample] : vectors) sample.fit(schema.columns[c]);
+  fit_columns(data, options.earlier, roles, schema);
   for (Column& column : schema.columns) {
     if (column.shares.empty()) continue;
     const Column& owner = schema.columns[schema.find(column.shares)];
@@ -368,45 +418,34 @@ DataSchema infer_schema(const Source& data, const ColumnOptions& given) {
         owner.role == Role::list && column.role != Role::list ? Spelling::exact : owner.spelling;
   }
   line_up_lists(data, schema);
-  if (const Inputs inputs(schema); inputs.dense.empty() && inputs.fields.empty() && inputs.lists.empty()) {
+  if (std::ranges::none_of(schema.columns, &Column::is_feature))
     fail<InputError>("{} has no column left to learn from", first.name);
-  }
   return schema;
 }
 
 void require_labels(const Source& data, const DataSchema& schema) {
-  const ColumnReader reader(data, schema, Labels::required);
   for (const TargetSpec& target : schema.targets) {
-    const int column = schema.find(target.column);
-    TargetSurvey sample;
-    const ColumnReader::Visitor add_label = [&](int c, const Cell& cell) {
-      if (c == column) sample.add(target, cell);
-    };
-    for_each_sampled(data, std::ssize(schema.columns), [&](const Row& row) { reader.read(row, add_label); });
-    check_target(data, schema, reader, target, sample);
+    TargetSurvey sample(target);
+    for_each_sampled(data, schema, Labels::required, labels_into(sample, target, schema));
+    check_target(data, schema, target, sample);
   }
 }
 
 void warn_of_one_class(const Source& data, const DataSchema& schema) {
-  const ColumnReader reader(data, schema, Labels::required);
   for (const TargetSpec& target : schema.targets) {
-    TargetSurvey survey;
-    if (const std::string problem = find_both_classes(data, schema, reader, target, survey); !problem.empty())
+    TargetSurvey survey(target);
+    if (const std::string problem = find_both_classes(data, schema, target, survey); !problem.empty())
       warn(problem);
   }
 }
 
 void warn_of_doubtful_numbers(const Source& data, const DataSchema& schema) {
-  const ColumnReader reader(data, schema, Labels::optional);
   std::vector<ColumnSurvey> surveys(schema.columns.size());
-  const ColumnReader::Visitor survey = [&](int c, const Cell& cell) {
+  for_each_sampled(data, schema, Labels::optional, [&](int c, const Cell& cell) {
     if (schema.columns[c].is_numeric()) surveys[c].add(cell);
-  };
-  for_each_sampled(data, std::ssize(schema.columns), [&](const Row& row) { reader.read(row, survey); });
-  const ColumnSurvey::Habits habits = ColumnSurvey::habits_of(surveys);
-  for (std::size_t c = 0; c < surveys.size(); ++c) {
-    if (const std::string doubt = surveys[c].doubt(schema.columns[c].name, habits); !doubt.empty())
-      warn(fmt::format("{}, {}", data.parts().front().name, doubt));
+  });
+  for (const std::string& doubt : thousands_doubts(surveys, schema)) {
+    if (!doubt.empty()) warn(fmt::format("{}, {}", data.parts().front().name, doubt));
   }
 }
 

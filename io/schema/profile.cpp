@@ -5,52 +5,17 @@
 
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/io/schema/binding.h"
+#include "shardgrad/io/schema/kinds/kind.h"
 
 namespace shardgrad::detail {
 namespace {
 
 constexpr Index kMostProfiledCells = Index{1} << 20;
-constexpr Index kMostIdsOfAList = 16;
+constexpr std::size_t kMostExampleBytes = 100;
 
 // A profile stays under about 200 kB, unless there are hundreds of columns.
 std::size_t ids_per_column(std::size_t columns) {
   return std::clamp<std::size_t>(16384 / std::max<std::size_t>(columns, 1), 32, 2048);
-}
-
-void add_id(std::string_view token, int half, ColumnSample& sample) {
-  const auto hash = static_cast<std::uint32_t>(hash_text(token));
-  const std::uint32_t number = sample.hashes.add(hash);
-  if (number == sample.ids.size())
-    sample.ids.push_back({.hash = hash, .text = std::string(token.substr(0, 100))});
-  ++sample.ids[number].counts.at(half);
-  ++sample.ids_seen;
-}
-
-void add_cell(const Column& column, const Cell& cell, int half, ColumnSample& sample) {
-  ++sample.rows;
-  NumberText room, other_room;
-  std::string_view text = spelled(cell, room);
-  if (column.role == Role::list) {
-    Index length = 0;
-    for_each_list_id(cell, column.list_separator, column.spelling, [&](std::string_view id) {
-      if (length++ < kMostIdsOfAList) add_id(id, half, sample);
-    });
-    if (length == 0) return;
-    sample.numbers.push_back(static_cast<float>(length));
-  } else {
-    if (column.is_numeric() && is_missing(text)) return;
-    if (column.is_numeric()) {
-      const double number =
-          parse_number(text, cell.decimal_comma).value_or(parse_boolean(text, false).value_or(0));
-      if (number != 0) sample.numbers.push_back(static_cast<float>(number));
-      if (column.spelling == Spelling::boolean) text = number == 0 ? "0" : "1";
-    }
-    if (column.role != Role::numeric)
-      text = plain_id(text, column.id_spelling(), cell.decimal_comma, other_room);
-    if (text.empty()) return;
-    if (column.role != Role::numeric) add_id(text, half, sample);
-  }
-  if (sample.filled++ == 0) sample.example = text.substr(0, 100);
 }
 
 LabelSample summary_of(const std::vector<float>& labels, double negative_weight) {
@@ -84,9 +49,8 @@ std::vector<std::uint32_t> commonest(const ColumnSample& sample, std::size_t mos
 
 ColumnProfile profile_of(const ColumnSample& sample, Role role, std::size_t most_ids) {
   ColumnProfile profile{.role = role, .rows = sample.rows, .filled = share_of(sample.filled, sample.rows)};
-  if (role == Role::list && sample.filled > 0) {
-    for (const float length : sample.numbers) profile.length += length / static_cast<double>(sample.filled);
-  } else if (!sample.numbers.empty()) {
+  profile.length = sample.mean_length();
+  if (!sample.numbers.empty()) {
     profile.nonzero = share_of(std::ssize(sample.numbers), sample.rows);
     for (const double share : {0.05, 0.25, 0.5, 0.75, 0.95})
       profile.quantiles.push_back(quantile_of(sample.numbers, share));
@@ -106,6 +70,19 @@ ColumnProfile profile_of(const ColumnSample& sample, Role role, std::size_t most
 
 }  // namespace
 
+void ColumnSample::add_filled(std::string_view cell) {
+  if (filled++ == 0) example = cell.substr(0, kMostExampleBytes);
+}
+
+void ColumnSample::add_id(std::string_view token) {
+  const auto hash = static_cast<std::uint32_t>(hash_text(token));
+  const std::uint32_t number = hashes.add(hash);
+  if (number == ids.size())
+    ids.push_back({.hash = hash, .text = std::string(token.substr(0, kMostExampleBytes))});
+  ++ids[number].counts.at(half);
+  ++ids_seen;
+}
+
 float quantile_of(const std::vector<float>& sorted, double share) {
   return sorted[static_cast<std::size_t>(share * static_cast<double>(sorted.size()))];
 }
@@ -116,12 +93,10 @@ DataSample::DataSample(const Source& data, const DataSchema& schema, Index most_
       2, std::min(most_rows, kMostProfiledCells / std::ssize(schema.columns)) / kSampleRunRows);
   std::vector<ColumnSample*> by_column;
   for (const Column& column : schema.columns) {
-    const bool is_feature =
-        column.is_numeric() || column.role == Role::categorical || column.role == Role::list;
-    by_column.push_back(is_feature ? &columns[lower(column.name)] : nullptr);
-    if (is_feature && column.role != Role::numeric)
-      by_column.back()->hashes.reset(std::min(runs * kSampleRunRows, data.size()) *
-                                     (column.role == Role::list ? kMostIdsOfAList : 1));
+    const std::optional<Index> ids =
+        column.is_feature() ? kind_of(column.role)->profiled_ids(column) : std::nullopt;
+    by_column.push_back(ids ? &columns[lower(column.name)] : nullptr);
+    if (ids) by_column.back()->hashes.reset(*ids * std::min(runs * kSampleRunRows, data.size()));
   }
   const TargetSpec& target = schema.targets.front();
   const int label_column = schema.find(target.column);
@@ -129,14 +104,18 @@ DataSample::DataSample(const Source& data, const DataSchema& schema, Index most_
   int half = 0;
   const ColumnReader reader(data, schema, Labels::optional);
   const ColumnReader::Visitor visit = [&](int c, const Cell& cell) {
-    if (by_column[c] != nullptr) add_cell(schema.columns[c], cell, half, *by_column[c]);
+    if (ColumnSample* sample = by_column[c]) {
+      ++sample->rows;
+      sample->half = half;
+      kind_of(schema.columns[c].role)->profile(schema.columns[c], cell, *sample);
+    }
     if (c != label_column) return;
-    NumberText room;
-    if (const std::optional<float> value = target.parse(spelled(cell, room), cell.decimal_comma))
+    NumberText buffer;
+    if (const std::optional<float> value = target.parse(spelled(cell, buffer), cell.decimal_comma))
       labels.push_back(*value);
   };
   sample_rows(data, kSampleRunRows, runs, [&](std::span<const Row> run) {
-    for (const Row& row : run) reader.read(row, visit);
+    reader.read(run, visit);
     half = 1 - half;
   });
   for (auto& [name, column] : columns) std::ranges::sort(column.numbers);

@@ -21,10 +21,19 @@ struct ColumnSample {
   };
 
   Index rows = 0, filled = 0, ids_seen = 0;
+  Index list_entries = 0;
   std::vector<float> numbers;  ///< those other than 0, in order
   std::vector<Id> ids;
-  Deduplicator hashes;  ///< numbers them
+  Deduplicator hashes;  ///< gives each hash its place in `ids`
   std::string example;  ///< of a filled cell
+  int half = 0;         ///< which of its `counts` an id now adds to
+
+  void add_filled(std::string_view cell);
+  void add_id(std::string_view token);
+  /// The mean length of the lists that are not empty.
+  double mean_length() const {
+    return filled == 0 ? 0 : static_cast<double>(list_entries) / static_cast<double>(filled);
+  }
 };
 
 struct LabelSample {
@@ -55,7 +64,7 @@ struct DataProfile {
   LabelSample label;
 
   static DataProfile of(const DataSample& sample, const DataSchema& schema);
-  /// For a model that was trained on that data before this, and so knows its ids too.
+  /// Adds the common ids of data that the model was trained on before, since it knows those too.
   void add_ids_of(const DataProfile& earlier);
 };
 
@@ -65,7 +74,7 @@ inline double share_of(Index part, Index whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
 
-/// A number at that share of the way through sorted ones.
+/// The number that lies at `share` of the way through the sorted ones.
 float quantile_of(const std::vector<float>& sorted, double share);
 
 }  // namespace shardgrad::detail

@@ -6,7 +6,7 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/feature_key.h"
-#include "shardgrad/io/sources/cell_values.h"
+#include "shardgrad/io/schema/kinds/kind.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -14,24 +14,22 @@ namespace {
 constexpr std::size_t kMostNamesShown = 50;
 
 std::string listed(const std::vector<std::string>& names) {
-  std::string text;
-  for (std::size_t i = 0; i < std::min(names.size(), kMostNamesShown); ++i)
-    text += (i == 0 ? "" : ", ") + printable(names[i]);
-  return names.size() > kMostNamesShown ? fmt::format("{} and {} more", text, names.size() - kMostNamesShown)
-                                        : text;
+  if (names.size() <= kMostNamesShown) return printable(joined(names, ", "));
+  return fmt::format("{} and {} more", listed({names.begin(), names.begin() + kMostNamesShown}),
+                     names.size() - kMostNamesShown);
 }
 
 std::string with_details(const Column& column) {
-  std::vector<std::string> details;
-  if (column.role == Role::vector) details.push_back(fmt::format("{} numbers", column.width));
-  if (!column.shares.empty()) details.push_back("ids of " + column.shares);
-  if (!column.lines_up_with.empty()) details.push_back("lined up with " + column.lines_up_with);
-  if (column.keep_last > 0) details.push_back(fmt::format("last {}", column.keep_last));
+  const ColumnKind* kind = kind_of(column.role);
+  const std::vector<std::string> details =
+      kind == nullptr ? std::vector<std::string>() : kind->details(column);
   const std::string name = column.name.empty() ? "(unnamed)" : column.name;
   return details.empty() ? name : fmt::format("{} ({})", name, joined(details, "; "));
 }
 
 }  // namespace
+
+bool Column::is_feature() const { return kind_of(role) != nullptr; }
 
 bool TargetSpec::means_the_same_as(const TargetSpec& other) const {
   return same_name(column, other.column) && task == other.task && threshold == other.threshold &&
@@ -79,20 +77,18 @@ std::string DataSchema::key_field(const Column& column) const {
 }
 
 Index DataSchema::key_of(const Column& column, std::string_view token) const {
-  NumberText room;
+  NumberText buffer;
   return feature_key(key_field(column), column.role == Role::list && column.shares.empty()
                                             ? token
-                                            : plain_id(token, column.id_spelling(), false, room));
+                                            : plain_id(token, column.id_spelling(), false, buffer));
 }
 
 ReadHints DataSchema::hints(Labels labels) const {
-  ReadHints hints{
-      .earlier = layout,
-      .earlier_had_header = has_header,
-      .width = std::ssize(columns),
-      .needs_labels = labels == Labels::required,
-      .has_binary_label = targets.empty() || (targets[0].task == Task::binary && !targets[0].threshold &&
-                                              targets[0].positive.empty())};
+  ReadHints hints{.earlier = layout,
+                  .earlier_had_header = has_header,
+                  .width = std::ssize(columns),
+                  .needs_labels = labels == Labels::required,
+                  .has_binary_label = targets.empty() || targets[0].reads_booleans()};
   if (labels == Labels::optional && !targets.empty()) hints.label_cell = find(targets[0].column);
   if (is_sparse(format)) hints.layout.format = format;
   hints.needed.emplace();
@@ -109,24 +105,9 @@ Inputs::Inputs(const DataSchema& schema) : slots(schema.columns.size()) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, natural_less,
                     [&](std::size_t c) -> std::string_view { return schema.columns[c].name; });
-  const auto append = [](std::vector<std::string>& names, std::string name) {
-    names.push_back(std::move(name));
-    return static_cast<int>(names.size()) - 1;
-  };
   for (const std::size_t c : order) {
-    const Column& column = schema.columns[c];
-    const std::string name = lower(column.name);
-    if (column.role == Role::categorical || column.role == Role::whole) slots[c].id = append(fields, name);
-    if (column.role == Role::list) slots[c].list = append(lists, name);
-    if (column.role == Role::vector) {
-      slots[c].dense = static_cast<int>(dense.size());
-      slots[c].dense_count = static_cast<int>(column.width);
-      for (Index i = 0; i < column.width; ++i) dense.push_back(fmt::format("{}#{}", name, i));
-    }
-    if (!column.is_numeric()) continue;
-    slots[c].dense_count = schema.encoding != NumericEncoding::buckets ? 1 : 0;
-    if (schema.encoding != NumericEncoding::buckets) slots[c].dense = append(dense, name);
-    if (schema.encoding != NumericEncoding::log) slots[c].bucket = append(fields, name + "#bucket");
+    if (const ColumnKind* kind = kind_of(schema.columns[c].role))
+      slots[c] = kind->add_inputs(schema.columns[c], schema, *this);
   }
 }
 
@@ -157,20 +138,16 @@ std::string describe(const DataSchema& schema) {
   for (const TargetSpec& target : schema.targets)
     text +=
         fmt::format("  {:<18}{}\n", &target == schema.targets.data() ? "label" : "target", describe(target));
-  constexpr std::array<std::pair<Role, std::string_view>, 7> kTitles = {{{Role::weight, "weight"},
-                                                                         {Role::numeric, "numeric"},
-                                                                         {Role::whole, "numeric and id"},
-                                                                         {Role::categorical, "categorical"},
-                                                                         {Role::list, "list"},
-                                                                         {Role::vector, "vector"},
-                                                                         {Role::ignored, "ignored"}}};
-  for (const auto& [role, title] : kTitles) {
+  const auto add_line = [&](Role role, std::string_view title) {
     std::vector<std::string> names;
     for (const Column& column : schema.columns) {
       if (column.role == role) names.push_back(with_details(column));
     }
     if (!names.empty()) text += fmt::format("  {:<18}{}\n", title, listed(names));
-  }
+  };
+  add_line(Role::weight, "weight");
+  for (const RoleTraits& traits : kRoles) add_line(traits.role, traits.title);
+  add_line(Role::ignored, "ignored");
   return text;
 }
 

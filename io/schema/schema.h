@@ -10,6 +10,7 @@
 
 namespace shardgrad::detail {
 
+/// What a column is for. From `numeric` on they are features, each of a kind in kinds/.
 enum class Role : std::uint8_t {
   ignored,
   target,
@@ -38,6 +39,8 @@ struct Column {
   Spelling id_spelling() const {
     return is_numeric() && spelling != Spelling::exact ? Spelling::number : spelling;
   }
+  /// Whether the model gets it as an input.
+  bool is_feature() const;
   bool has_ids() const { return role == Role::categorical || role == Role::whole || role == Role::list; }
   bool is_numeric() const { return role == Role::numeric || role == Role::whole; }
 };
@@ -51,6 +54,8 @@ struct TargetSpec {
 
   bool may_be_missing = false;  ///< a row without it then only stays out of this task
 
+  /// Whether labels must be 1/0, true/false or the like, since nothing else was said.
+  bool reads_booleans() const { return task == Task::binary && !threshold && positive.empty(); }
   bool means_the_same_as(const TargetSpec& other) const;
   /// Nothing if the cell is no label of this kind.
   std::optional<float> parse(std::string_view cell, bool decimal_comma) const;
@@ -59,7 +64,7 @@ struct TargetSpec {
 /// Where the entries of a sparse line go that have no column of their own.
 enum class SparseMode : std::uint8_t {
   bag,        ///< into one list
-  positions,  ///< into a list for each position in the line; only in models of release 1
+  positions,  ///< into a list for each position in the line; only stored models have this
   columns,    ///< there are none in the training data
   fields,     ///< into their libffm field's list
   ranges,     ///< into a list for each range of indices
@@ -70,7 +75,7 @@ enum class SparseMode : std::uint8_t {
 enum class Labels : std::uint8_t { required, optional };
 /// The list column of a sparse format that takes every entry that no other column does.
 constexpr std::string_view kOtherEntries = "other";
-/// Its name where it is the only one.
+/// That column's name where it is the only one.
 constexpr std::string_view kAllEntries = "features";
 
 /// What the columns mean. It is inferred once, and then kept with the model.
@@ -97,7 +102,7 @@ struct DataSchema {
   std::string key_field(const Column& column) const;
   /// The key of one of a column's ids.
   Index key_of(const Column& column, std::string_view token) const;
-  /// For data that is to be read with this schema.
+  /// How to open data that is to be read with this schema.
   ReadHints hints(Labels labels = Labels::required) const;
 };
 
@@ -112,6 +117,9 @@ struct Inputs {
   std::vector<Slots> slots;  ///< by column
   std::vector<std::string> dense, fields, lists;
 };
+
+/// Whether a name is that of pandas' row numbers: it writes none, and reads that back as "Unnamed: 0".
+inline bool is_unnamed(std::string_view name) { return name.empty() || lower(name).starts_with("unnamed: "); }
 
 /// sign(x) log(1 + |x|), the form in which a number reaches a model.
 float signed_log(float value);

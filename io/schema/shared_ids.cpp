@@ -12,7 +12,7 @@ namespace {
 constexpr Index kRunsForLengths = 256;
 constexpr Index kRowsForOverlaps = 16384;
 
-// Of the rows in which either list has an entry.
+// Only rows in which the lists have entries count.
 double share_of_equal_lengths(const std::vector<Index>& a, const std::vector<Index>& b) {
   Index filled = 0, equal = 0;
   for (std::size_t row = 0; row < a.size(); ++row) {
@@ -72,9 +72,8 @@ void line_up_lists(const Source& data, DataSchema& schema) {
     for_each_list_entry(cell, column.list_separator, column.spelling,
                         [&](std::string_view /*id*/) { ++length; });
   };
-  sample_rows(data, kSampleRunRows, kRunsForLengths, [&](std::span<const Row> rows) {
-    for (const Row& row : rows) reader.read(row, measure);
-  });
+  sample_rows(data, kSampleRunRows, kRunsForLengths,
+              [&](std::span<const Row> rows) { reader.read(rows, measure); });
 
   std::vector<std::vector<int>> groups;
   for (const auto& [name, c] : lists) {

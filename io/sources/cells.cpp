@@ -42,9 +42,9 @@ Cell PackedCells::operator[](std::size_t i) const {
   return {.kind = Cell::Kind::list, .first_item = items.data(), .item_count = items.size()};
 }
 
-std::string_view spelled(const Cell& cell, NumberText& room) {
+std::string_view spelled(const Cell& cell, NumberText& buffer) {
   const auto number = [&](auto value) {
-    return std::string_view(room.data(), fmt::format_to(room.data(), FMT_COMPILE("{}"), value));
+    return std::string_view(buffer.data(), fmt::format_to(buffer.data(), FMT_COMPILE("{}"), value));
   };
   switch (cell.kind) {
     case Cell::Kind::float32:

@@ -29,6 +29,9 @@ struct Cell {
   const Cell* first_item = nullptr;
   std::size_t item_count = 0;
 
+  static Cell of(std::string_view text, bool decimal_comma = false) {
+    return {.kind = Kind::text, .decimal_comma = decimal_comma, .text = text};
+  }
   bool is_real() const { return kind == Kind::float32 || kind == Kind::float64; }
   std::span<const Cell> items() const { return {first_item, item_count}; }
 };
@@ -37,7 +40,7 @@ struct Cell {
 using NumberText = std::array<char, 32>;
 
 /// A cell as text: empty for a null, and for a number the shortest that reads back the same.
-std::string_view spelled(const Cell& cell, NumberText& room);
+std::string_view spelled(const Cell& cell, NumberText& buffer);
 
 /// Does to a text what reading a quoted cell does: outer spaces go, and line breaks become line feeds.
 void tidy_text(std::string& text);
@@ -63,9 +66,7 @@ struct TextCells {
   PackedTexts written;  ///< as they stand in the file; none if a CSV file could not hold them so
   bool decimal_comma;
 
-  Cell operator[](std::size_t i) const {
-    return {.kind = Cell::Kind::text, .decimal_comma = decimal_comma, .text = values[i]};
-  }
+  Cell operator[](std::size_t i) const { return Cell::of(values[i], decimal_comma); }
 };
 
 /// A row as `RowPacker` wrote it. The byte before each value is its `Cell::Kind`. Cells that are always text

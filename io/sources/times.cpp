@@ -31,17 +31,17 @@ char* write_clock(char* out, Index seconds, Index nanos) {
   return out;
 }
 
-std::string_view spelled_moment(Index seconds, Index nanos, NumberText& room) {
+std::string_view spelled_moment(Index seconds, Index nanos, NumberText& buffer) {
   const auto [days, of_day] = divide_down(seconds, kSecondsPerDay);
   // Some databases write infinity as the largest number, which no calendar holds.
   constexpr Index kMostDays = 10'000'000;
   if (std::abs(days) > kMostDays) return days > 0 ? "infinity" : "-infinity";
   const std::chrono::year_month_day date{std::chrono::sys_days(std::chrono::days(days))};
-  char* out = fmt::format_to(room.data(), FMT_COMPILE("{:04}-{:02}-{:02}"), int{date.year()},
+  char* out = fmt::format_to(buffer.data(), FMT_COMPILE("{:04}-{:02}-{:02}"), int{date.year()},
                              unsigned{date.month()}, unsigned{date.day()});
-  if (of_day == 0 && nanos == 0) return {room.data(), out};
+  if (of_day == 0 && nanos == 0) return {buffer.data(), out};
   *out = ' ';
-  return {room.data(), write_clock(out + 1, of_day, nanos)};
+  return {buffer.data(), write_clock(out + 1, of_day, nanos)};
 }
 
 // Takes one of `marks`, if there are any, and then exactly so many digits off the front.
@@ -95,26 +95,26 @@ std::optional<Moment> date_in(std::string_view text) {
 
 }  // namespace
 
-std::string_view spelled_time(Index ticks, Index ticks_per_second, NumberText& room) {
+std::string_view spelled_time(Index ticks, Index ticks_per_second, NumberText& buffer) {
   const auto [seconds, rest] = divide_down(ticks, ticks_per_second);
-  return spelled_moment(seconds, rest * (kNanosPerSecond / ticks_per_second), room);
+  return spelled_moment(seconds, rest * (kNanosPerSecond / ticks_per_second), buffer);
 }
 
-std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, NumberText& room) {
+std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, NumberText& buffer) {
   const auto [seconds, rest] = divide_down(ticks, ticks_per_second);
-  return {room.data(), write_clock(room.data(), divide_down(seconds, kSecondsPerDay).second,
-                                   rest * (kNanosPerSecond / ticks_per_second))};
+  return {buffer.data(), write_clock(buffer.data(), divide_down(seconds, kSecondsPerDay).second,
+                                     rest * (kNanosPerSecond / ticks_per_second))};
 }
 
-std::optional<std::string_view> plain_time(std::string_view text, NumberText& room) {
+std::optional<std::string_view> plain_time(std::string_view text, NumberText& buffer) {
   const std::optional<Moment> moment = date_in(text);
   if (!moment) return std::nullopt;
-  return spelled_moment(moment->whole, moment->fraction / kFractionsPerNano, room);
+  return spelled_moment(moment->whole, moment->fraction / kFractionsPerNano, buffer);
 }
 
 std::optional<Moment> moment_in(const Cell& cell) {
-  NumberText room;
-  const std::string_view text = spelled(cell, room);
+  NumberText buffer;
+  const std::string_view text = spelled(cell, buffer);
   Index whole = 0;
   // A double would round nanoseconds since 1970.
   if (const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), whole);

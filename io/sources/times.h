@@ -11,11 +11,11 @@
 namespace shardgrad::detail {
 
 /// `ticks` count from 1970.
-std::string_view spelled_time(Index ticks, Index ticks_per_second, NumberText& room);
+std::string_view spelled_time(Index ticks, Index ticks_per_second, NumberText& buffer);
 /// As in 14:05:00.25. `ticks` count from midnight.
-std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, NumberText& room);
+std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, NumberText& buffer);
 /// Nothing unless the text is a date of ISO 8601, with or without a time and a zone.
-std::optional<std::string_view> plain_time(std::string_view text, NumberText& room);
+std::optional<std::string_view> plain_time(std::string_view text, NumberText& buffer);
 
 /// A point in time, which serves only to put rows in order.
 struct Moment {

@@ -12,9 +12,9 @@ if(NOT SHARDGRAD_FUZZ)
 endif()
 
 # Only what the parsers need, since compiling with sanitizers is slow.
-set(patterns io/files/* io/sources/* io/sources/text/* io/schema/* io/encode/* io/vectors/matrix_file
-             io/vectors/token_vectors io/feature_key dist/communicator core/dtype core/log core/parallel core/shape
-             core/tensor core/base/* core/kernels/scan core/kernels/short_keys)
+set(patterns io/files/* io/sources/* io/sources/text/* io/schema/* io/schema/kinds/* io/encode/*
+             io/vectors/matrix_file io/vectors/token_vectors io/feature_key dist/communicator core/dtype core/log
+             core/parallel core/shape core/tensor core/base/* core/kernels/scan core/kernels/short_keys)
 list(TRANSFORM patterns REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(fuzzed STATIC ${sources})

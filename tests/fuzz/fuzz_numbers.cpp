@@ -28,9 +28,9 @@ void fuzz(std::string_view bytes) {
       require(*label == (*number > 0 ? 1 : 0), "a label has its number's sign");
   }
   require(trim(trim(bytes)) == trim(bytes), "trimming takes all spaces");
-  NumberText room;
+  NumberText buffer;
   for (const Spelling spelling : {Spelling::text, Spelling::boolean, Spelling::number})
-    plain_id(bytes, spelling, true, room);
+    plain_id(bytes, spelling, true, buffer);
   for_each_list_id({.kind = Cell::Kind::text, .text = bytes}, '|', Spelling::text,
                    [](std::string_view id) { require(!id.empty(), "a list has no empty id"); });
 }

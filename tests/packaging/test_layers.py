@@ -16,6 +16,7 @@ SUBFOLDERS = {
     "optim": ["step"],
     "io": ["files", "sources", "schema", "encode", "checkpoint", "vectors", "events"],
     "io/sources": ["text", "packed"],
+    "io/schema": ["kinds"],
     "apps": ["cli", "runs", "ctr", "retrieval", "programs", "python", "capi", "examples"],
     "apps/ctr": ["models", "config", "checks", "network", "train", "analysis", "search", "programs"],
     "apps/retrieval": ["config", "data", "model", "rank", "train"],

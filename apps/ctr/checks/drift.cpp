@@ -1,7 +1,6 @@
 #include "shardgrad/apps/ctr/checks/drift.h"
 
 #include <cmath>
-#include <numeric>
 #include <unordered_set>
 
 #include "shardgrad/core/base/advice.h"
@@ -10,8 +9,8 @@
 namespace shardgrad::detail {
 namespace {
 
-// Chance gives such a share about once in e^9, or 8,000, tries.
-constexpr double kLeastSurprise = 9;
+// The log likelihood ratio that counts as beyond chance, which reaches it about once in 8,000 tries.
+constexpr double kLeastLogLikelihoodRatio = 9;
 constexpr Index kFewestNumbers = 20;
 constexpr double kScaleFactor = 3;
 constexpr double kLengthFactor = 2;
@@ -24,7 +23,7 @@ struct Share {
   double value;
   Index draws;
 
-  // No sample shows that something never happens.
+  // Keeps the share off 0 and 1, since no sample shows that something never happens.
   double smoothed() const {
     return (value * static_cast<double>(draws) + 0.5) / (static_cast<double>(draws) + 1);
   }
@@ -37,13 +36,13 @@ bool is_beyond_chance(Share before, Share now) {
   const auto term = [](double seen, double expected) {
     return seen > 0 ? seen * std::log(seen / expected) : 0;
   };
-  const auto surprise = [&](Share share) {
+  const auto log_ratio = [&](Share share) {
     return draws(share) * (term(share.value, both) + term(1 - share.value, 1 - both));
   };
-  return surprise(before) + surprise(now) > kLeastSurprise;
+  return log_ratio(before) + log_ratio(now) > kLeastLogLikelihoodRatio;
 }
 
-// As from 100% to 80%, from 90% to 47%, or from 10% to 1%.
+// Whether a share has fallen as far as from 100% to 80%, from 90% to 47%, or from 10% to 1%.
 bool has_collapsed(Share before, Share now) {
   return now.value < 0.8 * before.value && 10 * odds(now.value) < odds(before.smoothed()) &&
          is_beyond_chance(before, now);
@@ -122,8 +121,7 @@ std::string change_in_scale(const ColumnProfile& trained, const ColumnSample& sa
 
 std::string change_in_length(const ColumnProfile& trained, const ColumnSample& sample) {
   if (trained.length == 0 || sample.filled < kFewestNumbers) return "";
-  const double length =
-      std::accumulate(sample.numbers.begin(), sample.numbers.end(), 0.0) / static_cast<double>(sample.filled);
+  const double length = sample.mean_length();
   if (length < kLengthFactor * trained.length && kLengthFactor * length > trained.length) return "";
   return fmt::format("has lists of {:.1f} ids on average, such as {}, against {:.1f} in training", length,
                      quote(sample.example), trained.length);
@@ -232,8 +230,8 @@ bool could_be_feature(const Source& data, const std::string& name) {
       const auto at = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
       const Cells cells = data.cells(row);
       if (at == names.size() || std::holds_alternative<Malformed>(cells)) continue;
-      NumberText room;
-      const std::string_view value = spelled(cell_at(cells, at), room);
+      NumberText buffer;
+      const std::string_view value = spelled(cell_at(cells, at), buffer);
       has_fractions = has_fractions || (parse_number(value) && !whole_number(value, false));
       values.emplace(value);
       ++rows;
@@ -244,13 +242,13 @@ bool could_be_feature(const Source& data, const std::string& name) {
 
 std::map<std::string, std::string> new_columns(const Source& data, const DataSchema& schema,
                                                const std::vector<std::string>& expected) {
-  std::unordered_set<std::string> known = {""};
+  std::unordered_set<std::string> known;
   for (const Column& column : schema.columns) known.insert(lower(column.name));
   for (const std::string& name : expected) known.insert(lower(name));
   std::map<std::string, std::string> found;
   for (const Part& part : data.parts()) {
     for (const std::string& name : part.names) {
-      if (known.insert(lower(name)).second && !lower(name).starts_with("unnamed: ")) found[name] = part.name;
+      if (known.insert(lower(name)).second && !is_unnamed(name)) found[name] = part.name;
     }
   }
   return found;

@@ -1,9 +1,9 @@
 #include "shardgrad/apps/ctr/checks/labels.h"
 
 #include <array>
+#include <cmath>
 #include <unordered_map>
 
-#include <cmath>
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
@@ -12,10 +12,10 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr Index kRunsForWeights = 1024;
-constexpr Index kRunsForGiveAways = 128;
-constexpr Index kFewestRowsForGiveAways = 200;
+constexpr Index kRunsForLeaks = 128;
+constexpr Index kFewestRowsForLeaks = 200;
 constexpr Index kFewestOfEachKind = 10;
-constexpr double kGiveAwayShare = 0.9;
+constexpr double kLeakingShare = 0.9;
 
 struct Mean {
   double sum = 0;
@@ -119,7 +119,7 @@ std::vector<double> base_outputs(const Encoder& encoder, StartRows which) {
 void warn_of_labels_only_after_positives(const Source& data, const DataSchema& schema) {
   const Encoder encoder(schema, data);
   std::vector<std::array<Mean, 2>> missing(schema.targets.size());  // by the label's value
-  sample_rows(data, kSampleRunRows, kRunsForGiveAways, [&](std::span<const Row> rows) {
+  sample_rows(data, kSampleRunRows, kRunsForLeaks, [&](std::span<const Row> rows) {
     const Examples run = encoder.encode(rows);
     for (std::size_t t = 1; t < missing.size(); ++t) {
       for (Index row = 0; row < run.size; ++row)
@@ -139,7 +139,7 @@ void warn_of_labels_only_after_positives(const Source& data, const DataSchema& s
 void warn_of_label_leaks(const Source& data, const DataSchema& schema) {
   const Encoder encoder(schema, data);
   std::vector<Examples> runs;
-  sample_rows(data, kSampleRunRows, kRunsForGiveAways, [&](std::span<const Row> rows) {
+  sample_rows(data, kSampleRunRows, kRunsForLeaks, [&](std::span<const Row> rows) {
     for (std::size_t at = 0; at < rows.size(); at += kSampleRunRows)
       runs.push_back(
           encoder.encode(rows.subspan(at, std::min<std::size_t>(kSampleRunRows, rows.size() - at))));
@@ -147,7 +147,7 @@ void warn_of_label_leaks(const Source& data, const DataSchema& schema) {
   std::vector<float> labels;
   for (const Examples& run : runs)
     labels.insert(labels.end(), run.targets[0].data<float>(), run.targets[0].data<float>() + run.size);
-  if (std::ssize(labels) < kFewestRowsForGiveAways) return;
+  if (std::ssize(labels) < kFewestRowsForLeaks) return;
   // A few rare labels can match a rare id by chance.
   std::ranges::sort(labels);
   if (labels[kFewestOfEachKind - 1] == labels[labels.size() - kFewestOfEachKind]) return;
@@ -160,7 +160,7 @@ void warn_of_label_leaks(const Source& data, const DataSchema& schema) {
     for (const int field : {inputs.slots[c].id, inputs.slots[c].bucket}) {
       if (field >= 0) share = std::max(share, explained_variance(runs, field, label.value()));
     }
-    if (share < kGiveAwayShare) continue;
+    if (share < kLeakingShare) continue;
     warn(
         advice("column {} alone explains {:.0f}% of the label's variance; if it is not known before the "
                "label is, pass `ignore {}`",

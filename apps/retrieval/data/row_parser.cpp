@@ -71,7 +71,7 @@ std::vector<BadRow> RowParser::parse(std::span<const Row> rows,
                                      const std::function<void(const Interaction&)>& visit) const {
   FeatureCursor user_features(user_features_, rows), item_features(item_features_, rows);
   Interaction parsed;
-  NumberText user_room, item_room, time_room;
+  NumberText user_buffer, item_buffer, time_buffer;
 
   // Returns what is wrong with the row, or nothing.
   const auto read = [&](const Row& row) -> std::string {
@@ -85,8 +85,8 @@ std::vector<BadRow> RowParser::parse(std::span<const Row> rows,
     const Places& places = places_[row.part];
 
     parsed.row = row.number;
-    parsed.user = spelled(cell(places.user), user_room);
-    parsed.item = spelled(cell(places.item), item_room);
+    parsed.user = spelled(cell(places.user), user_buffer);
+    parsed.item = spelled(cell(places.item), item_buffer);
     if (places.user >= 0 && parsed.user.empty())
       return fmt::format(": column {} is empty", quote(columns_.user));
     if (places.item >= 0 && parsed.item.empty() && !columns_.allows_empty_items)
@@ -96,7 +96,7 @@ std::vector<BadRow> RowParser::parse(std::span<const Row> rows,
     parsed.time = time.value_or(Moment());
     if (time || places.time < 0 || parsed.item.empty()) return "";
     return fmt::format(", column {}: {} is neither a number nor a date such as 2024-03-09 14:05:00",
-                       quote(columns_.time), quote(spelled(cell(places.time), time_room)));
+                       quote(columns_.time), quote(spelled(cell(places.time), time_buffer)));
   };
 
   std::vector<BadRow> bad;

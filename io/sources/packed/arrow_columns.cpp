@@ -161,8 +161,8 @@ ValuePacker time_packer(std::string_view format, const ArrowArray& array) {
   const Index factor = unit == 'D' ? 86'400 : 1;
   const auto spell = format[1] == 't' ? spelled_time_of_day : spelled_time;
   const auto add = [=](Index ticks, PackedColumn& packed) {
-    NumberText room;
-    packed.add_line(spell(ticks * factor, per_second, room));
+    NumberText buffer;
+    packed.add_line(spell(ticks * factor, per_second, buffer));
   };
   const bool is_narrow = format == "tdD" || format == "tts" || format == "ttm";
   return is_narrow ? each_value<std::int32_t>(array, add) : each_value<std::int64_t>(array, add);

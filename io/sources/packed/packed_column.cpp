@@ -87,7 +87,7 @@ void PackedColumn::add_all(std::span<const std::string_view> texts) {
     total += text.size();
     is_tidy = is_tidy && has_plain_ends(text);
   }
-  char* const start = room_for(total);
+  char* const start = reserve(total);
   // One search of the copies is cheaper than one of each text.
   char* at = start;
   for (const std::string_view text : texts) {
@@ -105,7 +105,7 @@ void PackedColumn::add_all(std::span<const std::string_view> texts) {
 
 void PackedColumn::add_all(std::span<const std::int64_t> integers) {
   const Digits* const table = tabled_digits().data();
-  char* at = room_for(integers.size() * sizeof(NumberText));
+  char* at = reserve(integers.size() * sizeof(NumberText));
   const char* const first = bytes_.data();
   std::size_t* const ends = add_text_cells(integers.size());
   for (std::size_t i = 0; i < integers.size(); ++i) {

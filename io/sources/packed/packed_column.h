@@ -74,13 +74,13 @@ class PackedColumn {
     return text.empty() || (is_plain(text.front()) && is_plain(text.back()));
   }
 
-  char* room_for(std::size_t bytes) {
+  char* reserve(std::size_t bytes) {
     if (used_ + bytes + kPadding > bytes_.size()) [[unlikely]]
       bytes_.resize(used_ + bytes + kPadding + used_ / 2);
     return bytes_.data() + used_;
   }
   char* begin_value(std::size_t most_bytes) {
-    return room_for(PackedCells::kItemHeadBytes + most_bytes) +
+    return reserve(PackedCells::kItemHeadBytes + most_bytes) +
            (is_in_list_ ? PackedCells::kItemHeadBytes : 0);
   }
   void end_value(Cell::Kind kind, std::size_t bytes) {

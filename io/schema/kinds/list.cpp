@@ -1,0 +1,78 @@
+// Lists of ids. Each entry weighs one over the length of its list.
+
+#include "shardgrad/io/schema/kinds/kind.h"
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr Index kProfiledIdsOfAList = 16;
+
+class ListKind final : public ColumnKind {
+ public:
+  Inputs::Slots add_inputs(const Column& column, const DataSchema& /*schema*/,
+                           Inputs& inputs) const override {
+    return {.list = add_input(inputs.lists, lower(column.name))};
+  }
+
+  std::vector<std::string> details(const Column& column) const override {
+    std::vector<std::string> all = id_kind().details(column);
+    if (!column.lines_up_with.empty()) all.push_back("lined up with " + column.lines_up_with);
+    if (column.keep_last > 0) all.push_back(fmt::format("last {}", column.keep_last));
+    return all;
+  }
+
+  std::optional<Index> profiled_ids(const Column& /*column*/) const override { return kProfiledIdsOfAList; }
+
+  void profile(const Column& column, const Cell& cell, ColumnSample& sample) const override {
+    Index length = 0;
+    for_each_list_id(cell, column.list_separator, column.spelling, [&](std::string_view id) {
+      if (length++ < kProfiledIdsOfAList) sample.add_id(id);
+    });
+    sample.list_entries += length;
+    if (NumberText buffer; length > 0) sample.add_filled(spelled(cell, buffer));
+  }
+
+  Verdict encode(const ColumnPlan& plan, const Cell& cell, RowFeatures& row) const override {
+    const Column& column = *plan.column;
+    thread_local std::vector<std::optional<Index>> reused;
+    std::vector<std::optional<Index>>& keys = reused;  // nothing for a gap
+    keys.clear();
+    NumberText buffer;
+    Index ids = 0;
+    const bool is_whole =
+        for_each_list_entry(cell, column.list_separator, plan.spelling, [&](std::string_view id) {
+          if (!column.shares.empty() && !id.empty()) id = plain_id(id, plan.spelling, false, buffer);
+          ids += id.empty() ? 0 : 1;
+          if (std::ssize(keys) <= 2 * kMostListEntries)
+            keys.push_back(id.empty() ? std::nullopt : std::optional(key_of(id, plan.seed)));
+        });
+    if (!is_whole)
+      return row.reject(plan, cell.text,
+                        "is a list whose middle NumPy has left out; write it with .tolist()");
+    if (ids > kMostListEntries || std::ssize(keys) > 2 * kMostListEntries)
+      return row.reject(plan, spelled(cell, buffer),
+                        fmt::format("has more entries than the limit of {}", kMostListEntries));
+
+    auto& [entries, gaps] = row.lists[plan.slots.list];
+    const std::size_t kept =
+        column.keep_last > 0 ? std::min<std::size_t>(column.keep_last, keys.size()) : keys.size();
+    for (const std::optional<Index>& key : std::span(keys).last(kept)) {
+      if (key) {
+        entries.emplace_back(*key, 0.0F);
+      } else {
+        gaps.push_back(std::ssize(entries));
+      }
+    }
+    for (auto& entry : entries) entry.second = 1 / static_cast<float>(entries.size());
+    return Verdict::ok;
+  }
+};
+
+}  // namespace
+
+const ColumnKind& list_kind() {
+  static const ListKind kind;
+  return kind;
+}
+
+}  // namespace shardgrad::detail

@@ -1,4 +1,5 @@
 shardgrad_library(io SOURCES *.cpp COLD checkpoint/manifest*.cpp events/*.cpp files/json.cpp
+                  schema/inference.cpp schema/shared_ids.cpp sources/text/foreign_formats.cpp sources/text/head.cpp
                   PUBLIC shardgrad::dist PRIVATE shardgrad::file_libraries
                   HEADER_ONLY nlohmann_json::nlohmann_json FastFloat::fast_float)
 
@@ -8,6 +9,6 @@ if(Parquet_FOUND)
   target_link_libraries(shardgrad_io PRIVATE Parquet::parquet_shared)
   set_source_files_properties(sources/packed/parquet_absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
 else()
-  set_source_files_properties(sources/packed/parquet_columns.cpp sources/packed/parquet_reader.cpp
-                              sources/packed/parquet_writer.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  set_source_files_properties(sources/packed/parquet_reader.cpp sources/packed/parquet_writer.cpp
+                              PROPERTIES HEADER_FILE_ONLY ON)
 endif()

@@ -5,7 +5,6 @@
 #include "shardgrad/io/files/paths.h"
 #include "shardgrad/io/sources/packed/packed_source.h"
 #include "shardgrad/io/sources/packed/parquet.h"
-#include "shardgrad/io/sources/text/foreign_formats.h"
 #include "shardgrad/io/sources/text/text_source.h"
 
 namespace shardgrad {

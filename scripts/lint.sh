@@ -23,7 +23,7 @@ run-clang-tidy-19 -p build/lint -quiet -j "$(nproc)" -config-file .clang-tidy \
   -extra-arg=-fno-caret-diagnostics -extra-arg=-DHWY_COMPILE_ONLY_STATIC
 # Debian has no Arrow.
 scripts/in-conda true
-printf '%s\n' io/sources/packed/parquet_{reader,writer,columns}.cpp |
+printf '%s\n' io/sources/packed/parquet_{reader,writer}.cpp |
   xargs -P 2 -I FILE clang-tidy-19 --quiet FILE -- \
   -std=c++20 -Wall -Wextra -Wno-missing-field-initializers -Ibuild/lint/include -idirafter build-conda/env/include
 clang-tidy-19 --quiet apps/examples/score.c -- -Wall -Wextra -Iapps/capi

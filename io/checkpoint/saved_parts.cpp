@@ -5,8 +5,8 @@
 
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint/part_file.h"
+#include "shardgrad/io/files/decode.h"
 #include "shardgrad/io/files/folders.h"
-#include "shardgrad/io/files/input_file.h"
 
 namespace shardgrad::detail {
 namespace {

@@ -11,8 +11,8 @@ namespace shardgrad::detail {
 
 constexpr Index kSketchCells = Index{1} << 18;
 
-/// The same on every rank. Held-out rows do not count, or a validation would know which new ids become
-/// popular.
+/// The sketch is the same on every rank. Held-out rows do not count, or a validation would know which new ids
+/// become popular.
 Tensor sketch_of_ids(const Encoder& encoder, StartRows which, const Holdout& holdout);
 
 /// Keys are hashes, so their bits serve as they are.

@@ -1,8 +1,36 @@
 #pragma once
 
-#include "shardgrad/io/schema/sparse_columns.h"
+// Which column of a schema each cell, or each entry of a sparse line, belongs to.
+
+#include <unordered_map>
+
+#include "shardgrad/io/schema/schema.h"
 
 namespace shardgrad::detail {
+
+/// Gives the schema of sparse data its columns, from a sample. A warm start keeps those of the `earlier`
+/// model.
+void choose_sparse_columns(const Source& data, const DataSchema* earlier, DataSchema& schema);
+
+/// Finds the column of each entry of a sparse line.
+class SparseBinding {
+ public:
+  /// The schema must outlive it.
+  explicit SparseBinding(const DataSchema& schema);
+
+  int column_of(const SparseEntry& entry, std::size_t position) const;
+  /// The columns that hold one entry's value, which is 0 where a line leaves it out.
+  const std::vector<int>& number_columns() const { return number_columns_; }
+
+ private:
+  int named(std::string_view name) const;
+
+  const DataSchema* schema_;
+  int first_list_, other_;
+  std::vector<int> number_columns_;
+  std::unordered_map<std::string, int> by_name_;
+  std::vector<int> numbered_;  // a short cut to the columns f0 to f999
+};
 
 /// For each cell of a part's rows, its column in the schema or -1: by name where the part has names, and else
 /// by position. Throws if a column that the schema uses is missing.

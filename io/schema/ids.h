@@ -8,13 +8,14 @@ namespace shardgrad::detail {
 
 /// Which spellings of a column's ids are one id. It is saved with a model, whose keys thus never change.
 enum class Spelling : std::uint8_t {
-  exact,    ///< only 5.0 and 5, as in release 1
+  exact,    ///< only 5.0 and 5
   text,     ///< also other spellings of a whole number, and the words that can only mean a missing value
   boolean,  ///< also true, True, t and 1, and every word for a missing value
   number,   ///< also 2.50 and 2.5, and every word for a missing value
   time,     ///< also the ways to write one moment, and every word for a missing value
 };
 
+/// The slow part of `plain_id`.
 std::string_view respelled_id(std::string_view cell, Spelling spelling, bool decimal_comma,
                               NumberText& buffer);
 
@@ -60,7 +61,7 @@ bool for_each_list_entry(const Cell& cell, char separator, Spelling spelling, Vi
   return true;
 }
 
-/// The same without the gaps.
+/// Like `for_each_list_entry`, but without the gaps.
 template <class Visit>
 bool for_each_list_id(const Cell& cell, char separator, Spelling spelling, Visit visit) {
   return for_each_list_entry(cell, separator, spelling, [&](std::string_view id) {

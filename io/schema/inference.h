@@ -1,9 +1,21 @@
 #pragma once
 
-#include "shardgrad/io/schema/schema.h"
-#include "shardgrad/io/schema/shared_ids.h"
+#include "shardgrad/io/schema/binding.h"
 
 namespace shardgrad::detail {
+
+/// A column, and the one whose ids it holds.
+using Sharing = std::pair<std::string, std::string>;
+
+/// Sets `Column::shares`, to the end of any chain. Throws for a circle, or for a column with two owners.
+void apply_shares(const std::vector<Sharing>& shares, DataSchema& schema);
+
+/// Sets `Column::lines_up_with` for shared lists that mostly have equal lengths, and warns if some rows do
+/// not.
+void line_up_lists(const Source& data, DataSchema& schema);
+
+/// Lists that share no ids yet, each with every single-valued column whose ids its tokens seem to be.
+std::vector<Sharing> likely_shares(const Source& data, const DataSchema& schema);
 
 /// What the user says about columns; the rest is inferred.
 struct ColumnOptions {
@@ -14,30 +26,30 @@ struct ColumnOptions {
   std::vector<Sharing> shares;
   std::vector<std::pair<std::string, Index>> keep_last;  ///< an empty name stands for all lists
   NumericEncoding encoding = NumericEncoding::both;
-  /// Of the model that this one starts from. A column that no option names keeps its role there.
+  /// The schema of the model that this one starts from. A column that no option names keeps its role there.
   const DataSchema* earlier = nullptr;
   bool task_is_given = false;
   bool takes_more_targets = false;  ///< whether the model could learn the earlier one's extra labels
 
   /// The columns that the options name.
   std::vector<std::string> named() const;
-  /// For data whose schema is to be inferred.
+  /// How to open data whose schema is to be inferred.
   ReadHints hints() const;
 };
 
 /// Throws for delimited text that no separator cuts into columns.
 void require_columns(const Part& part);
-/// Only the layout and, unless the format is sparse, the names of the columns.
+/// A schema with only the layout and, unless the format is sparse, the names of the columns.
 DataSchema bare_schema(const Part& part);
 
 /// Infers from evenly spaced rows, the same on every rank, and warns of columns that look useless.
 DataSchema infer_schema(const Source& data, const ColumnOptions& options);
 
-/// What inference demands of training data's labels, for data that the schema was not inferred from.
+/// Checks the labels as inference does, in training data that the schema was not inferred from.
 void require_labels(const Source& data, const DataSchema& schema);
-/// For evaluation data: one class there mostly means that it spells its labels in another way.
+/// Warns if evaluation data has one class, which mostly means that it spells its labels in another way.
 void warn_of_one_class(const Source& data, const DataSchema& schema);
-/// For data that the schema was not inferred from: numbers such as 1.234 that may stand for 1234.
+/// Warns of numbers such as 1.234 that may stand for 1234, in data that the schema was not inferred from.
 void warn_of_doubtful_numbers(const Source& data, const DataSchema& schema);
 
 }  // namespace shardgrad::detail

@@ -1,4 +1,4 @@
-#include "shardgrad/io/schema/sparse_columns.h"
+// The columns of libsvm and libffm data.
 
 #include <charconv>
 #include <cmath>
@@ -7,6 +7,7 @@
 
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/io/schema/binding.h"
 
 namespace shardgrad::detail {
 namespace {

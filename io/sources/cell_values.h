@@ -45,13 +45,17 @@ void for_each_separated_id(std::string_view cell, char separator, Visit visit) {
 
 /// The plain spelling of a whole number such as "+5.00", or nothing if the text is not one.
 std::optional<std::string_view> whole_number(std::string_view cell, bool decimal_comma);
-/// Empty, NA, NaN, null, ? and the like.
+/// Whether the text is empty, NA, NaN, null, ? and the like.
 bool is_missing(std::string_view cell);
-/// The same without those that can be a category: NA is also Namibia.
+/// Like `is_missing`, but without the words that can be a category: NA is also Namibia.
 bool is_surely_missing(std::string_view cell);
 /// Nothing unless all of the text is one number that float32 can hold.
 std::optional<double> parse_number(std::string_view cell, bool decimal_comma = false);
 /// 1 for 1, true and yes; 0 for 0, -1, false and no.
 std::optional<float> parse_boolean(std::string_view cell, bool decimal_comma);
+/// Whether the text is a number or a truth value, and so hardly a name.
+inline bool is_value(std::string_view cell, bool decimal_comma = false) {
+  return parse_number(cell, decimal_comma) || parse_boolean(cell, false);
+}
 
 }  // namespace shardgrad::detail

@@ -25,8 +25,8 @@ struct ReadHints {
   TextLayout earlier;  ///< how a model's training data was read, which decides where a file leaves doubt
   std::optional<bool> earlier_had_header;
   std::vector<std::string> names;  ///< that a header would hold
-  std::vector<std::string>
-      wanted;  ///< columns that folder names, such as country=US/, are to give if they can
+  /// Columns that folder names, such as country=US/, are to give if they can.
+  std::vector<std::string> wanted;
   // A format that can skip columns reads only those that are `needed`, if that is known, and none that is
   // `ignored`.
   std::optional<std::vector<std::string>> needed;
@@ -40,7 +40,7 @@ struct ReadHints {
   bool refuses_misquotes = false;
   std::string left_out;  ///< a folder whose files are no data, even within one that is named
 
-  /// With what the user has said in place of what was known.
+  /// These hints, with what the user has said in place of what was known.
   ReadHints overridden_by(const TextLayout& given) const;
   /// Asks for these columns too.
   void want(const std::vector<std::string>& columns);
@@ -85,6 +85,13 @@ struct RowRange {
 struct RowBuffer {
   std::vector<Row> rows;
   std::vector<char> bytes;
+
+  /// Drops the rows, and returns memory for at least `size` bytes.
+  char* reset(Index size) {
+    if (std::ssize(bytes) < size) bytes = std::vector<char>(size + size / 8);
+    rows.clear();
+    return bytes.data();
+  }
 };
 
 /// Rows by number, each of which gives typed cells. Every rank sees all rows. Threads may read together.
@@ -96,7 +103,7 @@ class Source {
   virtual ~Source() = default;
 
   virtual Index size() const = 0;
-  /// At least one, and none without rows.
+  /// There is at least one part, and each has rows.
   virtual const std::vector<Part>& parts() const = 0;
   /// Where the parts' fingerprints do not cover all values: one for each column that was read, by its name in
   /// lower case.
@@ -112,9 +119,9 @@ class Source {
   virtual void confirm_reads() const {}
   /// Says that these will be read soon.
   virtual void read_ahead(RowRange /*range*/) const {}
-  /// As many as the row's part has. Valid until the next call on this thread.
+  /// Cuts a row into as many cells as its part has. They are valid until the next call on this thread.
   virtual Cells cells(const Row& row) const = 0;
-  /// As in "clicks.csv, line 12". It needs none of the row's bytes.
+  /// Names a row for a message, as in "clicks.csv, line 12". It needs none of the row's bytes.
   virtual std::string place_of(const Row& row) const;
 };
 

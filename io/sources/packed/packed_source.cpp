@@ -53,10 +53,7 @@ void PackedSource::read(std::span<const RowRange> ranges, RowBuffer& buffer) con
       total += run.bytes;
     }
   }
-  if (std::ssize(buffer.bytes) < total) buffer.bytes = std::vector<char>(total + total / 8);
-  buffer.rows.clear();
-
-  char* bytes = buffer.bytes.data();
+  char* bytes = buffer.reset(total);
   for (const auto& [run, range] : reads) {
     all_.stores[run.store].read(run.offset, bytes, run.bytes);
     const std::uint32_t part = part_of(run.first_row);

@@ -42,7 +42,7 @@ class PackedSource final : public Source {
   std::string place_of(const Row& row) const override;
 
  private:
-  // Those that hold the range, with neighbours in a file joined. None spans two parts.
+  // The runs that hold the range, with neighbours in a file joined. None spans two parts.
   std::vector<PackedRun> runs_of(RowRange range) const;
   std::uint32_t part_of(Index row) const;
 

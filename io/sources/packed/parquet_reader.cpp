@@ -6,11 +6,13 @@
 #include <arrow/type.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
+#include <parquet/column_reader.h>
 #include <parquet/exception.h>
 #include <parquet/file_reader.h>
 #include <unistd.h>
 
 #include <mutex>
+#include <numeric>
 
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/stop.h"
@@ -20,19 +22,18 @@
 #include "shardgrad/io/files/paths.h"
 #include "shardgrad/io/sources/packed/arrow_columns.h"
 #include "shardgrad/io/sources/packed/parquet.h"
-#include "shardgrad/io/sources/packed/parquet_columns.h"
 
 namespace shardgrad::detail {
 namespace {
 
-constexpr Index kReadBytes = Index{64} << 10;
+constexpr Index kStreamBytes = Index{64} << 10;
 constexpr Index kBatchCells = Index{1} << 16;
 
 // How one file's rows are packed.
 struct FilePlan {
   InputFile input;
-  std::vector<int>
-      fields;  // for each packed cell but the folders': the file's column, or -1 to leave it empty
+  // For each packed cell but the folders': the file's column, or -1 to leave it empty.
+  std::vector<int> fields;
   std::vector<std::string> folder_values;
 };
 
@@ -43,7 +44,66 @@ struct RowGroup {
   Index rows;
 };
 
-// Runs work on a file, and names that in the library's errors.
+// Columns of plain texts and integers are most of a click log. They are packed straight from their pages,
+// which saves building Arrow's arrays of them.
+
+std::string_view widened(parquet::ByteArray text) { return static_cast<std::string_view>(text); }
+std::int64_t widened(std::int64_t integer) { return integer; }
+
+template <class Reader>
+void pack_next(Reader& reader, Index rows, PackedColumn& packed) {
+  using Value = typename Reader::T;
+  thread_local std::vector<std::int16_t> is_present;
+  thread_local std::vector<Value> values;
+  thread_local std::vector<decltype(widened(Value()))> wide_values;
+  is_present.assign(rows, 1);  // a column that allows no nulls leaves these alone
+  values.resize(rows);
+  wide_values.resize(rows);
+
+  // A read stops at the end of a page, and the next one frees that page's texts.
+  for (Index done = 0; done < rows;) {
+    Index count = 0;
+    const Index cells = reader.ReadBatch(rows - done, &is_present[done], nullptr, values.data(), &count);
+    const std::span levels = std::span(is_present).subspan(done, cells);
+    if (cells == 0 || std::accumulate(levels.begin(), levels.end(), Index{0}) != count)
+      throw parquet::ParquetException("a column does not hold the rows that the footer lists");
+    std::transform(values.begin(), values.begin() + count, wide_values.begin(),
+                   [](Value value) { return widened(value); });
+    packed.add_all(std::span(wide_values).first(count));
+    done += cells;
+  }
+  if (std::ssize(packed.kinds()) < rows) packed.spread(is_present);
+}
+
+template <class Reader>
+ColumnPacker packer_as(std::shared_ptr<parquet::ColumnReader> column) {
+  return [reader = std::static_pointer_cast<Reader>(std::move(column))](RowRange rows, PackedColumn& packed) {
+    pack_next(*reader, rows.end - rows.begin, packed);
+  };
+}
+
+bool is_flat(const parquet::ColumnDescriptor& column, std::string_view arrow_format) {
+  if (column.max_repetition_level() > 0 || column.max_definition_level() > 1) return false;
+  switch (column.physical_type()) {
+    case parquet::Type::INT32:
+      return arrow_format == "i";
+    case parquet::Type::INT64:
+      return arrow_format == "l";
+    case parquet::Type::BYTE_ARRAY:
+      return arrow_format == "u" || arrow_format == "U" || arrow_format == "vu";
+    default:
+      return false;
+  }
+}
+
+// The packer must be asked for its rows in order.
+ColumnPacker flat_packer(std::shared_ptr<parquet::ColumnReader> column) {
+  if (column->type() == parquet::Type::INT32) return packer_as<parquet::Int32Reader>(std::move(column));
+  if (column->type() == parquet::Type::INT64) return packer_as<parquet::Int64Reader>(std::move(column));
+  return packer_as<parquet::ByteArrayReader>(std::move(column));
+}
+
+// Runs work on a file, and names the file in the library's errors.
 template <class Work>
 void reading(const std::string& path, Work work) {
   try {
@@ -58,7 +118,7 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const InputFile& input) 
   parquet::ReaderProperties file_options(arrow::system_memory_pool());
   // Pages are then read as they are needed, and not a row group at a time.
   file_options.enable_buffered_stream();
-  file_options.set_buffer_size(kReadBytes);
+  file_options.set_buffer_size(kStreamBytes);
   file_options.set_page_checksum_verification(true);
   parquet::ArrowReaderProperties options(/*use_threads=*/false);
   options.set_pre_buffer(false);
@@ -81,11 +141,11 @@ void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leav
 }
 
 bool is_listed(const std::vector<std::string>& names, std::string_view name) {
-  return std::ranges::any_of(names, std::bind_front(same_name, trim(name)));
+  return has_name(names, trim(name));
 }
 
-// Once a schema says which columns it needs, the others go last and take no room. Before that they keep their
-// places, which a later file without a header goes by.
+// Once a schema says which columns it needs, the others go last and are not packed. Before that they keep
+// their places, which a later file without a header goes by.
 Part plan_cells(const parquet::arrow::FileReader& reader, const ReadHints& hints, FilePlan& plan) {
   Part part{.name = plan.input.path()};
   std::vector<std::pair<std::string, ColumnType>> unneeded;
@@ -118,10 +178,10 @@ Part plan_cells(const parquet::arrow::FileReader& reader, const ReadHints& hints
 }
 
 std::uint64_t hash_of_bytes(const File& file, Index offset, Index bytes, std::uint64_t seed) {
-  std::vector<char> piece(kReadBytes);
-  for (const Index end = offset + bytes; offset < end; offset += kReadBytes)
-    seed = hash_bytes(piece.data(), file.read_some(offset, piece.data(), std::min(kReadBytes, end - offset)),
-                      seed);
+  std::vector<char> piece(kStreamBytes);
+  for (const Index end = offset + bytes; offset < end; offset += kStreamBytes)
+    seed = hash_bytes(piece.data(),
+                      file.read_some(offset, piece.data(), std::min(kStreamBytes, end - offset)), seed);
   return seed;
 }
 
@@ -244,8 +304,8 @@ class Unpacking {
     my_runs_.insert(my_runs_.end(), runs.begin(), runs.end());
   }
 
-  // A column's is the sum over its chunks, in any order. Their hashes are cut short so that it cannot
-  // overflow.
+  // A column's fingerprint is the sum over its chunks, in any order. Their hashes are cut short so that it
+  // cannot overflow.
   void add_fingerprints(parquet::arrow::FileReader& reader, const RowGroup& group) {
     const FilePlan& plan = plans_[group.part];
     const File file = plan.input.open();

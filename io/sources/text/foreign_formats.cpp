@@ -1,4 +1,4 @@
-#include "shardgrad/io/sources/text/foreign_formats.h"
+// Formats that are recognised but not read.
 
 #include <array>
 #include <cstring>
@@ -7,6 +7,7 @@
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/files/crc32c.h"
 #include "shardgrad/io/sources/cell_values.h"
+#include "shardgrad/io/sources/text/head.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -38,8 +39,9 @@ bool is_tfrecord(std::string_view head) {
   return stored == masked_crc32c(head.substr(0, 8));
 }
 
-// As in "1 |user a b:2", unlike the bar-separated "1 | a | b" or "1|a b".
-bool is_vowpal_wabbit(std::string_view line) {
+// Its lines are like "1 |user a b:2", unlike the bar-separated "1 | a | b" or "1|a b".
+bool is_vowpal_wabbit(const Line& record) {
+  const std::string_view line = record.text;
   const std::size_t bar = line.find('|');
   if (bar == std::string_view::npos || bar + 1 == line.size()) return false;
   std::string_view before = line.substr(0, bar);
@@ -85,14 +87,14 @@ void refuse_foreign_bytes(const std::string& path, std::string_view head) {
   }
 }
 
-void refuse_foreign_lines(const std::string& path, const std::vector<std::string_view>& lines) {
+void refuse_foreign_lines(const std::string& path, Lines lines) {
   if (lines.empty()) return;
-  if (is_vowpal_wabbit(lines[0]) && 2 * std::ranges::count_if(lines, is_vowpal_wabbit) > std::ssize(lines)) {
+  if (is_vowpal_wabbit(lines[0]) && most(lines, is_vowpal_wabbit)) {
     refuse_format(path, "in Vowpal Wabbit's format",
                   advice("convert each '|space name:value' to libffm's 'space:name:value' (or pass `format "
                          "csv` if it is bar-separated)"));
   }
-  const std::string_view first = trim(lines[0]);
+  const std::string_view first = trim(lines[0].text);
   if (first.starts_with("{\"") || first.starts_with("[{") || first == "[" || first == "{") {
     refuse_format(path, "JSON",
                   "convert it with pandas.read_json(path, lines=True).to_csv('data.csv', index=False)");

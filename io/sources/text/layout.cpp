@@ -4,8 +4,7 @@
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/sources/cell_values.h"
-#include "shardgrad/io/sources/text/foreign_formats.h"
-#include "shardgrad/io/sources/text/separator.h"
+#include "shardgrad/io/sources/text/head.h"
 #include "shardgrad/io/sources/text/splitter.h"
 
 namespace shardgrad::detail {
@@ -92,7 +91,7 @@ class DelimitedDetector {
     if (header_.value_or(is_header(row))) return row;
 
     const auto starts_with_value = [](const Line& each) {
-      return !each.cells.empty() && (parse_number(each.cells[0]) || parse_boolean(each.cells[0], false));
+      return !each.cells.empty() && is_value(each.cells[0]);
     };
     // Where the first column holds text, a text with empty cells after it is a row like any other.
     const bool may_be_padded = most(Lines(rows_).subspan(row), starts_with_value);
@@ -109,9 +108,7 @@ class DelimitedDetector {
 
   void refuse_uneven_header(std::size_t row) const {
     const Line& line = rows_[row];
-    const auto is_name = [](const std::string& cell) {
-      return !parse_number(cell) && !parse_boolean(cell, false);
-    };
+    const auto is_name = [](const std::string& cell) { return !is_value(cell); };
     if (is_full(row) || line.cells.empty() || header_ == false || !std::ranges::all_of(line.cells, is_name))
       return;
     fail<InputError>(
@@ -121,16 +118,14 @@ class DelimitedDetector {
 
   void take_header(std::size_t row) {
     layout_.names = rows_[row].cells;
-    // As numpy.savetxt writes it.
+    // numpy.savetxt writes the header as a comment.
     if (!layout_.names.empty() && layout_.names[0].starts_with("# ")) layout_.names[0].erase(0, 2);
     RecordCursor cursor(*file_, rows_[row].offset, layout_.dialect);
     cursor.next();
     layout_.data_offset = cursor.offset();
     // A header of numbers, as pandas writes for unnamed columns, may equal a row.
-    const auto is_value = [](const std::string& name) {
-      return is_missing(name) || parse_number(name) || parse_boolean(name, false);
-    };
-    if (!std::ranges::all_of(layout_.names, is_value))
+    const auto is_name = [](const std::string& cell) { return !is_missing(cell) && !is_value(cell); };
+    if (std::ranges::any_of(layout_.names, is_name))
       layout_.dialect.header = rows_[row].text.substr(0, rows_[row].text.find_last_not_of('\r') + 1);
     layout_.width = std::ssize(layout_.names);
     std::map<std::string, std::size_t> seen;
@@ -150,7 +145,7 @@ class DelimitedDetector {
   Layout layout_;
 };
 
-// For a record that did not give a whole row at once. Returns what is wrong if no other reading does.
+// Tries the other ways of quoting on a record that gave no whole row. Returns what is wrong if none fits.
 std::optional<Malformed> split_again(std::string_view record, const Layout& layout, CellSplitter& splitter) {
   const Dialect& dialect = layout.dialect;
   const auto fits = [&](Quoting quoting) {
@@ -191,14 +186,9 @@ Layout detect_layout(const File& file, const std::string& path, ReadHints hints)
             .data_offset = start,
             .has_label_weights = has_label_weights(lines, *sparse, hints, path)};
   }
-  if (!hints.layout.format && !hints.layout.separator) {
-    std::vector<std::string_view> texts;
-    texts.reserve(lines.size());
-    for (const Line& line : lines) texts.emplace_back(line.text);
-    refuse_foreign_lines(path, texts);
-  }
+  if (!hints.layout.format && !hints.layout.separator) refuse_foreign_lines(path, lines);
 
-  // Excel's way to name the separator.
+  // Excel names the separator in a first line such as sep=;
   if (const std::string_view line = std::string_view(head).substr(start);
       line.size() > 5 && same_name(line.substr(0, 4), "sep=") && (line[5] == '\n' || line[5] == '\r')) {
     if (!hints.layout.separator) hints.layout.separator = Separator{{line[4]}};

@@ -25,6 +25,9 @@ struct Layout {
 /// read.
 Layout detect_layout(const File& file, const std::string& path, ReadHints hints);
 
+/// Whether a file that starts with `head` is Parquet.
+bool is_parquet(const std::string& path, std::string_view head);
+
 /// Cuts a padded record of such a file. Valid until the next call on this thread.
 Cells cells_of(std::string_view record, const Layout& layout);
 

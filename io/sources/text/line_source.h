@@ -24,14 +24,10 @@ class LineSource final : public Source {
   Cells cells(const Row& row) const override { return cells_of(row.view(), layout_); }
 
   void read(std::span<const RowRange> ranges, RowBuffer& buffer) const override {
-    buffer.rows.clear();
-    for (const RowRange& range : ranges) {
-      for (Index number = range.begin; number < range.end; ++number) {
-        const std::string& line = lines_[number];
-        buffer.rows.push_back({.bytes = line.data(),
-                               .size = static_cast<std::uint32_t>(line.size() - kScanPadding),
-                               .number = number});
-      }
+    list_rows(ranges, buffer);
+    for (Row& row : buffer.rows) {
+      row.bytes = lines_[row.number].data();
+      row.size = static_cast<std::uint32_t>(lines_[row.number].size() - kScanPadding);
     }
   }
 

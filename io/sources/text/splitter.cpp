@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "shardgrad/core/kernels/scan.h"
-#include "shardgrad/io/sources/text/quotes.h"
+#include "shardgrad/io/sources/text/records.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -44,8 +44,8 @@ const char* CellSplitter::split_slowly(const Dialect& dialect, std::optional<Quo
       if (quoted.closing == nullptr && !dialect.allows_stray_quotes()) {
         return quoted.is_unclosed
                    ? "a quote is opened and never closed; if cells are not quoted, pass `quoting none`"
-                   : "text follows a closing quote; double each quote inside a quoted cell, or pass `quoting "
-                     "none`";
+                   : "text follows a closing quote; double each quote inside a quoted cell, or pass "
+                     "`quoting none`";
       }
       if (quoted.closing == nullptr || quoted.style != Quoting::rfc) is_like_csv_ = false;
     }
@@ -67,8 +67,7 @@ const char* CellSplitter::split_slowly(const Dialect& dialect, std::optional<Quo
   cells_ = {clean_.data(), clean_ends_.data(), count};
   if (dialect.quoting || width_as_rows(record_, dialect) != static_cast<Index>(count)) return nullptr;
   return "a stray quote joins the lines up to the next one, though each is a whole row; pass `quoting none` "
-         "if "
-         "they are rows, or `quoting rfc` if they are one";
+         "if they are rows, or `quoting rfc` if they are one";
 }
 
 void CellSplitter::append(std::string_view cell) {
@@ -87,14 +86,14 @@ void CellSplitter::append(std::string_view cell) {
 }
 
 std::optional<std::string_view> SparseRecord::split(std::string_view record, Form form) {
-  const bool with_fields = form.with_fields;
+  const auto [with_fields, with_weights] = form;
   label = {};
   weight = {};
   entries.clear();
   bool first = true;
   for (std::string_view word = next_word(record); !word.empty() && word[0] != '#'; word = next_word(record)) {
     const auto colons = std::ranges::count(word, ':');
-    if (std::exchange(first, false) && colons <= (form.with_weights ? 1 : 0) && !word.starts_with("qid:")) {
+    if (std::exchange(first, false) && colons <= (with_weights ? 1 : 0) && !word.starts_with("qid:")) {
       label = word.substr(0, word.find(':'));
       weight = word.substr(std::min(label.size() + 1, word.size()));
     } else if (!word.starts_with("qid:")) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "shardgrad/io/sources/cells.h"
-#include "shardgrad/io/sources/text/dialect.h"
+#include "shardgrad/io/sources/text/records.h"
 
 namespace shardgrad::detail {
 

@@ -88,7 +88,6 @@ class Round {
         files_(&files),
         segments_(segments),
         per_rank_(per_rank),
-
         mine_(std::clamp<Index>(std::ssize(segments) - communicator.rank() * per_rank, 0, per_rank)),
         offsets_(mine_.size()) {}
 
@@ -111,7 +110,7 @@ class Round {
     }
   }
 
-  // Of a segment of this rank, or null.
+  // Where the records of a segment start, or null if another rank has scanned it.
   const std::vector<std::uint32_t>* offsets(Index segment) const {
     return segment / per_rank_ == communicator_.rank() ? &offsets_[segment % per_rank_] : nullptr;
   }
@@ -137,7 +136,6 @@ class Round {
   const std::vector<TextFile>* files_;
   std::span<const Segment> segments_;
   Index per_rank_;
-
   std::vector<Scan> mine_;
   std::vector<std::vector<std::uint32_t>> offsets_;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "shardgrad/io/files/input_file.h"
+#include "shardgrad/io/files/decode.h"
 #include "shardgrad/io/sources/text/layout.h"
 
 namespace shardgrad::detail {

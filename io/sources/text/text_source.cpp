@@ -98,9 +98,7 @@ void TextSource::read(std::span<const RowRange> ranges, RowBuffer& buffer) const
       size += index_.starts[(range.end + index_.stride - 1) / index_.stride] -
               index_.starts[range.begin / index_.stride];
   }
-  if (std::ssize(buffer.bytes) < size) buffer.bytes = std::vector<char>(size + size / 8);
-  buffer.rows.clear();
-  char* bytes = buffer.bytes.data();
+  char* bytes = buffer.reset(size);
   for (const RowRange& range : ranges) {
     if (range.begin < range.end) bytes = read_range(range, bytes, buffer.rows);
   }

@@ -38,7 +38,7 @@ class TextSource final : public Source {
 
   void require_unchanged(std::uint32_t file) const;
   void scan_again(std::uint32_t file, Verified& verified) const;
-  // From the indexed record at or before the range's first.
+  // The bytes that hold the range, from the indexed record at or before its first.
   std::vector<Extent> extents_of(RowRange range) const;
   // Returns the end of the bytes that it used.
   char* read_range(RowRange range, char* bytes, std::vector<Row>& rows) const;

@@ -1,6 +1,7 @@
 #include "shardgrad/io/schema/inference.h"
 
 #include <array>
+#include <utility>
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
@@ -311,7 +312,10 @@ std::vector<ColumnSurvey> survey_columns(const Source& data, const RoleAssigner&
 }
 
 Role infer_role(ColumnSurvey& seen, const std::string& name) {
+  const ColumnKind* asked = nullptr;
   for (const RoleTraits& traits : kRoles) {
+    // A kind with two roles is asked once, since it may warn.
+    if (std::exchange(asked, &traits.kind()) == &traits.kind()) continue;
     if (const std::optional<Role> role = traits.kind().recognise(seen, name)) return *role;
   }
   return Role::ignored;

@@ -205,12 +205,11 @@ class RoleAssigner {
   void take_flags() {
     if (!options_->weight.value_or("").empty())
       assign(*options_->weight, Role::weight, {Origin::flag, "weight"});
-    for (const std::string& name : options_->numeric) assign(name, Role::numeric, {Origin::flag, "numeric"});
-    for (const std::string& name : options_->categorical)
-      assign(name, Role::categorical, {Origin::flag, "categorical"});
+    for (const NamedRole& named : options_->roles) {
+      for (const std::string& name : named.columns) assign(name, named.role, {Origin::flag, named.setting});
+    }
     for (const auto& [name, separator] : options_->lists)
       assign(name, Role::list, {Origin::flag, "multi"}).list_separator = separator;
-    for (const std::string& name : options_->vectors) assign(name, Role::vector, {Origin::flag, "vector"});
     for (const std::string& name : options_->ignore) assign(name, Role::ignored, {Origin::flag, "ignore"});
   }
 
@@ -360,13 +359,12 @@ void fit_columns(const Source& data, const DataSchema* earlier, const RoleAssign
 }  // namespace
 
 std::vector<std::string> ColumnOptions::named() const {
-  std::vector<std::string> all;
+  std::vector<std::string> all = ignore;
   for (const TargetSpec& target : targets) all.push_back(target.column);
   if (weight) all.push_back(*weight);
   for (const auto& list : lists) all.push_back(list.first);
   for (const auto& [name, owner] : shares) all.insert(all.end(), {name, owner});
-  for (const std::vector<std::string>* given : {&numeric, &categorical, &ignore, &vectors})
-    all.insert(all.end(), given->begin(), given->end());
+  for (const NamedRole& given : roles) all.insert(all.end(), given.columns.begin(), given.columns.end());
   return all;
 }
 

@@ -17,11 +17,19 @@ void line_up_lists(const Source& data, DataSchema& schema);
 /// Lists that share no ids yet, each with every single-valued column whose ids its tokens seem to be.
 std::vector<Sharing> likely_shares(const Source& data, const DataSchema& schema);
 
+/// The columns to which a setting gives a role.
+struct NamedRole {
+  Role role;
+  std::string_view setting;
+  std::vector<std::string> columns;
+};
+
 /// What the user says about columns; the rest is inferred.
 struct ColumnOptions {
   std::vector<TargetSpec> targets;    ///< the label first, if any; its column may be left empty
   std::optional<std::string> weight;  ///< empty for none
-  std::vector<std::string> numeric, categorical, ignore, vectors;
+  std::vector<NamedRole> roles;
+  std::vector<std::string> ignore;
   std::vector<std::pair<std::string, char>> lists;
   std::vector<Sharing> shares;
   std::vector<std::pair<std::string, Index>> keep_last;  ///< an empty name stands for all lists

@@ -86,7 +86,7 @@ Importance measure_importance(Network& network, const Source& data, Index seed) 
   std::map<std::size_t, RowMean> rises;  // by column
   for (std::size_t c = 0; c < schema.columns.size(); ++c) {
     const Column& column = schema.columns[c];
-    if (column.is_numeric() || column.has_ids() || column.role == Role::vector) rises[c] = {};
+    if (column.is_feature()) rises[c] = {};
   }
 
   RowMean loss;

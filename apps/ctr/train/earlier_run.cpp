@@ -9,20 +9,6 @@
 
 namespace shardgrad::ctr::detail {
 
-void adopt_encodings(const DataSchema& earlier, DataSchema& schema) {
-  for (Column& column : schema.columns) {
-    const int found = earlier.find(column.name);
-    if (found >= 0 && column.role == Role::vector && earlier.columns[found].role == Role::vector)
-      column.scale = earlier.columns[found].scale;
-    if (found < 0 || !column.is_numeric() || earlier.encoding == NumericEncoding::log) continue;
-    const Column& before = earlier.columns[found];
-    if (!before.is_numeric()) continue;
-    column.boundaries = before.boundaries;
-    column.centre = before.centre;
-    column.scale = before.scale;
-  }
-}
-
 std::string roles_taken(const DataSchema& earlier, const DataSchema& schema) {
   const std::map<Role, std::string_view> titles = {
       {Role::target, "label"}, {Role::weight, "weight"}, {Role::ignored, "ignored"}, {Role::list, "list"}};
@@ -44,9 +30,8 @@ std::string roles_taken(const DataSchema& earlier, const DataSchema& schema) {
 void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options, const DataSchema& schema) {
   const std::vector<std::string> named = options.named();
   for (const Column& column : schema.columns) {
-    const auto names_it = [&](const std::string& name) { return same_name(name, column.name); };
     const bool is_feature = column.is_numeric() || column.role == Role::categorical;
-    if (is_feature && earlier.find(column.name) < 0 && std::ranges::none_of(named, names_it)) {
+    if (is_feature && earlier.find(column.name) < 0 && !has_name(named, column.name)) {
       warn(advice("column {} is new, and becomes a feature; name it in `numeric`, `categorical` or `ignore`",
                   quote(column.name)));
     }

@@ -9,8 +9,6 @@
 
 namespace shardgrad::ctr::detail {
 
-/// Weights are of use only if the same value gives the same input as before.
-void adopt_encodings(const DataSchema& earlier, DataSchema& schema);
 /// For people: which columns have the roles that they had.
 std::string roles_taken(const DataSchema& earlier, const DataSchema& schema);
 /// Of those that became features without being named.

@@ -94,7 +94,6 @@ void TrainingJob::infer_columns(const DataSchema* earlier) {
   if (earlier == nullptr) {
     suggest_shares();
   } else {
-    adopt_encodings(*earlier, schema);
     warn_of_new_columns(*earlier, options, schema);
     if (schema.targets.front().task != *config_.columns.task)
       config_.columns.task = schema.targets.front().task;

@@ -18,10 +18,10 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
   const std::string label = columns.label.value_or("");
   ColumnOptions options{.targets = {{label, *columns.task, *columns.positive, columns.label_threshold}},
                         .weight = columns.weight,
-                        .numeric = *columns.numeric,
-                        .categorical = *columns.categorical,
+                        .roles = {{Role::numeric, "numeric", *columns.numeric},
+                                  {Role::categorical, "categorical", *columns.categorical},
+                                  {Role::vector, "vector", *columns.vector}},
                         .ignore = *columns.ignore,
-                        .vectors = *columns.vector,
                         .encoding = *config.model.numeric_encoding,
                         .earlier = earlier,
                         .task_is_given = columns.task.is_set()};
@@ -30,7 +30,7 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
   };
   for (const std::string& column : *columns.extra_labels) {
     if (is_target(column)) refuse("`extra_labels`: column {} is a label already", quote(column));
-    const bool is_real = std::ranges::any_of(*columns.extra_regression, std::bind_front(same_name, column));
+    const bool is_real = has_name(*columns.extra_regression, column);
     TargetSpec target{
         .column = column, .task = is_real ? Task::regression : Task::binary, .may_be_missing = true};
     for (const auto& [name, value] : *columns.extra_positive) {

@@ -1,7 +1,5 @@
 #include "shardgrad/apps/retrieval/data/log_schema.h"
 
-#include <functional>
-
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/schema/inference.h"
 #include "shardgrad/io/schema/stored.h"
@@ -14,14 +12,12 @@ std::optional<DataSchema> infer_features(const Source& log, const std::vector<st
   if (names.empty()) return std::nullopt;
   const DataSchema file = bare_schema(log.parts().front());
   for (const std::string& name : names) file.require(name, setting(given_by));
-  const auto is_named = [&](const std::string& name) {
-    return std::ranges::any_of(names, std::bind_front(same_name, name));
-  };
-  ColumnOptions options{.encoding = NumericEncoding::buckets};
+  const auto is_named = [&](const std::string& name) { return has_name(names, name); };
+  ColumnOptions options{.roles = {{Role::categorical, "categorical"}}, .encoding = NumericEncoding::buckets};
   for (const Column& column : file.columns) {
     if (!column.name.empty() && !is_named(column.name)) options.ignore.push_back(column.name);
   }
-  std::ranges::copy_if(*columns.categorical, std::back_inserter(options.categorical), is_named);
+  std::ranges::copy_if(*columns.categorical, std::back_inserter(options.roles[0].columns), is_named);
   for (const auto& [column, separator] : *columns.multi) {
     if (is_named(column)) options.lists.emplace_back(column, separator);
   }

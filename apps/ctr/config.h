@@ -1,6 +1,6 @@
 #pragma once
 
-// The settings of a run. Each is the flag of train_ctr that has its name, and docs/training.md explains them.
+// The settings of a run. Each is the flag of train_ctr that has its name, and docs/settings.md lists them.
 //
 // A setting that is left alone is inherited from the run that is resumed or continued. Failing that, a
 // `Defaulted` one has its default, and an optional one is off or is derived from the data.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that a model for the trainer needs. docs/tutorial.md shows one step by step.
+// Everything that a model for the trainer needs. docs/own-model.md shows one step by step.
 //
 // A model is a struct with
 //

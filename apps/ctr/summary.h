@@ -1,6 +1,6 @@
 #pragma once
 
-// What a run says about itself. docs/training.md explains the figures.
+// What a run says about itself. docs/formats.md explains the figures.
 
 #include <optional>
 #include <string>

@@ -1,4 +1,4 @@
-"""Training day after day: what a run inherits, what it warns of, and the recipe of docs/daily.md."""
+"""Training day after day: what a run inherits, what it warns of, and the recipe of docs/runs.md."""
 
 import json
 import os
@@ -136,7 +136,7 @@ class Warnings(DailyTest):
 
 class Recipe(ProgramTest):
     def test_a_broken_day_is_not_published(self):
-        script = re.search("```bash\n(.*?)```", (ROOT / "docs/daily.md").read_text(), re.DOTALL)[1]
+        script = re.search("```bash\n(.*?)```", (ROOT / "docs/runs.md").read_text(), re.DOTALL)[1]
         (self.folder / "daily.sh").write_text(script)
         make_clicks(self.folder / "trusted.csv", 5000, "--seed", 99)
         published = []

@@ -1,6 +1,6 @@
 #pragma once
 
-// The settings of train_retrieval and recommend, which docs/retrieval.md explains. As with train_ctr, one
+// The settings of train_retrieval and recommend, which docs/recommending.md explains. As with train_ctr, one
 // that is left alone is inherited from the run that is resumed or continued, and failing that has its default
 // or is derived.
 

@@ -10,7 +10,7 @@ struct Probe {
   std::span<const Index> seen, wanted;
 };
 
-/// At `top`, as means over users; docs/retrieval.md defines them.
+/// At `top`, as means over users; docs/recommending.md defines them.
 struct Metrics {
   Index users = 0;
   Index unknown_users = 0;  ///< who got popular items

@@ -1,6 +1,6 @@
 #pragma once
 
-// Training a recommender, and what the run says about itself. docs/retrieval.md explains the figures.
+// Training a recommender, and what the run says about itself. docs/recommending.md explains the figures.
 
 #include "shardgrad/apps/retrieval/rank/metrics.h"
 #include "shardgrad/apps/runs/job.h"

@@ -16,7 +16,7 @@ from .runner import Runner
 SWEEP_HELP = """Runs the grid or random search of a TOML file through mpirun, and writes its report.
 
 Run it again to go on after an interruption, to retry failed trials, or after adding to the file: finished
-trials are not repeated. The status is 1 if a trial failed and 75 if interrupted. See docs/experiments.md.
+trials are not repeated. The status is 1 if a trial failed and 75 if interrupted. See docs/runs.md.
 """
 REPORT_HELP = "Ranks a sweep, or one or more runs, and writes report.txt, report.csv and report.html."
 

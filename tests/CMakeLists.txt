@@ -50,7 +50,7 @@ foreach(suite IN LISTS suites)
   add_subdirectory(${folder})
 endforeach()
 
-# Whole programs are tested from outside, with Python's unittest: tests/apps/test_resume.py is apps.resume.
+# Whole programs are tested from outside, with Python's unittest: tests/apps/runs/test_resume.py is apps.runs.resume.
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
 foreach(script IN LISTS scripts)
   string(REGEX REPLACE "/test_(.*)\\.py" ".\\1" name ${script})

@@ -75,7 +75,8 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
 
   const ColumnOptions columns = column_options(config, {}, nullptr);
   const std::shared_ptr<const Source> source = open_data(train, columns.hints(), config, world);
-  if (const auto change = saved ? saved->data_change("train", source.get()) : std::nullopt) {
+  if (const auto change =
+          saved && !saved->data.empty() ? saved->data_change("train", source.get()) : std::nullopt) {
     if (!config.run.accept_changes)
       refuse("{}; resume on the same data, or pass `accept_changes` to search anew", *change);
     changes.emplace_back("train data");
@@ -96,10 +97,10 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   world.on_first_rank([&] {
     if (!changes.empty() && std::filesystem::exists(home.trials())) discard_folder(home.trials());
   });
-  folder.mark_unfinished(settings.given_to_toml());
   Record start = settings.record_of_given(ModelKind::blend);
   start.data["train"] = DataFingerprint::of(*source);
   folder.record_start(start);
+  folder.mark_unfinished(settings.given_to_toml());
 
   Trials trials(home, train.opened_as(source), saved.has_value(), observer, world);
   const auto require_no_warning = [&] {
@@ -140,7 +141,7 @@ bool is_search(const TrainConfig& config, const Communicator& world) {
   if (!config.run.resume || config.run.out.empty()) return false;
   // A search has no checkpoints of its own, and so keeps its start record.
   const RunPaths run{config.run.out};
-  return world.max(std::filesystem::exists(run.start_record()) ? 1 : 0) > 0 &&
+  return world.max(std::ssize(run.checkpoint_steps())) == 0 &&
          read_start(run, RunSettings({}, nullptr), world).value_or(Record()).kind == ModelKind::blend;
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 using namespace ctr::detail;
 
-// Both outputs have one token a line, and such a token would shift all that follow it.
+// Text has one token a line, and such a token would shift all that follow it.
 void drop_tokens_with_line_breaks(std::vector<std::string>& tokens) {
   const auto has_break = [](const std::string& token) {
     return token.find_first_of("\r\n") != std::string::npos;
@@ -54,7 +54,8 @@ int embeddings(const Call& call) {
   require_apart(output, input, call.world);
   if (output.ends_with(".npy")) require_apart(output + ".tokens", input, call.world);
   std::vector<std::string> tokens = tokens_of_field(model, field, Dataset::files(input), column, layout);
-  drop_tokens_with_line_breaks(tokens);
+  if (cli::format_of(output, cli::TableFormat::words) != cli::TableFormat::parquet)
+    drop_tokens_with_line_breaks(tokens);
   FieldVectors vectors = vectors_of_field(model, field, std::move(tokens), variable);
   call.world.on_first_rank([&] {
     write_vectors(vectors, output);

@@ -13,8 +13,8 @@ Variable make_sketch(const Scope& vars, const detail::Features& features) {
   Tensor values = Tensor::scalar(0);
   if (features.start.rows != nullptr)
     vars.communicator().together([&] {
-      values = sketch_of_ids(detail::Encoder(features.data, *features.start.rows), features.start.which,
-                             features.start.holdout);
+      values =
+          sketch_of_ids(*features.start.rows, features.data, features.start.which, features.start.holdout);
     });
   return vars.variable("sketch", {detail::kSketchCells}, {.initializer = values, .trainable = false});
 }

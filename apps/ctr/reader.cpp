@@ -34,14 +34,14 @@ struct Reader::State {
     const ColumnOptions options = column_options(config, {}, nullptr);
     data = open_data(dataset, options.hints(), config, world);
     card.program = models.program();
-    world.together([&] { card.schema = infer_schema(*data, options); });
+    world.together([&] { card.schema = infer_schema(sample.emplace(*data), options); });
     // The loop's own loss sees the targets as they are, so scoring must not rescale them.
     for (Column& column : card.schema.columns) {
       if (column.role != Role::target) continue;
       column.centre = 0;
       column.scale = 1;
     }
-    training.weight_scale = weight_scale_of(*data, card.schema, config.data, world);
+    training.weight_scale = weight_scale_of(*sample, card.schema, config.data, world);
   }
 
   PreparedBatch<Block> prepare(BlockStep& step, const BatchShape& shape,
@@ -66,6 +66,7 @@ struct Reader::State {
   ModelCard card;
   TrainingState training;
   std::shared_ptr<const Source> data;
+  std::optional<RowSample> sample;  // of new data, for the schema and for the model's initial values
   std::shared_ptr<Features> features;
   std::optional<Schema> schema;
   std::optional<TrainingFeed> feed;
@@ -91,7 +92,7 @@ Reader::Reader(const VariableStore& store, const Dataset& data, const TrainConfi
   const TrainConfig& settled = state.settings.config;
   const Communicator& world = store.communicator();
   const StartingData start =
-      saved.empty() ? starting_data(*state.data, state.card.schema, settled, world) : StartingData();
+      saved.empty() ? starting_data(*state.sample, state.card.schema, settled, world) : StartingData();
   state.features = make_features(settled, state.card, start, store);
   state.schema.emplace(state.features);
   state.feed.emplace(*state.data, state.card.schema, settled, state.training.weight_scale, world);

@@ -13,7 +13,8 @@ constexpr Index kSketchCells = Index{1} << 18;
 
 /// The sketch is the same on every rank. Held-out rows do not count, or a validation would know which new ids
 /// become popular.
-Tensor sketch_of_ids(const Encoder& encoder, StartRows which, const Holdout& holdout);
+Tensor sketch_of_ids(const RowSample& sample, const DataSchema& schema, StartRows which,
+                     const Holdout& holdout);
 
 /// Keys are hashes, so their bits serve as they are.
 inline std::array<Index, 2> sketch_cells(Index key) {

@@ -8,9 +8,9 @@
 
 namespace shardgrad::detail {
 
-/// Gives the schema of sparse data its columns, from a sample. A warm start keeps those of the `earlier`
+/// Gives the schema of sparse data its columns. A warm start keeps those of the `earlier`
 /// model.
-void choose_sparse_columns(const Source& data, const DataSchema* earlier, DataSchema& schema);
+void choose_sparse_columns(const RowSample& rows, const DataSchema* earlier, DataSchema& schema);
 
 /// Finds the column of each entry of a sparse line.
 class SparseBinding {

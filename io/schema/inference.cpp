@@ -12,16 +12,14 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr std::array<std::string_view, 5> kLabelNames = {"label", "click", "clicked", "target", "y"};
-constexpr Index kMostSurveyRuns = 1024;
 constexpr Index kMostSampledCells = Index{1} << 23;
 
-// Visits the cells of the rows that inference goes by.
-void for_each_sampled(const Source& data, const DataSchema& schema, Labels labels,
+// Visits the cells of the sample, or of fewer rows if they are very wide.
+void for_each_sampled(const RowSample& sample, const DataSchema& schema, Labels labels,
                       const ColumnReader::Visitor& visit) {
-  const Index most_runs =
-      std::min(kMostSurveyRuns, kMostSampledCells / (kSampleRunRows * std::ssize(schema.columns)) + 1);
-  const ColumnReader reader(data, schema, labels);
-  sample_rows(data, kSampleRunRows, most_runs, [&](std::span<const Row> rows) { reader.read(rows, visit); });
+  const ColumnReader reader(sample.source(), schema, labels);
+  sample.for_each_run([&](std::span<const Row> rows) { reader.read(rows, visit); },
+                      kMostSampledCells / std::ssize(schema.columns));
 }
 
 void name_delimited_columns(const Part& part, DataSchema& schema) {
@@ -125,12 +123,12 @@ ColumnOptions with_inherited_options(ColumnOptions options, const DataSchema& sc
 }
 
 // An extra label that is not plainly binary, but holds numbers, is one to regress on.
-void choose_tasks(const Source& data, DataSchema& schema) {
+void choose_tasks(const RowSample& sample, DataSchema& schema) {
   for (TargetSpec& target : schema.targets) {
     if (!target.may_be_missing || target.task != Task::binary || !target.positive.empty()) continue;
     const int column = schema.find(target.column);
     Index filled = 0, other_numbers = 0;
-    for_each_sampled(data, schema, Labels::required, [&](int c, const Cell& cell) {
+    for_each_sampled(sample, schema, Labels::required, [&](int c, const Cell& cell) {
       NumberText buffer;
       const std::string_view text = spelled(cell, buffer);
       if (c != column || is_missing(text)) return;
@@ -279,21 +277,22 @@ std::string find_both_classes(const Source& data, const DataSchema& schema, cons
 }
 
 void check_target(const Source& data, const DataSchema& schema, const TargetSpec& target,
-                  TargetSurvey& sample) {
-  sample.check();
-  if (data.size() <= 1 || !sample.only_class()) return;
-  const std::string problem = find_both_classes(data, schema, target, sample);
+                  TargetSurvey& survey) {
+  survey.check();
+  if (data.size() <= 1 || !survey.only_class()) return;
+  const std::string problem = find_both_classes(data, schema, target, survey);
   if (!problem.empty()) throw InputError(problem);
-  sample.check();
+  survey.check();
 }
 
 // Surveys each column, and checks and fits the targets.
-std::vector<ColumnSurvey> survey_columns(const Source& data, const RoleAssigner& roles, DataSchema& schema) {
+std::vector<ColumnSurvey> survey_columns(const RowSample& sample, const RoleAssigner& roles,
+                                         DataSchema& schema) {
   std::vector<ColumnSurvey> surveys(schema.columns.size());
   std::vector<TargetSurvey> targets(schema.targets.begin(), schema.targets.end());
   std::vector<bool> is_inferred;
   for (std::size_t c = 0; c < surveys.size(); ++c) is_inferred.push_back(roles.is_inferred(c));
-  for_each_sampled(data, schema, Labels::required, [&](int c, const Cell& cell) {
+  for_each_sampled(sample, schema, Labels::required, [&](int c, const Cell& cell) {
     const Column& column = schema.columns[c];
     if (is_inferred[c]) return surveys[c].add(cell);
     if (const ColumnKind* kind = kind_of(column.role)) return kind->survey(cell, schema, surveys[c]);
@@ -303,7 +302,7 @@ std::vector<ColumnSurvey> survey_columns(const Source& data, const RoleAssigner&
   });
   for (std::size_t t = 0; t < targets.size(); ++t) {
     TargetSpec& target = schema.targets[t];
-    check_target(data, schema, target, targets[t]);
+    check_target(sample.source(), schema, target, targets[t]);
     targets[t].fit(schema.columns[schema.find(target.column)]);
     if (!target.positive.empty()) target.negative = targets[t].values_seen(/*only_negative=*/true);
   }
@@ -327,16 +326,17 @@ void inherit_encoding(const DataSchema& earlier, const Column& before, Column& c
     kind_of(column.role)->inherit(earlier, before, column);
 }
 
-void fit_columns(const Source& data, const DataSchema* earlier, const RoleAssigner& roles,
+void fit_columns(const RowSample& sample, const DataSchema* earlier, const RoleAssigner& roles,
                  DataSchema& schema) {
-  std::vector<ColumnSurvey> surveys = survey_columns(data, roles, schema);
+  const Index rows = sample.source().size();
+  std::vector<ColumnSurvey> surveys = survey_columns(sample, roles, schema);
   const std::vector<std::string> doubts = thousands_doubts(surveys, schema);
   for (std::size_t c = 0; c < surveys.size(); ++c) {
     Column& column = schema.columns[c];
     const bool is_inferred = roles.is_inferred(c);
     if (is_inferred) column.role = infer_role(surveys[c], column.name);
     column.spelling = Spelling::text;
-    if (const ColumnKind* kind = kind_of(column.role)) kind->fit(surveys[c], schema, data.size(), column);
+    if (const ColumnKind* kind = kind_of(column.role)) kind->fit(surveys[c], schema, rows, column);
     const int before = earlier == nullptr ? -1 : earlier->find(column.name);
     if (before >= 0) inherit_encoding(*earlier, earlier->columns[before], column);
 
@@ -346,7 +346,7 @@ void fit_columns(const Source& data, const DataSchema* earlier, const RoleAssign
       if (before < 0) throw InputError(message);
       warn(message);
     }
-    if (is_inferred && column.has_ids() && surveys[c].is_nearly_unique(data.size())) {
+    if (is_inferred && column.has_ids() && surveys[c].is_nearly_unique(rows)) {
       warn(
           advice("column {} has another value in nearly every row, so a model can only memorise it; "
                  "consider `ignore {}`{}",
@@ -400,18 +400,18 @@ DataSchema bare_schema(const Part& part) {
   return schema;
 }
 
-DataSchema infer_schema(const Source& data, const ColumnOptions& given) {
-  const Part& first = data.parts().front();
+DataSchema infer_schema(const RowSample& sample, const ColumnOptions& given) {
+  const Part& first = sample.source().parts().front();
   if (!is_sparse(first.format)) require_columns(first);
   DataSchema schema = bare_schema(first);
   schema.encoding = given.encoding;
-  if (is_sparse(schema.format)) choose_sparse_columns(data, given.earlier, schema);
+  if (is_sparse(schema.format)) choose_sparse_columns(sample, given.earlier, schema);
   const ColumnOptions options = with_inherited_options(given, schema);
   const RoleAssigner roles(options, first, schema);
   apply_shares(options.shares, schema);
   cut_lists(options.keep_last, schema);
-  choose_tasks(data, schema);
-  fit_columns(data, options.earlier, roles, schema);
+  choose_tasks(sample, schema);
+  fit_columns(sample, options.earlier, roles, schema);
   for (Column& column : schema.columns) {
     if (column.shares.empty()) continue;
     const Column& owner = schema.columns[schema.find(column.shares)];
@@ -419,17 +419,17 @@ DataSchema infer_schema(const Source& data, const ColumnOptions& given) {
     column.spelling =
         owner.role == Role::list && column.role != Role::list ? Spelling::exact : owner.spelling;
   }
-  line_up_lists(data, schema);
+  line_up_lists(sample, schema);
   if (std::ranges::none_of(schema.columns, &Column::is_feature))
     fail<InputError>("{} has no column left to learn from", first.name);
   return schema;
 }
 
-void require_labels(const Source& data, const DataSchema& schema) {
+void require_labels(const RowSample& sample, const DataSchema& schema) {
   for (const TargetSpec& target : schema.targets) {
-    TargetSurvey sample(target);
-    for_each_sampled(data, schema, Labels::required, labels_into(sample, target, schema));
-    check_target(data, schema, target, sample);
+    TargetSurvey survey(target);
+    for_each_sampled(sample, schema, Labels::required, labels_into(survey, target, schema));
+    check_target(sample.source(), schema, target, survey);
   }
 }
 
@@ -441,13 +441,13 @@ void warn_of_one_class(const Source& data, const DataSchema& schema) {
   }
 }
 
-void warn_of_doubtful_numbers(const Source& data, const DataSchema& schema) {
+void warn_of_doubtful_numbers(const RowSample& sample, const DataSchema& schema) {
   std::vector<ColumnSurvey> surveys(schema.columns.size());
-  for_each_sampled(data, schema, Labels::optional, [&](int c, const Cell& cell) {
+  for_each_sampled(sample, schema, Labels::optional, [&](int c, const Cell& cell) {
     if (schema.columns[c].is_numeric()) surveys[c].add(cell);
   });
   for (const std::string& doubt : thousands_doubts(surveys, schema)) {
-    if (!doubt.empty()) warn(fmt::format("{}, {}", data.parts().front().name, doubt));
+    if (!doubt.empty()) warn(fmt::format("{}, {}", sample.source().parts().front().name, doubt));
   }
 }
 

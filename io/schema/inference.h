@@ -12,10 +12,10 @@ void apply_shares(const std::vector<Sharing>& shares, DataSchema& schema);
 
 /// Sets `Column::lines_up_with` for shared lists that mostly have equal lengths, and warns if some rows do
 /// not.
-void line_up_lists(const Source& data, DataSchema& schema);
+void line_up_lists(const RowSample& sample, DataSchema& schema);
 
 /// Lists that share no ids yet, each with every single-valued column whose ids its tokens seem to be.
-std::vector<Sharing> likely_shares(const Source& data, const DataSchema& schema);
+std::vector<Sharing> likely_shares(const RowSample& sample, const DataSchema& schema);
 
 /// The columns to which a setting gives a role.
 struct NamedRole {
@@ -50,14 +50,14 @@ void require_columns(const Part& part);
 /// A schema with only the layout and, unless the format is sparse, the names of the columns.
 DataSchema bare_schema(const Part& part);
 
-/// Infers from evenly spaced rows, the same on every rank, and warns of columns that look useless.
-DataSchema infer_schema(const Source& data, const ColumnOptions& options);
+/// Gives the same schema on every rank, and warns of columns that look useless.
+DataSchema infer_schema(const RowSample& sample, const ColumnOptions& options);
 
 /// Checks the labels as inference does, in training data that the schema was not inferred from.
-void require_labels(const Source& data, const DataSchema& schema);
+void require_labels(const RowSample& sample, const DataSchema& schema);
 /// Warns if evaluation data has one class, which mostly means that it spells its labels in another way.
 void warn_of_one_class(const Source& data, const DataSchema& schema);
 /// Warns of numbers such as 1.234 that may stand for 1234, in data that the schema was not inferred from.
-void warn_of_doubtful_numbers(const Source& data, const DataSchema& schema);
+void warn_of_doubtful_numbers(const RowSample& sample, const DataSchema& schema);
 
 }  // namespace shardgrad::detail

@@ -87,22 +87,21 @@ float quantile_of(const std::vector<float>& sorted, double share) {
   return sorted[static_cast<std::size_t>(share * static_cast<double>(sorted.size()))];
 }
 
-DataSample::DataSample(const Source& data, const DataSchema& schema, Index most_rows,
+DataSample::DataSample(const RowSample& rows, const DataSchema& schema, Index most_rows,
                        double negative_weight) {
-  const Index runs = std::max<Index>(
-      2, std::min(most_rows, kMostProfiledCells / std::ssize(schema.columns)) / kSampleRunRows);
+  most_rows = std::clamp(kMostProfiledCells / std::ssize(schema.columns), 2 * kSampleRunRows, most_rows);
   std::vector<ColumnSample*> by_column;
   for (const Column& column : schema.columns) {
     const std::optional<Index> ids =
         column.is_feature() ? kind_of(column.role)->profiled_ids(column) : std::nullopt;
     by_column.push_back(ids ? &columns[lower(column.name)] : nullptr);
-    if (ids) by_column.back()->hashes.reset(*ids * std::min(runs * kSampleRunRows, data.size()));
+    if (ids) by_column.back()->hashes.reset(*ids * std::min(most_rows, rows.source().size()));
   }
   const TargetSpec& target = schema.targets.front();
   const int label_column = schema.find(target.column);
   std::vector<float> labels;
   int half = 0;
-  const ColumnReader reader(data, schema, Labels::optional);
+  const ColumnReader reader(rows.source(), schema, Labels::optional);
   const ColumnReader::Visitor visit = [&](int c, const Cell& cell) {
     if (ColumnSample* sample = by_column[c]) {
       ++sample->rows;
@@ -114,10 +113,11 @@ DataSample::DataSample(const Source& data, const DataSchema& schema, Index most_
     if (const std::optional<float> value = target.parse(spelled(cell, buffer), cell.decimal_comma))
       labels.push_back(*value);
   };
-  sample_rows(data, kSampleRunRows, runs, [&](std::span<const Row> run) {
+  const auto add_run = [&](std::span<const Row> run) {
     reader.read(run, visit);
     half = 1 - half;
-  });
+  };
+  rows.for_each_run(add_run, most_rows);
   for (auto& [name, column] : columns) std::ranges::sort(column.numbers);
   label = summary_of(labels, negative_weight);
 }

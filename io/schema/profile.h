@@ -42,8 +42,8 @@ struct LabelSample {
 };
 
 struct DataSample {
-  /// The same on every rank. Negative labels count `negative_weight` times.
-  DataSample(const Source& data, const DataSchema& schema, Index most_rows, double negative_weight = 1);
+  /// Takes about `most_rows` of the rows. Negative labels count `negative_weight` times.
+  DataSample(const RowSample& rows, const DataSchema& schema, Index most_rows, double negative_weight = 1);
 
   std::map<std::string, ColumnSample> columns;  ///< by name in lower case
   LabelSample label;

@@ -10,9 +10,6 @@
 namespace shardgrad::detail {
 namespace {
 
-constexpr Index kRunsForLengths = 256;
-constexpr Index kRowsForOverlaps = 16384;
-
 // Only rows in which the lists have entries count.
 double share_of_equal_lengths(const std::vector<Index>& a, const std::vector<Index>& b) {
   Index filled = 0, equal = 0;
@@ -57,7 +54,7 @@ void apply_shares(const std::vector<Sharing>& shares, DataSchema& schema) {
   }
 }
 
-void line_up_lists(const Source& data, DataSchema& schema) {
+void line_up_lists(const RowSample& sample, DataSchema& schema) {
   std::map<std::string, int> lists;  // by name, so that the order of a file's columns does not matter
   for (int c = 0; c < std::ssize(schema.columns); ++c) {
     if (schema.columns[c].role == Role::list && !schema.columns[c].shares.empty())
@@ -65,7 +62,7 @@ void line_up_lists(const Source& data, DataSchema& schema) {
   }
   if (lists.size() < 2) return;
   std::map<int, std::vector<Index>> lengths;
-  const ColumnReader reader(data, schema, Labels::optional);
+  const ColumnReader reader(sample.source(), schema, Labels::optional);
   const ColumnReader::Visitor measure = [&](int c, const Cell& cell) {
     const Column& column = schema.columns[c];
     if (column.role != Role::list) return;
@@ -73,8 +70,7 @@ void line_up_lists(const Source& data, DataSchema& schema) {
     for_each_list_entry(cell, column.list_separator, column.spelling,
                         [&](std::string_view /*id*/) { ++length; });
   };
-  sample_rows(data, kSampleRunRows, kRunsForLengths,
-              [&](std::span<const Row> rows) { reader.read(rows, measure); });
+  sample.for_each_run([&](std::span<const Row> rows) { reader.read(rows, measure); }, kProfiledRows);
 
   std::vector<std::vector<int>> groups;
   for (const auto& [name, c] : lists) {
@@ -108,20 +104,20 @@ void line_up_lists(const Source& data, DataSchema& schema) {
   }
 }
 
-std::vector<Sharing> likely_shares(const Source& data, const DataSchema& schema) {
+std::vector<Sharing> likely_shares(const RowSample& sample, const DataSchema& schema) {
   const auto is_unshared_list = [](const Column& column) {
     return column.role == Role::list && column.shares.empty();
   };
   if (is_sparse(schema.format) || std::ranges::none_of(schema.columns, is_unshared_list)) return {};
-  const DataSample sample(data, schema, kRowsForOverlaps);
+  const DataSample cells(sample, schema, RowSample::kMostRows);
   std::vector<Sharing> found;
   for (const Column& list : schema.columns) {
     if (!is_unshared_list(list)) continue;
-    const ColumnSample& tokens = sample.columns.at(lower(list.name));
+    const ColumnSample& tokens = cells.columns.at(lower(list.name));
     for (const Column& field : schema.columns) {
       if (!field.has_ids() || field.role == Role::list || !field.shares.empty()) continue;
       // Both ways, since 1 to 20 are also among the numbers of 5,000 users.
-      const ColumnSample& ids = sample.columns.at(lower(field.name));
+      const ColumnSample& ids = cells.columns.at(lower(field.name));
       if (overlap(tokens, ids) > 0.5 && overlap(ids, tokens) > 0.5) found.emplace_back(list.name, field.name);
     }
   }

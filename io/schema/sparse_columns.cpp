@@ -13,7 +13,7 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr std::size_t kMostSparseFields = 1000;
-constexpr Index kMostSampledEntries = Index{1} << 21;
+constexpr Index kMostEntriesOfARun = 2048;
 // Beyond this, a value that multiplies a vector swamps all others.
 constexpr double kLargeValue = 10;
 
@@ -45,16 +45,15 @@ struct EntrySurvey {
   }
 };
 
-class SparseSample {
+class SparseSurvey {
  public:
-  SparseSample(const Source& data, bool with_fields) {
-    constexpr Index kMostRuns = 1024;
+  SparseSurvey(const RowSample& sample, bool with_fields) {
     Index entries = 0;
-    sample_rows(data, kSampleRunRows, kMostRuns, [&](std::span<const Row> rows) {
+    sample.for_each_run([&](std::span<const Row> rows) {
       // Of very long lines, each run gives fewer.
-      const Index enough = entries + kMostSampledEntries / kMostRuns;
+      const Index enough = entries + kMostEntriesOfARun;
       for (const Row& row : rows) {
-        const Cells cells = data.cells(row);
+        const Cells cells = sample.source().cells(row);
         const auto* line = std::get_if<SparseCells>(&cells);
         if (line == nullptr || entries >= enough) continue;
         entries += std::ssize(line->entries);
@@ -103,7 +102,7 @@ void add_in_order(std::vector<Column> columns, DataSchema& schema) {
   schema.columns.insert(schema.columns.end(), columns.begin(), columns.end());
 }
 
-void choose_fields(const SparseSample& sample, const DataSchema* earlier, DataSchema& schema) {
+void choose_fields(const SparseSurvey& sample, const DataSchema* earlier, DataSchema& schema) {
   schema.sparse_mode = SparseMode::fields;
   std::vector<Column> columns;
   for (const auto& [name, seen] : sample.by_name) {
@@ -116,7 +115,7 @@ void choose_fields(const SparseSample& sample, const DataSchema* earlier, DataSc
 }
 
 // Lines of equal length hold one id for each of some fields, which models such as fm must see apart.
-void add_lists(const SparseSample& sample, const std::set<Index>& in_columns, DataSchema& schema) {
+void add_lists(const SparseSurvey& sample, const std::set<Index>& in_columns, DataSchema& schema) {
   constexpr Index kFewestHashed = 16;
   const std::size_t usual =
       std::ranges::max_element(sample.lengths, {}, [](const auto& entry) { return entry.second; })->first;
@@ -135,7 +134,7 @@ void add_lists(const SparseSample& sample, const std::set<Index>& in_columns, Da
     schema.columns.push_back({fmt::format("{}{}", stem, i + 1), Role::list});
 }
 
-void choose_indices(const SparseSample& sample, DataSchema& schema) {
+void choose_indices(const SparseSurvey& sample, DataSchema& schema) {
   const bool is_table = sample.by_name.size() <= kMostSparseFields;
   const bool is_dense = is_table && sample.mostly_has(sample.by_name.size(), 0.5);
   std::vector<Column> columns;
@@ -176,9 +175,9 @@ void keep_columns(const DataSchema& earlier, DataSchema& schema) {
 
 }  // namespace
 
-void choose_sparse_columns(const Source& data, const DataSchema* earlier, DataSchema& schema) {
+void choose_sparse_columns(const RowSample& rows, const DataSchema* earlier, DataSchema& schema) {
   if (earlier != nullptr && earlier->format != schema.format) earlier = nullptr;
-  const SparseSample sample(data, schema.format == FileFormat::libffm);
+  const SparseSurvey sample(rows, schema.format == FileFormat::libffm);
   schema.columns.push_back({"label"});
   schema.sorts_entries = true;
   if (schema.format == FileFormat::libsvm) {
@@ -190,7 +189,7 @@ void choose_sparse_columns(const Source& data, const DataSchema* earlier, DataSc
     choose_fields(sample, earlier, schema);
   } else {
     fail<InputError>("{} has more than the limit of {} fields; entries must be field:index:value",
-                     data.parts().front().name, kMostSparseFields);
+                     rows.source().parts().front().name, kMostSparseFields);
   }
   if (earlier != nullptr) schema.damps_values = earlier->damps_values;
   schema.columns.push_back(

@@ -6,6 +6,7 @@
 
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/kernels/scan.h"
 
 namespace shardgrad::detail {
 
@@ -66,27 +67,42 @@ void scan_rows(const Source& source, RowRange range, const std::function<bool(st
   }
 }
 
-void visit_start_rows(const Source& source, StartRows which, Index rows,
-                      const std::function<void(std::span<const Row>)>& visit) {
-  if (which == StartRows::evenly_spaced)
-    return sample_rows(source, kSampleRunRows, rows / kSampleRunRows + 1, visit);
-  scan_rows(source, {0, std::min(rows, source.size())}, [&](std::span<const Row> some) {
-    visit(some);
-    return true;
-  });
+RowSample::RowSample(const Source& source)
+    : source_(&source), runs_((std::min(source.size(), kMostRows) + kSampleRunRows - 1) / kSampleRunRows) {
+  // Each rank holds a sample, so runs beyond this are read again when they are needed.
+  constexpr Index kMostKeptBytes = Index{16} << 20;
+  RowBuffer buffer;
+  for (Index kept_bytes = 0; std::ssize(kept_) < runs_ && kept_bytes < kMostKeptBytes;) {
+    check_stop();
+    read_run(std::ssize(kept_), buffer);
+    // The buffer also holds the rows around the run, so only its own are copied.
+    Index size = kScanPadding;
+    for (const Row& row : buffer.rows) size += row.size;
+    RowBuffer& run = kept_.emplace_back(RowBuffer{buffer.rows, std::vector<char>(size)});
+    for (char* to = run.bytes.data(); Row & row : run.rows) {
+      std::ranges::copy(row.view(), to);
+      row.bytes = to;
+      to += row.size;
+    }
+    kept_bytes += size;
+  }
 }
 
-void sample_rows(const Source& source, Index run_rows, Index most_runs,
-                 const std::function<void(std::span<const Row>)>& visit) {
-  const Index runs = (source.size() + run_rows - 1) / run_rows;
-  const Index taken = std::min(runs, most_runs);
+void RowSample::read_run(Index run, RowBuffer& buffer) const {
+  const Index all_runs = (source_->size() + kSampleRunRows - 1) / kSampleRunRows;
+  const Index first = run * all_runs / runs_ * kSampleRunRows;
+  const RowRange range{first, std::min(first + kSampleRunRows, source_->size())};
+  source_->read({&range, 1}, buffer);
+}
+
+void RowSample::for_each_run(const std::function<void(std::span<const Row>)>& visit, Index most_rows) const {
+  const Index taken = std::min(runs_, std::max<Index>(2, most_rows / kSampleRunRows));
   RowBuffer buffer;
   for (Index i = 0; i < taken; ++i) {
-    const Index first = i * runs / taken * run_rows;
-    const RowRange run{first, std::min(first + run_rows, source.size())};
+    const Index run = i * runs_ / taken;
     check_stop();
-    source.read({&run, 1}, buffer);
-    visit(buffer.rows);
+    if (run >= std::ssize(kept_)) read_run(run, buffer);
+    visit(run < std::ssize(kept_) ? kept_[run].rows : buffer.rows);
   }
 }
 

@@ -141,15 +141,29 @@ void scan_rows(const Source& source, RowRange range, const std::function<bool(st
 /// is the same whatever follows them.
 enum class StartRows : std::uint8_t { evenly_spaced, first };
 
-/// For `sample_rows`: long enough to be worth a read, and short enough to reach all over the data.
+/// The rows in one run of a sample: enough to be worth a read, and few enough to reach all over the data.
 constexpr Index kSampleRunRows = 16;
 
-/// Visits about so many such rows.
-void visit_start_rows(const Source& source, StartRows which, Index rows,
-                      const std::function<void(std::span<const Row>)>& visit);
+/// The rows from which inference, checks and profiles learn about some data: evenly spaced runs, which are
+/// all rows of small data. They are the same on every rank, and are read once unless they are very long.
+class RowSample {
+ public:
+  static constexpr Index kMostRows = 16'384;
 
-/// Visits evenly spaced runs of `run_rows` rows, at most `most_runs` of them: all rows of small data.
-void sample_rows(const Source& source, Index run_rows, Index most_runs,
-                 const std::function<void(std::span<const Row>)>& visit);
+  /// The source must outlive the sample.
+  explicit RowSample(const Source& source);
+
+  const Source& source() const { return *source_; }
+  /// Visits the runs in order, or evenly spaced ones among them that hold about `most_rows` rows.
+  void for_each_run(const std::function<void(std::span<const Row>)>& visit,
+                    Index most_rows = kMostRows) const;
+
+ private:
+  void read_run(Index run, RowBuffer& buffer) const;
+
+  const Source* source_;
+  Index runs_;
+  std::vector<RowBuffer> kept_;  // the first runs
+};
 
 }  // namespace shardgrad::detail

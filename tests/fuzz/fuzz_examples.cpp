@@ -33,7 +33,7 @@ void fuzz(std::string_view bytes) {
   }
   require(one.rows.at(0).view() == all.rows.back().view(), "a record is the same however it is reached");
 
-  const DataSchema schema = infer_schema(data, options);
+  const DataSchema schema = infer_schema(RowSample(data), options);
   EncoderOptions parsing{.labels = chosen(5) ? Labels::optional : Labels::required};
   if (chosen(5)) parsing.copy = {schema.targets[0].column};
   const Examples examples = Encoder(schema, data, parsing).encode(all.rows);

@@ -219,12 +219,13 @@ void warn_of_drift(const DataProfile& trained, const DataSample& sample, const D
     warn(fmt::format("{}: the label {} {}", place, quote(target.column), change));
 }
 
-bool could_be_feature(const Source& data, const std::string& name) {
-  constexpr Index kRuns = 16;
+bool could_be_feature(const RowSample& sample, const std::string& name) {
+  constexpr Index kRowsSeen = 256;
+  const Source& data = sample.source();
   std::unordered_set<std::string> values;
   Index rows = 0;
   bool has_fractions = false;
-  sample_rows(data, kSampleRunRows, kRuns, [&](std::span<const Row> run) {
+  const auto add_run = [&](std::span<const Row> run) {
     for (const Row& row : run) {
       const std::vector<std::string>& names = data.parts()[row.part].names;
       const auto at = static_cast<std::size_t>(std::ranges::find(names, name) - names.begin());
@@ -236,7 +237,8 @@ bool could_be_feature(const Source& data, const std::string& name) {
       values.emplace(value);
       ++rows;
     }
-  });
+  };
+  sample.for_each_run(add_run, kRowsSeen);
   return values.size() > 1 && (has_fractions || std::ssize(values) < rows);
 }
 

@@ -16,6 +16,6 @@ std::map<std::string, std::string> new_columns(const Source& data, const DataSch
                                                const std::vector<std::string>& expected = {});
 
 /// False for a named column that is constant, or a name for each row.
-bool could_be_feature(const Source& data, const std::string& name);
+bool could_be_feature(const RowSample& sample, const std::string& name);
 
 }  // namespace shardgrad::detail

@@ -11,8 +11,7 @@
 namespace shardgrad::detail {
 namespace {
 
-constexpr Index kRunsForWeights = 1024;
-constexpr Index kRunsForLeaks = 128;
+constexpr Index kRowsForLeaks = 2048;
 constexpr Index kFewestRowsForLeaks = 200;
 constexpr Index kFewestOfEachKind = 10;
 constexpr double kLeakingShare = 0.9;
@@ -56,7 +55,7 @@ double explained_variance(const std::vector<Examples>& runs, int field, double m
 
 }  // namespace
 
-double mean_weight(const Encoder& encoder) {
+double mean_weight(const RowSample& sample, const Encoder& encoder) {
   const Source& data = encoder.source();
   Mean weights;
   const auto add = [&](std::span<const Row> rows) {
@@ -65,7 +64,7 @@ double mean_weight(const Encoder& encoder) {
       weights.add(examples.weights.defined() ? examples.weights.data<float>()[row] : 1);
     return weights.sum == 0;
   };
-  sample_rows(data, kSampleRunRows, kRunsForWeights, add);
+  sample.for_each_run(add);
   if (weights.sum == 0) scan_rows(data, {0, data.size()}, add);
   if (weights.count == 0) return 1;  // all rows are bad, which training will say
   if (weights.sum == 0)
@@ -73,35 +72,39 @@ double mean_weight(const Encoder& encoder) {
   return weights.value();
 }
 
-std::vector<double> base_outputs(const Encoder& encoder, StartRows which) {
-  // These give a rate to about 20%, or to 5%.
-  const Index enough_of_each_class = which == StartRows::first ? 25 : 400;
-  constexpr Index kFewestRows = 256, kMostRows = 262144;
+std::vector<double> base_outputs(const RowSample& sample, const Encoder& encoder, StartRows which) {
   const DataSchema& schema = encoder.schema();
   struct Sums {
     double weight = 0, value = 0;
     std::array<Index, 2> by_class{};
   };
-  std::vector<Sums> sums;
-  for (Index count = which == StartRows::first ? kFewestRows : 16 * kFewestRows; count <= kMostRows;
-       count *= 4) {
-    sums.assign(schema.targets.size(), {});
-    visit_start_rows(encoder.source(), which, count, [&](std::span<const Row> rows) {
-      const Examples run = encoder.encode(rows);
-      for (Index row = 0; row < run.size; ++row) {
-        const double weight = run.weights.defined() ? run.weights.data<float>()[row] : 1;
-        for (std::size_t t = 0; t < sums.size(); ++t) {
-          const float value = run.targets[t].data<float>()[row];
-          if (std::isnan(value)) continue;
-          sums[t].weight += weight;
-          sums[t].value += weight * value;
-          ++sums[t].by_class[value > 0 ? 1 : 0];
-        }
+  std::vector<Sums> sums(schema.targets.size());
+  const auto add = [&](std::span<const Row> rows) {
+    const Examples run = encoder.encode(rows);
+    for (Index row = 0; row < run.size; ++row) {
+      const double weight = run.weights.defined() ? run.weights.data<float>()[row] : 1;
+      for (std::size_t t = 0; t < sums.size(); ++t) {
+        const float value = run.targets[t].data<float>()[row];
+        if (std::isnan(value)) continue;
+        sums[t].weight += weight;
+        sums[t].value += weight * value;
+        ++sums[t].by_class[value > 0 ? 1 : 0];
       }
-    });
-    const bool is_enough = schema.targets[0].task == Task::regression ||
-                           std::ranges::min(sums[0].by_class) >= enough_of_each_class;
-    if (is_enough || count >= encoder.source().size()) break;
+    }
+    return true;
+  };
+  if (which == StartRows::evenly_spaced) {
+    sample.for_each_run(add);
+  } else {
+    // Take no more of the first rows than give the rate to about 20%.
+    constexpr Index kEnoughOfEachClass = 25, kFewestRows = 256, kMostRows = 262'144;
+    const Source& data = sample.source();
+    for (RowRange rows{0, kFewestRows}; rows.end <= kMostRows; rows = {rows.end, 4 * rows.end}) {
+      scan_rows(data, {rows.begin, std::min(rows.end, data.size())}, add);
+      if (schema.targets[0].task == Task::regression ||
+          std::ranges::min(sums[0].by_class) >= kEnoughOfEachClass)
+        break;
+    }
   }
   std::vector<double> outputs;
   for (std::size_t t = 0; t < sums.size(); ++t) {
@@ -116,10 +119,10 @@ std::vector<double> base_outputs(const Encoder& encoder, StartRows which) {
   return outputs;
 }
 
-void warn_of_labels_only_after_positives(const Source& data, const DataSchema& schema) {
-  const Encoder encoder(schema, data);
+void warn_of_labels_only_after_positives(const RowSample& sample, const DataSchema& schema) {
+  const Encoder encoder(schema, sample.source());
   std::vector<std::array<Mean, 2>> missing(schema.targets.size());  // by the label's value
-  sample_rows(data, kSampleRunRows, kRunsForLeaks, [&](std::span<const Row> rows) {
+  sample.for_each_run([&](std::span<const Row> rows) {
     const Examples run = encoder.encode(rows);
     for (std::size_t t = 1; t < missing.size(); ++t) {
       for (Index row = 0; row < run.size; ++row)
@@ -136,14 +139,11 @@ void warn_of_labels_only_after_positives(const Source& data, const DataSchema& s
   }
 }
 
-void warn_of_label_leaks(const Source& data, const DataSchema& schema) {
-  const Encoder encoder(schema, data);
+void warn_of_label_leaks(const RowSample& sample, const DataSchema& schema) {
+  const Encoder encoder(schema, sample.source());
   std::vector<Examples> runs;
-  sample_rows(data, kSampleRunRows, kRunsForLeaks, [&](std::span<const Row> rows) {
-    for (std::size_t at = 0; at < rows.size(); at += kSampleRunRows)
-      runs.push_back(
-          encoder.encode(rows.subspan(at, std::min<std::size_t>(kSampleRunRows, rows.size() - at))));
-  });
+  sample.for_each_run([&](std::span<const Row> rows) { runs.push_back(encoder.encode(rows)); },
+                      kRowsForLeaks);
   std::vector<float> labels;
   for (const Examples& run : runs)
     labels.insert(labels.end(), run.targets[0].data<float>(), run.targets[0].data<float>() + run.size);

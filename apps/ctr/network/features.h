@@ -45,7 +45,7 @@ struct OwnWidth {
 
 /// What initial values depend on. It is empty for a model that will be restored.
 struct StartingData {
-  const Source* rows = nullptr;
+  const RowSample* rows = nullptr;  ///< valid while the model is being built
   StartRows which = StartRows::evenly_spaced;
   Holdout holdout;
   std::vector<double> base_outputs;  ///< by target

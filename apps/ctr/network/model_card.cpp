@@ -37,13 +37,14 @@ void ModelCard::refuse_blend(std::string_view what, const std::string& path) con
 }
 
 void ModelCard::check_input(const Source& data, const std::vector<std::string>& expected) const {
-  warn_of_doubtful_numbers(data, schema);
+  const RowSample sample(data);
+  warn_of_doubtful_numbers(sample, schema);
   if (!profile) return;
-  warn_of_drift(*profile, DataSample(data, schema, kCheckedRows), schema, data);
+  warn_of_drift(*profile, DataSample(sample, schema, kCheckedRows), schema, data);
   constexpr Index kMostChecked = 20;
   Index checked = 0;
   for (const auto& [name, part] : new_columns(data, schema, expected)) {
-    if (++checked <= kMostChecked && could_be_feature(data, name))
+    if (++checked <= kMostChecked && could_be_feature(sample, name))
       warn(fmt::format("{} has a new column {}, which the model does not use", part, quote(name)));
   }
 }

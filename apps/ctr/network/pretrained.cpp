@@ -60,14 +60,13 @@ Index count_frozen_keys(const TrainConfig::Model& model, const CarriedVectors& c
   return keys;
 }
 
-// The field's keys in evenly spaced runs of rows. Rank 0 has them all.
-Tensor sampled_keys(const Features& features, const Source& data, const Field& field) {
-  constexpr Index kMostRuns = 1024, kRunRows = 64;
+// The field's keys in the sample. Rank 0 has them all.
+Tensor sampled_keys(const Features& features, const RowSample& sample, const Field& field) {
   const Communicator& communicator = features.store.communicator();
   std::vector<Index> keys;
   communicator.on_first_rank([&] {
-    const Encoder encoder(features.data, data);
-    sample_rows(data, kRunRows, kMostRuns, [&](std::span<const Row> rows) {
+    const Encoder encoder(features.data, sample.source());
+    sample.for_each_run([&](std::span<const Row> rows) {
       const BlockData block{&features, encoder.encode(rows)};
       if (block.size() == 0) return;
       const Tensor found = field.list < 0 ? Block(block).keys(field.name) : Block(block).list(field.name).ids;
@@ -78,11 +77,11 @@ Tensor sampled_keys(const Features& features, const Source& data, const Field& f
 }
 
 std::string describe_coverage(const VectorFile& file, Index count, const Features& features,
-                              const Source& data) {
+                              const RowSample& sample) {
   const Communicator& communicator = features.store.communicator();
   const Field field = features.field(file.field, "");
   const Pretrained& vectors = vectors_for(file, features);
-  const std::vector<bool> found = vectors.table->lookup(sampled_keys(features, data, field)).exists;
+  const std::vector<bool> found = vectors.table->lookup(sampled_keys(features, sample, field)).exists;
   const Index matched = communicator.sum(std::ranges::count(found, true));
   const Index sampled = communicator.sum(std::ssize(found));
   if (matched == 0) {
@@ -117,11 +116,12 @@ Index load_frozen_vectors(const TrainConfig::Model& model, const CarriedVectors&
 }
 
 LoadedVectors load_pretrained(const TrainConfig::Model& model, const CarriedVectors& carried,
-                              const Features& features, const Source& data) {
+                              const Features& features, const RowSample& sample) {
   LoadedVectors loaded;
   for (const VectorFile& file : vector_files(model)) {
     const Index count = load_file(file, carried, features);
-    if (!carried.contains(file.field)) loaded.notes.push_back(describe_coverage(file, count, features, data));
+    if (!carried.contains(file.field))
+      loaded.notes.push_back(describe_coverage(file, count, features, sample));
   }
   loaded.frozen_keys = count_frozen_keys(model, carried, features);
   return loaded;

@@ -24,6 +24,6 @@ struct LoadedVectors {
 
 /// Loads all, and throws for a file that has none of the ids of `data`.
 LoadedVectors load_pretrained(const TrainConfig::Model& model, const CarriedVectors& carried,
-                              const Features& features, const Source& data);
+                              const Features& features, const RowSample& sample);
 
 }  // namespace shardgrad::ctr::detail

@@ -86,8 +86,9 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   std::shared_ptr<const Source> eval_source;
   std::optional<Validation> report;
   if (eval) {
-    world.together([&] { first_look.schema = infer_schema(*source, columns); });
-    first_look.profile = profile_of(*source, first_look.schema, config.data, nullptr, world);
+    std::optional<RowSample> sample;
+    world.together([&] { first_look.schema = infer_schema(sample.emplace(*source), columns); });
+    first_look.profile = profile_of(*sample, first_look.schema, config.data, nullptr, world);
     eval_source = open_eval_data(eval, first_look, config, world);
     report.emplace(*eval_source, first_look.schema, config.data, world);
   }

@@ -15,7 +15,7 @@ std::string roles_taken(const DataSchema& earlier, const DataSchema& schema);
 void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options, const DataSchema& schema);
 
 /// A new run's checks, for data that a continued run reads with an older schema. Local.
-void check_next_day(const Source& data, const DataSchema& schema);
+void check_next_day(const RowSample& sample, const DataSchema& schema);
 /// Nothing if the run did not validate, or has no model.
 std::optional<Fit> own_fit_of(const std::filesystem::path& run, const Communicator& world);
 

@@ -63,6 +63,7 @@ class TrainingJob final : public Job {
 
  private:
   void open_train(const ReadHints& hints);
+  void take_sample();
   void open_eval();
   void infer_columns(const DataSchema* earlier);
   void suggest_shares();
@@ -90,6 +91,7 @@ class TrainingJob final : public Job {
   Purpose purpose_;
 
   std::shared_ptr<const Source> train_, eval_;
+  std::optional<RowSample> sample_;  // of `train_`, until the first step
   ModelCard card_;
   TrainingState state_;
   std::vector<std::string> notes_;  // for the introduction

@@ -59,7 +59,8 @@ void TrainingJob::open(const Start& start) {
   open_train(card_.schema.hints());
   const auto saved = read_strictly<TrainingState>(start.record.job_state, start.path);
   if (start.kind == continued) {
-    world_.together([&] { check_next_day(*train_, card_.schema); });
+    take_sample();
+    world_.together([&] { check_next_day(*sample_, card_.schema); });
     state_ = {.frozen_keys = saved.frozen_keys, .scales_weights = saved.scales_weights};
     return study_data(&*earlier);
   }
@@ -76,6 +77,10 @@ void TrainingJob::open_train(const ReadHints& hints) {
   if (!train_) train_ = open_data(rows, hints, config_, world_);
 }
 
+void TrainingJob::take_sample() {
+  if (!sample_) world_.together([&] { sample_.emplace(*train_); });
+}
+
 void TrainingJob::open_eval() {
   const Dataset rows = given_or_named(data_.eval, config_.data.eval);
   if (!eval_ && rows) eval_ = open_eval_data(rows, card_, config_, world_);
@@ -88,9 +93,10 @@ void TrainingJob::infer_columns(const DataSchema* earlier) {
   ColumnOptions options = column_options(config_, models_.targets(), earlier);
   options.takes_more_targets = traits.takes_extra_labels;
   open_train(options.hints());
+  take_sample();
   card_ = {.program = models_.program()};
   DataSchema& schema = card_.schema;
-  world_.together([&] { schema = infer_schema(*train_, options); });
+  world_.together([&] { schema = infer_schema(*sample_, options); });
   if (earlier == nullptr) {
     suggest_shares();
   } else {
@@ -99,14 +105,14 @@ void TrainingJob::infer_columns(const DataSchema* earlier) {
       config_.columns.task = schema.targets.front().task;
   }
   world_.together([&] {
-    warn_of_label_leaks(*train_, schema);
-    if (traits.learns_a_funnel) warn_of_labels_only_after_positives(*train_, schema);
+    warn_of_label_leaks(*sample_, schema);
+    if (traits.learns_a_funnel) warn_of_labels_only_after_positives(*sample_, schema);
   });
 }
 
 void TrainingJob::suggest_shares() {
   std::vector<Sharing> likely;
-  world_.together([&] { likely = likely_shares(*train_, card_.schema); });
+  world_.together([&] { likely = likely_shares(*sample_, card_.schema); });
   std::vector<std::string> hints;
   for (const auto& [list, field] : likely)
     hints.push_back(
@@ -121,8 +127,8 @@ void TrainingJob::suggest_shares() {
 void TrainingJob::study_data(const ModelCard* earlier) {
   const bool is_profile_of_use =
       !config_.run.out.empty() || given_or_named(data_.eval, config_.data.eval) || earlier != nullptr;
-  if (is_profile_of_use) card_.profile = profile_of(*train_, card_.schema, config_.data, earlier, world_);
-  const double scale = weight_scale_of(*train_, card_.schema, config_.data, world_);
+  if (is_profile_of_use) card_.profile = profile_of(*sample_, card_.schema, config_.data, earlier, world_);
+  const double scale = weight_scale_of(*sample_, card_.schema, config_.data, world_);
   if (state_.scales_weights) state_.weight_scale = scale;
   std::ranges::copy(notes_on(*train_, card_.schema, config_.data), std::back_inserter(notes_));
   open_eval();
@@ -162,12 +168,13 @@ void TrainingJob::make_network(const Start& start) {
   }
   const CarriedVectors carried =
       start.checkpoint ? vectors_in(*start.checkpoint, *config_.run.warm_start_only) : CarriedVectors();
-  blueprint.start = starting_data(*train_, card_.schema, config_, world_);
+  take_sample();
+  blueprint.start = starting_data(*sample_, card_.schema, config_, world_);
   card_.widths = read_vector_widths(config_.model, carried, world_);
   network_.emplace(build_with_limits(blueprint, [&](const Features& features) {
     return load_frozen_vectors(config_.model, carried, features);
   }));
-  const LoadedVectors loaded = load_pretrained(config_.model, carried, network_->features(), *train_);
+  const LoadedVectors loaded = load_pretrained(config_.model, carried, network_->features(), *sample_);
   state_.frozen_keys = loaded.frozen_keys;
   notes_.insert(notes_.end(), loaded.notes.begin(), loaded.notes.end());
   if (start.checkpoint) take_warm_weights(start);
@@ -192,6 +199,7 @@ Validation* TrainingJob::validation() {
 }
 
 void TrainingJob::begin(const Start& start, const RunState& run) {
+  sample_.reset();
   require_memory_for_batch(*memory_, *network_, *train_, feed_->batching());
   if (validation() == nullptr && config_.stops_early())
     refuse("there is nothing to validate on; give `eval`, `holdout`, `epochs` or `steps`");

@@ -66,42 +66,43 @@ std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCar
   return eval;
 }
 
-DataProfile profile_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
+DataProfile profile_of(const RowSample& sample, const DataSchema& schema, const TrainConfig::Data& settings,
                        const ModelCard* earlier, const Communicator& world) {
   const TargetSpec& label = schema.targets.front();
 
   DataProfile profile;
   world.together([&] {
-    const DataSample sample(train, schema, kProfiledRows, negative_weight(settings));
-    profile = DataProfile::of(sample, schema);
+    const DataSample cells(sample, schema, kProfiledRows, negative_weight(settings));
+    profile = DataProfile::of(cells, schema);
     if (earlier == nullptr || !earlier->profile) return;
     DataProfile before = *earlier->profile;
     if (!earlier->schema.targets.front().means_the_same_as(label)) before.label = {};
-    warn_of_drift(before, sample, schema, train);
+    warn_of_drift(before, cells, schema, sample.source());
     profile.add_ids_of(before);
   });
   return profile;
 }
 
-StartingData starting_data(const Source& train, const DataSchema& schema, const TrainConfig& config,
+StartingData starting_data(const RowSample& sample, const DataSchema& schema, const TrainConfig& config,
                            const Communicator& world) {
-  StartingData start{&train, *config.training.no_shuffle ? StartRows::first : StartRows::evenly_spaced,
+  const Source& train = sample.source();
+  StartingData start{&sample, *config.training.no_shuffle ? StartRows::first : StartRows::evenly_spaced,
                      holdout_of(config, train.size())};
   world.together([&] {
-    start.base_outputs =
-        base_outputs(Encoder(schema, train, {.negative_weight = negative_weight(config.data)}), start.which);
+    start.base_outputs = base_outputs(
+        sample, Encoder(schema, train, {.negative_weight = negative_weight(config.data)}), start.which);
   });
   return start;
 }
 
-double weight_scale_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
+double weight_scale_of(const RowSample& sample, const DataSchema& schema, const TrainConfig::Data& settings,
                        const Communicator& world) {
   if (negative_weight(settings) != 1 && schema.targets.front().task != Task::binary)
     refuse("`negative_rate` needs a binary label");
   double mean = 1;
   world.together([&] {
-    const Encoder encoder(schema, train, {.negative_weight = negative_weight(settings)});
-    if (encoder.has_weights()) mean = mean_weight(encoder);
+    const Encoder encoder(schema, sample.source(), {.negative_weight = negative_weight(settings)});
+    if (encoder.has_weights()) mean = mean_weight(sample, encoder);
   });
   return 1 / mean;
 }

@@ -22,15 +22,15 @@ std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCar
                                              const TrainConfig& config, const Communicator& world);
 
 /// The profile of training data. It is held against that of the `earlier` model, if that has one.
-DataProfile profile_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
+DataProfile profile_of(const RowSample& sample, const DataSchema& schema, const TrainConfig::Data& settings,
                        const ModelCard* earlier, const Communicator& world);
 
 /// For a configuration that has been settled.
-StartingData starting_data(const Source& train, const DataSchema& schema, const TrainConfig& config,
+StartingData starting_data(const RowSample& sample, const DataSchema& schema, const TrainConfig& config,
                            const Communicator& world);
 
 /// The factor that takes the rows' weights to a mean of 1.
-double weight_scale_of(const Source& train, const DataSchema& schema, const TrainConfig::Data& settings,
+double weight_scale_of(const RowSample& sample, const DataSchema& schema, const TrainConfig::Data& settings,
                        const Communicator& world);
 
 /// For people: what is done with the data that its table of columns does not show. Local.

@@ -7,10 +7,10 @@
 namespace shardgrad::retrieval {
 namespace {
 
-std::optional<DataSchema> infer_features(const Source& log, const std::vector<std::string>& names,
+std::optional<DataSchema> infer_features(const RowSample& sample, const std::vector<std::string>& names,
                                          const char* given_by, const TrainConfig::Columns& columns) {
   if (names.empty()) return std::nullopt;
-  const DataSchema file = bare_schema(log.parts().front());
+  const DataSchema file = bare_schema(sample.source().parts().front());
   for (const std::string& name : names) file.require(name, setting(given_by));
   const auto is_named = [&](const std::string& name) { return has_name(names, name); };
   ColumnOptions options{.roles = {{Role::categorical, "categorical"}}, .encoding = NumericEncoding::buckets};
@@ -21,7 +21,7 @@ std::optional<DataSchema> infer_features(const Source& log, const std::vector<st
   for (const auto& [column, separator] : *columns.multi) {
     if (is_named(column)) options.lists.emplace_back(column, separator);
   }
-  DataSchema schema = infer_schema(log, options);
+  DataSchema schema = infer_schema(sample, options);
   for (const Column& column : schema.columns) {
     if (column.role == Role::vector)
       fail<InputError>("{}: column {} holds lists of fractions, which a tower cannot take", setting(given_by),
@@ -42,9 +42,10 @@ ReadHints reading(ReadHints hints, const std::vector<std::string>& columns) {
 
 LogSchema LogSchema::infer(const Source& log, const TrainConfig::Columns& columns) {
   if (!is_sparse(log.parts().front().format)) require_columns(log.parts().front());
+  const RowSample sample(log);
   return {bare_schema(log.parts().front()),
-          infer_features(log, *columns.user_features, "user_features", columns),
-          infer_features(log, *columns.item_features, "item_features", columns)};
+          infer_features(sample, *columns.user_features, "user_features", columns),
+          infer_features(sample, *columns.item_features, "item_features", columns)};
 }
 
 ReadHints LogSchema::hints(const std::vector<std::string>& columns) const {

@@ -32,7 +32,7 @@ struct Parsed {
   explicit Parsed(const std::string& text, ColumnOptions options = {.encoding = NumericEncoding::log}) {
     if (options.targets.empty()) options.targets.emplace_back();
     const TextSource data = source_of({text}, options.hints());
-    schema = infer_schema(data, options);
+    schema = infer_schema(RowSample(data), options);
     parse(data);
   }
 
@@ -142,7 +142,7 @@ TEST(Encoder, WarnsOfThousandsSeparatorsInLaterData) {
       set_warning_handler([&](std::string_view text) { warnings.emplace_back(text); });
   for (const char* text :
        {"count,x\n12,a\n7,a\n1.234,a\n2.500,a\n", "count,x\n12,a\n7,a\n1.234,a\n2.5,a\n3.125,a\n"})
-    warn_of_doubtful_numbers(source_of({text}), parsed.schema);
+    warn_of_doubtful_numbers(RowSample(source_of({text})), parsed.schema);
   set_warning_handler(before);
   EXPECT_THAT(warnings, ElementsAre(testing::HasSubstr("'1.234' could be a fraction or thousands")));
 }

@@ -1,5 +1,6 @@
 #include "shardgrad/io/dataset.h"
 
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/files/paths.h"
@@ -71,6 +72,31 @@ detail::ColumnPacker add_data_column(const DataColumn& column, Index rows, detai
   return std::visit(add, column.values);
 }
 
+std::uint64_t hash_value(std::string text, std::uint64_t seed) {
+  detail::tidy_text(text);
+  return detail::hash_text(text, seed);
+}
+
+template <class T>
+std::uint64_t hash_value(const std::vector<T>& values, std::uint64_t seed) {
+  seed += values.size();
+  if constexpr (std::is_arithmetic_v<T>) {
+    return detail::hash_bytes(values.data(), values.size() * sizeof(T), seed);
+  } else {
+    for (const T& value : values) seed = hash_value(value, seed);
+    return seed;
+  }
+}
+
+// Runs store this, and resume only on a table that gives the same.
+std::uint64_t fingerprint_of(const DataColumn& column, std::uint64_t seed) {
+  seed = hash_value(column.name, seed + column.values.index());
+  for (std::size_t row = 0; row < column.is_null.size(); ++row) {
+    if (column.is_null[row]) seed = detail::hash_bytes(&row, sizeof row, seed);
+  }
+  return std::visit([&](const auto& values) { return hash_value(values, seed); }, column.values);
+}
+
 }  // namespace
 
 Dataset Dataset::files(std::vector<std::string> paths) {
@@ -86,7 +112,10 @@ Dataset Dataset::columns(const std::vector<DataColumn>& columns) {
     detail::Part part{.name = "the table"};
     std::vector<detail::ColumnPacker> packers;
     packers.reserve(columns.size());
-    for (const DataColumn& column : columns) packers.push_back(add_data_column(column, rows, part));
+    for (const DataColumn& column : columns) {
+      packers.push_back(add_data_column(column, rows, part));
+      part.fingerprint = fingerprint_of(column, part.fingerprint);
+    }
     packer.add(packers, {0, rows});
     return part;
   });

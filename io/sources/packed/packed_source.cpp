@@ -85,11 +85,13 @@ Dataset pack_table(const std::function<Part(RowPacker&)>& fill) {
   std::vector<PackedRun> runs = packer.finish();
 
   part.packed_width = part.names.size();
-  part.fingerprint = hash_text(joined(part.names, "\n"));
-  constexpr Index kPieceBytes = Index{256} << 10;
-  for (Index offset = 0; offset < store.size; offset += kPieceBytes)
-    part.fingerprint =
-        hash_text(store.file.read_text(offset, std::min(kPieceBytes, store.size - offset)), part.fingerprint);
+  if (part.fingerprint == 0) {
+    part.fingerprint = hash_text(joined(part.names, "\n"));
+    constexpr Index kPieceBytes = Index{256} << 10;
+    for (Index offset = 0; offset < store.size; offset += kPieceBytes)
+      part.fingerprint = hash_text(store.file.read_text(offset, std::min(kPieceBytes, store.size - offset)),
+                                   part.fingerprint);
+  }
   return Dataset().opened_as(std::make_shared<PackedSource>(
       PackedSource::Contents{{std::move(part)}, {0, packer.next_row()}, std::move(runs), {store.file}}));
 }

@@ -49,7 +49,8 @@ class PackedSource final : public Source {
   Contents all_;
 };
 
-/// Packs a table into memory. `fill` adds the rows, and returns the part that describes them.
+/// Packs a table into memory. `fill` adds the rows, and returns the part that describes them. A part
+/// without a fingerprint gets that of the packed bytes.
 Dataset pack_table(const std::function<Part(RowPacker&)>& fill);
 
 }  // namespace shardgrad::detail

@@ -7,6 +7,7 @@
 #include "shardgrad/apps/ctr/score.h"
 #include "shardgrad/apps/ctr/train.h"
 #include "shardgrad/core/parallel.h"
+#include "shardgrad/io/sources/source.h"
 #include "support/harness.h"
 
 namespace shardgrad::test {
@@ -234,6 +235,16 @@ TEST_F(Library, AStopInAnyPhaseResumesToTheUnbrokenRun) {
     ASSERT_EQ(resumed.steps, unbroken.steps) << questions;
   }
   EXPECT_GT(stops, 5);
+}
+
+// Stored runs hold this number, and resume only if their table still gives it.
+TEST_F(Library, ATableKeepsItsFingerprint) {
+  const Dataset table = Dataset::columns({{" label", std::vector<Index>{1, 0}},
+                                          {"price", std::vector<double>{0.5, 2}, {false, true}},
+                                          {"item", std::vector<std::string>{" a\r\nb", "c"}},
+                                          {"tags", std::vector<std::vector<std::string>>{{"x ", "y"}, {}}},
+                                          {"photo", std::vector<std::vector<float>>{{1, 2}, {3, 4}}}});
+  EXPECT_EQ(table.open(world(), {})->parts().front().fingerprint, 0x15063dc754601e41);
 }
 
 TEST_F(Library, RaggedTablesAreRefused) {

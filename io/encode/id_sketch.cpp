@@ -34,6 +34,7 @@ Tensor sketch_of_ids(const RowSample& sample, const DataSchema& schema, StartRow
   if (which == StartRows::first) {
     scan_rows(data, {0, std::min(kFirstRows, data.size())}, add);
   } else {
+    // This may be more than the sample holds: counts from fewer rows cost accuracy.
     sample.for_each_run(add, kMostKeys / keys_a_row);
   }
   // A key that a sample has once is more likely one of many rare ones than a common one.

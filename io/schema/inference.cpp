@@ -19,7 +19,7 @@ void for_each_sampled(const RowSample& sample, const DataSchema& schema, Labels 
                       const ColumnReader::Visitor& visit) {
   const ColumnReader reader(sample.source(), schema, labels);
   sample.for_each_run([&](std::span<const Row> rows) { reader.read(rows, visit); },
-                      kMostSampledCells / std::ssize(schema.columns));
+                      std::min(RowSample::kMostRows, kMostSampledCells / std::ssize(schema.columns)));
 }
 
 void name_delimited_columns(const Part& part, DataSchema& schema) {

@@ -68,13 +68,13 @@ void scan_rows(const Source& source, RowRange range, const std::function<bool(st
 }
 
 RowSample::RowSample(const Source& source)
-    : source_(&source), runs_((std::min(source.size(), kMostRows) + kSampleRunRows - 1) / kSampleRunRows) {
+    : source_(&source), runs_(runs_in(std::min(source.size(), kMostRows))) {
   // Each rank holds a sample, so runs beyond this are read again when they are needed.
   constexpr Index kMostKeptBytes = Index{16} << 20;
   RowBuffer buffer;
   for (Index kept_bytes = 0; std::ssize(kept_) < runs_ && kept_bytes < kMostKeptBytes;) {
     check_stop();
-    read_run(std::ssize(kept_), buffer);
+    read_run(std::ssize(kept_), runs_, buffer);
     // The buffer also holds the rows around the run, so only its own are copied.
     Index size = kScanPadding;
     for (const Row& row : buffer.rows) size += row.size;
@@ -88,21 +88,22 @@ RowSample::RowSample(const Source& source)
   }
 }
 
-void RowSample::read_run(Index run, RowBuffer& buffer) const {
-  const Index all_runs = (source_->size() + kSampleRunRows - 1) / kSampleRunRows;
-  const Index first = run * all_runs / runs_ * kSampleRunRows;
+void RowSample::read_run(Index run, Index runs, RowBuffer& buffer) const {
+  const Index first = run * runs_in(source_->size()) / runs * kSampleRunRows;
   const RowRange range{first, std::min(first + kSampleRunRows, source_->size())};
   source_->read({&range, 1}, buffer);
 }
 
 void RowSample::for_each_run(const std::function<void(std::span<const Row>)>& visit, Index most_rows) const {
-  const Index taken = std::min(runs_, std::max<Index>(2, most_rows / kSampleRunRows));
+  const Index taken = std::min(runs_in(source_->size()), std::max<Index>(2, most_rows / kSampleRunRows));
+  const Index runs = std::max(runs_, taken);
   RowBuffer buffer;
   for (Index i = 0; i < taken; ++i) {
-    const Index run = i * runs_ / taken;
+    const Index run = i * runs / taken;
+    const bool is_kept = runs == runs_ && run < std::ssize(kept_);
     check_stop();
-    if (run >= std::ssize(kept_)) read_run(run, buffer);
-    visit(run < std::ssize(kept_) ? kept_[run].rows : buffer.rows);
+    if (!is_kept) read_run(run, runs, buffer);
+    visit(is_kept ? kept_[run].rows : buffer.rows);
   }
 }
 

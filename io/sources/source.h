@@ -154,12 +154,14 @@ class RowSample {
   explicit RowSample(const Source& source);
 
   const Source& source() const { return *source_; }
-  /// Visits the runs in order, or evenly spaced ones among them that hold about `most_rows` rows.
+  /// Visits the runs in order, or evenly spaced ones among them that hold about `most_rows` rows. More
+  /// rows than the sample has are read from the source, and not kept.
   void for_each_run(const std::function<void(std::span<const Row>)>& visit,
                     Index most_rows = kMostRows) const;
 
  private:
-  void read_run(Index run, RowBuffer& buffer) const;
+  static Index runs_in(Index rows) { return (rows + kSampleRunRows - 1) / kSampleRunRows; }
+  void read_run(Index run, Index runs, RowBuffer& buffer) const;
 
   const Source* source_;
   Index runs_;

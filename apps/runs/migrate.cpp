@@ -20,7 +20,8 @@ class Format1 {
     const bool is_built_in = saved.contains("program") && saved.at("program").empty();
     for (const auto& [name, packed] : under("flag/")) {
       // A model whose flag has the name of a later built-in one now calls it own-NAME.
-      const std::string own_name = own.contains(name) ? name : "own-" + name;
+      const std::string own_name =
+          own.contains(name) || saved.contains("flag/own-" + name) ? name : "own-" + name;
       if (own.contains(own_name) && !is_built_in) {
         own_settings_[own_name] = unpacked(packed);
       } else if (std::ranges::count(kRemovedSettings, name) == 0) {
@@ -37,6 +38,8 @@ class Format1 {
                     {"is_withdrawn", saved_.contains("withdrawn")}};
     for (const auto& [key, fingerprint] : under("data/")) {
       const std::size_t slash = key.find('/');
+      // A program's own loop may have saved keys of its own beside these.
+      if (const std::string setting = key.substr(0, slash); setting != "train" && setting != "eval") continue;
       if (slash == std::string::npos) {
         record["data"][key]["parts"] = split(fingerprint, ',');
       } else {
@@ -86,7 +89,7 @@ class Format1 {
     Document model{{"program", text("program")},
                    {"schema", json("schema")},
                    {"profile", json("profile")},
-                   {"fit", json("fit")},
+                   {"fit", text("fit").starts_with("{\"") ? json("fit") : Document()},
                    {"linear_tables", linear_tables()}};
     if (saved_.contains("members")) model["members"] = json("members");
     for (const auto& [field, width] : under("pretrained/")) model["widths"][field] = Document::parse(width);

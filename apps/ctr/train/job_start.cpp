@@ -268,8 +268,9 @@ void TrainingJob::score_earlier_model(const Start& start) {
   const std::optional<Fit> own_fit =
       start.kind == Start::Kind::warm ? earlier.fit : own_fit_of(start.path, world_);
   const Evaluation& evaluation = reported_rows()->of(*network_);
-  state_.fit_before = fit_of(evaluation);
-  if (own_fit) warn_if_far_worse(*own_fit, *state_.fit_before, evaluation.front().task);
+  const Fit fit = fit_of(evaluation);
+  if (std::isfinite(fit.loss)) state_.fit_before = fit;
+  if (own_fit) warn_if_far_worse(*own_fit, fit, evaluation.front().task);
 }
 
 }  // namespace shardgrad::ctr::detail

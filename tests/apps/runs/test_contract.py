@@ -101,7 +101,8 @@ class Contract:
         for number in (2 ** (power / 2) for power in itertools.count(4)):
             shutil.rmtree(self.out, ignore_errors=True)
             log.write_text("")
-            done = run(self.program, *flags, status=None, env=failing_disk(folder=self.out, fail_at=int(number), log=log))
+            disk = failing_disk(folder=self.out, fail_at=int(number), log=log)
+            done = run(self.program, *flags, status=None, env=disk)
             if not log.read_text():
                 break
             with self.subTest(number=int(number), stderr=done.stderr):

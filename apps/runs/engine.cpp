@@ -90,7 +90,7 @@ class Engine {
         std::max(job_.store().saved_bytes(is_kept), is_kept ? plan_.least_checkpoint_bytes : 0);
     const std::filesystem::path place = folder_.checkpoints().path_of(0).parent_path();
     world_.on_first_rank([&] {
-      require_room(
+      require_free_space(
           place, static_cast<double>(bytes), is_kept ? "a checkpoint" : "the best model",
           is_kept ? advice("make room, or choose another `out`") : advice("set TMPDIR, or give `out`"));
     });
@@ -295,7 +295,7 @@ class Engine {
     const Index best = state_.validations.best_step;
     if (stops_early() && best >= 0 && best != step_) {
       log_the_rest(false);
-      folder_.restore_best(job_.store(), best);
+      if (const std::optional<Checkpoint> saved = folder_.open_best(best, step_)) job_.go_back_to(*saved);
     }
     require_usable_model();
     log_the_rest(validates());

@@ -103,7 +103,7 @@ class Job {
   virtual ~Job() = default;
 
   /// Throws unless it can start from that checkpoint. No setting has been inherited yet.
-  virtual void check(const Start& start) const = 0;
+  virtual void check(const Start& /*start*/) const {}
   /// Opens the data, and settles what it means. It is called again if a checkpoint proves damaged or
   /// diverged.
   virtual void open(const Start& start) = 0;
@@ -130,6 +130,8 @@ class Job {
   /// That line has been logged; now the observer may hear of it.
   virtual void reported(Report kind) = 0;
 
+  /// Takes the weights of an earlier step of this run, which was its best. No step follows.
+  virtual void go_back_to(const Checkpoint& best) { best.restore(store()); }
   /// Fills in `model` and `job_state`.
   virtual void describe(Record& record) = 0;
   /// Evaluates the run's model, which is in the store, and may warn.

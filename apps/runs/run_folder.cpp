@@ -187,25 +187,23 @@ std::optional<Checkpoint> RunFolder::open_intact(const fs::path& path, std::stri
   }
 }
 
-void RunFolder::restore_best(const VariableStore& store, Index best_step) {
+std::optional<Checkpoint> RunFolder::open_best(Index best_step, Index last_step) {
   std::string damage, no_model;
-  if (const std::optional<Checkpoint> best = open_intact(checkpoints().path_of(best_step), damage)) {
-    best->restore(store);
-    return;
-  }
-  const std::optional<Checkpoint> model = is_kept() ? open_intact(paths_.model(), no_model) : std::nullopt;
-  if (!model || model->step() == store.step()) {
+  if (std::optional<Checkpoint> best = open_intact(checkpoints().path_of(best_step), damage)) return best;
+  std::optional<Checkpoint> model = is_kept() ? open_intact(paths_.model(), no_model) : std::nullopt;
+  if (!model || model->step() == last_step) {
     warn(fmt::format("the best checkpoint is lost ({}); keeping the last model instead", damage));
-  } else if (model->step() == best_step) {
-    warn(fmt::format("the best checkpoint is lost ({}), but {} has its weights and stays as it is", damage,
-                     paths_.model().string()));
-    model->restore(store);
-  } else {
+    return std::nullopt;
+  }
+  if (model->step() != best_step) {
     fail<InputError>(
         "the best checkpoint is lost ({}), and the last may be worse than {}; move that away to have the "
         "last instead",
         damage, paths_.model().string());
   }
+  warn(fmt::format("the best checkpoint is lost ({}), but {} has its weights and stays as it is", damage,
+                   paths_.model().string()));
+  return model;
 }
 
 void RunFolder::discard_checkpoint(Index step) {

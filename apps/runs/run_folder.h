@@ -56,10 +56,9 @@ class RunFolder {
   /// Checks every byte, since a restore that fails midway would take the last model with it. Sets `damage` if
   /// it returns nothing.
   std::optional<Checkpoint> open_intact(const std::filesystem::path& path, std::string& damage) const;
-  /// Takes the store back to the run's best step: from its checkpoint, or else from the model/ of a run that
-  /// had finished before. If both are lost it warns and leaves the last step, unless that would replace
-  /// another model.
-  void restore_best(const VariableStore& store, Index best_step);
+  /// The checkpoint of the run's best step, or else the model/ of a run that had finished before. If both are
+  /// lost it warns and returns nothing, unless the last step would replace another model.
+  std::optional<Checkpoint> open_best(Index best_step, Index last_step);
   void discard_checkpoint(Index step);
 
   void finish(const VariableStore& store, const Record& record, const std::string& summary_json);

@@ -76,7 +76,8 @@ std::optional<double> quota_cores(const fs::path& root) {
 
 Index resident_bytes() { return mapped_and_resident_bytes().second; }
 
-void require_room(const fs::path& folder, double bytes, std::string_view purpose, std::string_view remedy) {
+void require_free_space(const fs::path& folder, double bytes, std::string_view purpose,
+                        std::string_view remedy) {
   if (access(folder.c_str(), W_OK) != 0)
     fail<InputError>("cannot write to {}, which is for {}: {}; {}", folder.string(), purpose,
                      std::strerror(errno), remedy);

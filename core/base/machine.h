@@ -26,7 +26,7 @@ std::optional<double> quota_cores(const std::filesystem::path& root = "/");
 Index resident_bytes();
 
 /// Throws an `InputError` unless `folder` can be written to and has `bytes` free for `purpose`.
-void require_room(const std::filesystem::path& folder, double bytes, std::string_view purpose,
-                  std::string_view remedy);
+void require_free_space(const std::filesystem::path& folder, double bytes, std::string_view purpose,
+                        std::string_view remedy);
 
 }  // namespace shardgrad::detail

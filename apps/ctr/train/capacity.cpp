@@ -75,15 +75,15 @@ void require_scratch_space(const TrainConfig& config, Index validation_rows, con
   world.together([&] {
     if (*config.columns.task == Task::binary && rows_a_rank > AucCollector::kRowsInMemory) {
       const double row_bytes = 2 * (sizeof(Scored) + (config.data.group_by ? sizeof(GroupedScore) : 0));
-      require_room(scratch_folder(),
-                   real((rows_a_rank - AucCollector::kRowsInMemory) * ranks_here) * row_bytes,
-                   "the scores of a validation", "set TMPDIR");
+      require_free_space(scratch_folder(),
+                         real((rows_a_rank - AucCollector::kRowsInMemory) * ranks_here) * row_bytes,
+                         "the scores of a validation", "set TMPDIR");
     }
     // How many rows will go cold is unknown, but none would fit in less.
     constexpr double kLeastColdBytes = 1 << 20;
     if (config.growth.table_memory)
-      require_room(scratch_folder(), kLeastColdBytes, advice("the cold rows of `table_memory`"),
-                   "set TMPDIR");
+      require_free_space(scratch_folder(), kLeastColdBytes, advice("the cold rows of `table_memory`"),
+                         "set TMPDIR");
   });
 }
 

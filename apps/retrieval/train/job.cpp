@@ -37,8 +37,6 @@ class TrainingJob final : public Job {
         observer_(observer),
         world_(std::move(world)) {}
 
-  void check(const Start& /*start*/) const override {}
-
   void open(const Start& start) override {
     const TrainConfig::Columns& columns = config_.columns;
     const bool is_resumed = start.kind == Start::Kind::resumed;
@@ -92,6 +90,11 @@ class TrainingJob final : public Job {
     const VariableGroup tables{&AnyVariable::is_dynamic,
                                Adagrad{*training.lr, training.initial_accumulator.value()}};
     optimizer_.emplace(store(), Adam{*training.dense_lr}, OptimizerOptions{.groups = {tables}});
+  }
+
+  // The catalogue stays that of the data, which may have been corrected since.
+  void go_back_to(const Checkpoint& best) override {
+    build({.kind = Start::Kind::resumed, .checkpoint = best}, phase_);
   }
 
   void begin(const Start& start, const RunState& run) override {

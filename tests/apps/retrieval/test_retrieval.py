@@ -102,6 +102,13 @@ class Runs(LogTest):
         fit(*self.flags(), *EARLY, "--out", self.out)
         self.assert_refused("train_retrieval", "--out", self.out, "--resume", "--steps", 500, words=["--continue-from"])
 
+    def test_corrected_data_may_have_other_items_than_the_best_checkpoint(self):
+        first = fit(*self.flags(), "--no-refit", *EARLY, "--out", self.out)
+        write_rows(self.log, self.rows + [{**self.rows[0], "item": "forgotten"}])
+        self.assertEqual(fit("--out", self.out, "--resume", "--accept-changes")["items"], first["items"] + 1)
+        lists = recommend("--model", self.out, "--input", self.log, "--top", first["items"] + 1, "--keep-seen")
+        self.assertIn("forgotten", {row["item"] for row in lists})
+
     def test_config_toml_repeats_the_run_and_changes_are_refused(self):
         first = fit(*self.flags("two_tower"), "--epochs", 2, "--out", self.out)
         self.assertEqual(fit("--config", self.out / "config.toml", ranks=2)["model_digest"], first["model_digest"])

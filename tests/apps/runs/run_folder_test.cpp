@@ -62,12 +62,12 @@ TEST_F(RunFolders, TheNewestAndTheBestStayAndTheBestComesBack) {
   for (const Index step : {1, 2, 3, 4, 5}) folder.save(store_at(step), step, {}, 2, 2);
   EXPECT_THAT(folder.checkpoints().steps(), testing::ElementsAre(2, 4, 5));
   const VariableStore store = store_at(5);
-  folder.restore_best(store, 2);
+  folder.open_best(2, 5).value().restore(store);
   EXPECT_EQ(store.digest(), store_at(2).digest());
 
   folder.finish(store_at(4), {}, "{}");
   folder.discard_checkpoint(2);
-  EXPECT_THAT([&] { folder.restore_best(store_at(5), 2); }, FailsWith<InputError>("is lost", "may be worse"));
+  EXPECT_THAT([&] { folder.open_best(2, 5); }, FailsWith<InputError>("is lost", "may be worse"));
 }
 
 TEST_F(RunFolders, ResumingCutsTheLogBackAndRemovesTheSummary) {

@@ -33,8 +33,8 @@ TEST(Machine, FindsLimitsOnAnyGroupAboveTheProcess) {
 
 TEST(Machine, NamesAFolderWithoutRoom) {
   const Scratch folder;
-  detail::require_room(folder / "", 1, "a byte", "none");
-  EXPECT_THAT([&] { detail::require_room(folder / "", 1e18, "the model", "set TMPDIR"); },
+  detail::require_free_space(folder / "", 1, "a byte", "none");
+  EXPECT_THAT([&] { detail::require_free_space(folder / "", 1e18, "the model", "set TMPDIR"); },
               FailsWith<InputError>("free", "the model", "set TMPDIR"));
 }
 

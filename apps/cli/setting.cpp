@@ -1,6 +1,6 @@
 #include "shardgrad/apps/cli/setting.h"
 
-#include <CLI/Validators.hpp>
+#include <CLI/CLI.hpp>
 #include <charconv>
 #include <limits>
 #include <map>

@@ -87,9 +87,9 @@ Dataset pack_table(const std::function<Part(RowPacker&)>& fill) {
   part.packed_width = part.names.size();
   if (part.fingerprint == 0) {
     part.fingerprint = hash_text(joined(part.names, "\n"));
-    constexpr Index kPieceBytes = Index{256} << 10;
-    for (Index offset = 0; offset < store.size; offset += kPieceBytes)
-      part.fingerprint = hash_text(store.file.read_text(offset, std::min(kPieceBytes, store.size - offset)),
+    constexpr Index kBytesPerHash = Index{256} << 10;
+    for (Index offset = 0; offset < store.size; offset += kBytesPerHash)
+      part.fingerprint = hash_text(store.file.read_text(offset, std::min(kBytesPerHash, store.size - offset)),
                                    part.fingerprint);
   }
   return Dataset().opened_as(std::make_shared<PackedSource>(

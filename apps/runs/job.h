@@ -94,7 +94,8 @@ struct JobSettings {
   ModelKind kind;
   SettingHistory& history;
   const RunOptions& options;
-  std::optional<Index>&epochs, &steps;
+  std::optional<Index>& epochs;
+  std::optional<Index>& steps;
 };
 
 /// Every function is a collective, and throws on all ranks or on none.

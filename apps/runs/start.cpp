@@ -168,8 +168,7 @@ class Starter {
     if (run_.start.kind == Start::Kind::resumed && had_fma != run_.state.has_fma)
       warn(
           "this CPU and the earlier one differ in fused multiply-add, so the run will not end with an "
-          "unbroken "
-          "one's bits");
+          "unbroken one's bits");
   }
 
   Job& job_;

@@ -236,11 +236,10 @@ void TrainingJob::introduce(const Start& start) {
 
 void TrainingJob::warn_of_settings(const Start& start, const RunState& run) const {
   if (state_.train_rows != 0 && state_.train_rows != train_->size())
-    warn(
-        fmt::format("the training data has {} rows now, and had {}; rows are chosen by number, so this epoch "
-                    "may repeat or "
-                    "miss some, and other rows are held out. Correcting rows in place avoids that",
-                    train_->size(), state_.train_rows));
+    warn(fmt::format(
+        "the training data has {} rows now, and had {}; rows are chosen by number, so this epoch "
+        "may repeat or miss some, and other rows are held out. Correcting rows in place avoids that",
+        train_->size(), state_.train_rows));
   const TrainConfig::Training& training = config_.training;
   if (*training.schedule == ScheduleName::cosine && !config_.stops_early()) {
     const Index decayed_at = *training.warmup_steps + training.schedule_steps.value();

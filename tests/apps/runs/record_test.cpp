@@ -51,7 +51,20 @@ TEST(Records, Format1HasAModelsOwnFlagsFiledApart) {
   const Record record = read_record(saved, "", {"own-share", "units"});
   EXPECT_EQ(record.settings, (cli::SettingValues{{"hidden", {"8", "4"}}}));
   EXPECT_EQ(record.own_settings, (cli::SettingValues{{"own-share", {"0.5"}}, {"units", {"3"}}}));
-  EXPECT_EQ(read_record(Metadata{{"epoch", "3"}}, "").kind, ModelKind::none);
+}
+
+TEST(Records, Format1KeepsAFlagThatWasAlreadyCalledOwn) {
+  const Record record =
+      read_record(Metadata{{"flag/fold", "2\0"s}, {"flag/own-fold", "7\0"s}}, "", {"own-fold"});
+  EXPECT_EQ(record.settings, (cli::SettingValues{{"fold", {"2"}}}));
+  EXPECT_EQ(record.own_settings, (cli::SettingValues{{"own-fold", {"7"}}}));
+}
+
+TEST(Records, Format1PassesOverTheKeysOfAProgramsOwnLoop) {
+  const Record record = read_record(
+      Metadata{{"epoch", "3"}, {"fit", "good"}, {"data/days/first", "last Monday"}, {"schema", "v2"}}, "");
+  EXPECT_EQ(record.kind, ModelKind::none);
+  EXPECT_TRUE(record.data.empty());
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
-#include "shardgrad/apps/cli/table_writer.h"
 #include "shardgrad/apps/retrieval/config/settings.h"
 #include "shardgrad/apps/retrieval/rank/recommender.h"
 #include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/apps/runs/program.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/output/table_writer.h"
 
 namespace shardgrad::retrieval {
 namespace {
@@ -16,7 +16,7 @@ struct Request {
   std::optional<std::string> vectors;
 
   bool is_of_items() const { return similar || vectors == "items"; }
-  cli::TableFormat format() const { return cli::format_of(output, cli::TableFormat::csv); }
+  TableFormat format() const { return format_of(output, TableFormat::csv); }
 };
 
 std::optional<Request> read_request(const cli::Invocation& call) {
@@ -47,9 +47,9 @@ std::optional<Request> read_request(const cli::Invocation& call) {
     refuse("`input` is needed: the users; see {} `help`", call.program);
   if (request.vectors && (request.similar || !request.items.empty()))
     refuse("`vectors` does not go with `similar` or `items`; name the items with `input`");
-  if (request.vectors && request.format() == cli::TableFormat::csv)
+  if (request.vectors && request.format() == TableFormat::csv)
     refuse("`vectors` needs `output FILE.npy` or FILE.parquet");
-  if (!request.vectors && (request.format() == cli::TableFormat::npy || request.output.ends_with(".gz")))
+  if (!request.vectors && (request.format() == TableFormat::npy || request.output.ends_with(".gz")))
     refuse("`output`: lists are written as plain CSV or as Parquet, which {} would not be taken for",
            request.output);
   return request;
@@ -57,7 +57,7 @@ std::optional<Request> read_request(const cli::Invocation& call) {
 
 // Every rank is told all results, but only rank 0 has a `writer`.
 
-Coverage write_lists(Recommender& model, const Request& request, cli::TableWriter* writer,
+Coverage write_lists(Recommender& model, const Request& request, TableWriter* writer,
                      const Communicator& world) {
   const Dataset input = Dataset::files(request.input), allowed = Dataset::files(request.items);
   constexpr const char* kArrowInt64 = "l";
@@ -74,10 +74,10 @@ Coverage write_lists(Recommender& model, const Request& request, cli::TableWrite
                          : model.recommend(request.config, input, allowed, write);
 }
 
-Coverage write_vectors(Recommender& model, const Request& request, cli::TableWriter* writer) {
+Coverage write_vectors(Recommender& model, const Request& request, TableWriter* writer) {
   const auto start = [&](Index count, Index dim) {
     if (writer != nullptr)
-      writer->start({{{request.is_of_items() ? "item" : "user"}}, cli::numbered_columns(dim), count});
+      writer->start({{{request.is_of_items() ? "item" : "user"}}, numbered_columns(dim), count});
   };
   const auto write = [&](std::string_view token, std::span<const float> vector) {
     if (writer != nullptr) writer->add({token}, vector);
@@ -98,12 +98,11 @@ int recommend_main(const cli::Invocation& call) {
   CallScope scope(observer, request->config.threads);
   for (const std::vector<std::string>& inputs : {request->input, request->items}) {
     require_apart(request->output, inputs, call.world);
-    if (request->format() == cli::TableFormat::npy)
-      require_apart(request->output + ".csv", inputs, call.world);
+    if (request->format() == TableFormat::npy) require_apart(request->output + ".csv", inputs, call.world);
   }
-  std::unique_ptr<cli::TableWriter> writer;
+  std::unique_ptr<TableWriter> writer;
   call.world.on_first_rank([&] {
-    writer = std::make_unique<cli::TableWriter>(request->output, request->format(), Communicator(), ".csv");
+    writer = std::make_unique<TableWriter>(request->output, request->format(), Communicator(), ".csv");
   });
 
   Recommender model(request->model, call.world);

@@ -1,8 +1,8 @@
-#include "shardgrad/apps/cli/table_writer.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/io/output/table_writer.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
@@ -18,9 +18,9 @@ std::string arrow_format_of(const Source& data, const std::string& column) {
   return formats.size() == 1 ? *formats.begin() : "";
 }
 
-ScoreSinks sinks_into(cli::TableWriter& writer, const std::vector<std::string>& copied) {
+ScoreSinks sinks_into(TableWriter& writer, const std::vector<std::string>& copied) {
   const auto start = [&](const Source& data, const std::vector<std::string>& outputs) {
-    cli::TableColumns columns{.numbers = outputs, .rows = data.size(), .has_header = !copied.empty()};
+    TableColumns columns{.numbers = outputs, .rows = data.size(), .has_header = !copied.empty()};
     for (const std::string& name : copied) columns.texts.push_back({name, arrow_format_of(data, name)});
     writer.start(columns);
   };
@@ -52,10 +52,10 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   require_apart(output, input, call.world);
 
   Console console(call.world);
-  const cli::TableFormat format = cli::format_of(output, cli::TableFormat::csv);
-  if (format == cli::TableFormat::npy && !config.copy.empty())
+  const TableFormat format = format_of(output, TableFormat::csv);
+  if (format == TableFormat::npy && !config.copy.empty())
     fail<InputError>("--copy does not go with {}, which can hold only numbers", output);
-  cli::TableWriter writer(output, format, call.world);
+  TableWriter writer(output, format, call.world);
   const ScoreSummary summary =
       score_with(models, config, Dataset::files(input), console, call.world, sinks_into(writer, config.copy));
 

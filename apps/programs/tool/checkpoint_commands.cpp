@@ -1,4 +1,3 @@
-#include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
 #include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/apps/runs/program.h"
@@ -8,6 +7,7 @@
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 #include "shardgrad/io/files/folders.h"
+#include "shardgrad/io/output/output_file.h"
 
 namespace shardgrad::tool {
 

@@ -1,9 +1,9 @@
-#include "shardgrad/apps/cli/table_writer.h"
 #include "shardgrad/apps/ctr/analysis/field_vectors.h"
 #include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/apps/runs/program.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/io/output/table_writer.h"
 
 namespace shardgrad::tool {
 namespace {
@@ -23,8 +23,8 @@ void drop_tokens_with_line_breaks(std::vector<std::string>& tokens) {
 }
 
 void write_vectors(const FieldVectors& vectors, const std::string& path) {
-  cli::TableWriter writer(path, cli::format_of(path, cli::TableFormat::words), {}, ".tokens");
-  writer.start({{{"token"}}, cli::numbered_columns(vectors.width), std::ssize(vectors.tokens)});
+  TableWriter writer(path, format_of(path, TableFormat::words), {}, ".tokens");
+  writer.start({{{"token"}}, numbered_columns(vectors.width), std::ssize(vectors.tokens)});
   for (Index i = 0; i < std::ssize(vectors.tokens); ++i)
     writer.add({vectors.tokens[i]}, std::span(vectors.values).subspan(i * vectors.width, vectors.width));
   writer.finish();
@@ -54,8 +54,7 @@ int embeddings(const Call& call) {
   require_apart(output, input, call.world);
   if (output.ends_with(".npy")) require_apart(output + ".tokens", input, call.world);
   std::vector<std::string> tokens = tokens_of_field(model, field, Dataset::files(input), column, layout);
-  if (cli::format_of(output, cli::TableFormat::words) != cli::TableFormat::parquet)
-    drop_tokens_with_line_breaks(tokens);
+  if (format_of(output, TableFormat::words) != TableFormat::parquet) drop_tokens_with_line_breaks(tokens);
   FieldVectors vectors = vectors_of_field(model, field, std::move(tokens), variable);
   call.world.on_first_rank([&] {
     write_vectors(vectors, output);

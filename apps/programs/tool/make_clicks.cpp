@@ -3,7 +3,6 @@
 
 #include <array>
 
-#include "shardgrad/apps/cli/output_file.h"
 #include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/base/strings.h"
@@ -11,6 +10,7 @@
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/random.h"
 #include "shardgrad/dist/metrics.h"
+#include "shardgrad/io/output/output_file.h"
 
 namespace shardgrad::tool {
 namespace {
@@ -127,7 +127,7 @@ int make_clicks(const Call& call) {
     if (!call.speaks()) return;
     constexpr Index kWrittenRows = 4096, kMostScored = 10'000'000;
     Generator generator(format == "csv" ? csv_plan() : criteo_plan(), seed, skew, scale);
-    cli::OutputFile file(path);
+    detail::OutputFile file(path);
     file.write(generator.header());
     Metrics best(Task::binary);
     for (Index first = 0; first < rows; first += kWrittenRows) {

@@ -7,7 +7,7 @@
 
 #include "shardgrad/core/base/signals.h"
 
-namespace shardgrad::cli {
+namespace shardgrad::detail {
 
 /// A program's results, on stdout if the path is empty or "-". A regular file appears only once it is whole.
 /// What a killed program left of it goes when it is next written.
@@ -25,8 +25,8 @@ class OutputFile {
   [[noreturn]] void failed() const;
 
   std::string path_, unfinished_;
-  std::optional<detail::DeleteOnSignal> on_signal_;
+  std::optional<DeleteOnSignal> on_signal_;
   std::FILE* stream_ = stdout;
 };
 
-}  // namespace shardgrad::cli
+}  // namespace shardgrad::detail

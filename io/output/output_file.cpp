@@ -1,4 +1,4 @@
-#include "shardgrad/apps/cli/output_file.h"
+#include "shardgrad/io/output/output_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -10,7 +10,7 @@
 
 #include "shardgrad/core/error.h"
 
-namespace shardgrad::cli {
+namespace shardgrad::detail {
 
 namespace {
 
@@ -67,4 +67,4 @@ void OutputFile::finish() {
     failed();
 }
 
-}  // namespace shardgrad::cli
+}  // namespace shardgrad::detail

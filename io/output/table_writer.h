@@ -1,9 +1,9 @@
 #pragma once
 
-#include "shardgrad/apps/cli/output_file.h"
+#include "shardgrad/io/output/output_file.h"
 #include "shardgrad/io/sources/packed/parquet.h"
 
-namespace shardgrad::cli {
+namespace shardgrad::detail {
 
 enum class TableFormat : std::uint8_t {
   csv,
@@ -17,7 +17,7 @@ TableFormat format_of(const std::string& path, TableFormat otherwise);
 
 /// A row is some texts, followed by some numbers.
 struct TableColumns {
-  std::vector<detail::ParquetWriter::Copied> texts;
+  std::vector<ParquetWriter::Copied> texts;
   std::vector<std::string> numbers;
   std::optional<Index> rows;  ///< which a header of `words` or `npy` needs
   bool has_header = true;     ///< for the formats in which it may be left out
@@ -47,13 +47,14 @@ class TableWriter {
   void finish();
 
  private:
+  void append(std::string_view cell);
   void end_row(std::span<const float> numbers);
 
   TableFormat format_;
   Communicator world_;
   Index text_columns_ = 0;
   std::optional<OutputFile> file_;
-  std::unique_ptr<detail::ParquetWriter> parquet_;
+  std::unique_ptr<ParquetWriter> parquet_;
   std::unique_ptr<TableWriter> names_;
 
   // The rows that wait: as the file's bytes or, for Parquet, as cells.
@@ -62,4 +63,4 @@ class TableWriter {
   std::vector<float> numbers_;
 };
 
-}  // namespace shardgrad::cli
+}  // namespace shardgrad::detail

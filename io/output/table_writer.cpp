@@ -1,13 +1,13 @@
-#include "shardgrad/apps/cli/table_writer.h"
+#include "shardgrad/io/output/table_writer.h"
+
+#include <fmt/compile.h>
 
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/scan.h"
 #include "shardgrad/io/sources/text/layout.h"
 #include "shardgrad/io/vectors/vector_reader.h"
 
-namespace shardgrad::cli {
-
-using namespace detail;
+namespace shardgrad::detail {
 
 TableFormat format_of(const std::string& path, TableFormat otherwise) {
   if (lower(path).ends_with(".parquet")) return TableFormat::parquet;
@@ -52,8 +52,8 @@ void TableWriter::start(const TableColumns& columns) {
 void TableWriter::add(const std::vector<std::string_view>& texts, std::span<const float> numbers) {
   if (names_) names_->add(texts, {});
   for (const std::string_view text : texts) {
-    if (format_ == TableFormat::csv) fmt::format_to(std::back_inserter(bytes_), "{},", csv_cell(text));
-    if (format_ == TableFormat::words) fmt::format_to(std::back_inserter(bytes_), "{} ", text);
+    if (format_ == TableFormat::csv) append(csv_cell(text));
+    if (format_ == TableFormat::words) append(text);
     if (format_ == TableFormat::parquet) texts_.emplace_back(text);
   }
   end_row(numbers);
@@ -72,6 +72,11 @@ void TableWriter::add_csv(const std::string& cells, std::span<const float> numbe
   add(texts, numbers);
 }
 
+void TableWriter::append(std::string_view cell) {
+  bytes_.insert(bytes_.end(), cell.begin(), cell.end());
+  bytes_.push_back(format_ == TableFormat::csv ? ',' : ' ');
+}
+
 void TableWriter::end_row(std::span<const float> numbers) {
   if (format_ == TableFormat::parquet) {
     numbers_.insert(numbers_.end(), numbers.begin(), numbers.end());
@@ -79,8 +84,9 @@ void TableWriter::end_row(std::span<const float> numbers) {
     const auto* first = reinterpret_cast<const char*>(numbers.data());
     bytes_.insert(bytes_.end(), first, first + numbers.size_bytes());
   } else {
+    NumberText buffer;
     for (const float number : numbers)
-      fmt::format_to(std::back_inserter(bytes_), "{}{}", number, format_ == TableFormat::csv ? ',' : ' ');
+      append({buffer.data(), fmt::format_to(buffer.data(), FMT_COMPILE("{}"), number)});
     bytes_.back() = '\n';
   }
   constexpr std::size_t kMostWaiting = 1 << 18;
@@ -108,4 +114,4 @@ void TableWriter::finish() {
   });
 }
 
-}  // namespace shardgrad::cli
+}  // namespace shardgrad::detail

@@ -11,10 +11,11 @@ add_dependencies(shardgrad_runs shardgrad_commit)
 target_sources(shardgrad_runs PRIVATE ${commit_source})
 set_source_files_properties(${commit_source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-shardgrad_library(ctr SOURCES ctr/*.cpp COLD ctr/config/*.cpp ctr/train/*.cpp ctr/programs/*.cpp
-                       ctr/network/model_card.cpp ctr/network/blueprint.cpp ctr/network/limits.cpp ctr/reader.cpp
+shardgrad_library(ctr SOURCES ctr/*.cpp
+                  COLD ctr/config/*.cpp ctr/train/*.cpp ctr/programs/*.cpp ctr/reader.cpp ctr/network/blueprint.cpp
+                       ctr/network/memory_budget.cpp ctr/network/model_card.cpp ctr/network/registry.cpp
                        ctr/network/saved_model.cpp ctr/search/search.cpp ctr/search/tournament.cpp ctr/search/trials.cpp
-                       ctr/search/candidates.cpp ctr/analysis/analyses.cpp
+                       ctr/search/candidates.cpp ctr/analysis/analyses.cpp ctr/network/pretrained.cpp ctr/schema.cpp
                   PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
 
 # Everything, under one name.

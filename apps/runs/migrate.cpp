@@ -43,7 +43,7 @@ class Format1 {
       if (slash == std::string::npos) {
         record["data"][key]["parts"] = split(fingerprint, ',');
       } else {
-        record["data"][key.substr(0, slash)]["columns"][key.substr(slash + 1)] = Document::parse(fingerprint);
+        record["data"][key.substr(0, slash)]["columns"][key.substr(slash + 1)] = read_document(fingerprint);
       }
     }
     const bool is_click_model = saved_.contains("schema") && saved_.contains("program");
@@ -81,7 +81,7 @@ class Format1 {
   }
   // Infinity stood for "none yet", and is no JSON.
   Document number(const std::string& name, const Document& absent = 0) const {
-    const Document value = Document::parse(text("run/" + name), nullptr, false);
+    const Document value = parse_json(text("run/" + name));
     return value.is_number() ? value : absent;
   }
 
@@ -92,7 +92,7 @@ class Format1 {
                    {"fit", text("fit").starts_with("{\"") ? json("fit") : Document()},
                    {"linear_tables", linear_tables()}};
     if (saved_.contains("members")) model["members"] = json("members");
-    for (const auto& [field, width] : under("pretrained/")) model["widths"][field] = Document::parse(width);
+    for (const auto& [field, width] : under("pretrained/")) model["widths"][field] = read_document(width);
     // 59c069a saved no layout, and read no label:weight.
     if (!model["schema"].contains("layout")) model["schema"]["layout"]["label_weights"] = "no";
     for (const Document& column : model["schema"].at("columns")) {
@@ -199,7 +199,7 @@ Record read_record(const Metadata& metadata, const std::string& place, const Own
 }
 
 Record read_start_record(const std::string& text, const std::string& place, const OwnFlags& own) {
-  const Document document = Document::parse(text, nullptr, false);
+  const Document document = parse_json(text);
   if (!document.is_object()) fail<InputError>("{} is damaged; delete it", place);
   return read_record(document.contains("format_version") ? Metadata{{kRecordKey, text}}
                                                          : read_latin1_document(text).get<Metadata>(),

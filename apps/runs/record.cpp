@@ -31,6 +31,8 @@ SHARDGRAD_STORED(Record, format_version, kind, build, settings, own_settings, de
 
 Build Build::current() { return {SHARDGRAD_VERSION, kBuildCommit, program_invocation_short_name}; }
 
+Json Build::to_report() const { return {{"version", version}, {"commit", commit}, {"program", program}}; }
+
 DataFingerprint DataFingerprint::of(const Source& data) {
   DataFingerprint fingerprint{.columns = data.column_fingerprints()};
   for (const Part& part : data.parts()) fingerprint.parts.push_back(fmt::format("{:016x}", part.fingerprint));

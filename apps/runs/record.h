@@ -18,7 +18,7 @@ struct Build {
 
   /// That of this process.
   static Build current();
-  Json to_report() const { return {{"version", version}, {"commit", commit}, {"program", program}}; }
+  Json to_report() const;
 };
 
 /// What tells whether data is still the same.

@@ -38,6 +38,12 @@ Document with_texts_changed(const Document& document, std::string (*change)(cons
 
 }  // namespace
 
+std::string readable(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+Document parse_json(const std::string& text) { return Document::parse(text, nullptr, false); }
+
 std::string escape_bytes(const std::string& bytes) {
   if (unescape_bytes(bytes) == bytes && is_utf8(bytes)) return bytes;
   std::string text;

@@ -30,9 +30,10 @@ using Json = nlohmann::ordered_json;
 using Document = nlohmann::json;
 
 /// For people and their tools: bytes that are not UTF-8 become U+FFFD.
-inline std::string readable(const Json& json, int indent = -1) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
-}
+std::string readable(const Json& json, int indent = -1);
+/// The result `is_discarded` unless the text is JSON. Each source that names the parser takes seconds longer
+/// to compile, so they share this.
+Document parse_json(const std::string& text);
 
 // JSON and TOML hold only UTF-8, but names and paths are any bytes. In a text that is not UTF-8, each byte
 // from 0x80 is stored as the private-use code point U+F700 plus that byte.

@@ -34,7 +34,6 @@ endfunction()
 # For code that runs once in a run or a step, and not for each row. Optimising it fully doubles its compile time.
 function(shardgrad_cold target)
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 40)
 endfunction()
 
 function(shardgrad_library_settings target)

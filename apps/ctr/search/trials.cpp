@@ -95,7 +95,7 @@ Trial Trials::run(TrainConfig config) {
     TrialObserver observer(*observer_, count_ == 1);
     if (!train_with({}, config, {data_}, observer, world_, Purpose::trial).finished) throw Stopped();
   }
-  const Json summary = Json::parse(summary_of(run), nullptr, false);
+  const Document summary = parse_json(summary_of(run));
   if (!summary.is_object())
     fail<InputError>("{} is damaged; delete that folder, and resume", run.folder.string());
   trial.steps = summary.at("steps");

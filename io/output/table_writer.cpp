@@ -2,6 +2,8 @@
 
 #include <fmt/compile.h>
 
+#include <utility>
+
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/scan.h"
 #include "shardgrad/io/sources/text/layout.h"

@@ -94,8 +94,8 @@ std::string Manifest::to_json() const {
 }
 
 Manifest Manifest::from_json(const std::string& text) {
-  const bool is_format_1 = Document::parse(text).at("format_version") == 1;
-  const Document json = is_format_1 ? read_latin1_document(text) : read_document(text);
+  Document json = read_document(text);
+  if (json.at("format_version") == 1) json = read_latin1_document(text);
   Manifest manifest{json.at("format_version"), json.at("step"), json.at("identity")};
   for (const Document& variable : json.at("variables"))
     manifest.variables.push_back(decode_variable(variable));

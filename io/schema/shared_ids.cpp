@@ -1,10 +1,9 @@
-// Columns that hold another column's ids, and lists that run in parallel.
+#include "shardgrad/io/schema/shared_ids.h"
 
 #include <map>
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/schema/inference.h"
 #include "shardgrad/io/schema/profile.h"
 
 namespace shardgrad::detail {

@@ -1,0 +1,235 @@
+#include "shardgrad/io/schema/column_options.h"
+
+#include <array>
+
+#include "shardgrad/core/base/advice.h"
+
+namespace shardgrad::detail {
+namespace {
+
+constexpr std::array<std::string_view, 5> kLabelNames = {"label", "click", "clicked", "target", "y"};
+
+std::string default_label(const DataSchema& schema) {
+  std::vector<std::string_view> found;
+  std::ranges::copy_if(kLabelNames, std::back_inserter(found),
+                       [&](std::string_view name) { return schema.find(name) >= 0; });
+  // Beside a clearer name, y is more likely a coordinate.
+  if (found.size() > 1 && found.back() == "y") found.pop_back();
+  if (found.size() > 1)
+    refuse("both '{}' and '{}' could be the label; choose one with `label`", found[0], found[1]);
+  if (found.empty()) schema.require("label", advice("name the label column with `label`"));
+  return std::string(found.front());
+}
+
+// The label, and how to read it, are the earlier model's as far as nothing else is said.
+void inherit_label(const ColumnOptions& options, DataSchema& schema) {
+  const TargetSpec& before = options.earlier->targets.front();
+  TargetSpec label = schema.targets.front();
+  if (schema.find(before.column) < 0 || !(label.column.empty() || same_name(label.column, before.column)))
+    return;
+  label.column = before.column;
+  if (label.positive.empty() && !label.threshold && (!options.task_is_given || label.task == before.task))
+    label = before;
+  schema.targets.front() = label;
+  const auto is_label = [&](const TargetSpec& target) { return same_name(target.column, label.column); };
+  schema.targets.erase(std::remove_if(schema.targets.begin() + 1, schema.targets.end(), is_label),
+                       schema.targets.end());
+}
+
+// Gives a column its role in the earlier model. Returns false if it is still to be inferred.
+bool inherit_role(const ColumnOptions& options, FileFormat format, Column& column) {
+  const int found = options.earlier->find(column.name);
+  if (found < 0) return false;
+  const Column& before = options.earlier->columns[found];
+  // A label or weight that has been replaced would give the new label away.
+  const bool is_replaced = before.role == Role::target || (before.role == Role::weight && options.weight);
+  const Role role = is_replaced ? Role::ignored : before.role;
+  const bool is_sparse_field = (is_sparse(format) && column.role == Role::list) ||
+                               (is_sparse(options.earlier->format) && role == Role::list);
+  if (is_sparse_field && role != Role::ignored) return false;
+  column.role = role;
+  column.list_separator = before.list_separator;
+  return true;
+}
+
+void cut_lists(const std::vector<std::pair<std::string, Index>>& keep_last, DataSchema& schema) {
+  for (const auto& [name, count] : keep_last) {
+    if (is_sparse(schema.format))
+      refuse("`keep_last`: the entries of {} have no order", to_string(schema.format));
+    if (!name.empty() && schema.columns[schema.require(name, setting("keep_last"))].role != Role::list)
+      refuse("`keep_last`: column {} is no list; name it with `multi`", quote(name));
+    for (Column& column : schema.columns) {
+      if (column.role == Role::list && (name.empty() ? column.keep_last == 0 : same_name(name, column.name)))
+        column.keep_last = count;
+    }
+  }
+}
+
+// Adds the earlier model's shares, cuts and extra labels as far as nothing else is said, so that its vectors
+// keep their keys.
+ColumnOptions with_inherited_options(ColumnOptions options, const DataSchema& schema) {
+  if (options.earlier == nullptr) return options;
+  const std::vector<std::string> named = options.named();
+  const bool cuts_lists = !options.keep_last.empty(), has_more_targets = options.targets.size() > 1;
+  for (const Column& column : options.earlier->columns) {
+    const auto concerns_it = [&](const auto& name) { return same_name(name, column.name); };
+    if (schema.find(column.name) < 0 || has_name(options.ignore, column.name)) continue;
+    if (schema.find(column.shares) >= 0 && std::ranges::none_of(options.shares, concerns_it, &Sharing::first))
+      options.shares.emplace_back(column.name, column.shares);
+    if (column.keep_last > 0 && !cuts_lists) options.keep_last.emplace_back(column.name, column.keep_last);
+  }
+  for (const TargetSpec& target : options.earlier->targets) {
+    if (target.may_be_missing && !has_more_targets && options.takes_more_targets &&
+        schema.find(target.column) >= 0 && !has_name(named, target.column))
+      options.targets.push_back(target);
+  }
+  return options;
+}
+
+// Gives each column the role that a flag, the earlier model or its type names, in that order of precedence.
+// The roles of the others are left to be inferred.
+class RoleAssigner {
+ public:
+  RoleAssigner(const ColumnOptions& options, const Part& part, DataSchema& schema)
+      : options_(&options), schema_(&schema), given_(schema.columns.size()) {
+    take_targets();
+    take_flags();
+    take_earlier_roles();
+    take_types(part);
+    take_shares();
+  }
+
+  RoleOrigin origin(std::size_t c) const { return given_[c].origin; }
+
+ private:
+  struct Given {
+    RoleOrigin origin = RoleOrigin::none;
+    std::string_view setting;  // that names the role, for messages
+  };
+
+  Column& assign(const std::string& name, Role role, Given given) {
+    const int c = schema_->require(name, setting(given.setting));
+    Column& column = schema_->columns[c];
+    if (origin(c) != RoleOrigin::none && given_[c].setting != given.setting)
+      fail<InputError>("column {} is named by both {} and {}", quote(name), setting(given_[c].setting),
+                       setting(given.setting));
+    if (is_sparse(schema_->format) && role != Role::ignored && c != 0 && column.role == Role::list) {
+      fail<InputError>("{}: {} is a field of {} entries, which can only be used as it is or ignored",
+                       setting(given.setting), quote(name), to_string(schema_->format));
+    }
+    given_[c] = given;
+    column.role = role;
+    return column;
+  }
+
+  void take_targets() {
+    std::vector<TargetSpec>& targets = schema_->targets = options_->targets;
+    if (options_->earlier != nullptr) inherit_label(*options_, *schema_);
+    // A model that names its own targets needs no other label.
+    const auto exists = [&](std::string_view name) { return schema_->find(name) >= 0; };
+    if (targets.size() > 1 && targets[0].column.empty() && !targets[1].may_be_missing &&
+        std::ranges::none_of(kLabelNames, exists))
+      targets.erase(targets.begin());
+    for (TargetSpec& target : targets) {
+      const std::string name = target.column.empty() ? default_label(*schema_) : target.column;
+      target.column =
+          assign(name, Role::target, {RoleOrigin::flag, target.may_be_missing ? "extra_labels" : "label"})
+              .name;
+    }
+  }
+
+  void take_flags() {
+    if (!options_->weight.value_or("").empty())
+      assign(*options_->weight, Role::weight, {RoleOrigin::flag, "weight"});
+    for (const NamedRole& named : options_->roles) {
+      for (const std::string& name : named.columns)
+        assign(name, named.role, {RoleOrigin::flag, named.setting});
+    }
+    for (const auto& [name, separator] : options_->lists)
+      assign(name, Role::list, {RoleOrigin::flag, "multi"}).list_separator = separator;
+    for (const std::string& name : options_->ignore)
+      assign(name, Role::ignored, {RoleOrigin::flag, "ignore"});
+  }
+
+  void take_earlier_roles() {
+    for (std::size_t c = 0; options_->earlier != nullptr && c < given_.size(); ++c) {
+      if (origin(c) == RoleOrigin::none && inherit_role(*options_, schema_->format, schema_->columns[c]))
+        given_[c] = {RoleOrigin::earlier_model};
+    }
+  }
+
+  void take_types(const Part& part) {
+    for (const std::size_t c : part.list_cells) {
+      // The separator is a comma, so that the model can also score text with lists such as [1, 2].
+      if (origin(c) == RoleOrigin::none)
+        assign(schema_->columns[c].name, Role::list, {RoleOrigin::type, "multi"}).list_separator = ',';
+    }
+    for (const std::size_t c : part.vector_cells) {
+      if (origin(c) == RoleOrigin::none)
+        assign(schema_->columns[c].name, Role::vector, {RoleOrigin::type, "vector"});
+    }
+  }
+
+  // Both columns of a share hold ids, whatever they were to an earlier model.
+  void take_shares() {
+    for (const auto& [name, owner] : options_->shares) {
+      for (const std::string& each : {name, owner}) {
+        const int c = schema_->require(each, setting("share"));
+        Role& role = schema_->columns[c].role;
+        if (role == Role::list) continue;
+        if (origin(c) == RoleOrigin::none || origin(c) == RoleOrigin::earlier_model) {
+          given_[c] = {RoleOrigin::flag, "share"};
+          role = Role::categorical;
+        }
+        if (role != Role::categorical)
+          refuse("`share`: column {} holds no ids, since it is named by {}", quote(each),
+                 setting(given_[c].setting));
+      }
+    }
+  }
+
+  const ColumnOptions* options_;
+  DataSchema* schema_;
+  std::vector<Given> given_;  // by column
+};
+
+}  // namespace
+
+std::vector<std::string> ColumnOptions::named() const {
+  std::vector<std::string> all = ignore;
+  for (const TargetSpec& target : targets) all.push_back(target.column);
+  if (weight) all.push_back(*weight);
+  for (const auto& list : lists) all.push_back(list.first);
+  for (const auto& [name, owner] : shares) all.insert(all.end(), {name, owner});
+  for (const NamedRole& given : roles) all.insert(all.end(), given.columns.begin(), given.columns.end());
+  return all;
+}
+
+ReadHints ColumnOptions::hints() const {
+  const TargetSpec& label = targets.front();
+  ReadHints hints{
+      .names = named(), .wanted = named(), .ignored = ignore, .has_binary_label = label.reads_booleans()};
+  hints.names.insert(hints.names.end(), kLabelNames.begin(), kLabelNames.end());
+  // A folder called y= or target= is hardly a label.
+  if (label.column.empty())
+    hints.wanted.insert(hints.wanted.end(), kLabelNames.begin(), kLabelNames.end() - 2);
+  if (earlier == nullptr) return hints;
+  const ReadHints before = earlier->hints();
+  hints.earlier = before.earlier;
+  hints.has_binary_label = hints.has_binary_label && before.has_binary_label;
+  std::ranges::copy(before.names, std::back_inserter(hints.wanted));
+  if (earlier->has_header) std::ranges::copy(before.names, std::back_inserter(hints.names));
+  return hints;
+}
+
+std::vector<RoleOrigin> apply_options(const ColumnOptions& given, const Part& part, DataSchema& schema) {
+  const ColumnOptions options = with_inherited_options(given, schema);
+  const RoleAssigner roles(options, part, schema);
+  apply_shares(options.shares, schema);
+  cut_lists(options.keep_last, schema);
+  std::vector<RoleOrigin> origins(schema.columns.size());
+  for (std::size_t c = 0; c < origins.size(); ++c) origins[c] = roles.origin(c);
+  return origins;
+}
+
+}  // namespace shardgrad::detail

@@ -19,6 +19,23 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// One step needs more rows than a table may hold.
+class TableFull : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// A folder has too little room for what is about to be written.
+class NoRoom : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 template <class E = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw E(fmt::format(format, std::forward<Args>(args)...));

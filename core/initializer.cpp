@@ -49,7 +49,9 @@ Initializer bounded_normal(double mean, double stddev, double bound) {
 Initializer scaled_by_fans(bool with_fan_out) {
   return Initializer([=](const InitialRows& piece, Tensor& out) {
     const Shape& shape = piece.shape;
-    const Index fan_out = shape.rank() == 0 ? 1 : shape[-1];
+    // As in Keras, the axes before the last two count towards both fans.
+    const Index fan_out =
+        shape.rank() == 0 ? 1 : shape[-1] * (shape.rank() > 2 ? shape.before(-2).size() : 1);
     const Index fan_in = shape.rank() < 2 || shape[0] == Shape::kUnknown ? fan_out : shape.before(-1).size();
     const double limit = std::sqrt(6 / static_cast<double>(fan_in + (with_fan_out ? fan_out : 0)));
     fill_uniform(piece, -limit, limit, out);

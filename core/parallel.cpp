@@ -3,13 +3,16 @@
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <tuple>
 
 #include "shardgrad/core/base/denormals.h"
+#include "shardgrad/core/base/fork.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {
@@ -23,6 +26,14 @@ struct Threads {
 
 std::unique_ptr<Threads> threads;  // none for one thread
 thread_local bool inside_loop = false;
+
+// oneTBB's workers do not exist in a forked child, and its locks may be held, so that child has one thread.
+std::atomic<bool> has_started_workers = false;
+bool has_lost_workers = false;
+[[maybe_unused]] const int kForgetsWorkers = pthread_atfork(nullptr, nullptr, [] {
+  has_lost_workers = has_started_workers;
+  if (has_lost_workers) std::ignore = threads.release();
+});
 
 // Set around every body, since oneTBB's workers otherwise keep the mode in which their arena started.
 class LoopScope {
@@ -40,7 +51,8 @@ int thread_count() { return threads ? threads->arena.max_concurrency() : 1; }
 
 void set_thread_count(int count) {
   if (count < 1) fail("the thread count must be at least 1, not {}", count);
-  if (count == thread_count()) return;
+  if (count == thread_count() || has_lost_workers) return;
+  const detail::NoForkScope no_fork;
   threads.reset();
   if (count > 1) threads = std::make_unique<Threads>(count);
 }
@@ -78,6 +90,7 @@ void parallel_for(Index count, const std::function<void(Index)>& body) {
       }
     }
   };
+  has_started_workers = true;
   threads->arena.execute([&] {
     tbb::parallel_for(Index{0}, std::min<Index>(count, thread_count()), work, tbb::static_partitioner());
   });

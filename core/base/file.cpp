@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstdlib>
 #include <cstring>
 
@@ -132,10 +134,39 @@ std::filesystem::path scratch_folder() {
   return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 }
 
-void write_atomically(const std::filesystem::path& path, std::string_view text) {
+std::filesystem::path link_target(std::filesystem::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code absent;
+  // A link in /proc, such as the one behind /dev/stdout, stands for a stream that is open already.
+  const auto is_stream = [&] {
+    return std::filesystem::canonical(path.parent_path(), absent).string().starts_with("/proc/");
+  };
+  for (int links = 0; links < kMostLinks && std::filesystem::is_symlink(path, absent) && !is_stream();
+       ++links)
+    path = path.parent_path() / std::filesystem::read_symlink(path);
+  return path;
+}
+
+void copy_permissions(const std::filesystem::path& from, const std::filesystem::path& to) {
+  struct stat old{};
+  if (stat(from.c_str(), &old) != 0) return;
+  // Another group must not get the rights of the old one.
+  const bool keeps_group =
+      chown(to.c_str(), old.st_uid, old.st_gid) == 0 || chown(to.c_str(), -1, old.st_gid) == 0;
+  chmod(to.c_str(), old.st_mode & (keeps_group ? 07777 : 07707));
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  std::string list(XATTR_SIZE_MAX, '\0');
+  if (const ssize_t size = getxattr(from.c_str(), kAccessList, list.data(), list.size());
+      size > 0 && keeps_group)
+    setxattr(to.c_str(), kAccessList, list.data(), size, 0);
+}
+
+void write_atomically(const std::filesystem::path& name, std::string_view text) {
+  const std::filesystem::path path = link_target(name);
   const std::filesystem::path unfinished = path.string() + ".tmp";
   try {
     const File file = File::open_writable(unfinished);
+    copy_permissions(path, unfinished);
     file.truncate(0);
     file.write(0, text);
     file.sync();

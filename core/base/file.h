@@ -70,7 +70,13 @@ class File {
 /// $TMPDIR, or /var/tmp, since /tmp is often held in memory.
 std::filesystem::path scratch_folder();
 
+/// The file or folder that writing to `path` would reach through links. It need not exist.
+std::filesystem::path link_target(std::filesystem::path path);
+
+/// Gives `to` the mode, owner and access list of `from`, if that exists, and as far as this process may.
+void copy_permissions(const std::filesystem::path& from, const std::filesystem::path& to);
+
 /// Replaces a file's contents all at once, and durably.
-void write_atomically(const std::filesystem::path& path, std::string_view text);
+void write_atomically(const std::filesystem::path& name, std::string_view text);
 
 }  // namespace shardgrad::detail

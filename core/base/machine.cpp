@@ -87,8 +87,8 @@ void require_free_space(const fs::path& folder, double bytes, std::string_view p
   if (unknown || space.capacity == 0) return;
   const auto available = static_cast<double>(geteuid() == 0 ? space.free : space.available);
   if (available >= bytes) return;
-  fail<InputError>("{} has {} free, which is less than the {} for {}; {}", folder.string(),
-                   short_bytes(available), short_bytes(bytes), purpose, remedy);
+  fail<NoRoom>("{} has {} free, which is less than the {} for {}; {}", folder.string(),
+               short_bytes(available), short_bytes(bytes), purpose, remedy);
 }
 
 }  // namespace shardgrad::detail

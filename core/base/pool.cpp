@@ -7,6 +7,7 @@
 #include <new>
 #include <utility>
 
+#include "shardgrad/core/base/machine.h"
 #include "shardgrad/core/base/mapped_buffer.h"
 
 namespace shardgrad::detail {
@@ -27,6 +28,18 @@ std::size_t round_up(std::size_t bytes) {
 std::size_t class_of(std::size_t rounded) {
   const auto top = static_cast<std::size_t>(std::bit_width(rounded) - 1);
   return top * 4 + ((rounded >> (top - 2)) & 3);
+}
+
+std::atomic<double> memory_ceiling = 0;  // 0 for none
+
+// For memory that is new to the process.
+void require_below_ceiling(std::size_t bytes) {
+  constexpr std::size_t kBytesBetweenLooks = std::size_t{16} << 20;
+  thread_local std::size_t since_look = 0;
+  if (memory_ceiling == 0 || (since_look += bytes) < kBytesBetweenLooks) return;
+  since_look = 0;
+  if (static_cast<double>(resident_bytes() + bytes + kBytesBetweenLooks) > memory_ceiling)
+    throw std::bad_alloc();
 }
 
 // The header of a piece of memory that is not in use.
@@ -74,7 +87,10 @@ class Cache {
   void* take(std::size_t rounded) {
     Piece*& newest = newest_[class_of(rounded)];
     if (newest == nullptr) empty_inbox();
-    if (newest == nullptr) return ::operator new(rounded, kAlignment);
+    if (newest == nullptr) {
+      require_below_ceiling(rounded);
+      return ::operator new(rounded, kAlignment);
+    }
     bytes_ -= rounded;
     return std::exchange(newest, newest->older);
   }
@@ -105,8 +121,12 @@ thread_local Cache cache;
 
 }  // namespace
 
+MemoryCeiling::MemoryCeiling(double bytes) { memory_ceiling = bytes; }
+MemoryCeiling::~MemoryCeiling() { memory_ceiling = 0; }
+
 std::shared_ptr<std::byte> allocate_pooled(std::size_t bytes) {
   if (bytes > kLargestPooled || cache_destroyed) {
+    require_below_ceiling(bytes);
     const auto buffer = std::make_shared<MappedBuffer>();
     buffer->reserve(std::max(bytes, kSmallest));
     return {buffer, buffer->data()};

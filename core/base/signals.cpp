@@ -1,5 +1,6 @@
 #include "shardgrad/core/base/signals.h"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <array>
@@ -31,17 +32,22 @@ void install(int number, void (*handler)(int), unsigned flags) {
   sigaction(number, &action, nullptr);
 }
 
-// UCX takes SIGHUP for its debug log as soon as it is loaded, which hides whether we run under nohup.
-void take_hangup_back() {
-  static bool is_taken_back = false;
-  if (std::exchange(is_taken_back, true) || ucs_debug_disable_signal == nullptr) return;
-  if (handler_of(SIGHUP) != SIG_DFL && handler_of(SIGHUP) != SIG_IGN) ucs_debug_disable_signal(SIGHUP);
-}
-
 }  // namespace
 
+void take_signals_back_from_ucx() {
+  const auto library_of = [](auto* function) {
+    Dl_info found{};
+    return dladdr(reinterpret_cast<void*>(function), &found) != 0 ? found.dli_fbase : nullptr;
+  };
+  if (ucs_debug_disable_signal == nullptr) return;
+  for (int number = 1; number < SIGRTMIN; ++number) {
+    if (library_of(handler_of(number)) == library_of(ucs_debug_disable_signal))
+      ucs_debug_disable_signal(number);
+  }
+}
+
 void catch_stop_signals() {
-  take_hangup_back();
+  take_signals_back_from_ucx();
   for (const int number : kStopSignals) {
     // Under nohup, a run is meant to outlive its terminal.
     if (number == SIGHUP && handler_of(number) == SIG_IGN) continue;
@@ -54,7 +60,7 @@ bool stop_was_signalled() { return asked_to_stop; }
 
 DeleteOnSignal::DeleteOnSignal(std::string path) : path_(std::move(path)), outer_(innermost_doomed) {
   innermost_doomed = this;
-  take_hangup_back();
+  take_signals_back_from_ucx();
   for (const int number : kStopSignals) {
     if (handler_of(number) == SIG_DFL) install(number, delete_all_and_end, SA_RESETHAND);
   }

@@ -4,6 +4,10 @@
 
 namespace shardgrad::detail {
 
+/// UCX, which some builds of Open MPI load, takes SIGHUP and the signals of faults as soon as it is loaded.
+/// This gives them back to whoever had them before.
+void take_signals_back_from_ucx();
+
 /// From now on SIGUSR1, SIGTERM, SIGHUP and SIGINT only ask the program to stop. A second SIGINT ends the
 /// process.
 void catch_stop_signals();

@@ -1,5 +1,7 @@
 #include "shardgrad/core/rows/row_store.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -17,7 +19,7 @@ constexpr Index kPrefetchAhead = 12;
 RowStore::RowStore(Index first_sector, Index end_sector, Index row_bytes, std::optional<DiskTier> tier)
     : index_(first_sector, end_sector), row_bytes_(row_bytes), tier_(std::move(tier)) {
   memory_.reserve(row_bytes_);
-  if (tier_) log_ = File::scratch(tier_->folder);
+  if (tier_) adopt(copy_live_records({}));
 }
 
 void RowStore::read(std::uint32_t number, std::byte* out) const {
@@ -87,8 +89,10 @@ void RowStore::make_space(Index count) {
   const Index held = rows_made_ - 1 - std::ssize(free_rows_);
   const Index wanted = std::min(held, held + count - budget);
   if (wanted <= 0) return;
-  // Compacting also scans the index, which a small log would not be worth.
-  if (dead_records_ > std::max({log_records_ / 2, index_.size() / 8, kBufferBytes / row_bytes_}))
+  // Compacting also scans the index, which a small log would not be worth. A forked child needs a log of its
+  // own, or it would append at the same place as its parent.
+  if (log_owner_ != getpid() ||
+      dead_records_ > std::max({log_records_ / 2, index_.size() / 8, kBufferBytes / row_bytes_}))
     adopt(copy_live_records({}));
 
   std::vector<std::uint32_t> victims;
@@ -122,7 +126,7 @@ void RowStore::append_to_log(std::span<const std::uint32_t> victims) {
 }
 
 RowStore::NewLog RowStore::copy_live_records(std::span<const std::byte> tail) const {
-  if (log_records_ == 0) return {};
+  if (!tier_) return {};
   NewLog copy{File::scratch(tier_->folder), std::vector<NewLog::Group>(log_records_ / 64 + 1)};
   index_.for_each([&](const KeyIndex::Entry& entry) {
     const std::uint32_t record = entry.row ^ kOnDisk;
@@ -160,6 +164,7 @@ void RowStore::adopt(NewLog log) {
     entry.row = kOnDisk | (group.live_before + std::popcount(earlier));
   });
   log_ = std::move(log.file);
+  log_owner_ = getpid();
   log_records_ = log.records;
   dead_records_ = 0;
 }

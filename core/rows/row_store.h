@@ -103,7 +103,8 @@ class RowStore {
   Resident* residents_ = nullptr;
   std::uint32_t round_ = 1;
   std::uint32_t clock_hand_ = 0;
-  File log_;  // each record is a row
+  File log_;           // each record is a row
+  int log_owner_ = 0;  // the process that may append to it
   Index log_records_ = 0;
   Index dead_records_ = 0;
   std::vector<std::byte> buffer_;

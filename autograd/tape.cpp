@@ -10,7 +10,7 @@ namespace shardgrad {
 namespace {
 
 thread_local Tape* current_tape = nullptr;
-std::atomic<std::uint64_t> tapes_made = 0;
+std::atomic<std::uint64_t> tapes_made = 0, plain_seed = 0, plain_tapes_made = 0;
 
 // Writes over whichever operand nobody else holds.
 Tensor accumulate(Tensor sum, Tensor term) {
@@ -23,7 +23,7 @@ Tensor accumulate(Tensor sum, Tensor term) {
 
 }  // namespace
 
-Tape::Tape() : Tape(Random()) { random_ = random_.fork(serial_); }
+Tape::Tape() : Tape(Random(plain_seed).fork(plain_tapes_made++)) {}
 
 Tape::Tape(Random random, Index first_example)
     : outer_(std::exchange(current_tape, this)),
@@ -52,9 +52,9 @@ Var Tape::watch(Tensor value) { return detail::TapeAccess::watch(*this, nullptr,
 
 void Tape::backward(const Var& loss, double scale) {
   if (finished_) fail("backward: this tape has already been run backward");
-  finished_ = true;
   const int last = node_of(loss);
-  if (last < 0) return;
+  if (last < 0) detail::fail_off_tape();
+  finished_ = true;
   nodes_[last].gradient = Tensor::full(loss.shape(), scale, loss.dtype());
   for (int i = last; i >= 0; --i) {
     Node& node = nodes_[i];
@@ -67,7 +67,10 @@ void Tape::backward(const Var& loss, double scale) {
 
 Tensor Tape::gradient(const Var& watched) const {
   const int node = node_of(watched);
-  if (node < 0 || !nodes_[node].keeps_gradient) fail("gradient: this tape does not watch the value");
+  if (node < 0 || !nodes_[node].keeps_gradient)
+    fail(
+        "gradient: this tape does not watch the value. Give it the result of watch(); a variable's gradient "
+        "is gradient_of(tape, variable)");
   if (!finished_) fail("gradient: call backward first");
   return nodes_[node].gradient.defined() ? nodes_[node].gradient
                                          : Tensor::zeros(watched.shape(), watched.dtype());
@@ -99,6 +102,30 @@ Var record(std::string_view op, Tensor value, std::span<const Var> inputs, Backw
 }
 
 namespace detail {
+
+void seed_plain_tapes(Random stream) {
+  plain_seed = stream.bits(0);
+  plain_tapes_made = 0;
+}
+
+void fail_off_tape() {
+  fail(
+      "the loss is not on the tape, so nothing would learn. Make the tape before the loss, and compute that "
+      "from trainable variables or watched values");
+}
+
+bool TapeAccess::backward(Tape& tape, const Var& loss, double scale) {
+  const bool is_on_tape = holds(tape, loss);
+  if (is_on_tape || tape.finished_) tape.backward(loss, scale);
+  tape.finished_ = true;
+  return is_on_tape;
+}
+
+std::uint64_t TapeAccess::last_serial() { return tapes_made; }
+
+bool TapeAccess::is_result_of(const Tape& tape, const Var& var, std::string_view op) {
+  return tape.node_of(var) >= 0 && tape.graph_[tape.node_of(var)].op == op;
+}
 
 Var TapeAccess::watch(Tape& tape, const void* source, std::string_view name, Tensor value, Tensor rows) {
   if (!is_floating(value.dtype())) fail_not_floating("watch", value.dtype());

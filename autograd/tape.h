@@ -85,7 +85,8 @@ struct TapeAccess;
 /// While a tape lives, it records the ops of the thread that made it. An inner tape hides an outer one.
 class Tape {
  public:
-  /// Random ops draw from a stream that no earlier tape of this process has used.
+  /// Random ops draw from a stream of this tape's own, which follows the rank, and the seed and step of the
+  /// store that is being trained.
   Tape();
   /// Random ops draw from `random`, and take row 0 of their input to be example `first_example`.
   explicit Tape(Random random, Index first_example = 0);
@@ -99,7 +100,8 @@ class Tape {
   /// A value whose gradient is wanted. Variables need no such call.
   Var watch(Tensor value);
 
-  /// Computes the gradients of `scale` times the sum of the elements of `loss`. Once for each tape.
+  /// Computes the gradients of `scale` times the sum of the elements of `loss`. Once for each tape. Throws if
+  /// `loss` is not on it.
   void backward(const Var& loss, double scale = 1);
 
   /// The gradient of a watched value after `backward`: zeros if the loss does not depend on it.

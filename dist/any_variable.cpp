@@ -14,6 +14,8 @@ void scatter_rows(detail::Table& table, ScatterOp op, const IndexedSlices& slice
 }
 
 Tensor read_column(detail::Table& table, std::size_t column, const Tensor& ids, const Shape& row_shape) {
+  const std::string function = column == 0 ? "sparse_read" : fmt::format("read_slot {}", column);
+  const auto call = table.call(function);
   Tensor checked;
   table.communicator().together([&] { checked = table.storage_ids(ids); });
   return fetch_rows(*table.storage().table, checked, detail::Access::read, column)

@@ -4,103 +4,116 @@
 #include <climits>
 #include <utility>
 
+#include <bit>
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/comm/block_scope.h"
+#include "shardgrad/dist/comm/call_name.h"
 #include "shardgrad/dist/comm/group.h"
 #include "shardgrad/dist/comm/overlapped_work.h"
 
 namespace shardgrad {
 namespace {
 
-constexpr int kAnySizeTag = 1;
-
-// Brackets every collective, on one rank too, so that a mistake does not wait for a cluster to show.
-class Collective {
- public:
-  Collective() {
-    if (detail::current_block != nullptr) {
-      fail("a collective operation was called inside a model's block, where ranks do not keep in step");
-    }
-  }
-
- private:
-  detail::PhaseTimer timer_{detail::Phase::exchange};
-};
+using detail::CallName;
+using Messages = std::span<const Communicator::Message>;
 
 void count_message(std::size_t bytes) {
   detail::profile.bytes_sent += static_cast<Index>(bytes);
   ++detail::profile.messages_sent;
 }
 
-template <class T, class Send>
-void in_pieces(std::span<T> values, std::size_t limit_bytes, Send send) {
-  const std::size_t most = std::max<std::size_t>(1, limit_bytes / sizeof(T));
-  for (std::size_t at = 0; at < values.size(); at += most) {
-    send(values.data() + at, static_cast<int>(std::min(most, values.size() - at)));
+template <class Send>
+void in_pieces(std::span<std::byte> bytes, std::size_t limit, Send send) {
+  for (std::size_t at = 0; at < bytes.size(); at += limit)
+    send(bytes.data() + at, static_cast<int>(std::min(limit, bytes.size() - at)));
+}
+
+// One collective and its messages; call_watch.h tells how it is checked. It is made on one rank too, so that
+// a mistake does not wait for a cluster to show.
+class Collective {
+ public:
+  template <class... Args>
+  Collective(detail::Group* group, fmt::format_string<Args...> primitive, Args&&... args) : group_(group) {
+    // Every transport of Open MPI has this many tags.
+    constexpr std::uint64_t kTags = 1 << 23;
+    if (detail::current_block != nullptr)
+      fail("a collective operation was called inside a model's block, where ranks do not keep in step");
+    if (group == nullptr) return;
+    if (group->process != getpid()) fail("a forked process cannot take part in its parent's job");
+    if (const auto& mistake = group->watch->mistake()) throw Error(*mistake);
+    const std::uint64_t call =
+        group->watch->enter(group->members, fmt::format(primitive, std::forward<Args>(args)...));
+    group->history = detail::scramble(group->history + call);
+    tag_ = static_cast<int>(group->history % kTags);
   }
-}
 
-// MPI moves messages only while it is polled, so spare work comes in between polls. Returns false once there
-// is none left.
-bool work_until(const std::function<bool()>& is_done) {
-  // A rank that is level with the others needs a few polls, and keeps its spare work for a real wait.
-  constexpr auto kPatience = std::chrono::microseconds(50);
-  if (detail::OverlappedWork::current == nullptr) return false;
-  do {
-    const auto start = std::chrono::steady_clock::now();
-    do {
-      if (is_done()) return true;
-    } while (std::chrono::steady_clock::now() - start < kPatience);
-  } while (detail::OverlappedWork::current->do_some());
-  return false;
-}
+  void send(const std::byte* data, int count, int peer) {
+    MPI_Isend(data, count, MPI_BYTE, peer, tag_, group_->handle, &requests_.emplace_back());
+  }
 
-void wait_for(std::span<MPI_Request> requests) {
-  const auto count = static_cast<int>(requests.size());
-  const bool is_done = work_until([&] {
-    int done = 0;
-    MPI_Testall(count, requests.data(), &done, MPI_STATUSES_IGNORE);
-    return done != 0;
-  });
-  if (!is_done) MPI_Waitall(count, requests.data(), MPI_STATUSES_IGNORE);
-}
+  void receive(std::byte* data, int count, MPI_Message& message) {
+    MPI_Imrecv(data, count, MPI_BYTE, &message, &requests_.emplace_back());
+  }
 
-// Waits for a peer's next message of unknown size, and returns that.
-int probe(int peer, MPI_Comm handle, MPI_Message& message) {
-  MPI_Status status;
-  const bool has_come = work_until([&] {
-    int found = 0;
-    MPI_Improbe(peer, kAnySizeTag, handle, &found, &message, &status);
-    return found != 0;
-  });
-  if (!has_come) MPI_Mprobe(peer, kAnySizeTag, handle, &message, &status);
-  int bytes = 0;
-  MPI_Get_count(&status, MPI_BYTE, &bytes);
-  return bytes;
-}
+  // Waits for a peer's next message of unknown size, and returns that.
+  int probe(int peer, MPI_Message& message) {
+    MPI_Status status;
+    wait_until([&](int* found) { MPI_Improbe(peer, tag_, group_->handle, found, &message, &status); });
+    int bytes = 0;
+    MPI_Get_count(&status, MPI_BYTE, &bytes);
+    return bytes;
+  }
 
-void reduce(const detail::Group* group, std::span<Index> values, std::size_t limit, MPI_Op op) {
-  const Collective collective;
-  if (group == nullptr) return;
-  in_pieces(values, limit, [&](Index* data, int count) {
-    count_message(count * sizeof(Index));
-    if (detail::OverlappedWork::current == nullptr) {
-      MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT64_T, op, group->handle);
-      return;
+  void exchange(Messages sends, Messages receives, std::size_t limit) {
+    for (const Communicator::Message& message : receives) {
+      in_pieces(message.bytes, limit, [&](std::byte* data, int count) {
+        MPI_Irecv(data, count, MPI_BYTE, message.peer, tag_, group_->handle, &requests_.emplace_back());
+      });
     }
-    std::vector<MPI_Request> request(1);
-    MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_INT64_T, op, group->handle, request.data());
-    wait_for(request);
-  });
-}
+    for (const Communicator::Message& message : sends)
+      in_pieces(message.bytes, limit, [&](std::byte* data, int count) { send(data, count, message.peer); });
+    wait_for_all();
+  }
 
-Communicator with_limit(std::shared_ptr<detail::Group> group, std::size_t message_limit) {
-  Communicator communicator(std::move(group));
-  communicator.set_message_limit(message_limit);
-  return communicator;
-}
+  void wait_for_all() {
+    wait_until([&](int* done) {
+      MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), done, MPI_STATUSES_IGNORE);
+    });
+    requests_.clear();
+  }
+
+ private:
+  // MPI moves messages only while it is polled, so spare work comes in between polls.
+  template <class Poll>
+  void wait_until(const Poll& poll) {
+    // A rank that is level with the others needs a few polls, and keeps its spare work for a real wait.
+    constexpr auto kPatience = std::chrono::microseconds(50);
+    const detail::OverlappedWork* spare = detail::OverlappedWork::current;
+    while (!group_->watch->mistake()) {
+      for (const auto end = std::chrono::steady_clock::now() + kPatience;
+           std::chrono::steady_clock::now() < end;) {
+        int done = 0;
+        poll(&done);
+        if (done != 0) return;
+      }
+      if (spare != nullptr && !spare->do_some()) spare = nullptr;
+      group_->watch->look_around();
+    }
+    for (MPI_Request& request : requests_) {
+      MPI_Cancel(&request);
+      MPI_Request_free(&request);
+    }
+    throw Error(*group_->watch->mistake());
+  }
+
+  detail::PhaseTimer timer_{detail::Phase::exchange};
+  detail::Group* group_;
+  int tag_ = 0;
+  std::vector<MPI_Request> requests_;
+};
 
 void require_rank(std::string_view collective, int rank, int ranks) {
   if (rank < 0 || rank >= ranks) fail("{}: {} is not one of the {} ranks", collective, rank, ranks);
@@ -121,10 +134,14 @@ detail::Failure detail::Failure::current() {
     throw;
   } catch (const Stopped& stop) {
     return {Kind::stopped, stop.what()};
+  } catch (const NoRoom& error) {
+    return {Kind::room, error.what()};
   } catch (const InputError& error) {
     return {Kind::input, error.what()};
+  } catch (const OutOfMemory& error) {
+    return {Kind::memory, error.what()};
   } catch (const std::bad_alloc&) {
-    return {Kind::other, "out of memory"};
+    return {Kind::memory, "out of memory"};
   } catch (const std::exception& error) {
     return {Kind::other, error.what()};
   } catch (...) {
@@ -135,6 +152,8 @@ detail::Failure detail::Failure::current() {
 void detail::Failure::raise() const {
   if (kind == Kind::stopped) throw Stopped();
   if (kind == Kind::input) throw InputError(message);
+  if (kind == Kind::room) throw NoRoom(message);
+  if (kind == Kind::memory) throw OutOfMemory(message);
   throw Error(message);
 }
 
@@ -145,29 +164,74 @@ Communicator::Communicator(std::shared_ptr<detail::Group> group) {
 }
 
 Communicator Communicator::split(int colour) const {
-  if (const Index least = min(colour); least < 0)
-    fail("split: a colour must not be negative, but is {}", least);
+  const CallName call("split");
+  const std::vector<std::vector<int>> colours = all_gather(std::vector{colour});
+  std::vector<int> members;
+  for (int peer = 0; peer < size_; ++peer) {
+    if (colours[peer][0] < 0) fail("split: a colour must not be negative, but is {}", colours[peer][0]);
+    if (group_ && colours[peer][0] == colour) members.push_back((*group_->members)[peer]);
+  }
   if (!group_) return *this;
-  const auto part = std::make_shared<detail::Group>();
-  MPI_Comm_split(group_->handle, colour, rank_, &part->handle);
-  return with_limit(part, message_limit_);
+  const auto group = std::make_shared<detail::Group>();
+  MPI_Comm_split(group_->handle, colour, rank_, &group->handle);
+  group->watch = group_->watch;
+  group->members = std::make_shared<std::vector<int>>(std::move(members));
+  Communicator part(group);
+  part.message_limit_ = message_limit_;
+  return part;
 }
 
 Communicator Communicator::node() const {
-  const Collective collective;
+  const CallName call("node");
+  barrier();
   if (!group_) return *this;
-  const auto part = std::make_shared<detail::Group>();
-  MPI_Comm_split_type(group_->handle, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &part->handle);
-  return with_limit(part, message_limit_);
+  detail::Group shared;
+  MPI_Comm_split_type(group_->handle, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &shared.handle);
+  int first = rank_;
+  MPI_Bcast(&first, 1, MPI_INT, 0, shared.handle);
+  return split(first);
 }
 
-void Communicator::barrier() const { sum(0); }
+void Communicator::barrier() const {
+  const CallName call("barrier");
+  sum(0);
+}
+
+// By recursive doubling, since MPI's own collectives take no tag. Each rank beyond the last power of two
+// leaves its part to a partner.
+void Communicator::reduce(std::string_view name, std::span<Index> values,
+                          Index (*combine)(Index, Index)) const {
+  Collective collective(group_.get(), "{} of {} value(s)", name, values.size());
+  if (!group_) return;
+  count_message(values.size_bytes());
+  std::vector<Index> others(values.size());
+  const auto trade = [&](int peer, std::span<Index> out, std::span<Index> in) {
+    const Message sent{peer, std::as_writable_bytes(out)}, received{peer, std::as_writable_bytes(in)};
+    collective.exchange({&sent, 1}, {&received, 1}, message_limit_);
+    if (in.data() == others.data()) std::ranges::transform(values, others, values.begin(), combine);
+  };
+  const auto core = static_cast<int>(std::bit_floor(static_cast<unsigned>(size_)));
+  if (rank_ >= core) {
+    trade(rank_ - core, values, {});
+    return trade(rank_ - core, {}, values);
+  }
+  if (rank_ + core < size_) trade(rank_ + core, {}, others);
+  for (int bit = 1; bit < core; bit *= 2) trade(rank_ ^ bit, values, others);
+  if (rank_ + core < size_) trade(rank_ + core, values, {});
+}
 
 void Communicator::sum(std::span<Index> values) const {
-  reduce(group_.get(), values, message_limit_, MPI_SUM);
+  reduce("sum", values,
+         [](Index a, Index b) { return static_cast<Index>(static_cast<std::uint64_t>(a) + b); });
 }
+
 void Communicator::min(std::span<Index> values) const {
-  reduce(group_.get(), values, message_limit_, MPI_MIN);
+  reduce("min", values, [](Index a, Index b) { return std::min(a, b); });
+}
+
+Index Communicator::max(Index value) const {
+  reduce("max", {&value, 1}, [](Index a, Index b) { return std::max(a, b); });
+  return value;
 }
 
 Index Communicator::sum(Index value) const {
@@ -187,7 +251,9 @@ void Communicator::together(const std::function<void()>& work) const {
   } catch (...) {
     failure = detail::Failure::current();
   }
-  const auto first = static_cast<int>(min(failure ? rank_ : size_));
+  Index lowest = failure ? rank_ : size_;
+  reduce("together", {&lowest, 1}, [](Index a, Index b) { return std::min(a, b); });
+  const auto first = static_cast<int>(lowest);
   if (first == size_) return;
   detail::Failure agreed = failure.value_or(detail::Failure{});
   broadcast(std::as_writable_bytes(std::span(&agreed.kind, 1)), first);
@@ -217,61 +283,54 @@ std::vector<std::string> Communicator::gather(const std::vector<std::string>& mi
 }
 
 void Communicator::exchange(std::span<const Message> sends, std::span<const Message> receives) const {
-  const Collective collective;
+  Collective collective(group_.get(), "exchange");
   for (const Message& message : sends) require_rank("exchange", message.peer, size_);
   for (const Message& message : receives) require_rank("exchange", message.peer, size_);
   if (!group_) return exchange_alone(sends, receives);
-  std::vector<MPI_Request> requests;
-  for (const Message& message : receives) {
-    in_pieces(message.bytes, message_limit_, [&](std::byte* data, int count) {
-      MPI_Irecv(data, count, MPI_BYTE, message.peer, 0, group_->handle, &requests.emplace_back());
-    });
-  }
-  for (const Message& message : sends) {
-    in_pieces(message.bytes, message_limit_, [&](std::byte* data, int count) {
-      count_message(count);
-      MPI_Isend(data, count, MPI_BYTE, message.peer, 0, group_->handle, &requests.emplace_back());
-    });
-  }
-  wait_for(requests);
+  for (const Message& message : sends)
+    in_pieces(message.bytes, message_limit_, [](std::byte* /*data*/, int count) { count_message(count); });
+  collective.exchange(sends, receives, message_limit_);
 }
 
 // Each message goes in full pieces and a last one that is not full, so its receiver needs no count.
-void Communicator::exchange_any(std::size_t parts, const Outgoing& outgoing, const Incoming& incoming) const {
-  const Collective collective;
+void Communicator::exchange_any(std::string_view name, std::size_t value_bytes, std::size_t parts,
+                                const Outgoing& outgoing, const Incoming& incoming) const {
+  Collective collective(group_.get(), "{} of {}-byte values", name, value_bytes);
   if (static_cast<Index>(parts) != size_) fail("all_to_all: {} parts for {} ranks", parts, size_);
   if (!group_) return;
-  std::vector<MPI_Request> requests;
   for (int distance = 1; distance < size_; ++distance) {
     const int peer = (rank_ + distance) % size_;
     const std::span<const std::byte> bytes = outgoing(peer);
     for (std::size_t at = 0; at <= bytes.size(); at += message_limit_) {
       const auto count = static_cast<int>(std::min(message_limit_, bytes.size() - at));
       count_message(count);
-      MPI_Isend(bytes.data() + at, count, MPI_BYTE, peer, kAnySizeTag, group_->handle,
-                &requests.emplace_back());
+      collective.send(bytes.data() + at, count, peer);
     }
   }
   for (int distance = 1; distance < size_; ++distance) {
     const int peer = (rank_ + size_ - distance) % size_;
     for (std::size_t at = 0;; at += message_limit_) {
       MPI_Message message = MPI_MESSAGE_NULL;
-      const int count = probe(peer, group_->handle, message);
+      const int count = collective.probe(peer, message);
       std::byte* to = incoming(peer, at + count) + at;
       if (std::cmp_less(count, message_limit_)) {
-        MPI_Imrecv(to, count, MPI_BYTE, &message, &requests.emplace_back());
+        collective.receive(to, count, message);
         break;
       }
       MPI_Mrecv(to, count, MPI_BYTE, &message, MPI_STATUS_IGNORE);  // before the buffer grows again
     }
   }
-  wait_for(requests);
+  collective.wait_for_all();
 }
 
 void Communicator::broadcast(std::span<std::byte> bytes, int root) const {
-  const Collective collective;
   require_rank("broadcast", root, size_);
+  // MPI's broadcast takes no tag, so the ranks first make sure that they are all in this one.
+  const std::string name = fmt::format("broadcast of {} bytes from rank {}", bytes.size(), root);
+  const CallName call(name);
+  sum(0);
   if (!group_) return;
+  const detail::PhaseTimer timer(detail::Phase::exchange);
   in_pieces(bytes, message_limit_, [&](std::byte* data, int count) {
     if (rank_ == root) count_message(count);
     MPI_Bcast(data, count, MPI_BYTE, root, group_->handle);

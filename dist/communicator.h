@@ -17,7 +17,8 @@ struct Group;
 }
 
 /// A cheap handle on a group of ranks. Every function but `rank` and `size` is a collective: all ranks call
-/// it, in the same order, from the thread that called `run`, and never inside a model's block.
+/// it, in the same order, from the thread that called `run`, and never inside a model's block. Ranks that
+/// make different calls, or wait for one that has ended, get an `Error`, as in every later collective.
 class Communicator {
  public:
   /// Bytes to send to, or to receive from, another rank.
@@ -45,7 +46,7 @@ class Communicator {
   void min(std::span<Index> values) const;
   Index sum(Index value) const;
   Index min(Index value) const;
-  Index max(Index value) const { return ~min(~value); }
+  Index max(Index value) const;
 
   /// Runs `work` on every rank. If it throws on any, every rank throws the error of the lowest such rank.
   /// `work` must not call a collective.
@@ -61,7 +62,8 @@ class Communicator {
   /// copied.
   template <class T>
   void all_to_all(std::vector<std::vector<T>>& outgoing, std::vector<std::vector<T>>& incoming) const {
-    transfer(outgoing.size(), incoming, [&](int peer) { return std::as_bytes(std::span(outgoing[peer])); });
+    transfer("all_to_all", outgoing.size(), incoming,
+             [&](int peer) { return std::as_bytes(std::span(outgoing[peer])); });
     std::swap(incoming[rank_], outgoing[rank_]);
   }
 
@@ -69,7 +71,7 @@ class Communicator {
   template <class T>
   std::vector<std::vector<T>> all_gather(std::vector<T> mine) const {
     std::vector<std::vector<T>> all;
-    transfer(size_, all, [&](int /*peer*/) { return std::as_bytes(std::span(mine)); });
+    transfer("all_gather", size_, all, [&](int /*peer*/) { return std::as_bytes(std::span(mine)); });
     all[rank_] = std::move(mine);
     return all;
   }
@@ -96,13 +98,16 @@ class Communicator {
   using Outgoing = std::function<std::span<const std::byte>(int peer)>;
   // Makes room for that many bytes from a peer, keeping those before.
   using Incoming = std::function<std::byte*(int peer, std::size_t bytes)>;
-  void exchange_any(std::size_t parts, const Outgoing& outgoing, const Incoming& incoming) const;
+  void reduce(std::string_view name, std::span<Index> values, Index (*combine)(Index, Index)) const;
+  void exchange_any(std::string_view name, std::size_t value_bytes, std::size_t parts,
+                    const Outgoing& outgoing, const Incoming& incoming) const;
 
   template <class T>
-  void transfer(std::size_t parts, std::vector<std::vector<T>>& incoming, const Outgoing& outgoing) const {
+  void transfer(std::string_view name, std::size_t parts, std::vector<std::vector<T>>& incoming,
+                const Outgoing& outgoing) const {
     static_assert(std::is_trivially_copyable_v<T>);
     incoming.resize(size_);
-    exchange_any(parts, outgoing, [&](int peer, std::size_t bytes) {
+    exchange_any(name, sizeof(T), parts, outgoing, [&](int peer, std::size_t bytes) {
       incoming[peer].resize((bytes + sizeof(T) - 1) / sizeof(T));
       return reinterpret_cast<std::byte*>(incoming[peer].data());
     });

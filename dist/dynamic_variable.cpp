@@ -31,9 +31,13 @@ DynamicVariable::DynamicVariable(const AnyVariable& variable) : AnyVariable(vari
 
 DType DynamicVariable::key_type() const { return table()->about.key_type; }
 
-Index DynamicVariable::size() const { return table()->communicator().sum(table()->local_size()); }
+Index DynamicVariable::size() const {
+  const auto call = table()->call("size");
+  return table()->communicator().sum(table()->local_size());
+}
 
 DynamicVariable::Found DynamicVariable::lookup(const Tensor& keys) const {
+  const auto call = table()->call("lookup");
   std::vector<std::vector<Index>> present, answers;
   for (const detail::Entries& asked : deliver_keys(dynamic(*this), keys)) {
     std::vector<Index>& positions = present.emplace_back();
@@ -51,11 +55,13 @@ DynamicVariable::Found DynamicVariable::lookup(const Tensor& keys) const {
 }
 
 void DynamicVariable::erase(const Tensor& keys) const {
+  const auto call = table()->call("erase");
   for (const detail::Entries& doomed : deliver_keys(dynamic(*this), keys))
     dynamic(*this).erase(doomed.ids.span<Index>());
 }
 
 void DynamicVariable::clear() const {
+  const auto call = table()->call("clear");
   table()->communicator().together([&] { dynamic(*this).clear(); });
 }
 

@@ -3,6 +3,7 @@
 #include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/dist/comm/call_name.h"
 
 namespace shardgrad {
 
@@ -49,10 +50,16 @@ Var LayerNorm::operator()(const Var& x) const {
 }
 
 Var global_mean(const Communicator& communicator, const Var& values) {
+  const detail::CallName call("global_mean");
   return sum(values) / static_cast<double>(std::max<Index>(1, communicator.sum(values.value().size())));
 }
 
+Var global_penalty(const Communicator& communicator, const Var& penalty) {
+  return sum(penalty) * (communicator.rank() == 0 ? 1 : 0);
+}
+
 double sum_over_ranks(const Communicator& communicator, double value) {
+  const detail::CallName call("sum_over_ranks");
   detail::ExactSum total;
   total.add(value);
   communicator.sum(total.words());

@@ -65,6 +65,10 @@ class LayerNorm {
 /// add the ranks' gradients, so a loss made this way does not depend on the rank count.
 Var global_mean(const Communicator& communicator, const Var& values);
 
+/// This rank's part of a term that the loss holds once, such as a penalty on dense weights. Gradients are
+/// added over the ranks, so the plain term would count as often as there are ranks.
+Var global_penalty(const Communicator& communicator, const Var& penalty);
+
 /// A collective: the exact sum of one number from each rank, such as a `global_mean`, for reporting.
 double sum_over_ranks(const Communicator& communicator, double value);
 

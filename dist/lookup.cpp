@@ -3,6 +3,7 @@
 #include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/core/log.h"
 #include "shardgrad/dist/comm/block_scope.h"
 #include "shardgrad/dist/exchange/fetch.h"
 #include "shardgrad/dist/table/fixed_table.h"
@@ -20,6 +21,7 @@ constexpr std::string_view kOp = "embedding_lookup";
 // A block's errors are agreed on by the step that runs it.
 void check(const AnyVariable& variable, const std::function<void()>& checks) {
   if (current_block != nullptr) return checks();
+  const auto call = variable.table()->call(kOp);
   variable.table()->communicator().together(checks);
 }
 
@@ -72,8 +74,9 @@ Var block_lookup(const Table& table, const Tensor& ids, const std::optional<Colu
   if (tape == nullptr || !table.about.trainable) return rows;
   return record(kOp, rows,
                 {TapeAccess::placeholder(*tape, table.about.name, table.about.shape, table.about.dtype)},
-                [places, group, gradients = narrowed(set.gradients(number))](const Tensor& upstream,
-                                                                             const InputGradients&) {
+                [&table, places, group, gradients = narrowed(set.gradients(number))](const Tensor& upstream,
+                                                                                     const InputGradients&) {
+                  table.training.has_gradient.store(true, std::memory_order_relaxed);
                   scatter_add_sums(gradients, places.gradients, group, upstream.bytes());
                 });
 }
@@ -88,6 +91,8 @@ Var distinct_rows(const AnyVariable& variable, const Tensor& distinct, const Ten
     if (tape != nullptr) TapeAccess::keep_gradient(*tape, rows);
     return rows;
   }
+  const auto call = table.call(kOp);
+  const Index rows_before = table.local_size();
   const auto access =
       table.about.context->mode == Mode::training ? detail::Access::train : detail::Access::read;
   Tensor rows;
@@ -99,6 +104,13 @@ Var distinct_rows(const AnyVariable& variable, const Tensor& distinct, const Ten
     rows = gather(fetch_rows(table, all, access), first_places).value();
   } else {
     rows = fetch_rows(table, distinct, access);
+  }
+  if (tape == nullptr && table.local_size() > rows_before &&
+      !std::exchange(table.training.has_grown_off_tape, true)) {
+    warn(
+        fmt::format("variable '{}': a lookup without a tape has created rows, since the store is in training "
+                    "mode; to evaluate, call set_mode(Mode::inference) first",
+                    table.about.name));
   }
   rows = rows.reshaped(Shape{distinct.size()} + table.row_shape());
   if (tape == nullptr || !table.about.trainable) return rows;

@@ -6,6 +6,7 @@
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/dist/comm/call_name.h"
 #include "shardgrad/dist/exchange/auc.h"
 
 namespace shardgrad {
@@ -93,6 +94,7 @@ void Metrics::add(const Tensor& outputs, const Tensor& labels, const Tensor& wei
 }
 
 Scores Metrics::finish(const Communicator& communicator) {
+  const detail::CallName call("Metrics::finish");
   const std::unique_ptr<State> state = std::move(state_);
   *this = Metrics(state->task);
   if (const Index bad = communicator.sum(state->not_finite); bad > 0)

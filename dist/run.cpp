@@ -7,6 +7,7 @@
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/dist/comm/call_name.h"
 #include "shardgrad/dist/comm/group.h"
 #include "shardgrad/dist/comm/job.h"
 
@@ -34,7 +35,7 @@ int run(const std::function<int(const Communicator&)>& body) {
     flush_results();
   } catch (...) {
     failure = detail::Failure::current();
-    status = failure->kind == detail::Failure::Kind::input ? 2 : 1;
+    status = failure->is_about_input() ? 2 : 1;
   }
 
   std::fflush(stdout);
@@ -47,12 +48,16 @@ int run(const std::function<int(const Communicator&)>& body) {
                             failure->message));
   }
   if (!speaker) job.abort(status);
+  job.close();
   job.leave();
   return status;
 }
 
 StopSignals::StopSignals(Communicator world) : world_(std::move(world)) { detail::catch_stop_signals(); }
 
-bool StopSignals::received() const { return world_.max(detail::stop_was_signalled() ? 1 : 0) > 0; }
+bool StopSignals::received() const {
+  const detail::CallName call("StopSignals::received");
+  return world_.max(detail::stop_was_signalled() ? 1 : 0) > 0;
+}
 
 }  // namespace shardgrad

@@ -1,5 +1,6 @@
 // Making variables: their names, their shards and where those go.
 
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/dist/store.h"
@@ -43,6 +44,17 @@ void require_agreement(const Store& store, const std::string& name, const std::s
       fail("ranks make different variables: {} on rank 0, but {} on rank {}", first, mine,
            communicator.rank());
   });
+}
+
+// A collective. Replicas get the same updates, so they would stay apart for good.
+void require_same_values(const detail::Table& table, const Tensor& values, std::string_view what) {
+  const Communicator& communicator = table.communicator();
+  if (communicator.size() == 1) return;
+  const auto hash =
+      static_cast<Index>(values.defined() ? detail::hash_bytes(values.bytes(), values.byte_size()) : 0);
+  if (communicator.min(hash) != communicator.max(hash))
+    fail("variable '{}': the ranks differ in its {}; give all the same, or use a built-in initializer",
+         table.about.name, what);
 }
 
 std::string describe(const FixedTable& table) {
@@ -194,6 +206,7 @@ Scope Scope::operator/(std::string_view name) const {
 const Communicator& Scope::communicator() const { return store_->context->communicator; }
 
 Variable Scope::variable(std::string_view name, const Shape& shape, const VariableOptions& options) const {
+  const detail::CallName call("making a variable", {}, store_->context->number);
   const std::string full = claim_name(*store_, path_, name);
   int next_owner = store_->next_owner;
   std::shared_ptr<FixedTable> table;
@@ -211,13 +224,16 @@ Variable Scope::variable(std::string_view name, const Shape& shape, const Variab
     table = std::make_shared<FixedTable>(about, shards, shards.size() > 1);
   });
   require_agreement(*store_, full, describe(*table));
-  if (store_->hooks.initializes && !restored(*store_, *table))
+  if (store_->hooks.initializes && !restored(*store_, *table)) {
     make_together(*store_, full, [&] { table->initialize(options.initializer); });
+    if (table->is_replicated()) require_same_values(*table, table->weights(), "initial values");
+  }
   store_->next_owner = next_owner;
   return Variable(AnyVariable(store_->tables.emplace_back(table)));
 }
 
 Variable Scope::variable_from_shards(std::string_view name, const std::vector<Variable>& shards) const {
+  const detail::CallName call("making a variable", {}, store_->context->number);
   const std::string full = claim_name(*store_, path_, name, shards);
   int next_owner = store_->next_owner;
   std::shared_ptr<FixedTable> whole;
@@ -252,6 +268,7 @@ Variable Scope::variable_from_shards(std::string_view name, const std::vector<Va
 }
 
 DynamicVariable Scope::dynamic_variable(std::string_view name, Index dim, const DynamicOptions& given) const {
+  const detail::CallName call("making a variable", {}, store_->context->number);
   const std::string full = claim_name(*store_, path_, name);
   DynamicOptions options = given;
   if (store_->hooks.adjust_options) store_->hooks.adjust_options(full, options);
@@ -274,6 +291,7 @@ DynamicVariable Scope::dynamic_variable(std::string_view name, Index dim, const 
     options.initializer({table->about.shape, {}, Random()}, no_rows);
   });
   require_agreement(*store_, full, describe(dim, options));
+  require_same_values(*table, options.default_row, "default row");
   restored(*store_, *table);
   return DynamicVariable(AnyVariable(store_->tables.emplace_back(table)));
 }

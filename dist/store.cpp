@@ -34,8 +34,13 @@ std::uint64_t local_digest(const detail::Table& table) {
 
 VariableStore::VariableStore(const Communicator& communicator, const StoreOptions& options)
     : Scope(std::make_shared<detail::Store>()) {
+  const detail::CallName call("VariableStore");
+  const auto seed = static_cast<Index>(options.seed);
+  if (communicator.min(seed) != communicator.max(seed))
+    fail("the ranks give a store different seeds, so its variables would start from different values");
   state()->context = std::make_shared<detail::Context>(
       detail::Context{.communicator = communicator,
+                      .number = detail::next_number(communicator),
                       .random = Random(options.seed),
                       .stripes = static_cast<int>(communicator.max(options.threads.value_or(thread_count()))),
                       .step = options.step});
@@ -96,6 +101,7 @@ TableCounts& TableCounts::operator+=(const TableCounts& more) {
 }
 
 TableCounts VariableStore::table_counts() const {
+  const detail::CallName call("table_counts", {}, state()->context->number);
   TableCounts mine;
   for (const auto& table : state()->tables) {
     if (!table->is_dynamic()) continue;
@@ -108,6 +114,7 @@ TableCounts VariableStore::table_counts() const {
 }
 
 Index VariableStore::saved_bytes(bool with_slots) const {
+  const detail::CallName call("saved_bytes", {}, state()->context->number);
   Index bytes = 0;
   for (const auto& table : state()->tables) {
     if (table->is_replicated() && communicator().rank() != 0) continue;
@@ -119,6 +126,7 @@ Index VariableStore::saved_bytes(bool with_slots) const {
 }
 
 std::string VariableStore::digest() const {
+  const detail::CallName call("digest", {}, state()->context->number);
   std::uint64_t mine = 0, total = 0;
   communicator().together([&] {
     for (const auto& table : state()->tables) mine += local_digest(*table);

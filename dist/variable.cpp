@@ -3,6 +3,7 @@
 #include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/dist/comm/block_scope.h"
 #include "shardgrad/dist/exchange/scatter.h"
 #include "shardgrad/dist/table/fixed_table.h"
 
@@ -28,6 +29,9 @@ void for_each_stored_shard(const Variable& variable, Visit visit) {
 }
 
 const Variable& assign_with(const Variable& variable, ScatterOp op, const Tensor& value) {
+  const auto call = variable.table()->call(op == ScatterOp::add   ? "assign_add"
+                                           : op == ScatterOp::sub ? "assign_sub"
+                                                                  : "assign");
   const Communicator& communicator = fixed(variable).communicator();
   const bool scalar = value.shape().rank() == 0;
   communicator.together([&] {
@@ -128,6 +132,7 @@ void Variable::batch_scatter_update(const IndexedSlices& slices) const {
 }
 
 Tensor Variable::to_tensor() const {
+  const auto call = table()->call("to_tensor");
   Tensor whole = Tensor::empty(shape(), dtype());
   const Index row_bytes = table()->width() * size_of(dtype());
   for_each_stored_shard(*this, [&](const FixedTable::Shard& shard, const std::byte* stored, Index start) {
@@ -139,8 +144,11 @@ Tensor Variable::to_tensor() const {
 }
 
 Variable::operator Var() const {
-  const Tensor value = is_replicated() ? fixed(*this).weights().reshaped(shape()) : to_tensor();
   Tape* tape = Tape::current();
+  // Outside a step the value may be kept, say as the best so far, and must not follow later updates.
+  const bool is_view =
+      is_replicated() && (tape != nullptr || detail::current_block != nullptr || !trainable());
+  const Tensor value = is_view ? fixed(*this).weights().reshaped(shape()) : to_tensor();
   if (tape == nullptr || !trainable()) return value;
   const auto [storage, first] = table()->storage();
   const Tensor rows = is_replicated() ? Tensor() : detail::consecutive_ids(first, fixed(*this).rows());

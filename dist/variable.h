@@ -83,7 +83,8 @@ class Variable : public AnyVariable {
 
   /// A copy of the whole, on every rank. A collective unless the variable is replicated.
   Tensor to_tensor() const;
-  /// The whole as an operand on the current tape: a view if the variable is replicated, else `to_tensor`.
+  /// The whole as an operand on the current tape. It is `to_tensor`, but a view of a replicated variable that
+  /// is frozen, or used under a tape or in a block.
   operator Var() const;
 };
 

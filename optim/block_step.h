@@ -132,8 +132,9 @@ class BlockStep {
   }
 
   /// A collective that fetches the rows, calls `loss(block)` on a tape for each block with examples, and
-  /// updates once. `loss` returns a loss for each example, or their sum; the gradient is that of the mean
-  /// over the batch. Throws a `NonFiniteError` instead of applying a loss or gradient that is not finite.
+  /// updates once. `loss` returns a loss for each example, or `sum` of those; the gradient is that of the
+  /// mean over the batch. Throws a `NonFiniteError` instead of applying a loss or gradient that is not
+  /// finite.
   template <class Block, class Loss>
   StepResult train(const PreparedBatch<Block>& batch, Optimizer& optimizer, const Loss& loss,
                    const Ballot& ballot = {}) {

@@ -1,7 +1,5 @@
 #include "shardgrad/optim/optimizer.h"
 
-#include <fnmatch.h>
-
 #include <cmath>
 
 #include "shardgrad/autograd/ops/tape_access.h"
@@ -20,7 +18,7 @@ using detail::Table;
 
 // Outside a block step, a rank's gradients are one block. `Access::read` creates no rows for them.
 double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient>& gradients,
-                      detail::Access access) {
+                      detail::Access access, bool has_loss_on_tape = true) {
   const VariableStore& store = updater.store();
   const std::vector<Table*> tables = detail::distributed_tables(store);
   Index bytes = 0;
@@ -29,7 +27,7 @@ double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient
   const auto for_each_table_gradient = [&](auto visit) {
     for (const SourceGradient& gradient : gradients) {
       const auto table = std::ranges::find(tables, gradient.source);
-      if (table != tables.end()) visit(table - tables.begin(), gradient);
+      if (table != tables.end() && updater.updates(**table)) visit(table - tables.begin(), gradient);
     }
   };
 
@@ -41,22 +39,55 @@ double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient
   block->requests.route();
 
   detail::WorkingSet& rows = block->rows;
-  rows.pull(communicator, block->requests, store.mode() == Mode::training ? access : detail::Access::read,
-            detail::WorkingSet::kNoColumn);
+  rows.pull(communicator, block->requests, access, detail::WorkingSet::kNoColumn);
   rows.zero_gradients(0);
   for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
+    tables[t]->training.has_gradient = true;
     scatter_add_rows(rows.gradients(t), rows.places(0, t, gradient.indices).gradients,
                      gradient.values.bytes());
   });
   detail::ReplicatedGradients replicated(store, store.communicator().size());
   replicated.add(0, gradients);
-  std::vector<Index> uses = replicated.uses();
+  std::vector<Index> uses = detail::Updater::uses(rows, replicated, has_loss_on_tape);
   communicator.sum(uses);
   return updater.apply(rows, replicated, uses, detail::Norm::always);
 }
 
 void require_finished(const Tape& tape) {
   if (!detail::TapeAccess::finished(tape)) fail("the tape has no gradients yet: call backward first");
+}
+
+// What all ways to update check on each rank.
+void begin_update(detail::Updater& updater) {
+  if (updater.store().mode() == Mode::inference)
+    fail(
+        "the store is in inference mode, where new keys would not learn; call set_mode(Mode::training) "
+        "first");
+  updater.prepare();
+}
+
+// Two optimizers that take the same variable from one tape would each apply its gradient.
+void require_unused(const detail::Updater& updater, const Tape& tape, const Table& table) {
+  if (table.training.last_optimizer == updater.number() ||
+      table.training.last_tape < detail::TapeAccess::serial(tape))
+    return;
+  fail(
+      "another optimizer has updated variable '{}' since this tape was made; give each optimizer its own "
+      "variables",
+      table.about.name);
+}
+
+double apply_tape(detail::Updater& updater, const Tape& tape, bool has_loss_on_tape) {
+  const std::vector<SourceGradient> gradients = detail::TapeAccess::source_gradients(tape);
+  updater.store().communicator().together([&] {
+    require_finished(tape);
+    begin_update(updater);
+    for (const auto& table : updater.store().state()->tables) {
+      if (updater.updates(*table) && std::ranges::count(gradients, table.get(), &SourceGradient::source) > 0)
+        require_unused(updater, tape, *table);
+    }
+  });
+  return apply_as_block(updater, gradients, detail::Access::gradient, has_loss_on_tape);
 }
 
 bool is_finite(const SourceGradient& gradient) {
@@ -82,33 +113,36 @@ OptimizerOptions with_checks(OptimizerOptions options) {
 
 }  // namespace
 
-VariableFilter named(std::string pattern) {
-  return [pattern = std::move(pattern)](const AnyVariable& variable) {
-    return fnmatch(pattern.c_str(), variable.name().c_str(), 0) == 0;
-  };
-}
+VariableFilter named(std::string pattern) { return detail::NamePattern{std::move(pattern)}; }
 
 Optimizer::Optimizer(const VariableStore& store, const Rule& rule, const OptimizerOptions& options)
     : updater_(std::make_shared<detail::Updater>(store, rule, with_checks(options))) {}
 
 double Optimizer::minimize(Tape& tape, const Var& loss) {
-  updater_->store().communicator().together([&] { tape.backward(loss); });
-  return apply(tape);
+  const detail::CallName call("Optimizer::minimize", {}, updater_->number());
+  bool is_on_tape = false;
+  updater_->store().communicator().together(
+      [&] { is_on_tape = detail::TapeAccess::backward(tape, loss, 1); });
+  return apply_tape(*updater_, tape, is_on_tape);
 }
 
 double Optimizer::apply(const Tape& tape) {
-  updater_->store().communicator().together([&] { require_finished(tape); });
-  return apply_as_block(*updater_, detail::TapeAccess::source_gradients(tape), detail::Access::gradient);
+  const detail::CallName call("Optimizer::apply", {}, updater_->number());
+  return apply_tape(*updater_, tape, true);
 }
 
 double Optimizer::apply(const std::vector<SparseGradient>& gradients) {
+  const detail::CallName call("Optimizer::apply of slices", {}, updater_->number());
   std::vector<SourceGradient> checked;
   const VariableStore& store = updater_->store();
   store.communicator().together([&] {
+    begin_update(*updater_);
     for (const auto& [variable, slices] : gradients) {
       if (!variable.trainable()) fail("variable '{}' is frozen, and takes no gradient", variable.name());
       if (variable.table()->about.context != store.state()->context)
         fail("variable '{}' is in another store", variable.name());
+      if (!updater_->updates(*variable.table()->storage().table))
+        fail("variable '{}' is not among the optimizer's variables", variable.name());
       const detail::Entries entries = entries_of(*variable.table(), slices);
       checked.push_back({variable.table()->storage().table, entries.ids, entries.values});
     }
@@ -117,6 +151,8 @@ double Optimizer::apply(const std::vector<SparseGradient>& gradients) {
   const bool finite = store.communicator().min(std::ranges::all_of(checked, is_finite) ? 1 : 0) == 1;
   return apply_as_block(*updater_, checked, finite ? detail::Access::gradient : detail::Access::read);
 }
+
+Index Optimizer::steps() const { return updater_->steps(); }
 
 IndexedSlices gradient_of(const Tape& tape, const AnyVariable& variable) {
   require_finished(tape);

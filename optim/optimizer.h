@@ -34,6 +34,8 @@ struct OptimizerOptions {
   double l2 = 0;
   /// The first group that a variable is in gives its rule and L2 instead.
   std::vector<VariableGroup> groups;
+  /// Those that it updates, for a store with several optimizers. By default, all that are trainable.
+  VariableFilter variables;
 };
 
 namespace detail {
@@ -42,7 +44,7 @@ class Updater;
 
 /// Updates a store's trainable variables. Each update is a collective that adds the gradients of all ranks
 /// and lookups, changes each touched row once, on its owner, and advances the store's step.
-/// Other rows do not move.
+/// Other rows do not move. The first update warns of variables that get no gradient, and of empty groups.
 class Optimizer {
  public:
   Optimizer(const VariableStore& store, const Rule& rule, const OptimizerOptions& options = {});
@@ -53,6 +55,9 @@ class Optimizer {
   double apply(const Tape& tape);
   /// Ranks may give different variables, or none.
   double apply(const std::vector<SparseGradient>& gradients);
+
+  /// The store's steps, less those of other optimizers. The schedule follows it, and checkpoints hold it.
+  Index steps() const;
 
   /// For `BlockStep`.
   detail::Updater& updater() const { return *updater_; }

@@ -18,7 +18,7 @@ struct Slot {
 
 struct UpdateStep {
   double rate;  ///< the rule's, times the schedule
-  Index step;   ///< counted from 1, over the whole store
+  Index step;   ///< counted from 1, without the steps of the store's other optimizers
 };
 
 /// One row (axis 0) of a table or of a dense tensor, with its summed gradient.

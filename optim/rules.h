@@ -48,7 +48,7 @@ struct RowwiseAdagrad {
 };
 
 /// m = β₁m + (1-β₁)g;  v = β₂v + (1-β₂)g²;
-/// w -= rate √(1-β₂ᵗ) / (1-β₁ᵗ) m / (√v + ε), where t is the store's step
+/// w -= rate √(1-β₂ᵗ) / (1-β₁ᵗ) m / (√v + ε), where t is the optimizer's step
 struct Adam {
   double rate = 0.001;
   double beta1 = 0.9;

@@ -5,8 +5,7 @@
 
 namespace shardgrad::detail {
 
-/// While it lives, a collective that has to wait does other work meanwhile. All ranks must have one around
-/// the same collectives, since MPI does not match blocking ones with others.
+/// While it lives, a collective that has to wait does other work meanwhile.
 class OverlappedWork {
  public:
   /// `do_some` does a little that needs no other rank and does not throw, and returns whether there was any.

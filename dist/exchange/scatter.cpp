@@ -10,6 +10,9 @@
 namespace shardgrad::detail {
 namespace {
 
+constexpr std::array kScatterNames = {"scatter_update", "scatter_add", "scatter_sub", "scatter_mul",
+                                      "scatter_div",    "scatter_min", "scatter_max"};
+
 template <class T>
 T combined(ScatterOp op, T old, T given) {
   switch (op) {
@@ -102,6 +105,7 @@ std::vector<Entries> deliver(const Table& table, const Entries& entries) {
 }
 
 void scatter(Table& variable, ScatterOp op, const std::function<Entries()>& make_entries) {
+  const auto call = variable.call(kScatterNames.at(static_cast<std::size_t>(op)));
   Entries mine;
   variable.communicator().together([&] {
     mine = make_entries();

@@ -202,8 +202,8 @@ void DynamicTable::evict(Index needed, bool in_step) {
   }
   mark_rows_in_use(0);
   if (candidates < needed) {
-    refuse("variable '{}': one step uses {} keys, but it may hold only {}; raise `max_keys`", about.name,
-           capacity + needed - candidates, capacity);
+    refuse<TableFull>("variable '{}': one step uses {} keys, but it may hold only {}; raise `max_keys`",
+                      about.name, capacity + needed - candidates, capacity);
   }
 }
 

@@ -222,15 +222,15 @@ void DynamicTable::as_growth(const std::function<void()>& work) const {
   try {
     work();
   } catch (const std::bad_alloc&) {
-    cannot_grow("out of memory");
+    throw OutOfMemory(cannot_grow("out of memory"));
   } catch (const Error& error) {
-    cannot_grow(error.what());
+    throw Error(cannot_grow(error.what()));
   }
 }
 
-void DynamicTable::cannot_grow(std::string_view cause) const {
-  refuse<Error>(
-      "variable '{}' cannot grow: {}. Bound it with `min_count`, `ttl_steps` or `max_keys`, or keep cold "
+std::string DynamicTable::cannot_grow(std::string_view cause) const {
+  return advice(
+      "variable '{}' cannot grow: {}; bound it with `min_count`, `ttl_steps` or `max_keys`; or keep cold "
       "rows on a disk with room through `table_memory` (in C++: DynamicOptions::limits and ::storage)",
       about.name, cause);
 }

@@ -86,7 +86,7 @@ class DynamicTable final : public Table {
   void evict(Index needed, bool in_step);
   /// Reports a lack of memory or disk in `work` through `cannot_grow`.
   void as_growth(const std::function<void()>& work) const;
-  [[noreturn]] void cannot_grow(std::string_view cause) const;
+  std::string cannot_grow(std::string_view cause) const;
 
   DynamicOptions options_;
   Random random_;

@@ -2,10 +2,23 @@
 
 #include <numeric>
 
+#include "shardgrad/autograd/ops/tape_access.h"
+#include "shardgrad/core/base/fork.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
 
 namespace shardgrad::detail {
+
+void Context::seed_tapes() const {
+  seed_plain_tapes(random.fork("plain tapes").fork(step).fork(communicator.rank()));
+}
+
+Index next_number(const Communicator& communicator) {
+  static std::atomic<Index> last = 0;
+  const Index number = communicator.max(last + 1);
+  last = number;
+  return number;
+}
 
 std::size_t Table::find_slot(std::string_view name) const {
   const auto found = std::ranges::find(slots_, name, &SlotColumn::name);
@@ -52,6 +65,7 @@ std::exception_ptr locate_rows(std::span<Table* const> tables, std::span<Request
                                const std::function<void(Index)>& after) {
   if (tables.empty()) return nullptr;
   Context& context = *tables.front()->about.context;
+  const NoForkScope no_fork;
   const std::scoped_lock lock(*context.locating);
   if (access == Access::train) context.counted_step = context.step;
   const auto on_stripes = [&](const std::function<void(Table&, int, Index)>& work) {

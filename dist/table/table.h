@@ -8,8 +8,10 @@
 #include <string>
 #include <vector>
 
+#include <atomic>
 #include "shardgrad/core/row_view.h"
 #include "shardgrad/core/rows/row_order.h"
+#include "shardgrad/dist/comm/call_name.h"
 #include "shardgrad/dist/store.h"
 
 namespace shardgrad::detail {
@@ -19,11 +21,14 @@ struct SingleBlock;
 /// What a store's variables share, and keep alive after it.
 struct Context {
   Communicator communicator;
+  /// Stores and optimizers are numbered alike on all ranks.
+  Index number = 0;
   Random random;
   /// Each rank's rows are divided into this many stripes, on which its threads work without locks.
   int stripes = 1;
   Index step = 0;
   Mode mode = Mode::training;
+  int live_optimizers = 0;
   /// The last step whose lookups have been counted, for admission and eviction.
   Index counted_step = -1;
   /// A step that was counted before it failed and the store was saved, and so must not be counted again.
@@ -34,7 +39,13 @@ struct Context {
   std::shared_ptr<SingleBlock> single_block;
   /// Held while rows are located, so that steps on several threads may evaluate at once.
   std::unique_ptr<std::mutex> locating = std::make_unique<std::mutex>();
+
+  /// Has plain tapes draw by this store's seed, its step and this rank.
+  void seed_tapes() const;
 };
+
+/// A collective that gives the next number for a store or an optimizer.
+Index next_number(const Communicator& communicator);
 
 /// Optimizer state: `width` values beside each row.
 struct SlotColumn {
@@ -168,7 +179,23 @@ class Table {
   /// Forgets all slots, and a dynamic table's rows too.
   virtual void reset() = 0;
 
+  /// Names the collectives of a call on it.
+  CallName call(std::string_view function) const {
+    return CallName(function, about.name, about.context->number);
+  }
+
   Description about;
+
+  /// What optimizers note of it.
+  struct Training {
+    Index idle_steps = 0;  ///< of the store, which were other optimizers'
+    std::atomic<bool> has_gradient =
+        false;  ///< from this rank, in this step; of a table that is not replicated
+    Index last_optimizer = 0;
+    std::uint64_t last_tape = 0;  ///< the newest there was at that update
+    bool has_grown_off_tape = false;
+  };
+  mutable Training training;
 
  protected:
   /// Makes storage for the last of `slots_`.

@@ -18,6 +18,7 @@ namespace shardgrad {
 using detail::Phase;
 using detail::PhaseTimer;
 using detail::RoutedBatch;
+using detail::TapeAccess;
 
 namespace {
 
@@ -28,8 +29,20 @@ struct Failures {
   std::exception_ptr serving, computing;
 };
 
-double sum_in_order(const Var& losses) {
+// One number might be a mean as well as a sum, and more than one for each example comes of a broadcast.
+void require_each_or_sum(const Tape& tape, const Var& losses, Index examples) {
   if (!losses.defined()) fail("the loss of a block is undefined");
+  const Index size = losses.value().size();
+  if (size == examples ||
+      (size == 1 && (!TapeAccess::holds(tape, losses) || TapeAccess::is_result_of(tape, losses, "sum"))))
+    return;
+  fail(
+      "the loss of a block of {} examples has shape {}; return one value for each example, or sum() of "
+      "those, and the step takes the mean",
+      examples, to_string(losses.shape()));
+}
+
+double sum_in_order(const Var& losses) {
   const Tensor values = losses.value().cast(DType::float64);
   return std::accumulate(values.span<double>().begin(), values.span<double>().end(), 0.0);
 }
@@ -177,21 +190,24 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
   if (optimizer.updater().store().state() != store.state())
     fail("the optimizer is of another store than the step");
   if (!batch.shape.is_for_training) fail("the batch was prepared only to be evaluated");
+  const detail::CallName call("BlockStep::train", {}, optimizer.updater().number());
   const detail::OverlappedWork spare([&] { return state_->prepare_some(); });
   const Index examples = state_->ask(batch, ballot);
 
   detail::WorkingSet& rows = state_->rows;
   const Random random = store.state()->context->random.fork("tapes").fork(store.step());
   detail::ReplicatedGradients gradients(store, batch.shape.blocks);
+  std::atomic<bool> has_loss_on_tape = examples == 0;
   std::vector<double> block_losses(batch.sizes.size());
   const Failures failures = state_->run_blocks(batch, detail::Access::train, [&](Index i) {
     // A block without examples may still have declared ids.
     if (batch.sizes[i] == 0) return rows.zero_gradients(i);
     Tape tape(random, (batch.first_block + i) * batch.shape.block_size);
     const Var losses = loss(i);
+    require_each_or_sum(tape, losses, batch.sizes[i]);
     block_losses[i] = sum_in_order(losses);
     rows.zero_gradients(i);
-    tape.backward(losses, 1 / static_cast<double>(examples));
+    if (TapeAccess::backward(tape, losses, 1 / static_cast<double>(examples))) has_loss_on_tape = true;
     gradients.add(i, detail::TapeAccess::source_gradients(tape));
   });
 
@@ -201,7 +217,7 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
   for (const double block_loss : block_losses) total.add(block_loss);
   const std::span<Index> loss_words = total.words();
   std::vector<Index> sums(loss_words.begin(), loss_words.end());
-  std::ranges::copy(gradients.uses(), std::back_inserter(sums));
+  std::ranges::copy(detail::Updater::uses(rows, gradients, has_loss_on_tape), std::back_inserter(sums));
   state_->agree_on(failures, sums);
   std::copy_n(sums.begin(), loss_words.size(), loss_words.begin());
   if (!std::isfinite(total.value()))
@@ -214,6 +230,7 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
 }
 
 void BlockStep::evaluate_routed(RoutedBatch& batch, const std::function<void(Index)>& forward) {
+  const detail::CallName call("BlockStep::evaluate", {}, state_->store.state()->context->number);
   state_->ask(batch, {});
   std::vector<Index> no_counts;
   state_->agree_on(state_->run_blocks(batch, detail::Access::read,

@@ -4,11 +4,15 @@
 #include <cstring>
 #include <numeric>
 
+#include <fnmatch.h>
 #include "shardgrad/autograd/ops/operands.h"
+#include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/base/profile.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/dist/comm/wire.h"
 #include "shardgrad/dist/table/table.h"
@@ -80,8 +84,12 @@ void update_widened(const Table& table, const RowBatch& batch, std::span<const I
 
 }  // namespace
 
+bool NamePattern::operator()(const AnyVariable& variable) const {
+  return fnmatch(pattern.c_str(), variable.name().c_str(), 0) == 0;
+}
+
 Updater::Updater(VariableStore store, Rule rule, OptimizerOptions options)
-    : store_(std::move(store)), options_(std::move(options)) {
+    : store_(std::move(store)), options_(std::move(options)), number_(next_number(store_.communicator())) {
   options_.groups.push_back({[](const AnyVariable&) { return true; }, std::move(rule), options_.l2});
   if (!(options_.clip_norm >= 0)) fail("clip_norm must not be negative, but is {}", options_.clip_norm);
   for (const VariableGroup& group : options_.groups) {
@@ -91,13 +99,14 @@ Updater::Updater(VariableStore store, Rule rule, OptimizerOptions options)
     }
   }
   store_.communicator().together([&] { prepare(); });
+  ++store_.state()->context->live_optimizers;
+  store_.state()->context->seed_tapes();
 }
 
-// Before every update, since variables may have been added or restored in between.
 void Updater::prepare() {
   plans_.clear();
   for (const auto& table : store_.state()->tables) {
-    if (!table->about.trainable) continue;
+    if (!table->about.trainable || (options_.variables && !options_.variables(AnyVariable(table)))) continue;
     Plan& plan = plans_.emplace_back(Plan{table.get(), 0, {0}});
     while (!options_.groups[plan.group].members(AnyVariable(table))) ++plan.group;
     for (const Slot& slot : options_.groups[plan.group].rule.slots()) {
@@ -109,8 +118,68 @@ void Updater::prepare() {
   }
 }
 
-const Updater::Plan& Updater::plan_of(const Table& table) const {
-  return *std::ranges::find(plans_, &table, &Plan::table);
+const Updater::Plan* Updater::plan_of(const Table& table) const {
+  const auto plan = std::ranges::find(plans_, &table, &Plan::table);
+  return plan == plans_.end() ? nullptr : &*plan;
+}
+
+std::vector<Index> Updater::uses(const WorkingSet& set, const ReplicatedGradients& replicated,
+                                 bool has_loss_on_tape) {
+  std::vector<Index> counts = replicated.uses();
+  for (const Table* table : set.tables())
+    counts.push_back(table->training.has_gradient.exchange(false) ? 1 : 0);
+  counts.push_back(has_loss_on_tape ? 1 : 0);
+  return counts;
+}
+
+void Updater::report_unused() const {
+  const auto report_if_empty = [&](const VariableFilter& filter, const std::string& what) {
+    if (!filter || std::ranges::any_of(store_.variables(), filter)) return;
+    const auto* name = filter.target<NamePattern>();
+    warn(fmt::format("no variable matches {}{}, which therefore does nothing", what,
+                     name != nullptr ? fmt::format(" (named '{}')", name->pattern) : ""));
+  };
+  report_if_empty(options_.variables, "the optimizer");
+  for (std::size_t g = 0; g + 1 < options_.groups.size(); ++g)
+    report_if_empty(options_.groups[g].members, "a rule");
+  std::vector<std::string> names;
+  for (const Plan& plan : plans_) {
+    if (!plan.has_gradient && plan.table->width() > 0 && plan.table->rows() != 0)
+      names.push_back(quote(plan.table->about.name));
+  }
+  if (names.empty()) return;
+  warn(
+      fmt::format("the first step's loss does not depend on the trainable variable(s) {}. If they should "
+                  "learn, keep them as Variable and not as Var, and use them under the tape; if not, freeze "
+                  "them or give the optimizer its variables",
+                  joined(names, ", ")));
+}
+
+// Among several optimizers that were not given their variables, only the gradients tell whose step it is.
+bool Updater::takes_part(const Plan& plan) const {
+  return plan.has_gradient || options_.variables || store_.state()->context->live_optimizers == 1;
+}
+
+Index Updater::steps() const {
+  std::optional<Index> idle;
+  for (const Plan& plan : plans_) {
+    if (takes_part(plan)) idle = std::min(idle.value_or(store_.step()), plan.table->training.idle_steps);
+  }
+  return store_.step() - idle.value_or(0);
+}
+
+void Updater::count_step() const {
+  for (const auto& table : store_.state()->tables)
+    table->training.idle_steps += table->about.trainable ? 1 : 0;
+  for (const Plan& plan : plans_) {
+    Table::Training& training = plan.table->training;
+    training.idle_steps -= takes_part(plan) ? 1 : 0;
+    if (!plan.has_gradient) continue;
+    training.last_optimizer = number_;
+    training.last_tape = TapeAccess::last_serial();
+  }
+  ++store_.state()->context->step;
+  store_.state()->context->seed_tapes();
 }
 
 void Updater::add_dense_work(Table& table, std::byte* gradient) {
@@ -137,8 +206,8 @@ void Updater::add_sparse_work(Table& table, const IndexedSlices& gradient) {
 void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated,
                              std::span<const Index> uses) {
   const std::vector<Table*>& tables = replicated.tables();
-  const auto is_used_whole = [&](std::size_t t) { return uses[2 * t] > 0; };
-  const auto is_looked_up = [&](std::size_t t) { return uses[2 * t + 1] > 0; };
+  const auto is_used_whole = [&](std::size_t t) { return uses[2 * t] > 0 && updates(*tables[t]); };
+  const auto is_looked_up = [&](std::size_t t) { return uses[2 * t + 1] > 0 && updates(*tables[t]); };
   std::vector<TreeSum::Term> terms;
   for (std::size_t t = 0; t < tables.size(); ++t) {
     const Table::Description& about = tables[t]->about;
@@ -168,7 +237,7 @@ void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replica
 void Updater::require_finite() const {
   Index first = std::ssize(plans_);
   for (const Work& work : work_) {
-    if (!work.finite) first = std::min(first, &plan_of(*work.table) - plans_.data());
+    if (!work.finite) first = std::min(first, plan_of(*work.table) - plans_.data());
   }
   first = store_.communicator().min(first);
   if (first == std::ssize(plans_)) return;
@@ -198,14 +267,15 @@ double Updater::norm() const {
 
 void Updater::update(const Work& work, double scale, double rate_factor) const {
   if (work.rows.empty()) return;
-  const Plan& plan = plan_of(*work.table);
+  const Plan& plan = *plan_of(*work.table);
   const VariableGroup& group = options_.groups[plan.group];
   std::vector<RowView> columns;
   columns.reserve(plan.columns.size());
   for (const std::size_t column : plan.columns) columns.push_back(work.table->column(work.stripe, column));
   const auto apply = [&](const RowBatch& batch) {
     if (scale != 1 || group.l2 != 0) adjust_gradients(batch, scale, group.l2);
-    group.rule.apply({group.rule.rate() * rate_factor, store_.step() + 1}, batch);
+    group.rule.apply({group.rule.rate() * rate_factor, store_.step() - work.table->training.idle_steps + 1},
+                     batch);
     if (work.table->about.constraint) constrain(*work.table, batch.columns[0], batch.rows);
   };
   // In slices, so that rows are still in cache for the second and third pass.
@@ -226,11 +296,19 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, st
                       Norm wanted) {
   const PhaseTimer reducing(Phase::reduce);
   prepare();
+  if (uses.back() == 0 && !plans_.empty()) fail_off_tape();
+  for (Plan& plan : plans_) {
+    const std::vector<Table*>& dense = replicated.tables();
+    const std::size_t t = std::ranges::find(dense, plan.table) - dense.begin();
+    plan.has_gradient =
+        (t < dense.size() ? uses[2 * t] + uses[2 * t + 1] : uses[2 * t + set.number_of(*plan.table)]) > 0;
+  }
+  if (!std::exchange(has_reported_, true)) report_unused();
   work_.clear();
   held_.clear();
   for (std::size_t t = 0; t < set.tables().size(); ++t) {
     Table* table = set.tables()[t];
-    for (int stripe = 0; table->about.trainable && stripe < table->about.context->stripes; ++stripe) {
+    for (int stripe = 0; updates(*table) && stripe < table->about.context->stripes; ++stripe) {
       work_.push_back({.table = table, .stripe = stripe, .gradients = set.gradients(t)});
     }
   }
@@ -251,10 +329,10 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, st
       options_.clip_norm > 0 && length > options_.clip_norm ? options_.clip_norm / length : 1;
 
   const PhaseTimer updating(Phase::update);
-  const double rate_factor = options_.schedule ? options_.schedule(store_.step()) : 1;
+  const double rate_factor = options_.schedule ? options_.schedule(steps()) : 1;
   store_.update(
       [&] { parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale, rate_factor); }); });
-  ++store_.state()->context->step;
+  count_step();
   return length;
 }
 

@@ -11,6 +11,12 @@ namespace shardgrad::detail {
 /// When the gradient's norm, which costs a pass and a collective, is computed.
 enum class Norm : std::uint8_t { always, if_clipped };
 
+/// The filter that `named` makes.
+struct NamePattern {
+  std::string pattern;
+  bool operator()(const AnyVariable& variable) const;
+};
+
 /// The push half of a step: adds the blocks' gradients in their fixed order, agrees that all are finite, and
 /// updates.
 class Updater {
@@ -18,10 +24,22 @@ class Updater {
   /// Gives the store's variables their slots.
   Updater(VariableStore store, Rule rule, OptimizerOptions options);
 
-  const VariableStore& store() const { return store_; }
+  Updater(const Updater&) = delete;
+  Updater& operator=(const Updater&) = delete;
+  ~Updater() { --store_.state()->context->live_optimizers; }
 
-  /// A collective. `set` holds the gradients of distributed tables, and `replicated` the others, whose `uses`
-  /// are summed over ranks. Returns the gradient's norm, or 0 if it was not computed.
+  const VariableStore& store() const { return store_; }
+  /// Before every update, since variables may have been added or restored in between.
+  void prepare();
+  Index number() const { return number_; }
+  bool updates(const Table& table) const { return plan_of(table) != nullptr; }
+  Index steps() const;
+  /// What `apply` needs summed over ranks, once the gradients are complete.
+  static std::vector<Index> uses(const WorkingSet& set, const ReplicatedGradients& replicated,
+                                 bool has_loss_on_tape);
+
+  /// A collective. `set` holds the gradients of distributed tables, and `replicated` the others.
+  /// Returns the gradient's norm, or 0 if it was not computed.
   double apply(WorkingSet& set, const ReplicatedGradients& replicated, std::span<const Index> uses,
                Norm wanted);
 
@@ -37,13 +55,17 @@ class Updater {
     bool finite = true;
   };
   struct Plan {
-    const Table* table;
+    Table* table;
     std::size_t group;
     std::vector<std::size_t> columns;
+    bool has_gradient = false;  // on any rank
   };
 
-  void prepare();
-  const Plan& plan_of(const Table& table) const;
+  void report_unused() const;
+  bool takes_part(const Plan& plan) const;
+  void count_step() const;
+  // Null for a table that it does not update.
+  const Plan* plan_of(const Table& table) const;
   void add_dense_work(Table& table, std::byte* gradient);
   void add_sparse_work(Table& table, const IndexedSlices& gradient);
 
@@ -54,6 +76,8 @@ class Updater {
 
   VariableStore store_;
   OptimizerOptions options_;  // its last group takes every variable
+  Index number_;
+  bool has_reported_ = false;
   std::vector<Plan> plans_;
   TreeSum tree_;
   std::vector<Work> work_;

@@ -61,7 +61,7 @@ TEST(CommunicatorPitfall, LongMessagesGoInPieces) {
   std::array<std::byte, 70> bytes{};
   const Index before = detail::profile.messages_sent;
   part.broadcast(bytes);
-  EXPECT_EQ(detail::profile.messages_sent - before, part.size() > 1 && part.rank() == 0 ? 10 : 0);
+  EXPECT_EQ(detail::profile.messages_sent - before, part.size() == 1 ? 0 : part.rank() == 0 ? 11 : 1);
 }
 
 TEST(Communicator, TogetherThrowsTheLowestRanksErrorEverywhere) {

@@ -148,7 +148,7 @@ TEST(BlockStep, AddsRowGradientsAlongTheTreeOfBlocks) {
         });
     Index votes = 0;
     step.train(batch, optimizer,
-               [&](const Uses& uses) { return embedding_lookup(table, uses.ids) * uses.factors; },
+               [&](const Uses& uses) { return sum(embedding_lookup(table, uses.ids) * uses.factors); },
                {{2}, [&](std::span<const Index> sums) { votes = sums[0]; }});
     EXPECT_EQ(votes, 2 * world().size());
     for (Index id = 0; id < kIds; ++id) {

@@ -33,6 +33,7 @@ struct VariableEntry {
   std::vector<SlotColumn> slots;
   std::string usage;  ///< what eviction keeps for each row: step, count, or nothing
   bool sketch = false;
+  Index idle_steps = 0;  ///< of the manifest's steps, those of optimizers that left it alone
 
   bool dynamic() const { return kind == "dynamic"; }
   std::string path(std::string_view part) const { return fmt::format("/variables/{}/{}", name, part); }

@@ -58,6 +58,7 @@ Document encode(const VariableEntry& variable) {
   for (const double value : variable.default_row) json["default_row"].push_back(encode(value));
   for (const SlotColumn& slot : variable.slots)
     json["slots"].push_back({{"name", slot.name}, {"width", slot.width}, {"initial", encode(slot.initial)}});
+  if (variable.idle_steps != 0) json["idle_steps"] = variable.idle_steps;
   if (!variable.usage.empty()) json["usage"] = variable.usage;
   if (variable.sketch) json["sketch"] = true;
   return json;
@@ -71,7 +72,8 @@ VariableEntry decode_variable(const Document& json) {
                          .key_type = parse_dtype(json.value("key_type", "int64")),
                          .trainable = json.at("trainable"),
                          .usage = json.value("usage", ""),
-                         .sketch = json.value("sketch", false)};
+                         .sketch = json.value("sketch", false),
+                         .idle_steps = json.value("idle_steps", Index{0})};
   for (const Document& value : json.value("default_row", Document::array()))
     variable.default_row.push_back(decode_number(value));
   for (const Document& slot : json.value("slots", Document::array()))

@@ -1,5 +1,6 @@
 #include "shardgrad/io/checkpoint.h"
 
+#include "shardgrad/dist/comm/call_name.h"
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 
@@ -75,6 +76,7 @@ class Matcher {
   }
 
   void fill(Table& table, const VariableEntry& saved) const {
+    if (options_.training_state && options_.only.empty()) table.training.idle_steps = saved.idle_steps;
     parts_->fill(table, saved, options_.training_state);
   }
 
@@ -101,7 +103,10 @@ Checkpoint::Checkpoint(const std::filesystem::path& folder, const Communicator& 
 Index Checkpoint::step() const { return parts_->manifest().step; }
 int Checkpoint::format_version() const { return parts_->manifest().version; }
 const Metadata& Checkpoint::metadata() const { return parts_->manifest().metadata; }
-void Checkpoint::verify() const { parts_->verify(); }
+void Checkpoint::verify() const {
+  const detail::CallName call("Checkpoint::verify");
+  parts_->verify();
+}
 
 std::vector<SavedVariable> Checkpoint::variables() const {
   std::vector<SavedVariable> all;
@@ -119,6 +124,7 @@ std::vector<SavedVariable> Checkpoint::variables() const {
 
 std::shared_ptr<const Restoration> Checkpoint::restore(const VariableStore& store,
                                                        const RestoreOptions& options) const {
+  const detail::CallName call("Checkpoint::restore", {}, store.state()->context->number);
   const auto matcher = std::make_shared<Matcher>(parts_, options);
   std::vector<std::pair<Table*, const VariableEntry*>> pairs;
   for (const auto& table : store.state()->tables) {
@@ -126,7 +132,11 @@ std::shared_ptr<const Restoration> Checkpoint::restore(const VariableStore& stor
   }
   matcher->require_complete();
   // First, since rows that were saved without an age count as used just before this step.
-  if (options.training_state && options.only.empty()) store.state()->context->step = step();
+  if (options.training_state && options.only.empty()) {
+    store.state()->context->step = step();
+    store.state()->context->seed_tapes();
+    for (const auto& table : store.state()->tables) table->training.idle_steps = 0;
+  }
   for (const auto& [table, saved] : pairs) matcher->fill(*table, *saved);
 
   store.state()->value_source = nullptr;

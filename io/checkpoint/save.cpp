@@ -33,6 +33,7 @@ Chosen describe(const Table& table, const SaveOptions& options) {
   if (!table.is_replicated() || table.communicator().rank() == 0) chosen.ranges = table.local_ranges();
   for (const Range& range : chosen.ranges) chosen.rows += range.count;
   VariableEntry& entry = chosen.entry;
+  entry.idle_steps = table.training.idle_steps;
   if (options.training_state) entry.slots = table.slots();
   if (!table.is_dynamic()) return chosen;
 
@@ -112,6 +113,7 @@ std::string write_part(const fs::path& path, const std::string& identity, std::v
 }  // namespace
 
 void save_checkpoint(const VariableStore& store, const fs::path& folder, const SaveOptions& options) {
+  const detail::CallName call("save_checkpoint", {}, store.state()->context->number);
   const Communicator& communicator = store.communicator();
   const bool leads = communicator.rank() == 0;
   const std::vector<Chosen> variables = choose(store, options);
@@ -147,7 +149,7 @@ void save_checkpoint(const VariableStore& store, const fs::path& folder, const S
         if (!text.empty()) manifest.parts.push_back(PartEntry::from_json({text.begin(), text.end()}));
       }
       write_manifest(unfinished, manifest);
-      commit_folder(unfinished, folder);
+      commit_folder(unfinished, folder, is_checkpoint_file);
     });
   } catch (const Error&) {
     std::error_code ignored;

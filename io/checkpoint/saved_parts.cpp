@@ -115,12 +115,14 @@ std::string usage_name(Usage usage) {
   return usage == Usage::count ? "count" : "step";
 }
 
+bool is_checkpoint_file(const std::string& name) {
+  return name == kManifestName || (name.starts_with("part-") && name.ends_with(".h5"));
+}
+
 void require_replaceable(const std::filesystem::path& folder) {
   if (!std::filesystem::exists(folder)) return;
   const auto is_ours = [](const std::filesystem::directory_entry& entry) {
-    const std::string name = entry.path().filename();
-    return is_stray_file(entry) || name == kManifestName ||
-           (name.starts_with("part-") && name.ends_with(".h5"));
+    return is_stray_file(entry) || is_checkpoint_file(entry.path().filename());
   };
   if (std::filesystem::is_directory(folder) && std::all_of(std::filesystem::directory_iterator(folder),
                                                            std::filesystem::directory_iterator(), is_ours))
@@ -137,6 +139,7 @@ bool is_selected(const std::vector<std::string>& patterns, const std::string& na
 
 SavedParts::SavedParts(const std::filesystem::path& folder, Communicator communicator)
     : communicator_(std::move(communicator)) {
+  const CallName call("opening a checkpoint");
   // A folder that is replaced halfway through opening looks damaged, and is simply opened again.
   for (std::string before = communicator_.broadcast(manifest_identity(folder));;) {
     try {

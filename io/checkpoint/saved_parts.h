@@ -7,6 +7,8 @@ namespace shardgrad::detail {
 /// As `VariableEntry::usage` names it.
 std::string usage_name(Usage usage);
 
+bool is_checkpoint_file(const std::string& name);
+
 /// Throws if saving to `folder` would delete anything but a checkpoint.
 void require_replaceable(const std::filesystem::path& folder);
 

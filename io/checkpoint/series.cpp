@@ -1,8 +1,11 @@
 #include "shardgrad/io/checkpoint_series.h"
 
 #include "shardgrad/core/log.h"
+#include "shardgrad/dist/comm/call_name.h"
+#include "shardgrad/io/checkpoint/saved_parts.h"
 #include "shardgrad/io/files/folder_lock.h"
 #include "shardgrad/io/files/folders.h"
+#include "shardgrad/io/files/hdf5.h"
 
 namespace shardgrad {
 
@@ -11,7 +14,7 @@ namespace {
 // The new checkpoint is safe by now, so an old one that stays is no reason to end the run.
 void discard_or_warn(const std::filesystem::path& folder) {
   try {
-    detail::discard_folder(folder);
+    detail::discard_folder(folder, detail::is_checkpoint_file);
   } catch (const Error& error) {
     warn(fmt::format("an old checkpoint is kept for now: {}", error.what()));
   }
@@ -23,6 +26,7 @@ CheckpointSeries::CheckpointSeries(const std::filesystem::path& folder, const Co
                                    Index keep)
     : folder_(folder), communicator_(communicator) {
   set_keep(keep);
+  detail::skip_hdf5_clean_up();
   communicator.on_first_rank([&] {
     lock_ = std::make_shared<detail::FolderLock>(folder);
     detail::sweep_leftovers(folder, "step-");
@@ -50,6 +54,7 @@ void CheckpointSeries::save(const VariableStore& store, const SaveOptions& optio
 
 void CheckpointSeries::save_as(Index number, const VariableStore& store, const SaveOptions& options,
                                std::optional<Index> spared) const {
+  const detail::CallName call("CheckpointSeries::save");
   communicator_.together([&] {
     if (lock_) lock_->require_held();
   });

@@ -33,7 +33,8 @@ struct PartPlan {
   // Cells that always hold text, apart so that the loops over them do not branch on roles.
   std::vector<IdGroup> id_groups;
   std::vector<CellPlan> numbers, others;
-  std::vector<CellPlan> typed;  // the part's `typed_cells`
+  std::vector<CellPlan> typed;            // the part's `typed_cells`
+  std::optional<CellPlan> last_unpadded;  // which no short row may lack
   int group = -1;
   std::vector<int> copies;
 };
@@ -83,6 +84,9 @@ PartPlan plan_part(const Part& part, const DataSchema& schema, const std::vector
     if (columns[cell] < 0) continue;
     const ColumnPlan& plan = plans[columns[cell]];
     if (plan.column->role == Role::ignored) continue;
+    if (part.guesses_padding && plan.column->is_always_filled &&
+        std::cmp_less(cell, part.width - std::ssize(part.folder_names)))
+      planned.last_unpadded = {cell, &plan};
     if (std::ranges::binary_search(part.typed_cells, cell)) {
       planned.typed.push_back({cell, &plan});
     } else if (plan.column->role == Role::categorical && plan.spelling <= Spelling::text) {
@@ -244,6 +248,11 @@ class Encoder::Writer {
   }
 
   Verdict read_row(const TextCells& cells, const PartPlan& part) {
+    if (part.last_unpadded && cells.padded_from <= part.last_unpadded->cell) [[unlikely]]
+      return read_row(Malformed{advice("the row ends before column {}, which the training data always fills, "
+                                       "so it seems cut; if it only lacks empty cells, pass `pad_rows yes`",
+                                       quote(part.last_unpadded->plan->column->name))},
+                      part);
     const Verdict verdict = read_texts(cells.values, cells.decimal_comma, part);
     if (verdict != Verdict::bad) read_group_and_copies(cells, part);
     return verdict;
@@ -293,11 +302,13 @@ class Encoder::Writer {
       if (encode_padded_number(*plan, texts[cell], decimal_comma, logs_, row_) == Verdict::bad)
         return Verdict::bad;
     }
-    for (const IdGroup& group : part.id_groups) read_ids(group, texts, decimal_comma);
+    for (const IdGroup& group : part.id_groups) {
+      if (read_ids(group, texts, decimal_comma) == Verdict::bad) return Verdict::bad;
+    }
     return verdict;
   }
 
-  void read_ids(const IdGroup& group, PackedTexts texts, bool decimal_comma) {
+  Verdict read_ids(const IdGroup& group, PackedTexts texts, bool decimal_comma) {
     std::array<Index, ShortKeys::kMostCells> by_cell;  // written before it is read
     NumberText buffer;
     std::uint64_t left =
@@ -305,11 +316,13 @@ class Encoder::Writer {
     for (; left != 0; left &= left - 1) {
       const int cell = std::countr_zero(left);
       const ColumnPlan& plan = *group.by_cell[cell];
-      by_cell[cell] =
-          key_of(plain_id(texts[group.first_cell + cell], plan.spelling, decimal_comma, buffer), plan.seed);
+      const std::string_view text = texts[group.first_cell + cell];
+      if (text.size() > kMostIdBytes) return row_.reject(plan, text, kOverlongId);
+      by_cell[cell] = key_of(plain_id(text, plan.spelling, decimal_comma, buffer), plan.seed);
     }
     Index* keys = row_.keys;
     for (const auto& [cell, slot] : group.slots) keys[slot] = by_cell[cell];
+    return Verdict::ok;
   }
 
   [[gnu::always_inline]] Verdict read_cell(const ColumnPlan& plan, const Cell& cell) {

@@ -140,6 +140,7 @@ void TensorBoard::scalar(std::string_view tag, Index step, double value) {
 }
 
 void TensorBoard::histogram(const AnyVariable& variable, Index step) {
+  const auto call = variable.table()->call("TensorBoard::histogram");
   detail::Table& table = *variable.table();
   if (table.storage().table != &table)
     fail("histogram: ask for the container of shard '{}'", variable.name());

@@ -234,8 +234,6 @@ void InputFile::fail_changed() const {
 Index most_files_kept_open() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  if (const rlimit raised{limit.rlim_max, limit.rlim_max}; setrlimit(RLIMIT_NOFILE, &raised) == 0)
-    limit = raised;
   return static_cast<Index>(std::min<rlim_t>(limit.rlim_cur, 1 << 20) / 4);
 }
 

@@ -66,6 +66,8 @@ FolderLock::~FolderLock() {
   heart_ = {};
   // If this fails, the next run only waits longer.
   [[maybe_unused]] const int status = ftruncate(file_.descriptor(), 0);
+  // Closing would leave the lock with any child that was forked meanwhile.
+  flock(file_.descriptor(), LOCK_UN);
 }
 
 void FolderLock::beat() {

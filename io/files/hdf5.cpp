@@ -5,7 +5,10 @@
 #include <array>
 #include <bit>
 #include <climits>
+#include <mutex>
 
+#include "shardgrad/core/base/file.h"
+#include "shardgrad/core/base/fork.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad::detail {
@@ -32,11 +35,26 @@ static_assert(std::endian::native == std::endian::little, "checkpoints hold valu
   fail("cannot {}: {}", action, reason);
 }
 
+// Brackets every use of HDF5, which may have been built without locks, and which the host may use too.
+class Hdf5Call {
+ public:
+  Hdf5Call() {
+    H5Eget_auto2(H5E_DEFAULT, &hosts_printer_, &hosts_data_);
+    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  }
+  Hdf5Call(const Hdf5Call&) = delete;
+  Hdf5Call& operator=(const Hdf5Call&) = delete;
+  ~Hdf5Call() { H5Eset_auto2(H5E_DEFAULT, hosts_printer_, hosts_data_); }
+
+ private:
+  static inline std::recursive_mutex turns_;
+  NoForkScope no_fork_;
+  std::scoped_lock<std::recursive_mutex> lock_{turns_};
+  H5E_auto2_t hosts_printer_ = nullptr;
+  void* hosts_data_ = nullptr;
+};
+
 Hdf5Id access_properties(std::string_view action) {
-  // After a failed write, HDF5's own clean-up at exit would crash.
-  static const herr_t kNoCleanUp = H5dont_atexit();
-  (void)kNoCleanUp;
-  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   Hdf5Id properties(H5Pcreate(H5P_FILE_ACCESS), action);
   H5Pset_file_locking(properties, false, true);                        // some cluster file systems have none
   H5Pset_libver_bounds(properties, H5F_LIBVER_V110, H5F_LIBVER_V110);  // whose own structures carry checksums
@@ -92,15 +110,20 @@ std::string without_formats(const std::string& name) {
 
 }  // namespace
 
+void skip_hdf5_clean_up() { H5dont_atexit(); }
+
 Hdf5Id::Hdf5Id(std::int64_t id, std::string_view action) : id_(id) {
   if (id < 0) fail_with_reason(action);
 }
 
 Hdf5Id::~Hdf5Id() {
-  if (id_ >= 0) H5Idec_ref(id_);
+  if (id_ < 0) return;
+  const Hdf5Call call;
+  H5Idec_ref(id_);
 }
 
 void Hdf5Id::close(std::string_view action) {
+  const Hdf5Call call;
   if (H5Idec_ref(std::exchange(id_, -1)) < 0) fail_with_reason(action);
 }
 
@@ -109,6 +132,8 @@ void Hdf5File::check(int status) const {
 }
 
 Hdf5File Hdf5File::create(const std::filesystem::path& path, Index user_block) {
+  skip_hdf5_clean_up();
+  const Hdf5Call call;
   const std::string action = "write " + path.string();
   const Hdf5Id access = access_properties(action), creation(H5Pcreate(H5P_FILE_CREATE), action);
   H5Pset_userblock(creation, user_block);
@@ -118,24 +143,31 @@ Hdf5File Hdf5File::create(const std::filesystem::path& path, Index user_block) {
 }
 
 Hdf5File Hdf5File::open(const std::filesystem::path& path) {
+  const Hdf5Call call;
   const std::string action = "read " + path.string();
   const Hdf5Id access = access_properties(action);
+  // HDF5 shares an open file among users of one driver, and refuses if the host, as h5py does, has locked it.
+  H5Pset_fapl_stdio(access);
+  File::open(path);  // that driver does not say why it cannot open a file
   return {H5Fopen(path.c_str(), H5F_ACC_RDONLY, access), path, action};
 }
 
 void Hdf5File::write_attribute(const std::string& name, Index value) const {
+  const Hdf5Call call;
   const Hdf5Id attribute =
       own(H5Acreate2(id_, name.c_str(), H5T_STD_I64LE, own(space_of({})), H5P_DEFAULT, H5P_DEFAULT));
   check(H5Awrite(attribute, H5T_NATIVE_INT64, &value));
 }
 
 void Hdf5File::write_attribute(const std::string& name, const std::string& text) const {
+  const Hdf5Call call;
   const Hdf5Id type = own(string_type(text.size()));
   check(H5Awrite(own(H5Acreate2(id_, name.c_str(), type, own(space_of({})), H5P_DEFAULT, H5P_DEFAULT)), type,
                  text.c_str()));
 }
 
 Index Hdf5File::read_attribute(const std::string& name) const {
+  const Hdf5Call call;
   const Hdf5Id attribute = own(H5Aopen(id_, name.c_str(), H5P_DEFAULT));
   if (H5Sget_simple_extent_npoints(own(H5Aget_space(attribute))) != 1)
     fail("cannot {}: '{}' is not one number", action_, name);
@@ -152,6 +184,7 @@ Hdf5Id Hdf5File::create_dataset(const std::string& dataset, std::int64_t type, s
 }
 
 void Hdf5File::write_text(const std::string& dataset, const std::string& text) const {
+  const Hdf5Call call;
   const Hdf5Id type = own(string_type(text.size()));
   Hdf5Id data = create_dataset(dataset, type, own(space_of({})), H5P_DEFAULT);
   check(H5Dwrite(data, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.c_str()));
@@ -159,6 +192,7 @@ void Hdf5File::write_text(const std::string& dataset, const std::string& text) c
 }
 
 std::string Hdf5File::read_text(const std::string& dataset) const {
+  const Hdf5Call call;
   const Hdf5Id data = own(H5Dopen2(id_, dataset.c_str(), H5P_DEFAULT)), type = own(H5Dget_type(data));
   std::string text(H5Tget_size(type) * shape_of(data).size(), '\0');
   check(H5Dread(data, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.data()));
@@ -166,6 +200,7 @@ std::string Hdf5File::read_text(const std::string& dataset) const {
 }
 
 Index Hdf5File::allocate(const std::string& dataset, const Shape& shape, DType dtype) const {
+  const Hdf5Call call;
   const Hdf5Id properties = own(H5Pcreate(H5P_DATASET_CREATE));
   check(H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY));
   check(H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER));
@@ -175,6 +210,7 @@ Index Hdf5File::allocate(const std::string& dataset, const Shape& shape, DType d
 
 void Hdf5File::write_virtual(const std::string& dataset, const Shape& shape, DType dtype,
                              const std::vector<VirtualRows>& sources) const {
+  const Hdf5Call call;
   const Hdf5Id properties = own(H5Pcreate(H5P_DATASET_CREATE));
   for (const VirtualRows& rows : sources) {
     if (rows.count == 0 || shape.size() == 0) continue;
@@ -189,6 +225,7 @@ void Hdf5File::write_virtual(const std::string& dataset, const Shape& shape, DTy
 }
 
 std::vector<std::string> Hdf5File::matrices() const {
+  const Hdf5Call call;
   std::vector<std::string> names;
   check(H5Lvisit(
       id_, H5_INDEX_NAME, H5_ITER_INC,
@@ -208,6 +245,7 @@ std::vector<std::string> Hdf5File::matrices() const {
 }
 
 Hdf5Id Hdf5File::open_dataset(const std::string& dataset) const {
+  const Hdf5Call call;
   // Room for a band of chunks, each of which would otherwise be unpacked again for every few rows.
   constexpr std::size_t kCacheSlots = 12421, kCacheBytes = std::size_t{64} << 20;
   const Hdf5Id access = own(H5Pcreate(H5P_DATASET_ACCESS));
@@ -231,6 +269,7 @@ Hdf5Id Hdf5File::open_dataset(const std::string& dataset) const {
 }
 
 Shape Hdf5File::shape_of(const Hdf5Id& dataset) const {
+  const Hdf5Call call;
   const Hdf5Id space = own(H5Dget_space(dataset));
   std::vector<hsize_t> extents(H5S_MAX_RANK);
   const int rank = H5Sget_simple_extent_dims(space, extents.data(), nullptr);
@@ -239,6 +278,7 @@ Shape Hdf5File::shape_of(const Hdf5Id& dataset) const {
 }
 
 void Hdf5File::read_rows(const Hdf5Id& dataset, Index first, Tensor& out) const {
+  const Hdf5Call call;
   if (out.size() == 0) return;
   const Hdf5Id space = own(H5Dget_space(dataset)), transfer = own(H5Pcreate(H5P_DATASET_XFER));
   bool altered = false;

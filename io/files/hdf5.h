@@ -12,6 +12,10 @@
 
 namespace shardgrad::detail {
 
+/// For a process that will write: after a failed write, HDF5's own clean-up at exit would crash. It has no
+/// effect once HDF5 is in use. Reading leaves that clean-up alone, since it flushes the host's own files.
+void skip_hdf5_clean_up();
+
 /// Owns an HDF5 identifier of any kind.
 class Hdf5Id {
  public:

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <set>
 
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
@@ -19,8 +20,8 @@ constexpr std::string_view kWildcards = "*?[";
 // What Spark and Hive leave beside the data, which a pattern such as out/* matches too.
 bool is_job_record(const fs::path& path) {
   const std::string name = path.filename();
-  return name == "_SUCCESS" || name == "_temporary" || name == "_spark_metadata" ||
-         name.starts_with("_committed_") || name.starts_with("_started_");
+  return name == "_SUCCESS" || name == "_temporary" || name == "_spark_metadata" || name == "_metadata" ||
+         name == "_common_metadata" || name.starts_with("_committed_") || name.starts_with("_started_");
 }
 
 std::string percent_decoded(std::string_view text) {
@@ -45,7 +46,36 @@ void add_files(const fs::path& path, const fs::path& left_out, std::vector<std::
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     // Such as .part-0.crc and _SUCCESS, which Hadoop and Spark leave beside the data.
     const std::string name = entry.path().filename();
-    if (!name.starts_with('.') && !name.starts_with('_')) add_files(entry.path(), left_out, files);
+    const bool is_a_run = fs::exists(entry.path() / "checkpoints" / ".lock");
+    if (!name.starts_with('.') && !name.starts_with('_') && !is_a_run)
+      add_files(entry.path(), left_out, files);
+  }
+}
+
+// These formats keep files that are no longer part of the table, and only their logs say which.
+void refuse_table_formats(const std::vector<std::string>& files) {
+  std::set<fs::path> seen;
+  for (const std::string& file : files) {
+    for (fs::path folder = fs::absolute(file).lexically_normal().parent_path(); seen.insert(folder).second;
+         folder = folder.parent_path()) {
+      const auto refuse_if = [&](bool is_found, std::string_view format, std::string_view reader) {
+        if (is_found)
+          fail<InputError>(
+              "{} is a table of {}, whose files may hold deleted and old rows; export it first, as with {}, "
+              "or pass that frame in Python",
+              folder.string(), format, reader);
+      };
+      std::error_code absent;
+      const auto is_snapshot = [](const fs::directory_entry& entry) {
+        return entry.path().string().ends_with(".metadata.json");
+      };
+      refuse_if(fs::is_directory(folder / "_delta_log", absent), "Delta Lake",
+                "polars.read_delta(path).write_parquet('data.parquet')");
+      refuse_if(fs::is_directory(folder / ".hoodie", absent), "Hudi",
+                "spark.read.format('hudi').load(path).write.parquet('data')");
+      refuse_if(std::any_of(fs::directory_iterator(folder / "metadata", absent), {}, is_snapshot), "Iceberg",
+                "spark.table(name).write.parquet('data')");
+    }
   }
 }
 
@@ -83,12 +113,14 @@ std::vector<std::string> expand_paths(const std::vector<std::string>& patterns, 
     std::ranges::sort(files, {}, padded_numbers);
     all.insert(all.end(), files.begin(), files.end());
   }
+  // One file that is named by itself is plainly meant.
+  if (all.size() > 1 || all != patterns) refuse_table_formats(all);
   return all;
 }
 
 std::vector<FolderColumn> folder_columns(const std::string& path) {
   std::vector<FolderColumn> columns;
-  for (const fs::path& folder : fs::absolute(path).parent_path()) {
+  for (const fs::path& folder : fs::absolute(path).lexically_normal().parent_path()) {
     const std::string& name = folder.native();
     const std::size_t equals = name.find('=');
     if (equals == std::string::npos || equals == 0) continue;

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "shardgrad/core/base/file.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad::detail {
@@ -36,17 +37,22 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     return;
   }
   std::error_code absent;
-  const fs::file_status status = fs::symlink_status(path_, absent);
+  target_ = link_target(path_);
+  const fs::file_status status = fs::symlink_status(target_, absent);
+  if (fs::is_regular_file(status) && access(target_.c_str(), W_OK) != 0)
+    fail<InputError>("cannot write {}: {}", path_, std::strerror(errno));
   if (!fs::exists(status) || fs::is_regular_file(status)) {
-    const fs::path folder = fs::absolute(path_).parent_path();
-    const std::string prefix = fmt::format(".{}.unfinished-", fs::path(path_).filename().string());
+    const fs::path folder = fs::absolute(target_).parent_path();
+    const std::string prefix = fmt::format(".{}.unfinished-", fs::path(target_).filename().string());
     sweep_unfinished(folder, prefix);
     unfinished_ = folder / (prefix + std::to_string(getpid()));
     on_signal_.emplace(unfinished_);
   }
   stream_ = std::fopen((unfinished_.empty() ? path_ : unfinished_).c_str(), "wb");
   if (stream_ == nullptr) fail<InputError>("cannot write {}: {}", path_, std::strerror(errno));
-  if (!unfinished_.empty()) flock(fileno(stream_), LOCK_EX | LOCK_NB);
+  if (unfinished_.empty()) return;
+  flock(fileno(stream_), LOCK_EX | LOCK_NB);
+  copy_permissions(target_, unfinished_);
 }
 
 OutputFile::~OutputFile() {
@@ -63,7 +69,7 @@ void OutputFile::write(std::string_view text) {
 void OutputFile::finish() {
   if (std::fflush(stream_) != 0) failed();
   if (!unfinished_.empty() &&
-      (fsync(fileno(stream_)) != 0 || std::rename(unfinished_.c_str(), path_.c_str()) != 0))
+      (fsync(fileno(stream_)) != 0 || std::rename(unfinished_.c_str(), target_.c_str()) != 0))
     failed();
 }
 

@@ -9,8 +9,9 @@
 
 namespace shardgrad::detail {
 
-/// A program's results, on stdout if the path is empty or "-". A regular file appears only once it is whole.
-/// What a killed program left of it goes when it is next written.
+/// A program's results, on stdout if the path is empty or "-". A regular file appears only once it is whole,
+/// also behind a link, and keeps the permissions of the one that it replaces. What a killed program left of
+/// it goes when it is next written.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -24,7 +25,7 @@ class OutputFile {
  private:
   [[noreturn]] void failed() const;
 
-  std::string path_, unfinished_;
+  std::string path_, target_, unfinished_;
   std::optional<DeleteOnSignal> on_signal_;
   std::FILE* stream_ = stdout;
 };

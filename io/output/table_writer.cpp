@@ -5,11 +5,23 @@
 #include <utility>
 
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/kernels/scan.h"
 #include "shardgrad/io/sources/text/layout.h"
 #include "shardgrad/io/vectors/vector_reader.h"
 
 namespace shardgrad::detail {
+
+namespace {
+
+// A sign alone starts many ids, such as -12, and runs nothing.
+bool is_formula(std::string_view text) {
+  text = trim(text);
+  return text.starts_with('=') ||
+         (text.find_first_of("+-@") == 0 && text.find_first_of("(|!") != std::string_view::npos);
+}
+
+}  // namespace
 
 TableFormat format_of(const std::string& path, TableFormat otherwise) {
   if (lower(path).ends_with(".parquet")) return TableFormat::parquet;
@@ -44,8 +56,8 @@ void TableWriter::start(const TableColumns& columns) {
       file_->write(fmt::format("{} {}\n", columns.rows.value(), columns.numbers.size()));
     } else if (columns.has_header) {
       std::vector<std::string> names;
-      for (const ParquetWriter::Copied& column : columns.texts) names.push_back(csv_cell(column.name));
-      for (const std::string& name : columns.numbers) names.push_back(csv_cell(name));
+      for (const ParquetWriter::Copied& column : columns.texts) names.push_back(inert_cell(column.name));
+      for (const std::string& name : columns.numbers) names.push_back(inert_cell(name));
       file_->write(joined(names, ",") + "\n");
     }
   });
@@ -54,7 +66,7 @@ void TableWriter::start(const TableColumns& columns) {
 void TableWriter::add(const std::vector<std::string_view>& texts, std::span<const float> numbers) {
   if (names_) names_->add(texts, {});
   for (const std::string_view text : texts) {
-    if (format_ == TableFormat::csv) append(csv_cell(text));
+    if (format_ == TableFormat::csv) append(inert_cell(text));
     if (format_ == TableFormat::words) append(text);
     if (format_ == TableFormat::parquet) texts_.emplace_back(text);
   }
@@ -62,16 +74,29 @@ void TableWriter::add(const std::vector<std::string_view>& texts, std::span<cons
 }
 
 void TableWriter::add_csv(const std::string& cells, std::span<const float> numbers) {
-  if (format_ == TableFormat::csv || text_columns_ == 0) {
-    bytes_.insert(bytes_.end(), cells.begin(), cells.end());
-    return end_row(numbers);
+  if (format_ != TableFormat::csv || cells.find_first_of("=(|!") != std::string::npos) {
+    const std::vector<std::string> texts = texts_in(cells);
+    if (format_ != TableFormat::csv || std::ranges::any_of(texts, is_formula))
+      return add({texts.begin(), texts.end()}, numbers);
   }
+  bytes_.insert(bytes_.end(), cells.begin(), cells.end());
+  end_row(numbers);
+}
+
+std::vector<std::string> TableWriter::texts_in(const std::string& cells) const {
+  if (text_columns_ == 0) return {};
   const std::string padded = cells + std::string(kScanPadding, '\0');
   const Cells found =
       cells_of({padded.data(), cells.size()}, {.dialect = {.separator = ","}, .width = text_columns_ + 1});
-  std::vector<std::string_view> texts;
-  for (Index c = 0; c < text_columns_; ++c) texts.push_back(cell_at(found, c).text);
-  add(texts, numbers);
+  std::vector<std::string> texts;
+  for (Index c = 0; c < text_columns_; ++c) texts.emplace_back(cell_at(found, c).text);
+  return texts;
+}
+
+std::string TableWriter::inert_cell(std::string_view text) {
+  if (!is_formula(text)) return csv_cell(text);
+  ++formulas_;
+  return csv_cell(fmt::format("'{}", text));
 }
 
 void TableWriter::append(std::string_view cell) {
@@ -114,6 +139,10 @@ void TableWriter::finish() {
     if (parquet_) parquet_->finish();
     file_->finish();
   });
+  if (const Index formulas = world_.sum(formulas_); formulas > 0 && world_.rank() == 0)
+    say(fmt::format(
+        "{} text(s) that a spreadsheet would run as a formula got a leading '; Parquet keeps all bytes",
+        formulas));
 }
 
 }  // namespace shardgrad::detail

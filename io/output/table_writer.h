@@ -39,7 +39,8 @@ class TableWriter {
 
   // Both are local. A writer of one rank flushes by itself.
   void add(const std::vector<std::string_view>& texts, std::span<const float> numbers);
-  /// For texts that are cells of CSV already, each followed by a comma. CSV keeps their bytes.
+  /// For texts that are cells of CSV already, each followed by a comma. CSV keeps their bytes, but for
+  /// formulas.
   void add_csv(const std::string& cells, std::span<const float> numbers);
 
   // Both are collectives.
@@ -47,12 +48,15 @@ class TableWriter {
   void finish();
 
  private:
+  std::vector<std::string> texts_in(const std::string& cells) const;
+  // A cell of CSV that a spreadsheet shows and does not run.
+  std::string inert_cell(std::string_view text);
   void append(std::string_view cell);
   void end_row(std::span<const float> numbers);
 
   TableFormat format_;
   Communicator world_;
-  Index text_columns_ = 0;
+  Index text_columns_ = 0, formulas_ = 0;
   std::optional<OutputFile> file_;
   std::unique_ptr<ParquetWriter> parquet_;
   std::unique_ptr<TableWriter> names_;

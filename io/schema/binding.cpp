@@ -50,6 +50,9 @@ std::vector<int> bind_cells(const DataSchema& schema, const Part& part, Labels l
 
   std::unordered_map<std::string, std::size_t> cell_of;
   for (std::size_t i = 0; i < part.names.size(); ++i) cell_of.emplace(lower(part.names[i]), i);
+  // A model may know a frame's ('user', '') by that text, where the frame now gives user.
+  for (std::size_t i = 0; i < part.names.size(); ++i)
+    cell_of.emplace(fmt::format("('{}', '')", lower(part.names[i])), i);
   std::vector<int> cells(part.names.size(), -1);
   for (int c = 0; c < std::ssize(schema.columns); ++c) {
     const Column& column = schema.columns[c];
@@ -58,8 +61,8 @@ std::vector<int> bind_cells(const DataSchema& schema, const Part& part, Labels l
       cells[cell->second] = c;
     } else if (column.role != Role::ignored &&
                !(targets_optional && (column.role == Role::target || column.role == Role::weight))) {
-      const bool knows_none =
-          std::ranges::none_of(part.names, [&](const std::string& name) { return schema.find(name) >= 0; });
+      const bool knows_none = std::ranges::none_of(
+          schema.columns, [&](const Column& each) { return cell_of.contains(lower(each.name)); });
       fail<InputError>("{} has no column {}, which the training data has.{}{}", part.name, quote(column.name),
                        suggestion(column.name, part.names),
                        knows_none ? advice(" If its first line is data, pass `header no`") : "");
@@ -102,6 +105,14 @@ void ColumnReader::read(std::span<const Row> rows, const Visitor& visit) const {
       if (columns[i] >= 0) visit(columns[i], cell_at(cells, i));
     }
   }
+}
+
+void for_each_sampled(const RowSample& sample, const DataSchema& schema, Labels labels,
+                      const ColumnReader::Visitor& visit, Index most_rows) {
+  constexpr Index kMostSampledCells = Index{1} << 23;
+  const ColumnReader reader(sample.source(), schema, labels);
+  sample.for_each_run([&](std::span<const Row> rows) { reader.read(rows, visit); },
+                      std::min(most_rows, kMostSampledCells / std::ssize(schema.columns)));
 }
 
 void ColumnReader::read_sparse(const SparseCells& line, const Visitor& visit) const {

@@ -65,4 +65,8 @@ class ColumnReader {
   SparseBinding sparse_;
 };
 
+/// Visits the cells of a sample, or of fewer rows if they are very wide.
+void for_each_sampled(const RowSample& sample, const DataSchema& schema, Labels labels,
+                      const ColumnReader::Visitor& visit, Index most_rows = RowSample::kMostRows);
+
 }  // namespace shardgrad::detail

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/schema/written_lists.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -37,10 +38,7 @@ void inherit_label(const ColumnOptions& options, DataSchema& schema) {
 }
 
 // Gives a column its role in the earlier model. Returns false if it is still to be inferred.
-bool inherit_role(const ColumnOptions& options, FileFormat format, Column& column) {
-  const int found = options.earlier->find(column.name);
-  if (found < 0) return false;
-  const Column& before = options.earlier->columns[found];
+bool inherit_role(const ColumnOptions& options, const Column& before, FileFormat format, Column& column) {
   // A label or weight that has been replaced would give the new label away.
   const bool is_replaced = before.role == Role::target || (before.role == Role::weight && options.weight);
   const Role role = is_replaced ? Role::ignored : before.role;
@@ -73,7 +71,9 @@ ColumnOptions with_inherited_options(ColumnOptions options, const DataSchema& sc
   const bool cuts_lists = !options.keep_last.empty(), has_more_targets = options.targets.size() > 1;
   for (const Column& column : options.earlier->columns) {
     const auto concerns_it = [&](const auto& name) { return same_name(name, column.name); };
-    if (schema.find(column.name) < 0 || has_name(options.ignore, column.name)) continue;
+    if ((column.shares.empty() && column.keep_last == 0) || schema.find(column.name) < 0 ||
+        has_name(options.ignore, column.name))
+      continue;
     if (schema.find(column.shares) >= 0 && std::ranges::none_of(options.shares, concerns_it, &Sharing::first))
       options.shares.emplace_back(column.name, column.shares);
     if (column.keep_last > 0 && !cuts_lists) options.keep_last.emplace_back(column.name, column.keep_last);
@@ -90,12 +90,13 @@ ColumnOptions with_inherited_options(ColumnOptions options, const DataSchema& sc
 // The roles of the others are left to be inferred.
 class RoleAssigner {
  public:
-  RoleAssigner(const ColumnOptions& options, const Part& part, DataSchema& schema)
-      : options_(&options), schema_(&schema), given_(schema.columns.size()) {
+  RoleAssigner(const ColumnOptions& options, const RowSample& sample, DataSchema& schema)
+      : options_(&options), schema_(&schema), by_name_(schema.by_name()), given_(schema.columns.size()) {
     take_targets();
     take_flags();
     take_earlier_roles();
-    take_types(part);
+    take_types(sample.source().parts());
+    take_written_lists(sample);
     take_shares();
   }
 
@@ -108,7 +109,8 @@ class RoleAssigner {
   };
 
   Column& assign(const std::string& name, Role role, Given given) {
-    const int c = schema_->require(name, setting(given.setting));
+    const auto found = by_name_.find(lower(name));
+    const int c = found != by_name_.end() ? found->second : schema_->require(name, setting(given.setting));
     Column& column = schema_->columns[c];
     if (origin(c) != RoleOrigin::none && given_[c].setting != given.setting)
       fail<InputError>("column {} is named by both {} and {}", quote(name), setting(given_[c].setting),
@@ -152,21 +154,47 @@ class RoleAssigner {
   }
 
   void take_earlier_roles() {
-    for (std::size_t c = 0; options_->earlier != nullptr && c < given_.size(); ++c) {
-      if (origin(c) == RoleOrigin::none && inherit_role(*options_, schema_->format, schema_->columns[c]))
-        given_[c] = {RoleOrigin::earlier_model};
+    if (options_->earlier == nullptr) return;
+    for (const Column& before : options_->earlier->columns) {
+      const auto found = by_name_.find(lower(before.name));
+      if (found != by_name_.end() && origin(found->second) == RoleOrigin::none &&
+          inherit_role(*options_, before, schema_->format, schema_->columns[found->second]))
+        given_[found->second] = {RoleOrigin::earlier_model};
     }
   }
 
-  void take_types(const Part& part) {
-    for (const std::size_t c : part.list_cells) {
-      // The separator is a comma, so that the model can also score text with lists such as [1, 2].
-      if (origin(c) == RoleOrigin::none)
-        assign(schema_->columns[c].name, Role::list, {RoleOrigin::type, "multi"}).list_separator = ',';
-    }
-    for (const std::size_t c : part.vector_cells) {
-      if (origin(c) == RoleOrigin::none)
-        assign(schema_->columns[c].name, Role::vector, {RoleOrigin::type, "vector"});
+  // Any file's type counts, since one that holds only nulls or empty lists shows none. Floats make a vector.
+  void take_types(const std::vector<Part>& parts) {
+    const auto take = [&](std::vector<std::size_t> Part::* cells, Role role, std::string_view setting) {
+      for (const Part& part : parts) {
+        for (const std::size_t cell : part.*cells) {
+          const auto found = by_name_.find(lower(part.names[cell]));
+          if (found == by_name_.end() || origin(found->second) != RoleOrigin::none ||
+              is_unnamed(found->first))
+            continue;
+          // The separator is a comma, so that the model can also score text with lists such as [1, 2].
+          assign(found->first, role, {RoleOrigin::type, setting}).list_separator =
+              role == Role::list ? ',' : 0;
+        }
+      }
+    };
+    take(&Part::vector_cells, Role::vector, "vector");
+    take(&Part::list_cells, Role::list, "multi");
+    take(&Part::category_cells, Role::categorical, "categorical");
+  }
+
+  void take_written_lists(const RowSample& sample) {
+    if (schema_->format != FileFormat::csv) return;
+    for (const auto& [c, written] : find_written_lists(sample, *schema_)) {
+      Column& column = schema_->columns[c];
+      if (origin(c) == RoleOrigin::none && !is_unnamed(column.name)) {
+        assign(column.name, written.role, {RoleOrigin::type, written.role == Role::list ? "multi" : "vector"})
+            .list_separator = written.separator;
+      } else if (origin(c) == RoleOrigin::flag && column.role == Role::list &&
+                 written.lacks(column.list_separator)) {
+        refuse("`multi`: column {} holds lists such as {}, and never a {}; name their separator",
+               quote(column.name), quote(written.example), quote({&column.list_separator, 1}));
+      }
     }
   }
 
@@ -190,6 +218,7 @@ class RoleAssigner {
 
   const ColumnOptions* options_;
   DataSchema* schema_;
+  std::unordered_map<std::string, int> by_name_;
   std::vector<Given> given_;  // by column
 };
 
@@ -222,9 +251,10 @@ ReadHints ColumnOptions::hints() const {
   return hints;
 }
 
-std::vector<RoleOrigin> apply_options(const ColumnOptions& given, const Part& part, DataSchema& schema) {
+std::vector<RoleOrigin> apply_options(const ColumnOptions& given, const RowSample& sample,
+                                      DataSchema& schema) {
   const ColumnOptions options = with_inherited_options(given, schema);
-  const RoleAssigner roles(options, part, schema);
+  const RoleAssigner roles(options, sample, schema);
   apply_shares(options.shares, schema);
   cut_lists(options.keep_last, schema);
   std::vector<RoleOrigin> origins(schema.columns.size());

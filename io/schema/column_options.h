@@ -35,8 +35,9 @@ struct ColumnOptions {
 /// What gave a column its role.
 enum class RoleOrigin : std::uint8_t { none, flag, earlier_model, type };
 
-/// Gives the schema the targets, roles, shares and cuts that need no look at the rows. Returns each column's
-/// origin.
-std::vector<RoleOrigin> apply_options(const ColumnOptions& given, const Part& part, DataSchema& schema);
+/// Gives the schema the targets, roles, shares and cuts, as far as flags, types and written lists tell them.
+/// Returns each column's origin.
+std::vector<RoleOrigin> apply_options(const ColumnOptions& given, const RowSample& sample,
+                                      DataSchema& schema);
 
 }  // namespace shardgrad::detail

@@ -14,7 +14,14 @@ namespace {
 
 constexpr std::size_t kMostExactDigits = 15;
 
-// Whether a cell is written like 1,234.5, 1'234, $12, 12 €, 45%, (12) or 12-.
+bool has_three_decimals(std::string_view cell, std::size_t mark) {
+  const std::size_t start = cell.starts_with('-') ? 1 : 0;
+  return mark + 4 == cell.size() && mark > start && mark - start <= 3 && cell[start] != '0' &&
+         all_digits(cell.substr(mark + 1));
+}
+
+}  // namespace
+
 bool is_decorated_number(std::string_view cell) {
   std::string bare(cell);
   for (const std::string_view mark : {"\xE2\x82\xAC", "\xC2\xA3", "\xC2\xA5", "\xE2\x88\x92", "$", "%"}) {
@@ -46,14 +53,6 @@ bool is_decorated_number(std::string_view cell) {
   return false;
 }
 
-bool has_three_decimals(std::string_view cell, std::size_t mark) {
-  const std::size_t start = cell.starts_with('-') ? 1 : 0;
-  return mark + 4 == cell.size() && mark > start && mark - start <= 3 && cell[start] != '0' &&
-         all_digits(cell.substr(mark + 1));
-}
-
-}  // namespace
-
 void ColumnSurvey::Tally::add(std::string_view cell) {
   if (hashes.empty()) example = cell;
   hashes.push_back(hash_text(cell));
@@ -78,6 +77,9 @@ void ColumnSurvey::add(const Cell& value) {
   truth_values +=
       (number ? *number == 0 || *number == 1 : is_truth_word || is_one_of(cell, {"t", "f"})) ? 1 : 0;
   if (NumberText time_buffer; !number && (plain_time(cell, time_buffer) || cell == "NaT")) ++times;
+  codes += !number && is_code(cell) ? 1 : 0;
+  if (is_rounded(value)) rounded.add(cell);
+  rounded_singles += value.kind == Cell::Kind::float32 && is_rounded(value) ? 1 : 0;
   if (!number) return (is_decorated_number(cell) ? decorated : texts).add(cell);
   values.push_back(static_cast<float>(*number));
   NumberText plain_buffer;
@@ -128,6 +130,19 @@ std::vector<std::string> thousands_doubts(std::span<const ColumnSurvey> surveys,
                    : "all numbers without three decimals are whole and below 1000");
   }
   return doubts;
+}
+
+void ColumnSurvey::refuse_rounded_ids(const std::string& column, bool may_be_numeric) const {
+  if (rounded.count() * kCellsPerSlip <= rows) return;
+  // Whole tables are cast to float32, large quantities too, so there only a name tells that these are ids.
+  const std::string name = lower(column);
+  const bool names_ids = name.ends_with("id") || is_one_of(name, {"user", "item"});
+  const bool has_fractions =
+      std::ranges::any_of(values, [](float value) { return value != std::trunc(value); });
+  if (may_be_numeric && (has_fractions || (rounded_singles > 0 && !names_ids))) return;
+  fail<InputError>(
+      "column {}: {} {}{}", quote(column), quote(rounded.example), kRoundedId,
+      may_be_numeric ? advice("; if it is a quantity, pass `numeric {}`", printable(column)) : "");
 }
 
 bool ColumnSurvey::is_nearly_unique(Index all_rows) {

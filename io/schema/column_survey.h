@@ -11,6 +11,9 @@ namespace shardgrad::detail {
 /// Up to one cell in this many may be a slip, and is then a bad row; more say what the column is.
 constexpr Index kCellsPerSlip = 20;
 
+/// Whether a cell is written like 1,234.5, 1'234, $12, 12 €, 45%, (12) or 12-.
+bool is_decorated_number(std::string_view cell);
+
 /// What the sampled cells of one column look like. The kinds of column draw their conclusions from it.
 struct ColumnSurvey {
   /// The cells of one form.
@@ -34,12 +37,22 @@ struct ColumnSurvey {
   Index bare_exponents = 0;  ///< such as 12e34, which is more often a hexadecimal id
   Index truth_words = 0, truth_values = 0;  ///< true and false; and those together with t, f, 1 and 0
   Index times = 0;
+  Index codes = 0;                   ///< texts such as V57 or 85123A
+  Index cells = 0, empty_cells = 0;  ///< whatever the column's kind
+  Tally rounded;                     ///< floats too large to tell neighbouring whole numbers apart
+  Index rounded_singles = 0;         ///< those of 32 bits
 
   // Evidence of whether 1.234 stands for 1234.
   Tally three_decimals;                      ///< as 1.234 or 1,234
   Index clear_points = 0, clear_commas = 0;  ///< fractions whose mark cannot separate thousands
   Index below_thousand = 0;                  ///< whole numbers from 1 to 999 without a mark
   Index ungrouped = 0;  ///< numbers that no writer of thousands separators would write so
+
+  // Of a column of lists: each usual kind of padding, and the lists that it fills up or stands within.
+  struct Padding {
+    Index at_an_end = 0, within = 0;
+  };
+  std::map<std::string, Padding, std::less<>> paddings;
 
   // Of a column of vectors.
   std::map<Index, Index> vectors_by_width;
@@ -51,6 +64,10 @@ struct ColumnSurvey {
   bool is_boolean() const {
     return truth_values == filled() && (truth_words > 0 || numbers.count() == filled());
   }
+  /// A few empty cells may be those of rows that have been cut.
+  bool is_always_filled() const { return cells >= 100 && empty_cells < std::max<Index>(3, cells / 1000); }
+  /// Throws if more than a few cells are ids that a float has rounded.
+  void refuse_rounded_ids(const std::string& column, bool may_be_numeric) const;
   /// Whether hardly a value would come twice in data of `all_rows` rows.
   bool is_nearly_unique(Index all_rows);
 };

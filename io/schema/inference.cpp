@@ -10,16 +10,6 @@
 namespace shardgrad::detail {
 namespace {
 
-constexpr Index kMostSampledCells = Index{1} << 23;
-
-// Visits the cells of the sample, or of fewer rows if they are very wide.
-void for_each_sampled(const RowSample& sample, const DataSchema& schema, Labels labels,
-                      const ColumnReader::Visitor& visit) {
-  const ColumnReader reader(sample.source(), schema, labels);
-  sample.for_each_run([&](std::span<const Row> rows) { reader.read(rows, visit); },
-                      std::min(RowSample::kMostRows, kMostSampledCells / std::ssize(schema.columns)));
-}
-
 void name_delimited_columns(const Part& part, DataSchema& schema) {
   const Index own_width = part.width - std::ssize(part.folder_names);
   // A separator may end Criteo's rows.
@@ -110,8 +100,10 @@ std::vector<ColumnSurvey> survey_columns(const RowSample& sample, std::span<cons
     is_inferred.push_back(needs_inference(schema.columns[c], origins[c], schema.format));
   for_each_sampled(sample, schema, Labels::required, [&](int c, const Cell& cell) {
     const Column& column = schema.columns[c];
+    ++surveys[c].cells;
+    surveys[c].empty_cells += cell.kind == Cell::Kind::text && cell.text.empty() ? 1 : 0;
     if (is_inferred[c]) return surveys[c].add(cell);
-    if (const ColumnKind* kind = kind_of(column.role)) return kind->survey(cell, schema, surveys[c]);
+    if (const ColumnKind* kind = kind_of(column.role)) return kind->survey(column, cell, schema, surveys[c]);
     for (std::size_t t = 0; column.role == Role::target && t < targets.size(); ++t) {
       if (schema.targets[t].column == column.name) targets[t].add(cell);
     }
@@ -147,13 +139,21 @@ void fit_columns(const RowSample& sample, const DataSchema* earlier, std::span<c
   const Index rows = sample.source().size();
   std::vector<ColumnSurvey> surveys = survey_columns(sample, origins, schema);
   const std::vector<std::string> doubts = thousands_doubts(surveys, schema);
+  const std::unordered_map<std::string, int> earlier_columns =
+      (earlier != nullptr ? *earlier : DataSchema()).by_name();
+  const Part& first = sample.source().parts().front();
+  const bool trusts_padding = first.layout.pad_rows == YesNo::yes && !first.guesses_padding;
   for (std::size_t c = 0; c < surveys.size(); ++c) {
     Column& column = schema.columns[c];
     const bool is_inferred = needs_inference(column, origins[c], schema.format);
     if (is_inferred) column.role = infer_role(surveys[c], column.name);
+    if (is_inferred || column.role == Role::categorical)
+      surveys[c].refuse_rounded_ids(column.name, is_inferred);
     column.spelling = Spelling::text;
+    column.is_always_filled = column.is_feature() && !trusts_padding && surveys[c].is_always_filled();
     if (const ColumnKind* kind = kind_of(column.role)) kind->fit(surveys[c], schema, rows, column);
-    const int before = earlier == nullptr ? -1 : earlier->find(column.name);
+    const auto found = earlier_columns.find(lower(column.name));
+    const int before = found == earlier_columns.end() ? -1 : found->second;
     if (before >= 0) inherit_encoding(*earlier, earlier->columns[before], column);
 
     if (!doubts[c].empty() && column.is_numeric() && origins[c] != RoleOrigin::flag) {
@@ -195,7 +195,7 @@ DataSchema infer_schema(const RowSample& sample, const ColumnOptions& given) {
   DataSchema schema = bare_schema(first);
   schema.encoding = given.encoding;
   if (is_sparse(schema.format)) choose_sparse_columns(sample, given.earlier, schema);
-  const std::vector<RoleOrigin> origins = apply_options(given, first, schema);
+  const std::vector<RoleOrigin> origins = apply_options(given, sample, schema);
   choose_tasks(sample, schema);
   fit_columns(sample, given.earlier, origins, schema);
   for (Column& column : schema.columns) {
@@ -227,13 +227,24 @@ void warn_of_one_class(const Source& data, const DataSchema& schema) {
   }
 }
 
-void warn_of_doubtful_numbers(const RowSample& sample, const DataSchema& schema) {
+void check_numbers_and_ids(const RowSample& sample, const DataSchema& schema) {
   std::vector<ColumnSurvey> surveys(schema.columns.size());
   for_each_sampled(sample, schema, Labels::optional, [&](int c, const Cell& cell) {
-    if (schema.columns[c].is_numeric()) surveys[c].add(cell);
+    const bool may_be_rounded = schema.columns[c].role == Role::categorical &&
+                                (cell.is_real() || cell.text.find('+') != std::string_view::npos);
+    if (schema.columns[c].is_numeric() || may_be_rounded) {
+      surveys[c].add(cell);
+    } else {
+      ++surveys[c].rows;
+    }
   });
-  for (const std::string& doubt : thousands_doubts(surveys, schema)) {
-    if (!doubt.empty()) warn(fmt::format("{}, {}", sample.source().parts().front().name, doubt));
+  const std::vector<std::string> doubts = thousands_doubts(surveys, schema);
+  for (std::size_t c = 0; c < surveys.size(); ++c) {
+    if (!schema.columns[c].is_numeric()) {
+      surveys[c].refuse_rounded_ids(schema.columns[c].name, false);
+    } else if (!doubts[c].empty()) {
+      warn(fmt::format("{}, {}", sample.source().parts().front().name, doubts[c]));
+    }
   }
 }
 

@@ -16,7 +16,8 @@ DataSchema infer_schema(const RowSample& sample, const ColumnOptions& options);
 void require_labels(const RowSample& sample, const DataSchema& schema);
 /// Warns if evaluation data has one class, which mostly means that it spells its labels in another way.
 void warn_of_one_class(const Source& data, const DataSchema& schema);
-/// Warns of numbers such as 1.234 that may stand for 1234, in data that the schema was not inferred from.
-void warn_of_doubtful_numbers(const RowSample& sample, const DataSchema& schema);
+/// For data that the schema was not inferred from: refuses ids that a float has rounded, and warns of numbers
+/// such as 1.234 that may stand for 1234.
+void check_numbers_and_ids(const RowSample& sample, const DataSchema& schema);
 
 }  // namespace shardgrad::detail

@@ -59,6 +59,13 @@ int DataSchema::find(std::string_view name) const {
   return found == columns.end() || name.empty() ? -1 : static_cast<int>(found - columns.begin());
 }
 
+std::unordered_map<std::string, int> DataSchema::by_name() const {
+  std::unordered_map<std::string, int> numbers;
+  for (int c = 0; c < std::ssize(columns); ++c) numbers.emplace(lower(columns[c].name), c);
+  numbers.erase("");
+  return numbers;
+}
+
 int DataSchema::require(std::string_view name, std::string_view context) const {
   if (const int column = find(name); column >= 0) return column;
   const std::vector<std::string> names = hints().names;

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <unordered_map>
+
 #include "shardgrad/core/task.h"
 #include "shardgrad/io/schema/ids.h"
 #include "shardgrad/io/sources/source.h"
@@ -29,11 +31,14 @@ struct Column {
   std::vector<float> boundaries;  ///< between buckets
   float centre = 0, scale = 1;  ///< of a numeric feature's logarithm, of a vector, or of a regression target
   Spelling spelling = Spelling::exact;
-  std::string index;          ///< of a libffm field that holds one number: that entry's
-  std::string shares;         ///< the column whose ids these are, if not its own
-  Index keep_last = 0;        ///< of a list's entries; 0 for all
-  std::string lines_up_with;  ///< the first of the lists that have an entry for each of this one's
-  Index width = 1;            ///< of a vector
+  std::string index;                   ///< of a libffm field that holds one number: that entry's
+  std::string shares;                  ///< the column whose ids these are, if not its own
+  Index keep_last = 0;                 ///< of a list's entries; 0 for all
+  std::string lines_up_with;           ///< the first of the lists that have an entry for each of this one's
+  Index width = 1;                     ///< of a vector
+  std::optional<std::string> padding;  ///< the entry that only fills up its lists; empty for gaps
+  bool takes_words = false;            ///< among whole numbers, as ids without a number
+  bool is_always_filled = false;       ///< in training, so a short row that lacks it has been cut
 
   /// A numeric column of truth values reads them as 1 and 0.
   Spelling id_spelling() const {
@@ -98,6 +103,8 @@ struct DataSchema {
   int find(std::string_view name) const;
   /// The same, but throws an error that starts with `context` and lists the columns.
   int require(std::string_view name, std::string_view context) const;
+  /// For many searches: each named column, by its name in lower case.
+  std::unordered_map<std::string, int> by_name() const;
   /// The field name under which a column's ids are hashed. A libsvm index is one feature in any list.
   std::string key_field(const Column& column) const;
   /// The key of one of a column's ids.
@@ -118,8 +125,10 @@ struct Inputs {
   std::vector<std::string> dense, fields, lists;
 };
 
-/// Whether a name is that of pandas' row numbers: it writes none, and reads that back as "Unnamed: 0".
-inline bool is_unnamed(std::string_view name) { return name.empty() || lower(name).starts_with("unnamed: "); }
+/// Whether a name is that of row numbers: pandas writes none, and reads that back as "Unnamed: 0".
+inline bool is_unnamed(std::string_view name) {
+  return name.empty() || lower(name).starts_with("unnamed: ") || name == "__null_dask_index__";
+}
 
 /// sign(x) log(1 + |x|), the form in which a number reaches a model.
 float signed_log(float value);

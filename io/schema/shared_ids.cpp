@@ -67,7 +67,7 @@ void line_up_lists(const RowSample& sample, DataSchema& schema) {
     if (column.role != Role::list) return;
     Index& length = lengths[c].emplace_back();
     for_each_list_entry(cell, column.list_separator, column.spelling,
-                        [&](std::string_view /*id*/) { ++length; });
+                        [&](std::string_view id) { length += id != column.padding ? 1 : 0; });
   };
   sample.for_each_run([&](std::span<const Row> rows) { reader.read(rows, measure); }, kProfiledRows);
 

@@ -52,7 +52,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::ignored, "ignored"},
 // NOLINTEND(*-avoid-c-arrays)
 
 SHARDGRAD_STORED(Column, name, role, list_separator, boundaries, centre, scale, spelling, index, shares,
-                 keep_last, lines_up_with, width)
+                 keep_last, lines_up_with, width, padding, takes_words, is_always_filled)
 SHARDGRAD_STORED(TargetSpec, column, task, positive, threshold, may_be_missing)
 SHARDGRAD_STORED(DataSchema, format, sparse_mode, has_header, encoding, columns, targets, layout,
                  range_starts, hashed_lists, sorts_entries, damps_values)

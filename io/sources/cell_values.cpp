@@ -39,6 +39,25 @@ std::optional<double> parse_number(std::string_view cell, bool decimal_comma) {
   return value;
 }
 
+bool is_code(std::string_view cell) {
+  const auto is_letter = [](char c) { return (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z'); };
+  const auto is_part = [&](char c) {
+    return is_letter(c) || is_digit(c) || c == '.' || c == '_' || c == '-';
+  };
+  // Small letters after a number are more often its unit.
+  return std::ranges::all_of(cell, is_part) && std::ranges::any_of(cell, is_digit) &&
+         (is_letter(cell.front()) || (cell.back() >= 'A' && cell.back() <= 'Z'));
+}
+
+bool is_rounded(const Cell& cell) {
+  const bool has_exponent =
+      cell.text.size() > 4 && is_one_of(cell.text.substr(cell.text.size() - 4, 2), {"e+"});
+  if (!cell.is_real() && !has_exponent) return false;
+  const double size =
+      std::abs(has_exponent ? parse_number(cell.text, cell.decimal_comma).value_or(0) : cell.real);
+  return size >= (cell.kind == Cell::Kind::float32 ? 0x1p24 : 0x1p53) && size <= 0x1p64;
+}
+
 std::optional<float> parse_boolean(std::string_view cell, bool decimal_comma) {
   if (cell.size() == 1 && (cell[0] == '0' || cell[0] == '1')) return static_cast<float>(cell[0] - '0');
   if (is_one_of(cell, {"true", "yes"})) return 1.0F;

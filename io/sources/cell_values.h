@@ -51,6 +51,20 @@ bool is_missing(std::string_view cell);
 bool is_surely_missing(std::string_view cell);
 /// Nothing unless all of the text is one number that float32 can hold.
 std::optional<double> parse_number(std::string_view cell, bool decimal_comma = false);
+/// Whether the text is letters and digits, as codes such as V57, E88.1 and 85123A are among those that are
+/// numbers.
+bool is_code(std::string_view cell);
+
+/// Whether the cell is a float, or a float's text such as 1.7e+18, of a size at which 64-bit ids run
+/// together.
+bool is_rounded(const Cell& cell);
+constexpr std::string_view kRoundedId =
+    "is a float too large to tell ids apart; read the column as text or integers from its source, in pandas "
+    "with dtype 'Int64'";
+
+/// Why an id is refused that is longer than `kMostIdBytes`.
+constexpr std::string_view kOverlongId = "is longer than the limit of 128 KiB for an id";
+
 /// 1 for 1, true and yes; 0 for 0, -1, false and no.
 std::optional<float> parse_boolean(std::string_view cell, bool decimal_comma);
 /// Whether the text is a number or a truth value, and so hardly a name.

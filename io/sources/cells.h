@@ -15,6 +15,7 @@ namespace shardgrad::detail {
 
 constexpr Index kMostColumns = 100'000;
 constexpr Index kMostListEntries = 100'000;
+constexpr std::size_t kMostIdBytes = std::size_t{128} << 10;
 
 /// A value with its type. It means what its spelling would mean in a CSV file. An integer is the text of its
 /// digits, since its id is their hash.
@@ -65,6 +66,7 @@ struct TextCells {
   PackedTexts values;   ///< without quotes and outer spaces
   PackedTexts written;  ///< as they stand in the file; none if a CSV file could not hold them so
   bool decimal_comma;
+  std::size_t padded_from = SIZE_MAX;  ///< the first cell that a short row lacked
 
   Cell operator[](std::size_t i) const { return Cell::of(values[i], decimal_comma); }
 };

@@ -31,6 +31,9 @@ struct ReadHints {
   // `ignored`.
   std::optional<std::vector<std::string>> needed;
   std::vector<std::string> ignored;
+  /// A format that can also gives the exact bytes of these, in hexadecimal, as a column called
+  /// `verbatim_name`.
+  std::vector<std::string> verbatim;
   Index width = 0;        ///< that rows are expected to have
   Index label_cell = -1;  ///< where a row of that width has its label, if it may lack one
   bool needs_labels = true;
@@ -46,16 +49,22 @@ struct ReadHints {
   void want(const std::vector<std::string>& columns);
 };
 
+inline std::string verbatim_name(std::string_view column) {
+  return "Unnamed: bytes of " + std::string(column);
+}
+
 /// Consecutive rows that have the same cells, such as those of one file.
 struct Part {
   std::string name;  ///< for messages
   FileFormat format = FileFormat::csv;
-  Index width = 0;                        ///< cells in a row; 0 for a sparse format
-  std::vector<std::string> names;         ///< of the cells; none without a header
-  std::vector<std::size_t> list_cells;    ///< those whose type is a list of ids
-  std::vector<std::size_t> vector_cells;  ///< and those of lists of floats
-  std::uint64_t fingerprint = 0;          ///< of the contents
-  std::vector<std::string> folder_names;  ///< of the last cells, if the names of folders give them
+  Index width = 0;                          ///< cells in a row; 0 for a sparse format
+  std::vector<std::string> names;           ///< of the cells; none without a header
+  std::vector<std::size_t> list_cells;      ///< those whose type is a list of ids
+  std::vector<std::size_t> vector_cells;    ///< and those of lists of floats
+  std::vector<std::size_t> category_cells;  ///< and those of a frame's type for categories
+  bool guesses_padding = false;             ///< short rows are padded, though the user has not asked for that
+  std::uint64_t fingerprint = 0;            ///< of the contents
+  std::vector<std::string> folder_names;    ///< of the last cells, if the names of folders give them
   TextLayout layout;  ///< what was given, and what was found that a later file may not show as plainly
 
   // Only of packed rows.

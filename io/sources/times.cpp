@@ -108,7 +108,14 @@ std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, Number
 
 std::optional<std::string_view> plain_time(std::string_view text, NumberText& buffer) {
   const std::optional<Moment> moment = date_in(text);
-  if (!moment) return std::nullopt;
+  if (!moment) {
+    const std::optional<int> hour = take_field(text, "", 2), minute = take_field(text, ":", 2),
+                             second = take_field(text, ":", 2);
+    const Index nanos = take_nanos(text);
+    if (!hour || !minute || !second || !text.empty()) return std::nullopt;
+    return std::string_view(buffer.data(),
+                            write_clock(buffer.data(), *hour * 3600 + *minute * 60 + *second, nanos));
+  }
   return spelled_moment(moment->whole, moment->fraction / kFractionsPerNano, buffer);
 }
 

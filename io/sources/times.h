@@ -14,7 +14,7 @@ namespace shardgrad::detail {
 std::string_view spelled_time(Index ticks, Index ticks_per_second, NumberText& buffer);
 /// As in 14:05:00.25. `ticks` count from midnight.
 std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, NumberText& buffer);
-/// Nothing unless the text is a date of ISO 8601, with or without a time and a zone.
+/// Nothing unless the text is a date of ISO 8601, with or without a time and a zone, or a time of day.
 std::optional<std::string_view> plain_time(std::string_view text, NumberText& buffer);
 
 /// A point in time, which serves only to put rows in order.

@@ -200,6 +200,7 @@ class Loader {
 }  // namespace
 
 Index load_vectors(const AnyVariable& variable, const std::string& path, const VectorOptions& options) {
+  const auto call = variable.table()->call("load_vectors");
   Table& table = *variable.table();
   if (table.storage().table != &table || variable.shape().rank() == 0)
     fail("variable '{}' is a shard or a scalar, and takes no vectors", variable.name());

@@ -26,7 +26,8 @@ class IdKind final : public ColumnKind {
     return Role::categorical;
   }
 
-  void survey(const Cell& cell, const DataSchema& schema, ColumnSurvey& seen) const override {
+  void survey(const Column& /*column*/, const Cell& cell, const DataSchema& schema,
+              ColumnSurvey& seen) const override {
     // Criteo's ids are known to be texts.
     if (schema.format != FileFormat::criteo) seen.add(cell);
   }
@@ -61,6 +62,8 @@ class IdKind final : public ColumnKind {
     NumberText buffer, id_buffer;
     const std::string_view text = cell.kind == Cell::Kind::text ? cell.text : spelled(cell, buffer);
     if (cell.kind == Cell::Kind::list) return row.reject(plan, text, kNoSingleValue);
+    if (text.size() > kMostIdBytes) return row.reject(plan, text, kOverlongId);
+    if (cell.is_real() && is_rounded(cell)) return row.reject(plan, text, kRoundedId);
     row.keys[plan.slots.id] = key_of(plain_id(text, plan.spelling, cell.decimal_comma, id_buffer), plan.seed);
     return Verdict::ok;
   }

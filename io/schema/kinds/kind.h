@@ -63,7 +63,8 @@ class ColumnKind {
     return std::nullopt;
   }
   /// Notes what `fit` needs of a sampled cell, where the column's role is known beforehand.
-  virtual void survey(const Cell& /*cell*/, const DataSchema& /*schema*/, ColumnSurvey& /*seen*/) const {}
+  virtual void survey(const Column& /*column*/, const Cell& /*cell*/, const DataSchema& /*schema*/,
+                      ColumnSurvey& /*seen*/) const {}
   /// Sets how the column is encoded, for data of `rows` rows.
   virtual void fit(ColumnSurvey& /*seen*/, const DataSchema& /*schema*/, Index /*rows*/,
                    Column& /*column*/) const {}

@@ -1,5 +1,7 @@
 // Lists of ids. Each entry weighs one over the length of its list.
 
+#include <set>
+
 #include "shardgrad/io/schema/kinds/kind.h"
 
 namespace shardgrad::detail {
@@ -9,6 +11,40 @@ constexpr Index kProfiledIdsOfAList = 16;
 
 class ListKind final : public ColumnKind {
  public:
+  void survey(const Column& column, const Cell& cell, const DataSchema& schema,
+              ColumnSurvey& seen) const override {
+    if (is_sparse(schema.format)) return;
+    std::vector<std::string> entries;
+    for_each_list_entry(cell, column.list_separator, Spelling::text,
+                        [&](std::string_view id) { entries.emplace_back(id); });
+    std::set<std::string_view> usual;
+    for (const std::string& entry : entries) {
+      if (is_one_of(entry, {"", "0", "-1", "pad", "<pad>", "[pad]"})) usual.insert(entry);
+    }
+    for (const std::string_view padding : usual) {
+      const auto is_item = [&](const std::string& entry) { return entry != padding; };
+      const Index count = std::ranges::count(entries, padding),
+                  at_an_end =
+                      std::max(std::ranges::find_if(entries, is_item) - entries.begin(),
+                               std::find_if(entries.rbegin(), entries.rend(), is_item) - entries.rbegin());
+      ColumnSurvey::Padding& tally = seen.paddings[std::string(padding)];
+      tally.at_an_end += at_an_end == count && count > 1 ? 1 : 0;
+      tally.within += at_an_end < count ? 1 : 0;
+    }
+  }
+
+  // An item would stand among the others too, and would seldom come several times in a row.
+  void fit(ColumnSurvey& seen, const DataSchema& /*schema*/, Index /*rows*/, Column& column) const override {
+    for (const auto& [padding, tally] : seen.paddings) {
+      if (tally.at_an_end * kCellsPerSlip > seen.cells && tally.within * kCellsPerSlip < tally.at_an_end)
+        column.padding = padding;
+    }
+  }
+
+  void inherit(const DataSchema& /*earlier*/, const Column& before, Column& column) const override {
+    if (!column.padding) column.padding = before.padding;
+  }
+
   Inputs::Slots add_inputs(const Column& column, const DataSchema& /*schema*/,
                            Inputs& inputs) const override {
     return {.list = add_input(inputs.lists, lower(column.name))};
@@ -17,6 +53,7 @@ class ListKind final : public ColumnKind {
   std::vector<std::string> details(const Column& column) const override {
     std::vector<std::string> all = id_kind().details(column);
     if (!column.lines_up_with.empty()) all.push_back("lined up with " + column.lines_up_with);
+    if (column.padding) all.push_back("padded with " + (column.padding->empty() ? "gaps" : *column.padding));
     if (column.keep_last > 0) all.push_back(fmt::format("last {}", column.keep_last));
     return all;
   }
@@ -26,7 +63,7 @@ class ListKind final : public ColumnKind {
   void profile(const Column& column, const Cell& cell, ColumnSample& sample) const override {
     Index length = 0;
     for_each_list_id(cell, column.list_separator, column.spelling, [&](std::string_view id) {
-      if (length++ < kProfiledIdsOfAList) sample.add_id(id);
+      if (id != column.padding && length++ < kProfiledIdsOfAList) sample.add_id(id);
     });
     sample.list_entries += length;
     if (NumberText buffer; length > 0) sample.add_filled(spelled(cell, buffer));
@@ -39,8 +76,11 @@ class ListKind final : public ColumnKind {
     keys.clear();
     NumberText buffer;
     Index ids = 0;
+    bool is_overlong = false;
     const bool is_whole =
         for_each_list_entry(cell, column.list_separator, plan.spelling, [&](std::string_view id) {
+          if (id == column.padding) return;
+          is_overlong = is_overlong || id.size() > kMostIdBytes;
           if (!column.shares.empty() && !id.empty()) id = plain_id(id, plan.spelling, false, buffer);
           ids += id.empty() ? 0 : 1;
           if (std::ssize(keys) <= 2 * kMostListEntries)
@@ -49,6 +89,8 @@ class ListKind final : public ColumnKind {
     if (!is_whole)
       return row.reject(plan, cell.text,
                         "is a list whose middle NumPy has left out; write it with .tolist()");
+    if (is_overlong)
+      return row.reject(plan, spelled(cell, buffer), fmt::format("has an entry that {}", kOverlongId));
     if (ids > kMostListEntries || std::ssize(keys) > 2 * kMostListEntries)
       return row.reject(plan, spelled(cell, buffer),
                         fmt::format("has more entries than the limit of {}", kMostListEntries));

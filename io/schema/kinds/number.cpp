@@ -74,7 +74,7 @@ class NumberKind final : public ColumnKind {
                       "if it is numeric, leave those cells empty",
                       quote(name), quote(seen.texts.example)));
     }
-    if (cells == 0 || !few_texts) return std::nullopt;
+    if (cells == 0 || !few_texts || seen.codes > 1) return std::nullopt;
     if (seen.decorated.count() * kCellsPerSlip > cells) {
       refuse(
           "column {} holds numbers such as {}, with a comma, a thousands separator, a unit or an unusual "
@@ -88,12 +88,16 @@ class NumberKind final : public ColumnKind {
     return dips_below_zero(seen.values) ? Role::numeric : Role::whole;
   }
 
-  void survey(const Cell& cell, const DataSchema& schema, ColumnSurvey& seen) const override {
+  void survey(const Column& /*column*/, const Cell& cell, const DataSchema& schema,
+              ColumnSurvey& seen) const override {
     if (schema.encoding != NumericEncoding::log) seen.add(cell);
   }
 
   void fit(ColumnSurvey& seen, const DataSchema& schema, Index rows, Column& column) const override {
     if (seen.filled() > 0) column.spelling = seen.is_boolean() ? Spelling::boolean : Spelling::number;
+    // So many words, such as "other" or "unknown", are no slips.
+    column.takes_words = column.role == Role::whole && !seen.is_boolean() &&
+                         seen.texts.count() >= std::max<Index>(10, seen.filled() / 200);
     if (schema.encoding != NumericEncoding::log && !seen.values.empty())
       fit_numbers(seen.values, rows, column);
   }
@@ -195,6 +199,11 @@ Verdict encode_number(const ColumnPlan& plan, std::string_view cell, bool decima
   }
   if (plan.column->spelling == Spelling::boolean && is_one_of(cell, {"true", "false"}))
     return encode_number(plan, same_name(cell, "true") ? "1" : "0", false, row);
+  if (plan.slots.id >= 0 && (plan.column->takes_words || is_code(cell))) {
+    row.keys[plan.slots.id] = key_of(cell, plan.seed);
+    put_number(plan, 0, 0, /*is_missing=*/true, row);
+    return Verdict::ok;
+  }
   if (row.labels == Labels::optional)
     return row.reject(plan, cell, "is not a finite number, though the model was trained on numbers there");
   return row.reject(

@@ -63,7 +63,8 @@ bool parse_vector(const Cell& cell, std::vector<float>& numbers) {
 
 class VectorKind final : public ColumnKind {
  public:
-  void survey(const Cell& cell, const DataSchema& /*schema*/, ColumnSurvey& seen) const override {
+  void survey(const Column& /*column*/, const Cell& cell, const DataSchema& /*schema*/,
+              ColumnSurvey& seen) const override {
     ++seen.rows;
     std::vector<float> numbers;
     if (NumberText buffer; !parse_vector(cell, numbers)) {

@@ -5,12 +5,11 @@
 
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/io/sources/cell_values.h"
 #include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::detail {
 namespace {
-
-__extension__ using Int128 = __int128;
 
 constexpr std::string_view kIntegerFormats = "cCsSiIlL";
 
@@ -34,8 +33,8 @@ int decimal_bits(std::string_view format) {
   return parameters.size() > 2 ? parameters[2] : 128;
 }
 
-// Metadata is a count, and then each key and value after its length.
-bool is_uuid(const ArrowSchema& column) {
+// Empty for a plain type. Metadata is a count, and then each key and value after its length.
+std::string_view extension_of(const ArrowSchema& column) {
   const char* at = column.metadata;
   const auto take_number = [&] {
     std::int32_t number = 0;
@@ -43,12 +42,15 @@ bool is_uuid(const ArrowSchema& column) {
     at += sizeof number;
     return number;
   };
-  for (int texts = at == nullptr ? 0 : 2 * take_number(); texts > 0; --texts) {
+  const auto take_text = [&] {
     const std::int32_t length = take_number();
-    if (std::string_view(at, length) == "arrow.uuid") return true;
-    at += length;
+    return std::string_view(std::exchange(at, at + length), length);
+  };
+  for (int pairs = at == nullptr ? 0 : take_number(); pairs > 0; --pairs) {
+    const std::string_view key = take_text(), value = take_text();
+    if (key == "ARROW:extension:name") return value;
   }
-  return false;
+  return {};
 }
 
 bool bit_at(const void* bits, Index i) {
@@ -131,7 +133,7 @@ ValuePacker text_view_packer(const ArrowArray& array) {
 ValuePacker fixed_bytes_packer(const ArrowSchema& column, const ArrowArray& array) {
   const std::size_t width = parameters_of(column.format).front();
   const auto* bytes = static_cast<const char*>(array.buffers[1]);
-  if (width != 16 || !is_uuid(column))
+  if (width != 16 || extension_of(column) != "arrow.uuid")
     return unless_null(array,
                        [=](Index i, PackedColumn& packed) { packed.add_text({bytes + i * width, width}); });
   return unless_null(array, [=](Index i, PackedColumn& packed) {
@@ -143,21 +145,70 @@ ValuePacker fixed_bytes_packer(const ArrowSchema& column, const ArrowArray& arra
   });
 }
 
-ValuePacker decimal_packer(std::string_view format, const ArrowArray& array) {
-  const auto add = [scale = parameters_of(format).at(1)](Int128 unscaled, PackedColumn& packed) {
-    std::string text = fmt::format("{:0{}}", unscaled, std::max(scale, 0) + (unscaled < 0 ? 2 : 1));
-    if (scale > 0) text.insert(text.size() - scale, 1, '.');
-    if (scale < 0 && unscaled != 0) text.append(-scale, '0');
-    packed.add_line(text);
-  };
-  if (decimal_bits(format) == 32) return each_value<std::int32_t>(array, add);
-  return decimal_bits(format) == 64 ? each_value<std::int64_t>(array, add) : each_value<Int128>(array, add);
+// The digits of a little-endian integer in two's complement, by long division.
+template <std::size_t Words>
+std::string digits_of(std::array<std::uint32_t, Words> number) {
+  const bool is_negative = number.back() >> 31 != 0;
+  bool carries = is_negative;
+  for (std::uint32_t& word : number) {
+    if (is_negative) word = ~word + (carries ? 1 : 0);
+    carries = carries && word == 0;
+  }
+  constexpr std::uint64_t kNineDigits = 1'000'000'000;
+  std::string digits;
+  while (number != std::array<std::uint32_t, Words>{}) {
+    std::uint64_t rest = 0;
+    for (auto word = number.rbegin(); word != number.rend(); ++word) {
+      rest = rest << 32 | *word;
+      *word = static_cast<std::uint32_t>(rest / kNineDigits);
+      rest %= kNineDigits;
+    }
+    digits.insert(0, fmt::format("{:09}", rest));
+  }
+  digits.erase(0, digits.find_first_not_of('0'));
+  return is_negative ? "-" + digits : digits;
 }
 
-// The second letter says date, time of day or timestamp, and the third the unit.
+template <std::size_t Words>
+ValuePacker decimal_cells(int scale, const ArrowArray& array) {
+  return each_value<std::array<std::uint32_t, Words>>(
+      array, [scale](const auto& unscaled, PackedColumn& packed) {
+        std::string text = digits_of(unscaled);
+        if (scale < 0 && !text.empty()) text.append(-scale, '0');
+        const Index sign = text.starts_with('-') ? 1 : 0;
+        text.insert(sign, std::max<Index>(0, std::max(scale, 0) + 1 + sign - std::ssize(text)), '0');
+        if (scale > 0) text.insert(text.size() - scale, 1, '.');
+        packed.add_line(text);
+      });
+}
+
+ValuePacker decimal_packer(std::string_view format, const ArrowArray& array) {
+  const int bits = decimal_bits(format);
+  return (bits == 32    ? decimal_cells<1>
+          : bits == 64  ? decimal_cells<2>
+          : bits == 128 ? decimal_cells<4>
+                        : decimal_cells<8>)(parameters_of(format).at(1), array);
+}
+
+// The number that the shortest text of a 16-bit float stands for, as a CSV file would hold it.
+float shortest_of(Eigen::half value) {
+  for (int digits = 1; digits <= 5; ++digits) {
+    const auto shorter = static_cast<float>(
+        parse_number(fmt::format("{:.{}g}", static_cast<float>(value), digits)).value_or(NAN));
+    if (Eigen::half(shorter) == value) return shorter;
+  }
+  return static_cast<float>(value);
+}
+
+// The second letter says date, time of day, timestamp or duration, and the third the unit.
 ValuePacker time_packer(std::string_view format, const ArrowArray& array) {
   const char unit = format[2];
   const Index per_second = unit == 'm' ? 1'000 : unit == 'u' ? 1'000'000 : unit == 'n' ? 1'000'000'000 : 1;
+  if (format[1] == 'D') {
+    return each_value<std::int64_t>(array, [=](Index ticks, PackedColumn& packed) {
+      packed.add_real(static_cast<double>(ticks) / static_cast<double>(per_second));
+    });
+  }
   const Index factor = unit == 'D' ? 86'400 : 1;
   const auto spell = format[1] == 't' ? spelled_time_of_day : spelled_time;
   const auto add = [=](Index ticks, PackedColumn& packed) {
@@ -197,19 +248,28 @@ ValuePacker dictionary_packer(const ArrowSchema& column, const ArrowArray& array
 std::string why_unreadable(std::string_view format) {
   if (format == "+s") return "structs";
   if (format == "+m") return "maps";
-  if (format.starts_with("tD") || format.starts_with("ti")) return "durations";
-  if (format.starts_with("d:")) return decimal_bits(format) > 128 ? "decimals of 256 bits" : "";
+  if (format.starts_with("ti")) return "intervals of months and days";
   const bool is_known = is_among(format, kIntegerFormats) || is_among(format, "nbefguUzZ") ||
                         format == "vu" || format == "vz" || format.starts_with("w:") ||
-                        format.starts_with("td") || format.starts_with("tt") || format.starts_with("ts");
+                        format.starts_with("d:") || format.starts_with("tD") || format.starts_with("td") ||
+                        format.starts_with("tt") || format.starts_with("ts");
   return is_known ? "" : fmt::format("values of Arrow's type {}", quote(format));
 }
 
 }  // namespace
 
 ColumnType type_of(const ArrowSchema& column) {
-  if (column.dictionary != nullptr) return type_of(*column.dictionary);
+  // What these store is what they mean. Another's storage may be anything, such as addresses.
+  if (const std::string_view extension = extension_of(column);
+      !is_one_of(extension, {"", "arrow.uuid", "arrow.json", "arrow.fixed_shape_tensor"}))
+    return {.unreadable = fmt::format("values of the extension type {}", quote(extension))};
+  if (column.dictionary != nullptr) {
+    ColumnType values = type_of(*column.dictionary);
+    values.is_category = !values.has_lists;
+    return values;
+  }
   const std::string_view format = column.format;
+  if (format.starts_with("tD")) return {.has_floats = true, .arrow_format = "g"};
   if (!is_list(format))
     return {.has_floats = is_among(format, "efg"),
             .unreadable = why_unreadable(format),
@@ -235,7 +295,7 @@ ValuePacker packer_for(const ArrowSchema& column, const ArrowArray& array) {
       });
     case 'e':
       return each_value<std::uint16_t>(array, [](std::uint16_t bits, PackedColumn& packed) {
-        packed.add_real(static_cast<float>(Eigen::numext::bit_cast<Eigen::half>(bits)));
+        packed.add_real(shortest_of(Eigen::numext::bit_cast<Eigen::half>(bits)));
       });
     case 'f':
       return each_value<float>(array, add_real);

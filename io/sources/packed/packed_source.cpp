@@ -1,5 +1,8 @@
 #include "shardgrad/io/sources/packed/packed_source.h"
 
+#include <unordered_map>
+#include <unordered_set>
+
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
@@ -7,17 +10,35 @@
 
 namespace shardgrad::detail {
 
+void tell_names_apart(std::vector<std::string>& names, const std::string& table) {
+  std::unordered_map<std::string, int> counts;
+  std::unordered_set<std::string> seen;
+  for (const std::string& name : names) {
+    if (!name.empty() && !seen.insert(name).second)
+      fail<InputError>("two columns of {} are called {}; rename one", table, quote(name));
+    ++counts[lower(name)];
+  }
+  for (std::string& name : names) {
+    const std::string plain = lower(name);
+    if (name.empty() || counts[plain] == 1) continue;
+    std::vector<std::string> capitals;
+    for (std::size_t at = 0; at < name.size(); ++at) {
+      if (name[at] != plain[at]) capitals.push_back(std::to_string(at + 1));
+    }
+    name += "#" + joined(capitals, ".");
+  }
+}
+
 void add_column(Part& part, std::string name, const ColumnType& type) {
   tidy_text(name);
   const std::size_t cell = part.names.size();
   if (part.width == kMostColumns)
     fail<InputError>("{} has more columns than the limit of {}", part.name, kMostColumns);
-  if (!name.empty() && has_name(part.names, name))
-    fail<InputError>("two columns of {} are called {}; rename one", part.name, quote(name));
   part.names.push_back(std::move(name));
   ++part.width;
   part.arrow_formats.push_back(type.arrow_format);
   if (!type.unreadable.empty()) part.unreadable[cell] = type.unreadable;
+  if (type.is_category) part.category_cells.push_back(cell);
   if (type.has_lists || type.has_floats) part.typed_cells.push_back(cell);
   if (type.has_lists) (type.has_floats ? part.vector_cells : part.list_cells).push_back(cell);
 }
@@ -81,6 +102,7 @@ Dataset pack_table(const std::function<Part(RowPacker&)>& fill) {
   RunStore store{File::in_memory()};
   RowPacker packer(store, 0, kSampleRunRows);
   Part part = fill(packer);
+  tell_names_apart(part.names, part.name);
   if (packer.next_row() == 0) fail<InputError>("{} is empty: it holds no rows of data", part.name);
   std::vector<PackedRun> runs = packer.finish();
 

@@ -8,12 +8,17 @@ namespace shardgrad::detail {
 /// What is known of a column whose cells are packed.
 struct ColumnType {
   bool has_lists = false;
-  bool has_floats = false;   ///< also within lists
+  bool has_floats = false;  ///< also within lists
+  bool is_category = false;
   std::string unreadable;    ///< as in "maps"; empty if it can be read
   std::string arrow_format;  ///< empty if it has none
 };
 
-/// Gives a part one more cell. Throws if the name is taken.
+/// Columns match in any case, but a frame's may differ in nothing else, as `get_dummies` makes them. Each
+/// such name gets a # and the places of its capitals. Throws for two that are the very same.
+void tell_names_apart(std::vector<std::string>& names, const std::string& table);
+
+/// Gives a part one more cell.
 void add_column(Part& part, std::string name, const ColumnType& type);
 
 /// Rows that `RowPacker` wrote.

@@ -17,6 +17,7 @@ class ParquetWriter {
   struct Copied {
     std::string name;
     std::string arrow_format;  ///< the type that its texts are given back; empty for text
+    bool is_hex = false;       ///< whether its texts are the bytes in hexadecimal
   };
 
   virtual ~ParquetWriter() = default;

@@ -1,9 +1,13 @@
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
 #include <arrow/io/file.h>
+#include <arrow/ipc/writer.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/util/base64.h>
+#include <arrow/util/key_value_metadata.h>
+#include <fmt/ranges.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/column_reader.h>
@@ -13,6 +17,7 @@
 
 #include <mutex>
 #include <numeric>
+#include <unordered_set>
 
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/stop.h"
@@ -35,6 +40,7 @@ struct FilePlan {
   // For each packed cell but the folders': the file's column, or -1 to leave it empty.
   std::vector<int> fields;
   std::vector<std::string> folder_values;
+  std::vector<int> verbatim;  // the file's leaves whose bytes follow the folders' cells
 };
 
 struct RowGroup {
@@ -103,6 +109,20 @@ ColumnPacker flat_packer(std::shared_ptr<parquet::ColumnReader> column) {
   return packer_as<parquet::ByteArrayReader>(std::move(column));
 }
 
+template <class Reader>
+ColumnPacker hex_packer(std::shared_ptr<parquet::ColumnReader> column) {
+  return row_by_row(
+      [reader = std::static_pointer_cast<Reader>(std::move(column))](Index /*row*/, PackedColumn& packed) {
+        typename Reader::T value{};
+        std::int16_t level = 0;
+        Index count = 0;
+        reader->ReadBatch(1, &level, nullptr, &value, &count);
+        std::size_t size = reader->descr()->type_length();
+        if constexpr (requires { value.len; }) size = value.len;
+        packed.add_line(fmt::format("{:02x}", fmt::join(std::span(value.ptr, count * size), "")));
+      });
+}
+
 // Runs work on a file, and names the file in the library's errors.
 template <class Work>
 void reading(const std::string& path, Work work) {
@@ -112,6 +132,23 @@ void reading(const std::string& path, Work work) {
     fail<InputError>("{} is damaged, or is not Parquet as the other files are: {}", path,
                      printable(error.what()));
   }
+}
+
+// Arrow cannot read a null among lists of a fixed size, which polars writes. So the types that the footer
+// holds for Arrow are made to say plain lists. Returns whether there were any.
+bool loosen_fixed_lists(const parquet::arrow::FileReader& reader, const parquet::FileMetaData& footer) {
+  arrow::FieldVector fields;
+  bool has_any = false;
+  for (const parquet::arrow::SchemaField& each : reader.manifest().schema_fields) {
+    const bool is_fixed = each.field->type()->id() == arrow::Type::FIXED_SIZE_LIST;
+    fields.push_back(is_fixed ? each.field->WithType(arrow::list(each.field->type()->field(0))) : each.field);
+    has_any = has_any || is_fixed;
+  }
+  if (!has_any) return false;
+  PARQUET_ASSIGN_OR_THROW(const auto types, arrow::ipc::SerializeSchema(arrow::Schema(fields)));
+  PARQUET_THROW_NOT_OK(std::const_pointer_cast<arrow::KeyValueMetadata>(footer.key_value_metadata())
+                           ->Set("ARROW:schema", arrow::util::base64_encode(types->ToString())));
+  return true;
 }
 
 std::unique_ptr<parquet::arrow::FileReader> open_reader(const InputFile& input) {
@@ -128,11 +165,17 @@ std::unique_ptr<parquet::arrow::FileReader> open_reader(const InputFile& input) 
 
   PARQUET_ASSIGN_OR_THROW(const auto file, arrow::io::ReadableFile::Open(dup(input.open().descriptor()),
                                                                          arrow::system_memory_pool()));
-  parquet::arrow::FileReaderBuilder builder;
-  PARQUET_THROW_NOT_OK(builder.Open(file, file_options));
-  std::unique_ptr<parquet::arrow::FileReader> reader;
-  PARQUET_THROW_NOT_OK(builder.memory_pool(arrow::system_memory_pool())->properties(options)->Build(&reader));
-  return reader;
+  const auto build = [&](const std::shared_ptr<parquet::FileMetaData>& footer) {
+    parquet::arrow::FileReaderBuilder builder;
+    PARQUET_THROW_NOT_OK(builder.Open(file, file_options, footer));
+    std::unique_ptr<parquet::arrow::FileReader> reader;
+    PARQUET_THROW_NOT_OK(
+        builder.memory_pool(arrow::system_memory_pool())->properties(options)->Build(&reader));
+    return reader;
+  };
+  std::unique_ptr<parquet::arrow::FileReader> reader = build(nullptr);
+  const std::shared_ptr<parquet::FileMetaData> footer = reader->parquet_reader()->metadata();
+  return loosen_fixed_lists(*reader, *footer) ? build(footer) : std::move(reader);
 }
 
 void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
@@ -140,38 +183,59 @@ void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leav
   for (const parquet::arrow::SchemaField& child : field.children) add_leaves(child, leaves);
 }
 
-bool is_listed(const std::vector<std::string>& names, std::string_view name) {
-  return has_name(names, trim(name));
+class NameSet {
+ public:
+  explicit NameSet(const std::vector<std::string>& names) {
+    for (const std::string& name : names) names_.insert(lower(trim(name)));
+  }
+  bool contains(std::string_view name) const { return names_.contains(lower(trim(name))); }
+
+ private:
+  std::unordered_set<std::string> names_;
+};
+
+bool holds_plain_bytes(const ArrowSchema& column, const parquet::ColumnDescriptor& leaf) {
+  return is_one_of(column.format, {"u", "z", "vu", "vz"}) ||
+         (column.format[0] == 'w' && !leaf.logical_type()->is_UUID());
 }
 
 // Once a schema says which columns it needs, the others go last and are not packed. Before that they keep
 // their places, which a later file without a header goes by.
 Part plan_cells(const parquet::arrow::FileReader& reader, const ReadHints& hints, FilePlan& plan) {
   Part part{.name = plan.input.path()};
-  std::vector<std::pair<std::string, ColumnType>> unneeded;
-  std::vector<std::string> own_names;
   const std::vector<parquet::arrow::SchemaField>& fields = reader.manifest().schema_fields;
+  std::vector<std::string> names;
+  for (const parquet::arrow::SchemaField& field : fields) names.emplace_back(trim(field.field->name()));
+  tell_names_apart(names, part.name);
+  const NameSet needed(hints.needed.value_or(names)), ignored(hints.ignored);
+  std::vector<std::pair<std::string, ColumnType>> verbatim, unneeded;
   for (int f = 0; f < std::ssize(fields); ++f) {
-    const std::string& name = fields[f].field->name();
+    const std::string& name = names[f];
     if (is_row_index(name)) continue;
-    own_names.emplace_back(trim(name));
     Released<ArrowSchema> schema;
     PARQUET_THROW_NOT_OK(arrow::ExportField(*fields[f].field, &schema));
     const ColumnType type = type_of(schema);
-    if (hints.needed && !is_listed(*hints.needed, name)) {
+    if (!needed.contains(name)) {
       unneeded.emplace_back(name, type);
       continue;
     }
     add_column(part, name, type);
-    plan.fields.push_back(type.unreadable.empty() && !is_listed(hints.ignored, name) ? f : -1);
+    plan.fields.push_back(type.unreadable.empty() && !ignored.contains(name) ? f : -1);
+    if (has_name(hints.verbatim, name) && fields[f].is_leaf() &&
+        holds_plain_bytes(schema, *reader.manifest().descr->Column(fields[f].column_index))) {
+      verbatim.emplace_back(verbatim_name(name), type);
+      plan.verbatim.push_back(fields[f].column_index);
+    }
   }
   for (const auto& [name, value] : folder_columns(part.name)) {
-    if (!is_listed(hints.wanted, name) || is_listed(own_names, name) || is_listed(part.folder_names, name))
+    if (!has_name(hints.wanted, trim(name)) || has_name(names, trim(name)) ||
+        has_name(part.folder_names, name))
       continue;
     add_column(part, name, {});
     part.folder_names.push_back(name);
     plan.folder_values.push_back(value);
   }
+  for (const auto& [name, type] : verbatim) add_column(part, name, {.arrow_format = type.arrow_format});
   part.packed_width = part.names.size();
   for (const auto& [name, type] : unneeded) add_column(part, name, type);
   return part;
@@ -197,7 +261,8 @@ class Unpacking {
     Index next_row = first_row;
     for (int group = 0; group < footer->num_row_groups(); ++group) {
       const Index count = footer->RowGroup(group)->num_rows();
-      if (count < 0 || count > footer->num_rows() - (next_row - first_row))
+      // Some writers leave the total at 0.
+      if (count < 0 || (footer->num_rows() != 0 && count > footer->num_rows() - (next_row - first_row)))
         throw parquet::ParquetException("its row groups hold more rows than it has");
       if (count > 0) groups_.push_back({plans_.size(), group, next_row, count});
       next_row += count;
@@ -268,6 +333,12 @@ class Unpacking {
       columns.push_back(
           row_by_row([&value](Index /*row*/, PackedColumn& packed) { packed.add_text(value); }));
     const std::shared_ptr<parquet::RowGroupReader> chunks = reader.parquet_reader()->RowGroup(group.number);
+    for (const int leaf : plan.verbatim) {
+      const std::shared_ptr<parquet::ColumnReader> column = chunks->Column(leaf);
+      columns.push_back(column->type() == parquet::Type::BYTE_ARRAY
+                            ? hex_packer<parquet::ByteArrayReader>(column)
+                            : hex_packer<parquet::FixedLenByteArrayReader>(column));
+    }
     std::vector<std::size_t> array_cells;  // those that come as Arrow's arrays
     std::vector<int> leaves;
     for (std::size_t cell = 0; cell < plan.fields.size(); ++cell) {

@@ -9,6 +9,8 @@
 #include <parquet/arrow/writer.h>
 #include <parquet/exception.h>
 
+#include <charconv>
+
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/sources/packed/parquet.h"
@@ -58,6 +60,9 @@ std::shared_ptr<arrow::Array> converted(std::shared_ptr<arrow::Array> bytes, con
     parsed_as = arrow::timestamp(static_cast<const arrow::TimestampType&>(*parsed_as).unit());
   if (parsed_as->id() == arrow::Type::BINARY) return bytes;
   arrow::Result<std::shared_ptr<arrow::Array>> values = arrow::compute::Cast(*bytes, arrow::utf8());
+  // Arrow reads a time of day only as part of a timestamp.
+  if (values.ok() && arrow::is_time(parsed_as->id()))
+    values = arrow::compute::Cast(**values, arrow::timestamp(arrow::TimeUnit::NANO));
   if (values.ok()) values = arrow::compute::Cast(**values, parsed_as);
   if (!values.ok())
     fail<InputError>("column {} cannot be written to Parquet as {}: {}; write CSV instead",
@@ -66,14 +71,27 @@ std::shared_ptr<arrow::Array> converted(std::shared_ptr<arrow::Array> bytes, con
   return typed;
 }
 
+std::string bytes_of(const std::string& text, const ParquetWriter::Copied& column) {
+  if (!column.is_hex) return column.arrow_format.starts_with("tt") ? "1970-01-01 " + text : text;
+  std::string bytes;
+  for (const char* at = text.data(); at < text.data() + text.size(); at += 2) {
+    unsigned char byte = 0;
+    std::from_chars(at, at + 2, byte, 16);
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
 class ArrowWriter final : public ParquetWriter {
  public:
   ArrowWriter(const std::vector<Copied>& copied, const std::vector<std::string>& float_names,
               std::function<void(std::string_view)> sink)
-      : text_columns_(copied.size()), float_columns_(float_names.size()) {
+      : copied_(copied), text_columns_(copied.size()), float_columns_(float_names.size()) {
     arrow::FieldVector fields;
     for (const Copied& column : copied)
-      fields.push_back(arrow::field(column.name, type_named(column.arrow_format)));
+      fields.push_back(arrow::field(column.name, column.is_hex && column.arrow_format.starts_with('w')
+                                                     ? arrow::binary()
+                                                     : type_named(column.arrow_format)));
     for (const std::string& name : float_names) fields.push_back(arrow::field(name, arrow::float32()));
     schema_ = arrow::schema(fields);
     if (!schema_->HasDistinctFieldNames())
@@ -97,7 +115,8 @@ class ArrowWriter final : public ParquetWriter {
     for (std::size_t c = 0; c < text_columns_; ++c) {
       arrow::BinaryBuilder builder;
       for (std::size_t i = c; i < texts.size(); i += text_columns_)
-        PARQUET_THROW_NOT_OK(texts[i].empty() ? builder.AppendNull() : builder.Append(texts[i]));
+        PARQUET_THROW_NOT_OK(texts[i].empty() ? builder.AppendNull()
+                                              : builder.Append(bytes_of(texts[i], copied_[c])));
       PARQUET_ASSIGN_OR_THROW(auto bytes, builder.Finish());
       columns.push_back(converted(std::move(bytes), *schema_->field(static_cast<int>(c))));
     }
@@ -114,6 +133,7 @@ class ArrowWriter final : public ParquetWriter {
   void finish() override { PARQUET_THROW_NOT_OK(writer_->Close()); }
 
  private:
+  std::vector<Copied> copied_;
   std::size_t text_columns_, float_columns_;
   std::shared_ptr<arrow::Schema> schema_;
   std::unique_ptr<parquet::arrow::FileWriter> writer_;

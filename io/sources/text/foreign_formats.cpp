@@ -67,6 +67,8 @@ void refuse_foreign_bytes(const std::string& path, std::string_view head) {
   for (const Foreign& foreign : kByMagic) {
     if (head.starts_with(foreign.magic)) refuse_format(path, foreign.name, foreign.remedy);
   }
+  if (binary && head.starts_with("PARE"))
+    refuse_format(path, "encrypted Parquet", "decrypt it with the program that wrote it");
   if (is_parquet(path, head))
     fail<InputError>("{} is Parquet, which can neither be compressed as a whole nor stand among text files",
                      path);

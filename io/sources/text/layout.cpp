@@ -38,6 +38,8 @@ class DelimitedDetector {
                                 : looks_like_criteo(rows_, layout_.dialect))
         layout_.format = FileFormat::criteo;
     }
+    // An empty line is the missing value of a lone column.
+    layout_.dialect.keeps_blank_lines = hints_->keeps_empty_rows && layout_.width == 1;
     // Without a header, cells go by position, which suits only a model whose data had its folder cells last
     // too.
     if (has_header || hints_->earlier_had_header != true) take_folder_cells();
@@ -146,7 +148,8 @@ class DelimitedDetector {
 };
 
 // Tries the other ways of quoting on a record that gave no whole row. Returns what is wrong if none fits.
-std::optional<Malformed> split_again(std::string_view record, const Layout& layout, CellSplitter& splitter) {
+std::optional<Malformed> split_again(std::string_view record, const Layout& layout, CellSplitter& splitter,
+                                     std::size_t& padded_from) {
   const Dialect& dialect = layout.dialect;
   const auto fits = [&](Quoting quoting) {
     return splitter.split(record, dialect, quoting) == nullptr &&
@@ -157,8 +160,9 @@ std::optional<Malformed> split_again(std::string_view record, const Layout& layo
       (fits(Quoting::backslash) || (is_one_line && dialect.allows_stray_quotes() && fits(Quoting::none))))
     return std::nullopt;
   if (const char* problem = splitter.split(record, dialect, dialect.quoting))
-    return Malformed{fmt::format("{}, in {}", with_settings_spelled(problem), quote(record))};
+    return Malformed{fmt::format("{}, in {}", format_advice(problem, {}), quote(record))};
 
+  padded_from = splitter.cells().size();
   while (dialect.pads_rows && std::ssize(splitter.cells()) < layout.width) splitter.append("");
   const Index count = std::ssize(splitter.cells());
   if (count == layout.width) return std::nullopt;
@@ -182,7 +186,13 @@ Layout detect_layout(const File& file, const std::string& path, ReadHints hints)
   if (const std::optional<FileFormat> sparse =
           hints.layout.format || hints.layout.separator ? hints.layout.format : sparse_format(lines);
       sparse && is_sparse(*sparse)) {
+    // Without a label, a row of zeros is an empty line.
+    SparseRecord first;
+    const bool lacks_labels = !lines.empty() &&
+                              !first.split(lines[0].text, {.with_fields = sparse == FileFormat::libffm}) &&
+                              first.label.empty() && hints.earlier.label_weights != YesNo::yes;
     return {.format = *sparse,
+            .dialect = {.keeps_blank_lines = hints.keeps_empty_rows && lacks_labels},
             .data_offset = start,
             .has_label_weights = has_label_weights(lines, *sparse, hints, path)};
   }
@@ -207,12 +217,14 @@ Cells cells_of(std::string_view record, const Layout& layout) {
     return SparseCells{line.label, line.weight, line.entries};
   }
   thread_local CellSplitter splitter;
+  std::size_t padded_from = SIZE_MAX;
   const char* problem = splitter.split(record, layout.dialect, layout.dialect.quoting);
   if (problem != nullptr || std::ssize(splitter.cells()) != layout.width) [[unlikely]] {
-    if (std::optional<Malformed> malformed = split_again(record, layout, splitter)) return *malformed;
+    if (std::optional<Malformed> malformed = split_again(record, layout, splitter, padded_from))
+      return *malformed;
   }
   for (const FolderColumn& column : layout.folder_cells) splitter.append(column.value);
-  return TextCells{splitter.cells(), splitter.written(), layout.dialect.decimal_comma()};
+  return TextCells{splitter.cells(), splitter.written(), layout.dialect.decimal_comma(), padded_from};
 }
 
 }  // namespace shardgrad::detail

@@ -152,7 +152,7 @@ bool is_blank(std::string_view record, const Dialect& dialect) {
     const bool separates = !dialect.merges_spaces && dialect.separator.find(c) != std::string::npos;
     return separates ? !dialect.keeps_empty_rows : is_space(c) || c == kDosEndOfFile;
   });
-  return first == record.end() || (dialect.sparse() && *first == '#');
+  return first == record.end() ? !dialect.keeps_blank_lines : dialect.sparse() && *first == '#';
 }
 
 std::optional<std::string_view> RecordCursor::next() {

@@ -23,6 +23,7 @@ struct Dialect {
   bool pads_rows = false;
   /// Whether a row of separators alone is a record. Spreadsheets write empty rows so.
   bool keeps_empty_rows = false;
+  bool keeps_blank_lines = false;
   std::string header;  ///< its text, which is no record where it comes again
 
   bool sparse() const { return separator.empty(); }

@@ -75,7 +75,7 @@ Scan scan_segment(const TextFile& source, const Segment& segment, Index first,
   const char* problem = CellSplitter().split(record, dialect, dialect.quoting);
   fail<InputError>(
       "{}, line {}: {}, in {}", source.input.path(), line_of(file, offset),
-      problem == nullptr ? "the file has changed while it was being read" : with_settings_spelled(problem),
+      problem == nullptr ? "the file has changed while it was being read" : format_advice(problem, {}),
       quote(record));
 }
 

@@ -27,6 +27,7 @@ Part part_of(const TextFile& file, const ReadHints& hints) {
             .format = layout.format,
             .width = layout.width + std::ssize(layout.folder_cells),
             .names = layout.names,
+            .guesses_padding = layout.dialect.pads_rows && !hints.layout.pad_rows,
             .layout = to_remember(layout, hints)};
   for (const FolderColumn& column : layout.folder_cells) {
     part.folder_names.push_back(column.name);

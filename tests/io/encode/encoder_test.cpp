@@ -83,7 +83,8 @@ TEST(Encoder, ReadsRandomCellsInEveryDialect) {
       amounts.insert(amounts.end(), {log_of(amount), log_of(std::stod(count))});
       labels.push_back(row % 3 == 0 ? 1 : 0);
     }
-    const Parsed parsed(text);
+    const Parsed parsed(
+        text, {.roles = {{Role::categorical, "categorical", {"token"}}}, .encoding = NumericEncoding::log});
     EXPECT_EQ(parsed.keys("token"), tokens);
     EXPECT_EQ(parsed.keys("count"), counts);
     EXPECT_THAT(parsed.rows.dense.to_vector<float>(), testing::Pointwise(testing::FloatEq(), amounts));
@@ -142,7 +143,7 @@ TEST(Encoder, WarnsOfThousandsSeparatorsInLaterData) {
       set_warning_handler([&](std::string_view text) { warnings.emplace_back(text); });
   for (const char* text :
        {"count,x\n12,a\n7,a\n1.234,a\n2.500,a\n", "count,x\n12,a\n7,a\n1.234,a\n2.5,a\n3.125,a\n"})
-    warn_of_doubtful_numbers(RowSample(source_of({text})), parsed.schema);
+    check_numbers_and_ids(RowSample(source_of({text})), parsed.schema);
   set_warning_handler(before);
   EXPECT_THAT(warnings, ElementsAre(testing::HasSubstr("'1.234' could be a fraction or thousands")));
 }

@@ -58,7 +58,7 @@ class ColumnsTest(ProgramTest):
             "price": lambda row: draw.choice([draw.random(), "NA", 3]),
             "score": lambda row: draw.choice([draw.random(), draw.random(), "unrated"]),
             "time": lambda row: f"2024-03-01 12:{row // 60:02}:{row % 60:02}",
-            "note": lambda row: f"n{row}" if row % 10 == 0 else "",
+            "note": lambda row: f"n{row}" if row % 11 == 0 else "",
             "void": lambda row: "",
             "y": lambda row: draw.random()})
         roles, warnings = self.printout(path)

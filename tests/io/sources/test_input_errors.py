@@ -160,7 +160,7 @@ class ErrorsTest(ProgramTest):
                      words=["limit of 100000", "line 9"])
         self.refused("0 1:1\n1" + " 2:1" * 100_001, words=["100001 entries", "line 2"])
         self.refused("".join(f"{i % 2} {i}:1:1\n" for i in range(1001)), words=["limit of 1000 fields"])
-        at_limit = with_lines({9: "a|" * 100_000 + ",1.5,1\n", 10: line[:-6] + ",1.5,1\n"})
+        at_limit = with_lines({9: "a|" * 100_000 + ",1.5,1\n", 10: "u1," + " " * (len(line) - 8) + "1.5,1\n"})
         self.assertEqual(train(*QUICK, "--train", self.write(at_limit), "--multi", "user=|")["examples"], 600)
 
 

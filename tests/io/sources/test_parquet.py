@@ -1,5 +1,7 @@
 """Parquet as pandas, polars, DuckDB and Spark write it, against the same rows as CSV."""
 
+import datetime
+import decimal
 import os
 import random
 import unittest
@@ -165,6 +167,26 @@ class Parquet(ProgramTest):
         self.assertEqual(written["item"].to_pylist(), items)
         run("predict_ctr", "--model", self.out, "--input", self.csv, "--output", output, "--copy", "item")
         self.assertEqual(pq.read_table(output), written.select(["item", "score"]))
+
+    def test_copies_keep_their_bytes(self):
+        out, file, scores = self.folder / "copying", self.folder / "odd.parquet", self.folder / "odd-scores.parquet"
+        odd = {"raw": [b" \x91\0", None], "fixed": pa.array([b"\xfe" * 16] * 2, pa.binary(16)),
+               "text": [" =1", "a\r\n"],
+               "clock": [datetime.time(1, 2, 3, 500), None]}
+        pq.write_table(pa.table({"id": ["a", "b"], "label": [0, 1], **odd}), file)
+        train("--train", file, "--steps", 1, "--ignore", ",".join(odd), "--out", out)
+        run("predict_ctr", "--model", out, "--input", file, "--copy", ",".join(odd), "--output", scores)
+        self.assertEqual(pq.read_table(scores, columns=list(odd)).to_pydict(), pa.table(odd).to_pydict())
+
+    def test_a_type_does_not_depend_on_the_first_file_or_on_its_storage(self):
+        rows = {"label": [0, 1] * 50, "wide": pa.array([decimal.Decimal("-1.5")] * 100, pa.decimal256(76, 38)),
+                "__null_dask_index__": range(100)}
+        files = [self.folder / name for name in ("empty.parquet", "full.parquet")]
+        pq.write_table(pa.table(rows | {"v": [[]] * 100}), files[0])
+        polars.DataFrame({"label": [0, 1] * 50, "wide": [2.5] * 100, "v": [[0.5, 2.0], None] * 50}).cast(
+            {"v": polars.Array(polars.Float32, 2)}).write_parquet(files[1])
+        columns = run("train_ctr", "--train", *files, "--steps", 1, "--out", self.folder / "types").stderr
+        self.assertRegex(columns, r"numeric +wide\n +vector +v .2 numbers.\n +ignored +__null_dask_index__")
 
     def test_the_tool_and_the_search_read_it(self):
         path = self.write("data.parquet")

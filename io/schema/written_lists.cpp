@@ -1,0 +1,124 @@
+#include "shardgrad/io/schema/written_lists.h"
+
+#include <set>
+#include <unordered_set>
+
+#include "shardgrad/io/schema/binding.h"
+#include "shardgrad/io/schema/column_survey.h"
+
+namespace shardgrad::detail {
+namespace {
+
+// The sampled cells of one column that may hold several values.
+struct CompoundCells {
+  Index filled = 0, found = 0;
+  std::vector<std::string> kept;
+  std::size_t kept_bytes = 0;
+
+  void add(std::string_view cell) {
+    constexpr std::size_t kMostKeptBytes = 1 << 16;
+    ++filled;
+    if (cell.find_first_of("|;^, [") == std::string_view::npos && !cell.starts_with('(') &&
+        !cell.starts_with('{'))
+      return;
+    ++found;
+    if (kept_bytes > kMostKeptBytes && kept.size() >= kCellsPerSlip) return;
+    kept_bytes += kept.emplace_back(cell).size();
+  }
+
+  bool nearly_all(Index count) const {
+    return (std::ssize(kept) - count) * kCellsPerSlip <= std::ssize(kept);
+  }
+};
+
+// As Python and NumPy print lists. Those of fractions are vectors if they have one length.
+std::optional<WrittenList> in_brackets(const CompoundCells& cells) {
+  Index lists = 0, with_fractions = 0;
+  std::set<std::size_t> lengths;
+  for (ListLiteral literal; const std::string& cell : cells.kept) {
+    if (!literal.parse(cell)) continue;
+    ++lists;
+    if (!literal.items.empty()) lengths.insert(literal.items.size());
+    const auto is_fraction = [](std::string_view item) {
+      return parse_number(item) && !whole_number(item, false);
+    };
+    with_fractions +=
+        cell.find_first_of("'\"") == std::string::npos && std::ranges::any_of(literal.items, is_fraction) ? 1
+                                                                                                          : 0;
+  }
+  if (lengths.empty() || *lengths.rbegin() < 2 || !cells.nearly_all(lists) ||
+      (cells.filled - cells.found) * kCellsPerSlip > cells.filled)
+    return std::nullopt;
+  return WrittenList{.role = lengths.size() == 1 && 2 * with_fractions > lists ? Role::vector : Role::list};
+}
+
+// Text is full of commas and spaces, so only a bar may stand between any words. The others need plain tokens,
+// and a space needs tokens with digits.
+bool is_list_token(std::string_view token, char separator) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '-' || c >= 0x80;
+  };
+  return separator == '|' ||
+         (std::ranges::all_of(token, is_plain) && (separator != ' ' || std::ranges::any_of(token, is_digit)));
+}
+
+bool are_separated_by(char separator, const CompoundCells& cells) {
+  Index fitting = 0, cut = 0, numbers = 0;
+  std::set<Index> lengths;
+  std::unordered_set<std::string_view> wholes(cells.kept.begin(), cells.kept.end()), tokens;
+  for (const std::string& cell : cells.kept) {
+    Index length = 0;
+    bool fits = true;
+    for_each_separated_id(cell, separator, [&](std::string_view token) {
+      ++length;
+      fits = fits && is_list_token(token, separator);
+      tokens.insert(token);
+    });
+    fitting += fits ? 1 : 0;
+    cut += length > 1 ? 1 : 0;
+    numbers += is_decorated_number(cell) ? 1 : 0;
+    lengths.insert(length);
+  }
+  if (!cells.nearly_all(fitting) || cut < 2 || cells.nearly_all(numbers) ||
+      cut * cells.found * kCellsPerSlip < cells.filled * std::ssize(cells.kept))
+    return false;
+  // Pairs such as en|US are one id, unless they hardly repeat. Those such as "Smith, J" always are.
+  if (lengths.size() == 1 && (separator == ',' || separator == ' ') && *lengths.begin() < 4) return false;
+  return lengths.size() > 1 || cells.found < cells.filled
+             ? tokens.size() < wholes.size() || 2 * wholes.size() > cells.kept.size() || *lengths.rbegin() > 2
+             : 2 * wholes.size() > cells.kept.size();
+}
+
+std::optional<WrittenList> between_separators(const CompoundCells& cells) {
+  for (const char separator : std::string_view("|;^, ")) {
+    if (!are_separated_by(separator, cells)) continue;
+    std::set<char> marks;
+    for (const std::string& cell : cells.kept) marks.insert(cell.begin(), cell.end());
+    return WrittenList{
+        .separator = separator, .example = cells.kept.front(), .marks = {marks.begin(), marks.end()}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::map<int, WrittenList> find_written_lists(const RowSample& sample, const DataSchema& schema) {
+  constexpr Index kRowsSeen = 2048;
+  std::vector<CompoundCells> columns(schema.columns.size());
+  for_each_sampled(
+      sample, schema, Labels::optional,
+      [&](int c, const Cell& cell) {
+        if (cell.kind == Cell::Kind::text && !is_missing(cell.text)) columns[c].add(cell.text);
+      },
+      kRowsSeen);
+  std::map<int, WrittenList> lists;
+  for (int c = 0; c < std::ssize(columns); ++c) {
+    if (columns[c].found == 0) continue;
+    std::optional<WrittenList> list = in_brackets(columns[c]);
+    if (!list) list = between_separators(columns[c]);
+    if (list) lists[c] = *list;
+  }
+  return lists;
+}
+
+}  // namespace shardgrad::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <map>
+
+#include "shardgrad/io/schema/schema.h"
+
+namespace shardgrad::detail {
+
+/// A column of text whose cells are lists, as in [3, 17] or a|b.
+struct WrittenList {
+  Role role = Role::list;  ///< or a vector
+  char separator = ',';
+  std::string example;
+  std::string marks;  ///< the characters that its cells hold; none if they are in brackets
+
+  /// Whether cutting its cells there would leave each whole.
+  bool lacks(char other) const { return !marks.empty() && marks.find(other) == std::string::npos; }
+};
+
+/// By column.
+std::map<int, WrittenList> find_written_lists(const RowSample& sample, const DataSchema& schema);
+
+}  // namespace shardgrad::detail

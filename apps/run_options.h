@@ -25,6 +25,7 @@ struct RunOptions {
   std::optional<Index> partitions;
   bool profile = false;
   bool strict = false;
+  bool is_temporary = false;  ///< no flag: the caller will delete `out`, so no message offers to resume
 };
 
 /// Hears from a call that trains or scores, on the thread that made it. This base ignores everything.

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 
 #include "shardgrad/apps/ctr/predictor.h"
+#include "shardgrad/core/base/signals.h"
 #include "shardgrad/core/error.h"
+
+using shardgrad::ctr::UnknownIds;
 
 struct shardgrad_model {
   shardgrad::ctr::Predictor predictor;
@@ -14,6 +16,8 @@ struct shardgrad_model {
 };
 
 namespace {
+
+[[gnu::constructor]] void on_loading() { shardgrad::detail::take_signals_back_from_ucx(); }
 
 template <class Work>
 int without_exceptions(char** error, Work work) noexcept {
@@ -45,7 +49,11 @@ std::vector<std::string> texts_from(const char* const* texts, size_t count, std:
   return copies;
 }
 
-void hand_over(const std::vector<float>& values, float* scores) {
+template <class Score>
+void hand_over(float* scores, double* unknown_share, Score score) {
+  UnknownIds unknown;
+  const std::vector<float> values = score(unknown_share != nullptr ? &unknown : nullptr);
+  if (unknown_share != nullptr) *unknown_share = unknown.share();
   if (!values.empty()) require_given(scores, "scores");
   std::ranges::copy(values, scores);
 }
@@ -58,9 +66,6 @@ shardgrad_model* shardgrad_load(const char* path, char** error) {
   shardgrad_model* model = nullptr;
   without_exceptions(error, [&] {
     require_given(path, "path");
-    // HDF5 may have been built without locks.
-    static std::mutex loading;
-    const std::scoped_lock lock(loading);
     model = new shardgrad_model{shardgrad::ctr::Predictor(path)};
   });
   return model;
@@ -79,19 +84,34 @@ const char* shardgrad_output_name(const shardgrad_model* model, size_t output) {
 
 int shardgrad_score(const shardgrad_model* model, const char* const* columns, size_t column_count,
                     const char* const* cells, size_t row_count, float* scores, char** error) {
+  return shardgrad_score_checked(model, columns, column_count, cells, row_count, scores, nullptr, error);
+}
+
+int shardgrad_score_lines(const shardgrad_model* model, const char* const* lines, size_t row_count,
+                          float* scores, char** error) {
+  return shardgrad_score_lines_checked(model, lines, row_count, scores, nullptr, error);
+}
+
+int shardgrad_score_checked(const shardgrad_model* model, const char* const* columns, size_t column_count,
+                            const char* const* cells, size_t row_count, float* scores, double* unknown_share,
+                            char** error) {
   return without_exceptions(error, [&] {
     require_given(model, "model");
     std::vector<std::vector<std::string>> rows(row_count);
     for (size_t row = 0; row < row_count; ++row)
       rows[row] = texts_from(cells + row * column_count, column_count, "cells");
-    hand_over(model->predictor.score(texts_from(columns, column_count, "columns"), rows), scores);
+    hand_over(scores, unknown_share, [&](UnknownIds* unknown) {
+      return model->predictor.score(texts_from(columns, column_count, "columns"), rows, unknown);
+    });
   });
 }
 
-int shardgrad_score_lines(const shardgrad_model* model, const char* const* lines, size_t row_count,
-                          float* scores, char** error) {
+int shardgrad_score_lines_checked(const shardgrad_model* model, const char* const* lines, size_t row_count,
+                                  float* scores, double* unknown_share, char** error) {
   return without_exceptions(error, [&] {
     require_given(model, "model");
-    hand_over(model->predictor.score_lines(texts_from(lines, row_count, "lines")), scores);
+    hand_over(scores, unknown_share, [&](UnknownIds* unknown) {
+      return model->predictor.score_lines(texts_from(lines, row_count, "lines"), unknown);
+    });
   });
 }

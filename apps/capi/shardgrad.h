@@ -1,7 +1,8 @@
 /* Scores rows with a saved built-in model, to the same bits as predict_ctr. It starts no MPI and no thread.
  *
  * A function that can fail takes `error`. Unless that is null, it is set to null on success, and otherwise to
- * a message that the caller passes to shardgrad_free_error. Several threads may use one model at once. */
+ * a message that the caller passes to shardgrad_free_error. Several threads may use one model at once, and
+ * so may forked children. */
 #ifndef SHARDGRAD_H
 #define SHARDGRAD_H
 
@@ -41,6 +42,14 @@ int shardgrad_score(const shardgrad_model* model, const char* const* columns, si
 /* The same for a model that was trained on libsvm or libffm, with a line of that format for each row. */
 int shardgrad_score_lines(const shardgrad_model* model, const char* const* lines, size_t row_count,
                           float* scores, char** error);
+
+/* Both again, and they also give the share of the rows' ids that are unknown to the model and so read as
+ * zeros. It is NaN if there is no id that could be unknown. */
+int shardgrad_score_checked(const shardgrad_model* model, const char* const* columns, size_t column_count,
+                            const char* const* cells, size_t row_count, float* scores, double* unknown_share,
+                            char** error);
+int shardgrad_score_lines_checked(const shardgrad_model* model, const char* const* lines, size_t row_count,
+                                  float* scores, double* unknown_share, char** error);
 
 #ifdef __cplusplus
 }

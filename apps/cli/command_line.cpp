@@ -1,5 +1,7 @@
 #include "shardgrad/apps/cli/command_line.h"
 
+#include <sys/resource.h>
+
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <filesystem>
@@ -7,6 +9,7 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/dist/run.h"
+#include "shardgrad/io/files/hdf5.h"
 
 namespace shardgrad::cli {
 namespace {
@@ -51,6 +54,9 @@ Texts texts_of(const Setting& setting, const Texts& results) {
 
 std::optional<SettingValues> parse_command_line(const SettingTable& table, const Invocation& call,
                                                 const Usage& usage) {
+  std::set<std::string> names{"help"};
+  for (const Setting& setting : table.rows()) names.insert(setting.name);
+  detail::set_known_settings(std::move(names));
   CLI::App app(usage.purpose, call.program);
   app.footer("Example:\n  " + usage.example);
   app.allow_extras();
@@ -90,6 +96,12 @@ int run_program(int argc, char** argv, const std::function<int(const Invocation&
   detail::set_setting_speller(as_flag);
   // A file size limit then fails the write, with a message, instead of killing the rank.
   std::signal(SIGXFSZ, SIG_IGN);
+  // Input files are kept open, as far as this limit allows.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  detail::skip_hdf5_clean_up();
   return run([&](const Communicator& world) {
     return body({std::filesystem::path(argv[0]).filename(), {argv + 1, argv + argc}, world});
   });

@@ -54,6 +54,8 @@ Embedding::Embedding(const Scope& vars, const Fields& fields, const EmbeddingOpt
                         options.linear, options.initializer)),
       dim_(table_.shape()[1] - (options.linear ? 1 : 0)),
       own_tables_(std::make_shared<OwnTables>(OwnTables{vars, options})) {
+  fields.features_->dim_used |= options.dim == 0;
+  fields.features_->idle_tables.insert(table_.name());
   add_fields(fields);
 }
 
@@ -84,6 +86,7 @@ void Embedding::add_fields(const Fields& fields) {
     width_ += group.size() * source.dim;
     lookups_.push_back({features.groups.size(), source});
     features.groups.push_back(std::move(group));
+    features.idle_tables.erase(source.table.name());
   };
   const auto has_own_table = [&](const detail::Field& field) {
     return own_tables_ && (features.pretrained.contains(field.owner) ||

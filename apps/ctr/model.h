@@ -15,6 +15,7 @@
 //     void declare(const Block&, const Declaration&) const  ids that it looks up without an Embedding
 //     TrainerHooks trainer_hooks()                          its own metrics, rules, penalty and callbacks
 
+#include <variant>
 #include "shardgrad/apps/ctr/embedding.h"
 #include "shardgrad/apps/ctr/flags.h"
 #include "shardgrad/apps/ctr/hooks.h"
@@ -39,6 +40,7 @@ struct AnyModel {
   std::function<Var(const Block&, const Outputs&)> loss;
   std::function<void(const Block&, const Declaration&)> declare;
   TrainerHooks hooks;
+  bool takes_settings = false;
 };
 
 struct ModelType {
@@ -47,17 +49,31 @@ struct ModelType {
   std::function<AnyModel(const Scope&, const Schema&, const Settings&)> make;
 };
 
+struct OptionalMembers {
+  int loss, declare, trainer_hooks;
+};
+
+// A name that the model has too is ambiguous in here, even if the model's is overloaded or private.
+template <class Model>
+struct WithOptionalMembers : std::conditional_t<std::is_final_v<Model>, std::monostate, Model>,
+                             OptionalMembers {};
+
 template <class Model, class... Options>
 AnyModel make_model(const Scope& vars, const Schema& schema, const Settings& settings,
                     const Options&... options) {
   std::shared_ptr<Model> made;
+  AnyModel erased;
   if constexpr (requires { Model{vars, schema, settings, options...}; }) {
     made = std::make_shared<Model>(vars, schema, settings, options...);
-  } else {
+    erased.takes_settings = true;
+  } else if constexpr (requires { Model(vars, schema, options...); }) {
     made = std::make_shared<Model>(vars, schema, options...);
+  } else {
+    static_assert(sizeof(Model) == 0,
+                  "a model's public constructor takes (const Scope&, const Schema&), then const Settings& if "
+                  "it wants them, and last const Options& if it has a nested Options");
   }
   const std::shared_ptr<const Model> model = made;
-  AnyModel erased;
   erased.forward = [model](const Block& x) -> Outputs {
     if constexpr (std::is_same_v<decltype((*model)(x)), Outputs>) {
       return (*model)(x);
@@ -65,12 +81,20 @@ AnyModel make_model(const Scope& vars, const Schema& schema, const Settings& set
       return {{"score", (*model)(x)}};
     }
   };
-  // By name alone, so that a wrong signature fails to compile instead of being passed over.
-  if constexpr (requires { &Model::loss; })
+  // By name, so that a member that cannot be called fails to compile instead of being passed over.
+  using Both = WithOptionalMembers<Model>;
+  if constexpr (
+      !requires { &Both::loss; } || requires { &Model::loss; } ||
+      requires(Block x, Outputs y) { model->loss(x, y); })
     erased.loss = [model](const Block& x, const Outputs& y) { return model->loss(x, y); };
-  if constexpr (requires { &Model::declare; })
+  if constexpr (
+      !requires { &Both::declare; } || requires { &Model::declare; } ||
+      requires(Block x, Declaration ids) { model->declare(x, ids); })
     erased.declare = [model](const Block& x, const Declaration& ids) { model->declare(x, ids); };
-  if constexpr (requires { &Model::trainer_hooks; }) erased.hooks = made->trainer_hooks();
+  if constexpr (
+      !requires { &Both::trainer_hooks; } || requires { &Model::trainer_hooks; } ||
+      requires { made->trainer_hooks(); })
+    erased.hooks = made->trainer_hooks();
   return erased;
 }
 
@@ -83,7 +107,7 @@ ModelType model_type(const std::shared_ptr<Options>&... options) {
   };
   if constexpr (requires { Model::targets(); }) {
     type.targets = [] { return Model::targets(); };
-  } else if constexpr (requires { &Model::targets; }) {
+  } else if constexpr (requires { &Model::targets; } || requires { Model::targets(*options...); }) {
     type.targets = [=] { return Model::targets(*options...); };
   }
   return type;

@@ -14,12 +14,13 @@ Predictor::Predictor(const std::filesystem::path& model, detail::ModelType type)
 std::vector<std::string> Predictor::outputs() const { return model_->outputs(); }
 
 std::vector<float> Predictor::score(const std::vector<std::string>& columns,
-                                    const std::vector<std::vector<std::string>>& rows) const {
-  return model_->score(columns, rows);
+                                    const std::vector<std::vector<std::string>>& rows,
+                                    UnknownIds* unknown) const {
+  return model_->score(columns, rows, unknown);
 }
 
-std::vector<float> Predictor::score_lines(const std::vector<std::string>& lines) const {
-  return model_->score_lines(lines);
+std::vector<float> Predictor::score_lines(const std::vector<std::string>& lines, UnknownIds* unknown) const {
+  return model_->score_lines(lines, unknown);
 }
 
 }  // namespace shardgrad::ctr

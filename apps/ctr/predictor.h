@@ -29,11 +29,13 @@ class Predictor {
   /// Scores come row by row, one for each of these.
   std::vector<std::string> outputs() const;
 
-  /// Each row has one cell's text for each of `columns`, which match by name. The label may be absent.
+  /// Each row has one cell's text for each of `columns`, which match by name. The label may be absent. The
+  /// rows' counts are added to `unknown`, if that is given.
   std::vector<float> score(const std::vector<std::string>& columns,
-                           const std::vector<std::vector<std::string>>& rows) const;
+                           const std::vector<std::vector<std::string>>& rows,
+                           UnknownIds* unknown = nullptr) const;
   /// For a model trained on libsvm or libffm: lines of that format.
-  std::vector<float> score_lines(const std::vector<std::string>& lines) const;
+  std::vector<float> score_lines(const std::vector<std::string>& lines, UnknownIds* unknown = nullptr) const;
 
  private:
   Predictor(const std::filesystem::path& model, detail::ModelType type);

@@ -1,5 +1,7 @@
 #include "shardgrad/apps/ctr/schema.h"
 
+#include <unordered_set>
+
 #include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
@@ -42,17 +44,18 @@ std::vector<std::string> Fields::names() const {
   return all;
 }
 
-Fields Fields::operator+(const Fields& others) const {
-  Fields both = *this;
-  both.fields_.insert(both.fields_.end(), others.fields_.begin(), others.fields_.end());
-  return both;
+Fields& Fields::operator+=(const Fields& others) {
+  fields_.insert(fields_.end(), others.fields_.begin(), others.fields_.end());
+  return *this;
 }
+
+Fields Fields::operator+(const Fields& others) const { return Fields(*this) += others; }
 
 Fields Fields::operator-(const Fields& others) const {
   Fields rest = *this;
-  std::erase_if(rest.fields_, [&](const detail::Field& field) {
-    return std::ranges::count(others.fields_, field.name, &detail::Field::name) > 0;
-  });
+  const std::vector<std::string> names = others.names();
+  const std::unordered_set<std::string> left_out(names.begin(), names.end());
+  std::erase_if(rest.fields_, [&](const detail::Field& field) { return left_out.contains(field.name); });
   return rest;
 }
 
@@ -111,9 +114,9 @@ std::vector<Schema::History> Schema::histories() const {
 double Schema::base_output(std::size_t target) const { return features_->start.base_outputs.at(target); }
 
 std::vector<float> Schema::numeric_quantiles(Index input) const {
-  const int found = features_->data.find(numeric_names().at(input));
-  if (found < 0) return {};
-  const detail::Column& column = features_->data.columns[found];
+  const auto found = features_->columns_by_name.find(numeric_names().at(input));
+  if (found == features_->columns_by_name.end()) return {};
+  const detail::Column& column = features_->data.columns[found->second];
   std::vector<float> quantiles;
   for (const float boundary : column.boundaries)
     quantiles.push_back((detail::signed_log(boundary) - column.centre) * column.scale);

@@ -32,6 +32,7 @@ class Fields {
  public:
   Index size() const { return std::ssize(fields_); }
   std::vector<std::string> names() const;
+  Fields& operator+=(const Fields& others);
   Fields operator+(const Fields& others) const;
   Fields operator-(const Fields& others) const;
 

@@ -34,6 +34,7 @@ struct ScoreSummary {
   std::vector<float> scores;  ///< of all rows, as in `ScoredRows`, unless they went to a sink
   Evaluation evaluation;      ///< empty without labels, or with a warning if the metrics failed
   std::vector<std::string> warnings;
+  UnknownIds unknown_ids;
 };
 
 /// Scores every row with a saved built-in model, as predict_ctr does. It prints nothing, handles no signal

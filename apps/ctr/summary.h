@@ -21,6 +21,15 @@ struct OutputScores {
 /// One entry for each output that has a target, the label's first.
 using Evaluation = std::vector<OutputScores>;
 
+/// Of the ids in scored rows' categorical columns and lists. Sharded tables hash theirs, which do not count.
+struct UnknownIds {
+  Index ids = 0;
+  Index unknown = 0;  ///< for which the model has no weights
+
+  /// NaN without ids.
+  double share() const { return static_cast<double>(unknown) / static_cast<double>(ids); }
+};
+
 /// Of all dynamic tables together.
 struct GrowthFigures {
   Index keys = 0;

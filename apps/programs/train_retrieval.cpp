@@ -16,22 +16,21 @@ class TrainingConsole final : public ConsoleBase<Observer> {
 
 int train_main(const cli::Invocation& call) {
   TrainConfig config;
-  const std::optional<SummaryForm> form =
-      read_training_arguments(settings_of(config), call,
-                              {"Learns to recommend from a log of who took what, alone or under mpirun.",
-                               fmt::format("mpirun -n 2 {} --train log.csv --user user --item item --time "
-                                           "time --model sasrec --out runs/next",
-                                           call.program)});
-  if (!form) return 0;
+  TrainingProgram program(call);
+  const bool trains =
+      program.read_arguments(settings_of(config), config.run,
+                             {"Learns to recommend from a log of who took what, alone or under mpirun.",
+                              fmt::format("mpirun -n 2 {} --train log.csv --user user --item item --time "
+                                          "time --model sasrec --out runs/next",
+                                          call.program)});
+  if (!trains) return 0;
 
   TrainingConsole console(call.world);
   const Summary summary = train(config, {}, console, call.world);
   if (!summary.run.finished)
-    return report_stop(
-        summary.run.last_step > 0 ? fmt::format("at step {}", summary.run.last_step) : "while starting",
-        config.run.out, call);
-  if (call.speaks()) fmt::print("{}\n", form == SummaryForm::json ? to_json(summary) : to_text(summary));
-  return 0;
+    return program.report_stop(summary.run.last_step > 0 ? fmt::format("at step {}", summary.run.last_step)
+                                                         : "while starting");
+  return program.report_summary(to_json(summary), to_text(summary));
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ void add_batching(cli::SettingTable& table, std::optional<Index>& batch_size,
 
 void add_run_settings(cli::SettingTable& table, RunOptions& run) {
   table.section("Run", cli::Lifetime::call);
-  table.add("out", &run.out, "the run folder; without it nothing is saved");
+  table.add("out", &run.out, "the run folder; a program makes a new one under runs/ by default");
   table.add("resume", &run.resume,
             "go on from the newest valid checkpoint in --out, or start if there is none");
   table.add("accept-changes", &run.accept_changes,

@@ -7,6 +7,8 @@
 #include "shardgrad/apps/runs/start.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/machine.h"
+#include "shardgrad/core/base/pool.h"
+#include "shardgrad/core/base/terminal.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -90,9 +92,9 @@ class Engine {
         std::max(job_.store().saved_bytes(is_kept), is_kept ? plan_.least_checkpoint_bytes : 0);
     const std::filesystem::path place = folder_.checkpoints().path_of(0).parent_path();
     world_.on_first_rank([&] {
-      require_free_space(
-          place, static_cast<double>(bytes), is_kept ? "a checkpoint" : "the best model",
-          is_kept ? advice("make room, or choose another `out`") : advice("set TMPDIR, or give `out`"));
+      require_free_space(place, static_cast<double>(bytes), is_kept ? "a checkpoint" : "the best model",
+                         is_kept && !options_.is_temporary ? advice("make room, or choose another `out`")
+                                                           : advice("set TMPDIR, or give `out`"));
     });
   }
 
@@ -116,6 +118,8 @@ class Engine {
       return result_so_far();
     } catch (const NonFiniteError& error) {
       fail<NonFiniteError>("{}. Try {}{}", error.what(), plan_.divergence_remedy, save_after(error, true));
+    } catch (const TableFull& error) {
+      throw TableFull(error.what() + save_after(error, false));
     } catch (const InputError& error) {
       throw InputError(error.what() + save_after(error, false));
     } catch (const Error& error) {
@@ -155,6 +159,18 @@ class Engine {
     plan_phase();
   }
 
+  // What a block needs depends on its rows and on the model's code, so only trying tells.
+  StepResult first_step(const Ballot& ballot) {
+    const MemoryLimit limit = memory_limit(world_.node().size());
+    try {
+      const MemoryCeiling ceiling(limit.bytes);
+      return job_.step(phase_steps(), ballot);
+    } catch (const OutOfMemory&) {
+      fail<InputError>("a step needs more memory than the {} that a rank has ({}); {}",
+                       short_bytes(limit.bytes), limit.origin, plan_.memory_remedy);
+    }
+  }
+
   void step() {
     const bool is_overdue = world_.rank() == 0 && !options_.checkpoint_every &&
                             Clock::now() - saved_at_ > kTimeBetweenCheckpoints;
@@ -162,8 +178,8 @@ class Engine {
       if (votes[0] > 0) throw Stopped();
       checkpoint_is_due_ = votes[1] > 0;
     };
-    const StepResult result =
-        job_.step(phase_steps(), {{observer_.stop_requested() ? 1 : 0, is_overdue ? 1 : 0}, decide});
+    const Ballot ballot{{observer_.stop_requested() ? 1 : 0, is_overdue ? 1 : 0}, decide};
+    const StepResult result = step_ == at_start_.step ? first_step(ballot) : job_.step(phase_steps(), ballot);
 
     if (phase_steps() == 0) state_.first_loss = result.mean_loss();
     if (phase_steps() % plan_.epoch_steps == 0) state_.epoch = {};
@@ -247,7 +263,8 @@ class Engine {
   std::string save_after(const Error& error, bool suggests_divergence) {
     // Every other error has been thrown on all ranks. One in the middle of an update may be this rank's
     // alone.
-    if (!folder_.is_kept() || (store_is_at_step_ && job_.store().is_half_updated())) return "";
+    if (!folder_.is_kept() || options_.is_temporary || (store_is_at_step_ && job_.store().is_half_updated()))
+      return "";
     if (step_ == state_.first_step && !is_resumed_ && store_is_at_step_) return "";
     const StopScope not_stoppable;
     std::string outcome;

@@ -41,6 +41,7 @@ struct Plan {
   bool has_bounded_loss = false;
   Index least_checkpoint_bytes = 0;  ///< if more is certain than the store holds now
   std::string divergence_remedy;     ///< as in "Try ..."
+  std::string memory_remedy;         ///< for a step that does not fit
 };
 
 /// What early stopping makes as small as it can.

@@ -2,38 +2,81 @@
 
 #include <fmt/format.h>
 
+#include <fmt/chrono.h>
+
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/apps/runs/setting_history.h"
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/dist/comm/job.h"
 #include "shardgrad/io/files/paths.h"
 
 namespace shardgrad::detail {
 
-std::optional<SummaryForm> read_training_arguments(cli::SettingTable table, const cli::Invocation& call,
-                                                   const cli::Usage& usage) {
+TrainingProgram::~TrainingProgram() {
+  std::error_code ignored;
+  const RunPaths run{out_};
+  if (!has_made_folder_ || !call_->speaks() || std::uncaught_exceptions() == 0 ||
+      std::filesystem::exists(run.config(), ignored))
+    return;
+  std::filesystem::remove_all(run.folder, ignored);
+  std::filesystem::remove(run.folder.parent_path(), ignored);  // only if it is empty
+}
+
+void TrainingProgram::make_folder() {
+  call_->world.on_first_rank([&] {
+    const std::time_t now = std::time(nullptr);
+    const std::string stem = fmt::format("runs/{:%Y-%m-%d_%H-%M-%S}", *std::localtime(&now));
+    std::error_code error;
+    out_ = stem;
+    for (int number = 2; !std::filesystem::create_directories(out_, error); ++number) {
+      if (error)
+        refuse("cannot make the folder {}: {}; give `out`, or pass `no_save`", out_, error.message());
+      out_ = fmt::format("{}-{}", stem, number);
+    }
+    say("saving to " + out_);
+  });
+  out_ = call_->world.broadcast(out_);
+  has_made_folder_ = true;
+}
+
+bool TrainingProgram::read_arguments(cli::SettingTable table, RunOptions& run, const cli::Usage& usage) {
+  const cli::Invocation& call = *call_;
   std::string config_file;
-  bool json = false;
+  bool saves_nothing = false;
   table.section("Run", cli::Lifetime::call);
   table.add("config", &config_file, "a TOML file with any of these flags; the command line wins");
-  table.add("json", &json, "print the summary as JSON");
+  table.add("no-save", &saves_nothing, "keep nothing of the run");
+  table.add("json", &wants_json_, "print the summary as JSON");
 
   const std::optional<cli::SettingValues> given = cli::parse_command_line(table, call, usage);
-  if (!given) return std::nullopt;
+  if (!given) return false;
   table.set(*given);
   if (given->contains("config")) set_from_file(table, config_file, *given);
   if (call.world.sum(survey_cores(call.world).unreachable) > 0)
     warn(
         "mpirun has bound the ranks so that some cores stay idle; pass --bind-to none to mpirun, or start "
         "more ranks");
-  return json ? SummaryForm::json : SummaryForm::text;
+  if (saves_nothing && !run.out.empty()) refuse("give `out` or `no_save`, not both");
+  out_ = run.out;
+  if (out_.empty() && !saves_nothing && !run.resume) make_folder();
+  run.out = out_;
+  return true;
 }
 
-int report_stop(const std::string& when, const std::string& out, const cli::Invocation& call) {
+int TrainingProgram::report_stop(const std::string& when) const {
   constexpr int kStatusStopped = 75;  // EX_TEMPFAIL: try again later
-  if (call.speaks())
-    say(fmt::format("stopped on request {}; {}", when,
-                    out.empty() ? "without --out, nothing was saved" : "go on with --resume"));
+  if (call_->speaks())
+    say(fmt::format("stopped on request {}; {}{}", when,
+                    out_.empty() ? "with --no-save, nothing was saved" : "go on with --resume",
+                    has_made_folder_ ? " --out " + out_ : ""));
   return kStatusStopped;
+}
+
+int TrainingProgram::report_summary(const std::string& json, const std::string& text) const {
+  if (!call_->speaks()) return 0;
+  fmt::print("{}\n", wants_json_ ? json : text);
+  if (has_made_folder_) say("the run is saved in " + out_);
+  return 0;
 }
 
 void require_apart(const std::string& output, const std::vector<std::string>& inputs,

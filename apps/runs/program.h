@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "shardgrad/apps/cli/command_line.h"
+#include "shardgrad/apps/run_options.h"
 #include "shardgrad/core/base/signals.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/log.h"
@@ -39,14 +40,30 @@ class ConsoleBase : public Observer {
   std::optional<std::chrono::steady_clock::time_point> shown_at_;
 };
 
-enum class SummaryForm : std::uint8_t { text, json };
+/// What the programs that train do around a run.
+class TrainingProgram {
+ public:
+  explicit TrainingProgram(const cli::Invocation& call) : call_(&call) {}
+  TrainingProgram(const TrainingProgram&) = delete;
+  TrainingProgram& operator=(const TrainingProgram&) = delete;
+  /// Takes back a folder of its own making if the run failed before it began to train.
+  ~TrainingProgram();
 
-/// Sets the table's variables from the command line and its --config. Nothing after --help or --version.
-std::optional<SummaryForm> read_training_arguments(cli::SettingTable table, const cli::Invocation& call,
-                                                   const cli::Usage& usage);
+  /// Sets the table's variables from the command line and its --config, and gives `run` a folder if it has
+  /// none. False after --help or --version.
+  bool read_arguments(cli::SettingTable table, RunOptions& run, const cli::Usage& usage);
 
-/// Says that the run in `out` was stopped, and returns the process's status.
-int report_stop(const std::string& when, const std::string& out, const cli::Invocation& call);
+  // Both return the process's status.
+  int report_stop(const std::string& when) const;
+  int report_summary(const std::string& json, const std::string& text) const;
+
+ private:
+  void make_folder();
+
+  const cli::Invocation* call_;
+  std::string out_;
+  bool wants_json_ = false, has_made_folder_ = false;
+};
 
 /// A collective that throws if `output` is one of the files that `inputs` stand for, under any name, or is
 /// kept by a run.

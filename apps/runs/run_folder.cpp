@@ -52,6 +52,10 @@ RunFolder::RunFolder(fs::path out, bool resume, const Communicator& world)
           "and use `warm_start`",
           name);
     }
+    for (const fs::path& file : {paths_.config(), paths_.metrics()}) {
+      if (!resume && fs::exists(file) && !fs::exists(paths_.checkpoints()))
+        refuse("the run would write over {}; move that, or choose another `out`", file.string());
+    }
     require_replaceable(paths_.model());
   });
 
@@ -207,7 +211,7 @@ std::optional<Checkpoint> RunFolder::open_best(Index best_step, Index last_step)
 }
 
 void RunFolder::discard_checkpoint(Index step) {
-  if_kept([&] { discard_folder(paths_.checkpoint(step)); });
+  if_kept([&] { discard_folder(paths_.checkpoint(step), is_run_file); });
 }
 
 void RunFolder::finish(const VariableStore& store, const Record& record, const std::string& summary_json) {

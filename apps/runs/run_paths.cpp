@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "shardgrad/io/checkpoint/manifest.h"
+#include "shardgrad/io/checkpoint/saved_parts.h"
 #include "shardgrad/io/files/folders.h"
 
 namespace shardgrad::detail {
@@ -16,6 +16,13 @@ bool RunPaths::holds_a_run() const {
     return fs::exists(run.model()) || !run.checkpoint_steps().empty();
   };
   return fs::exists(summary()) || has_weights(*this) || has_weights(trial(1));
+}
+
+bool is_run_file(const std::string& name) {
+  const RunPaths run;
+  const std::array files{run.summary(), run.config(), run.metrics(), run.start_record(), fs::path(".lock")};
+  return is_checkpoint_file(name) || name.starts_with("events.out.tfevents") ||
+         std::ranges::count(files, fs::path(name)) > 0;
 }
 
 bool is_kept_by_a_run(const fs::path& file) {

@@ -33,6 +33,9 @@ struct RunPaths {
   bool holds_a_run() const;
 };
 
+/// By its name alone: whether a run writes such a file, anywhere in its folder.
+bool is_run_file(const std::string& name);
+
 /// Whether a file or folder is one that a run keeps, or lies in a checkpoint or model.
 bool is_kept_by_a_run(const std::filesystem::path& file);
 

@@ -22,7 +22,7 @@ def train(*flags: object, ranks: int = 2, threads: int = 1, batch: int = 4096, k
     """The run's summary, with `peak_bytes` of its largest rank. `meanwhile` is given mpirun's process id."""
     words = [*launcher, "-n", ranks, "--bind-to", "none", "--oversubscribe", APPS / "train_ctr",
              *(word for name, value in WORKLOAD.items() if name not in flags for word in (name, value)), *flags,
-             "--batch-size", batch, "--threads", threads, "--json"]
+             "--batch-size", batch, "--threads", threads, "--json", *([] if "--out" in flags else ["--no-save"])]
     environment = {**os.environ, "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
                    **({"SHARDGRAD_KERNELS": kernels} if kernels else {})}
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as progress:

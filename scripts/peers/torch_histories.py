@@ -70,7 +70,7 @@ def torch_rate(model: nn.Module, ids: Tensor, labels: Tensor, flags: argparse.Na
 
 def own_rate(name: str, data: Path, flags: argparse.Namespace) -> float:
     words = ["mpirun", "-n", 2, flags.program, "--train", data, "--model", name, "--multi", "history=|", "--share",
-             "history=item", "--dim", flags.dim, "--batch-size", BATCH, "--steps", STEPS, "--json"]
+             "history=item", "--dim", flags.dim, "--batch-size", BATCH, "--steps", STEPS, "--json", "--no-save"]
     done = subprocess.run(list(map(str, words)), check=True, capture_output=True)
     return json.loads(done.stdout)["examples_per_second"]
 

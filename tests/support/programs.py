@@ -13,14 +13,20 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SHARDGRAD_BUILD", ROOT / "build"))
 
 
-def command(program, *flags, ranks=1):
-    """`program` is a name under build/apps, or an absolute path. One rank runs without mpirun."""
+def command(program, *flags, ranks=1, keeps_nothing=True):
+    """`program` is a name under build/apps, or an absolute path. One rank runs without mpirun.
+
+    A trainer that is given no folder makes none, unless the test is about that.
+    """
+    is_trainer = Path(program).name.startswith("train_") or ("--train" in flags and "scripts" not in str(program))
+    if is_trainer and not {"--out", "--config", "--resume"} & set(map(str, flags)) and keeps_nothing:
+        flags = (*flags, "--no-save")
     launcher = ["mpirun", "-n", ranks] if ranks > 1 else []
     return [str(word) for word in [*launcher, BUILD / "apps" / program, *flags]]
 
 
-def run(program, *flags, ranks=1, status=0, **options):
-    words = command(program, *flags, ranks=ranks)
+def run(program, *flags, ranks=1, status=0, keeps_nothing=True, **options):
+    words = command(program, *flags, ranks=ranks, keeps_nothing=keeps_nothing)
     done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=240,
                           stdin=subprocess.DEVNULL, **options)
     if status is not None and done.returncode != status:

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cmath>
-#include <unordered_map>
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
@@ -10,11 +9,6 @@
 
 namespace shardgrad::detail {
 namespace {
-
-constexpr Index kRowsForLeaks = 2048;
-constexpr Index kFewestRowsForLeaks = 200;
-constexpr Index kFewestOfEachKind = 10;
-constexpr double kLeakingShare = 0.9;
 
 struct Mean {
   double sum = 0;
@@ -26,32 +20,6 @@ struct Mean {
   }
   double value() const { return sum / static_cast<double>(count); }
 };
-
-// Predicts each row's label by the mean of those with its key in the other runs. Rows of one run stay
-// together, since neighbours in a sorted file share both ids and labels.
-double explained_variance(const std::vector<Examples>& runs, int field, double mean_label) {
-  using ByKey = std::unordered_map<Index, Mean>;
-  const auto key_of_row = [&](const Examples& run, Index row) {
-    return run.keys.data<Index>()[row * run.keys.shape()[1] + field];
-  };
-  std::array<ByKey, 2> halves;
-  for (std::size_t r = 0; r < runs.size(); ++r) {
-    for (Index row = 0; row < runs[r].size; ++row)
-      halves[r % 2][key_of_row(runs[r], row)].add(runs[r].targets[0].data<float>()[row]);
-  }
-  double error = 0, variance = 0;
-  for (std::size_t r = 0; r < runs.size(); ++r) {
-    const ByKey& other = halves[1 - r % 2];
-    for (Index row = 0; row < runs[r].size; ++row) {
-      const double label = runs[r].targets[0].data<float>()[row];
-      const auto found = other.find(key_of_row(runs[r], row));
-      const double guess = found == other.end() ? mean_label : found->second.value();
-      error += (label - guess) * (label - guess);
-      variance += (label - mean_label) * (label - mean_label);
-    }
-  }
-  return 1 - error / variance;
-}
 
 }  // namespace
 
@@ -119,52 +87,39 @@ std::vector<double> base_outputs(const RowSample& sample, const Encoder& encoder
   return outputs;
 }
 
-void warn_of_labels_only_after_positives(const RowSample& sample, const DataSchema& schema) {
+void check_funnel(const RowSample& sample, const DataSchema& schema) {
   const Encoder encoder(schema, sample.source());
   std::vector<std::array<Mean, 2>> missing(schema.targets.size());  // by the label's value
+  std::vector<Mean> follows(schema.targets.size());  // whether it is positive where the label is
+  std::vector<Mean> skips(schema.targets.size());    // whether a positive one has a negative label
   sample.for_each_run([&](std::span<const Row> rows) {
     const Examples run = encoder.encode(rows);
     for (std::size_t t = 1; t < missing.size(); ++t) {
-      for (Index row = 0; row < run.size; ++row)
-        missing[t][run.targets[0].data<float>()[row] > 0 ? 1 : 0].add(
-            std::isnan(run.targets[t].data<float>()[row]) ? 1 : 0);
+      for (Index row = 0; row < run.size; ++row) {
+        const bool is_positive = run.targets[0].data<float>()[row] > 0;
+        const float extra = run.targets[t].data<float>()[row];
+        missing[t][is_positive ? 1 : 0].add(std::isnan(extra) ? 1 : 0);
+        if (is_positive) follows[t].add(extra > 0 ? 1 : 0);
+        if (extra > 0) skips[t].add(is_positive ? 0 : 1);
+      }
     }
   });
   for (std::size_t t = 1; t < missing.size(); ++t) {
-    if (schema.targets[t].task == Task::binary && missing[t][0].value() > missing[t][1].value() + 0.5)
+    if (schema.targets[t].task != Task::binary) continue;
+    if (constexpr double kFewStrays = 0.05; skips[t].sum >= 10 && skips[t].value() > kFewStrays) {
+      const std::string problem = advice(
+          "`model esmm` takes {} to follow a positive {}, but {:.0f}% of its positives do not; make the "
+          "earlier event the `label`, or take `model mmoe`",
+          quote(schema.targets[t].column), quote(schema.targets[0].column), 100 * skips[t].value());
+      const bool is_swapped = follows[t].value() > 1 - kFewStrays;
+      if (is_swapped) throw InputError(problem);
+      warn(problem);
+    }
+    if (missing[t][0].value() > missing[t][1].value() + 0.5)
       warn(
           advice("{} is missing in most rows whose label is negative, so it is not learned from them; write "
                  "0 there, or take `model mmoe`",
                  quote(schema.targets[t].column)));
-  }
-}
-
-void warn_of_label_leaks(const RowSample& sample, const DataSchema& schema) {
-  const Encoder encoder(schema, sample.source());
-  std::vector<Examples> runs;
-  sample.for_each_run([&](std::span<const Row> rows) { runs.push_back(encoder.encode(rows)); },
-                      kRowsForLeaks);
-  std::vector<float> labels;
-  for (const Examples& run : runs)
-    labels.insert(labels.end(), run.targets[0].data<float>(), run.targets[0].data<float>() + run.size);
-  if (std::ssize(labels) < kFewestRowsForLeaks) return;
-  // A few rare labels can match a rare id by chance.
-  std::ranges::sort(labels);
-  if (labels[kFewestOfEachKind - 1] == labels[labels.size() - kFewestOfEachKind]) return;
-  Mean label;
-  for (const float each : labels) label.add(each);
-
-  const Inputs inputs(schema);
-  for (std::size_t c = 0; c < schema.columns.size(); ++c) {
-    double share = 0;
-    for (const int field : {inputs.slots[c].id, inputs.slots[c].bucket}) {
-      if (field >= 0) share = std::max(share, explained_variance(runs, field, label.value()));
-    }
-    if (share < kLeakingShare) continue;
-    warn(
-        advice("column {} alone explains {:.0f}% of the label's variance; if it is not known before the "
-               "label is, pass `ignore {}`",
-               quote(schema.columns[c].name), 100 * share, printable(schema.columns[c].name)));
   }
 }
 

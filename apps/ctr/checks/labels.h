@@ -12,10 +12,8 @@ double mean_weight(const RowSample& sample, const Encoder& encoder);
 /// For each target, the constant output with the least loss: the logit of its rate, or its standardised mean.
 std::vector<double> base_outputs(const RowSample& sample, const Encoder& encoder, StartRows which);
 
-/// Warns of extra labels that negative rows lack, for a model that must learn them from all rows.
-void warn_of_labels_only_after_positives(const RowSample& sample, const DataSchema& schema);
-
-/// Warns of each column whose value alone predicts the label almost perfectly.
-void warn_of_label_leaks(const RowSample& sample, const DataSchema& schema);
+/// For a model in which extra labels can only follow a positive label, and are learned from all rows: warns
+/// of those that negative rows lack or have, and throws if the order seems the other way round.
+void check_funnel(const RowSample& sample, const DataSchema& schema);
 
 }  // namespace shardgrad::detail

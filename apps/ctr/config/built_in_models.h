@@ -9,10 +9,11 @@ struct RunFacts;
 
 /// What the trainer's defaults and checks must know of a model.
 struct ModelTraits {
-  bool is_shallow = false;          ///< it has no hidden layer
-  bool has_linear_weights = false;  ///< each id has a weight that adds straight to the output
-  bool damps_rare_ids = false;      ///< on small data, Adagrad starts from a larger accumulator
-  bool needs_history = false;       ///< a list that shares another column's ids
+  bool is_shallow = false;           ///< it has no hidden layer
+  bool has_linear_weights = false;   ///< each id has a weight that adds straight to the output
+  bool damps_rare_ids = false;       ///< on small data, Adagrad starts from a larger accumulator
+  bool only_multiplies_ids = false;  ///< an id reaches the output only in products with other vectors
+  bool needs_history = false;        ///< a list that shares another column's ids
   bool takes_extra_labels = false;
   bool learns_a_funnel = false;  ///< each extra label can only follow a positive one before it
 };
@@ -21,6 +22,7 @@ struct BuiltInModel {
   const char* name;
   AnyModel (*make)(const TrainConfig::Model& model, const Scope& vars, const Schema& schema);
   ModelTraits traits;
+  const char* own_setting = "";  ///< which only some models take
   /// Settles the settings in which it differs from the others; null if there are none.
   void (*derive_defaults)(TrainConfig& config, const RunFacts& facts);
 };

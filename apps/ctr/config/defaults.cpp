@@ -45,16 +45,28 @@ void derive_optimizer(TrainConfig::Training& training, const RunFacts& facts) {
                                  : repeats_rows ? 8
                                                 : 4) /
                                 static_cast<double>(*training.batch_size);
-  unless_set(training.initial_accumulator, examples_worth * examples_worth);
+  // A row that is only ever multiplied by other small vectors gets gradients as much smaller. It would then
+  // hardly have moved by the time that early stopping gives up.
+  constexpr double kProductGradient = 0.01;
+  unless_set(training.initial_accumulator,
+             std::pow(examples_worth * (facts.traits().only_multiplies_ids ? kProductGradient : 1), 2));
 
   const bool mixes_rules = !training.optimizer && !training.dense_optimizer;
   unless_set(training.optimizer, RuleName::adagrad);
+  const bool derives_rate = !training.lr;
   unless_set(training.lr, usual_rate(*training.optimizer) * (is_shallow ? 2 : 1));
   if (mixes_rules) {
     training.dense_optimizer = RuleName::adam;
     unless_set(training.dense_lr, *training.lr / (is_shallow ? 5 : 50));
   } else if (training.dense_optimizer && training.dense_optimizer != training.optimizer) {
     unless_set(training.dense_lr, usual_rate(*training.dense_optimizer));
+  }
+  // All fields' steps add up in the output, and in a factorisation machine those of all their pairs too.
+  constexpr double kUsualFields = 40;
+  const auto fields = static_cast<double>(Inputs(*facts.schema).fields.size());
+  if (derives_rate && facts.traits().has_linear_weights && fields > kUsualFields) {
+    unless_set(training.dense_lr, *training.lr);
+    *training.lr *= kUsualFields / fields * std::sqrt(kUsualFields / fields);
   }
 }
 

@@ -52,14 +52,14 @@ void require_match(const VariableStore& store, const std::string& pattern, std::
 }
 
 Optimizer make_optimizer(const TrainConfig::Training& training, const VariableStore& store,
-                         std::vector<VariableGroup> own) {
+                         std::vector<VariableGroup> own, std::set<std::string> idle) {
   const RuleName name = training.optimizer.value();
   const double rate = training.lr.value();
   const double accumulator = training.initial_accumulator.value();
   const Rule dense =
       make_rule(training, training.dense_optimizer.value_or(name), training.dense_lr.value_or(rate),
                 training.dense_initial_accumulator.value_or(accumulator));
-  std::vector<VariableGroup> usual = std::move(own);
+  std::vector<VariableGroup> usual = own;
   usual.push_back({&AnyVariable::is_replicated, dense, *training.dense_l2});
   usual.push_back({named("*"), make_rule(training, name, rate, accumulator), training.l2.value_or(0)});
   std::vector<VariableGroup> groups;
@@ -73,11 +73,20 @@ Optimizer make_optimizer(const TrainConfig::Training& training, const VariableSt
       groups.push_back({is_in_both, group.rule.at_rate(other_rate), group.l2});
     }
   }
-  groups.insert(groups.end(), usual.begin(), usual.end());
+  // Only the model's own rules are worth a warning if they match nothing.
+  const auto is_empty = [&](const VariableGroup& group) {
+    return std::ranges::none_of(store.variables(), group.members);
+  };
+  std::erase_if(groups, is_empty);
+  groups.insert(groups.end(), own.begin(), own.end());
+  std::ranges::remove_copy_if(std::span(usual).last(2), std::back_inserter(groups), is_empty);
   return Optimizer(store, usual.back().rule,
                    {.schedule = warm_up(*training.warmup_steps, decay_of(training)),
                     .clip_norm = *training.clip_norm,
-                    .groups = groups});
+                    .groups = groups,
+                    .variables = [idle = std::move(idle)](const AnyVariable& variable) {
+                      return !idle.contains(variable.name());
+                    }});
 }
 
 }  // namespace shardgrad::ctr::detail

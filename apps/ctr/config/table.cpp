@@ -4,6 +4,7 @@
 
 #include "shardgrad/apps/ctr/config/built_in_models.h"
 #include "shardgrad/apps/runs/common_settings.h"
+#include "shardgrad/io/sources/cells.h"
 
 namespace shardgrad::cli {
 
@@ -80,7 +81,7 @@ void add_columns(SettingTable& table, TrainConfig::Columns& columns) {
   table.add("multi", &columns.multi, "COLUMN=SEPARATOR: a column of lists").many();
   table.add("share", &columns.share, "COLUMN=OTHER: it holds that column's ids, and gets the same vectors");
   table.add("keep-last", &columns.keep_last, "N or COLUMN=N: cut lists to their last entries")
-      .range(1)
+      .range(1, kMostListEntries)
       .may_lack_name = true;
   table.add("vector", &columns.vector, "columns that each hold a list of numbers, as dense inputs");
   table.add("extra-labels", &columns.extra_labels, "more columns to predict, with --model mmoe, ple or esmm");

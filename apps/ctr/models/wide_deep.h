@@ -18,7 +18,7 @@ struct WideAndDeep {
     const std::vector<std::string> names = schema.single_valued().names();
     for (std::size_t i = 0; i < names.size(); ++i) {
       for (std::size_t j = i + 1; j < names.size() && (j == i + 1 || names.size() <= 8); ++j)
-        chosen = chosen + schema.cross({names[i], names[j]});
+        chosen += schema.cross({names[i], names[j]});
     }
     return chosen;
   }

@@ -89,18 +89,24 @@ BlockData declared_block(const Features& features, Examples examples, Random ran
   return data;
 }
 
+Features::Features(DataSchema schema, const VariableStore& variables)
+    : data(std::move(schema)), inputs(data), columns_by_name(data.by_name()), store(variables) {
+  const auto owner_of = [&](const std::string& name) {
+    const auto column = columns_by_name.find(name);
+    return column == columns_by_name.end() || data.columns[column->second].shares.empty()
+               ? name
+               : lower(data.columns[column->second].shares);
+  };
+  for (int list = 0; const std::string& name : inputs.lists)
+    fields_by_name.emplace(name, Field{name, {}, list++, owner_of(name)});
+  for (int single = 0; const std::string& name : inputs.fields)
+    fields_by_name.emplace(name, Field{name, {single++}, -1, owner_of(name)});
+}
+
 std::optional<Field> Features::find_field(std::string_view name) const {
   // A numeric feature's own name stands for its buckets, unless it is an id too.
   for (const std::string& spelling : {lower(name), lower(name) + "#bucket"}) {
-    const auto single = std::ranges::find(inputs.fields, spelling),
-               list = std::ranges::find(inputs.lists, spelling);
-    if (single == inputs.fields.end() && list == inputs.lists.end()) continue;
-    const int column = data.find(spelling);
-    const std::string owner =
-        column < 0 || data.columns[column].shares.empty() ? spelling : lower(data.columns[column].shares);
-    if (list != inputs.lists.end())
-      return Field{spelling, {}, static_cast<int>(list - inputs.lists.begin()), owner};
-    return Field{spelling, {static_cast<int>(single - inputs.fields.begin())}, -1, owner};
+    if (const auto found = fields_by_name.find(spelling); found != fields_by_name.end()) return found->second;
   }
   return std::nullopt;
 }

@@ -53,8 +53,7 @@ struct StartingData {
 
 /// What a model's schema and embedding layers share: the data's meaning, and how tables are to be made.
 struct Features {
-  Features(DataSchema schema, const VariableStore& variables)
-      : data(std::move(schema)), inputs(data), store(variables) {}
+  Features(DataSchema schema, const VariableStore& variables);
 
   std::optional<Field> find_field(std::string_view name) const;
   /// The same, but throws an error that starts with `context` and lists the fields.
@@ -62,10 +61,13 @@ struct Features {
 
   DataSchema data;
   Inputs inputs;
+  std::unordered_map<std::string, int> columns_by_name;
+  std::unordered_map<std::string, Field> fields_by_name;
   VariableStore store;
   Scope root = store;  ///< of the network that is being made
   StartingData start;
   Index dim = 16;
+  bool dim_used = false;
   Index rows = 0;  ///< of each table, if they are sharded and not dynamic
   Index partitions = 1;
   std::vector<std::string> crosses;
@@ -75,6 +77,7 @@ struct Features {
   std::map<std::string, OwnWidth> widths;
   std::vector<double> task_weights;     ///< by target
   std::set<std::string> linear_tables;  ///< the variables whose rows end in a linear weight
+  std::set<std::string> idle_tables;    ///< of layers over no field
   std::vector<FieldGroup> groups;
 };
 

@@ -2,24 +2,15 @@
 
 #include "shardgrad/apps/ctr/config/optimizer.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/core/base/terminal.h"
 
 namespace shardgrad::ctr::detail {
 
 MemoryBudget::MemoryBudget(const Communicator& world, const TrainConfig::Training* training)
-    : limit_(memory_limit(world.node().size())), ranks_(world.size()), total_(limit_.in_use) {
+    : RankMemory(world), ranks_(world.size()) {
   if (training == nullptr) return;
   table_copies_ += static_cast<double>(slots_per_weight(*training, Weights::tables));
   // One block's gradient, and the total.
   dense_copies_ += static_cast<double>(slots_per_weight(*training, Weights::dense) + 2);
-}
-
-void MemoryBudget::add(double bytes, std::string_view what, std::string_view remedy) {
-  total_ += bytes;
-  if (total_ <= limit_.bytes) return;
-  fail<InputError>("a rank would need at least {} of memory, {} of it for {}, but has only {} ({}); {}",
-                   short_bytes(total_), short_bytes(bytes), what, short_bytes(limit_.bytes), limit_.origin,
-                   remedy);
 }
 
 void MemoryBudget::add_variable(const CreationHooks::Allocation& variable) {
@@ -27,8 +18,8 @@ void MemoryBudget::add_variable(const CreationHooks::Allocation& variable) {
   const double copies = variable.is_replicated ? dense_copies_ : table_copies_;
   add(variable.trainable ? bytes * copies : bytes, fmt::format("these {} weights", to_string(variable.shape)),
       variable.is_replicated
-          ? advice("lower `dim`, `hidden` or `cross_layers`, or leave columns out with `ignore`")
-          : advice("lower `rows` or `dim`, or use more nodes"));
+          ? advice("; lower `dim`, `hidden` or `cross_layers`, or leave columns out with `ignore`")
+          : advice("; lower `rows` or `dim`, or use more nodes"));
 }
 
 void MemoryBudget::add_saved_rows(const Checkpoint& checkpoint, Precision precision) {
@@ -40,7 +31,7 @@ void MemoryBudget::add_saved_rows(const Checkpoint& checkpoint, Precision precis
                ((saved.trainable ? table_copies_ : 1) - saved_copies);
   }
   add(bytes / ranks_, "the saved tables",
-      advice("keep cold rows on disk with `table_memory`, or use more nodes"));
+      advice("; keep cold rows on disk with `table_memory`, or use more nodes"));
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -8,7 +8,7 @@
 
 namespace shardgrad::ctr::detail {
 
-SHARDGRAD_STORED(ModelCard, program, schema, widths, linear_tables, profile, fit, members)
+SHARDGRAD_STORED(ModelCard, program, network, schema, widths, linear_tables, profile, fit, members)
 
 ModelCard ModelCard::of(const Record& record, const std::string& path) {
   record.require_kind(ModelKind::ctr, path);
@@ -28,6 +28,15 @@ void ModelCard::require_built_by(const ModelRegistry& models, const std::string&
     fail<InputError>("{} holds a built-in model; use train_ctr or predict_ctr", path);
 }
 
+void ModelCard::warn_if_edited(const std::string& built, const std::string& path) const {
+  // Another release may make the same result of other ops.
+  if (network == built || !network.starts_with(built.substr(0, built.find(' ') + 1))) return;
+  warn(
+      fmt::format("{} was saved by a version of '{}' whose network had other ops, so its weights may mean "
+                  "something else to this one",
+                  path, program));
+}
+
 void ModelCard::refuse_blend(std::string_view what, const std::string& path) const {
   if (members.empty()) return;
   refuse(
@@ -38,9 +47,15 @@ void ModelCard::refuse_blend(std::string_view what, const std::string& path) con
 
 void ModelCard::check_input(const Source& data, const std::vector<std::string>& expected) const {
   const RowSample sample(data);
-  warn_of_doubtful_numbers(sample, schema);
+  check_numbers_and_ids(sample, schema);
   if (!profile) return;
-  warn_of_drift(*profile, DataSample(sample, schema, kCheckedRows), schema, data);
+  // A request's rows come from one user or one moment, and so differ from the whole without any drift.
+  constexpr Index kLargestRequest = 1000;
+  const bool may_have_shifted = std::ranges::any_of(data.parts(), [&](const Part& part) {
+    return part.names.empty() && part.width > 0 && part.width < std::ssize(schema.columns);
+  });
+  if (data.size() > kLargestRequest || may_have_shifted)
+    warn_of_drift(*profile, DataSample(sample, schema, kCheckedRows), schema, data);
   constexpr Index kMostChecked = 20;
   Index checked = 0;
   for (const auto& [name, part] : new_columns(data, schema, expected)) {

@@ -34,6 +34,7 @@ SHARDGRAD_STORED(Fit, examples, loss, auc, positive_share)
 /// What a click model's record holds as its `model`.
 struct ModelCard {
   std::string program;  ///< that alone knows the network; empty for a built-in model
+  std::string network;  ///< of such a program: the version of Shardgrad, and a hash of the ops
   DataSchema schema;
   VectorWidths widths;
   std::set<std::string> linear_tables;  ///< the variables whose rows end in a linear weight
@@ -47,6 +48,8 @@ struct ModelCard {
 
   /// Throws unless `models` can build it.
   void require_built_by(const ModelRegistry& models, const std::string& path) const;
+  /// `built` is what `network` would be now.
+  void warn_if_edited(const std::string& built, const std::string& path) const;
   /// Throws for a blend, and names the member to take instead. `what` is the thing that was asked of it.
   void refuse_blend(std::string_view what, const std::string& path) const;
 

@@ -1,7 +1,10 @@
 #include "shardgrad/apps/ctr/network/network.h"
 
 #include <set>
+#include "shardgrad/apps/ctr/network/unknown_ids.h"
+#include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/base/strings.h"
 
@@ -27,6 +30,12 @@ Var in_units_of(const Column& target, const Var& standardised) {
                 {standardised}, [scale = target.scale](const Tensor& upstream, const InputGradients& inputs) {
                   inputs.add(0, (Var(upstream) * scale).value());
                 });
+}
+
+std::string hash_of_ops(const std::vector<GraphNode>& graph) {
+  std::string ops;
+  for (const GraphNode& node : graph) ops += node.op + " ";
+  return fmt::format("{} {:016x}", SHARDGRAD_VERSION, hash_text(ops));
 }
 
 void require_one_each(std::string_view what, const Var& values, Index examples) {
@@ -98,7 +107,9 @@ void Network::probe() {
                              require_one_each(fmt::format("output '{}'", output.name), output.value, 1);
                              outputs_.push_back(match_target(output.name));
                            }
+                           fingerprint_ = hash_of_ops(tape.graph());
                            loss(block, outputs);
+                           has_dropout_ = TapeAccess::has_drawn(tape);
                            return tape.graph();
                          })
                .front();
@@ -107,6 +118,14 @@ void Network::probe() {
     if (node.name.empty() && node.shape.rank() > 0 && node.shape[0] == 1)
       node.shape = node.shape.with(0, Shape::kUnknown);
   }
+}
+
+std::vector<std::string> Network::ignored_settings() const {
+  std::vector<std::string> names;
+  if (!model_.takes_settings) names.emplace_back("hidden");
+  if (!model_.takes_settings && !features_->dim_used) names.emplace_back("dim");
+  if (!has_dropout_) names.emplace_back("dropout");
+  return names;
 }
 
 // By name; failing that, the first output is for the label.
@@ -200,13 +219,19 @@ StepResult Network::train(const Batch& batch, Optimizer& optimizer, const Ballot
       ballot);
 }
 
-BatchOutputs Network::evaluate(const Batch& batch) {
+BatchOutputs Network::evaluate(const Batch& batch, UnknownIds* unknown) {
+  std::vector<UnknownIds> counts(batch.blocks().size());
   BatchOutputs outputs = step_.evaluate(batch, [&](const BlockData& data) {
+    if (unknown != nullptr) counts[&data - batch.blocks().data()] = count_unknown_ids(data);
     std::vector<Tensor> values;
     for (const Output& output : forward(Block(data)))
       values.push_back(output.value.value().cast(DType::float32).reshaped({-1}));
     return values;
   });
+  if (unknown != nullptr) {
+    for (const UnknownIds& some : counts)
+      *unknown = {unknown->ids + some.ids, unknown->unknown + some.unknown};
+  }
   if (is_for_scoring_) require_finite(outputs, store().communicator());
   return outputs;
 }

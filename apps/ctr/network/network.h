@@ -33,6 +33,10 @@ class Network {
   /// The place among them of the one for the first target.
   std::size_t label_output() const;
   const std::vector<GraphNode>& graph() const { return graph_; }
+  /// Of the settings that size a network, those that cannot have had an effect on this one.
+  std::vector<std::string> ignored_settings() const;
+  /// A hash of the ops that give its outputs.
+  const std::string& fingerprint() const { return fingerprint_; }
 
   /// Local. Calls `examples_of` with each of this rank's block numbers, in parallel.
   Batch prepare(const BatchShape& shape, const std::function<Examples(Index block)>& examples_of);
@@ -40,7 +44,8 @@ class Network {
   Batch prepare_next(const BatchShape& shape, std::function<Examples(Index block)> examples_of);
   // These are collectives.
   StepResult train(const Batch& batch, Optimizer& optimizer, const Ballot& ballot = {});
-  BatchOutputs evaluate(const Batch& batch);
+  /// Adds this rank's counts to `unknown`, if that is given.
+  BatchOutputs evaluate(const Batch& batch, UnknownIds* unknown = nullptr);
   /// For each of this rank's blocks, the summed loss without dropout. Nothing changes.
   std::vector<double> block_losses(const Batch& batch);
 
@@ -61,6 +66,8 @@ class Network {
   BlockStep step_;
   std::vector<OutputInfo> outputs_;
   std::vector<GraphNode> graph_;
+  std::string fingerprint_;
+  bool has_dropout_ = false;
   bool is_for_scoring_ = false;
 };
 

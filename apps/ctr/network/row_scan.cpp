@@ -68,11 +68,12 @@ Batch RowScan::prepare(Network& network, Index number, BadRowCount& bad_rows) co
 }
 
 void RowScan::run(Network& network, BadRowCount& bad_rows,
-                  const std::function<void(const Batch&, const BatchOutputs&, bool)>& visit) const {
+                  const std::function<void(const Batch&, const BatchOutputs&, bool)>& visit,
+                  UnknownIds* unknown) const {
   const Index count = batches(network.store().communicator());
   for (Index number = 0; number < count; ++number) {
     const Batch batch = prepare(network, number, bad_rows);
-    visit(batch, network.evaluate(batch), number + 1 == count);
+    visit(batch, network.evaluate(batch, unknown), number + 1 == count);
   }
 }
 

@@ -28,7 +28,8 @@ class RowScan {
   Batch prepare(Network& network, Index number, BadRowCount& bad_rows) const;
   /// Evaluates each batch.
   void run(Network& network, BadRowCount& bad_rows,
-           const std::function<void(const Batch&, const BatchOutputs&, bool is_last)>& visit) const;
+           const std::function<void(const Batch&, const BatchOutputs&, bool is_last)>& visit,
+           UnknownIds* unknown = nullptr) const;
 
   Batching batching_for(const Communicator& communicator) const;
   /// Local. `places` count the rows of the scan.

@@ -5,6 +5,7 @@
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
 #include "shardgrad/apps/runs/run_paths.h"
+#include "shardgrad/core/base/fork.h"
 #include "shardgrad/io/schema/inference.h"
 #include "shardgrad/io/sources/text/line_source.h"
 #include "shardgrad/io/sources/text_rows.h"
@@ -12,13 +13,15 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
-std::vector<float> scores_of(const RowScan& input, Network& network) {
+std::vector<float> scores_of(const RowScan& input, Network& network, UnknownIds* unknown) {
   std::vector<float> scores;
   BadRowCount none_allowed;
-  input.run(network, none_allowed,
-            [&](const Batch& /*batch*/, const BatchOutputs& outputs, bool /*is_last*/) {
-              append_scores(network, outputs, scores);
-            });
+  input.run(
+      network, none_allowed,
+      [&](const Batch& /*batch*/, const BatchOutputs& outputs, bool /*is_last*/) {
+        append_scores(network, outputs, scores);
+      },
+      unknown);
   return scores;
 }
 
@@ -51,6 +54,7 @@ Model::Model(const std::filesystem::path& path, const Communicator& world, LoadO
   if (!options.table_memory)
     world.together([&] { memory.add_saved_rows(checkpoint, *config_.growth.row_precision); });
   network_.emplace(build_with_limits({models_, config_, card_, world, memory}, {}));
+  card_.warn_if_edited(network_->fingerprint(), path);
   checkpoint.restore(network_->store(), {.training_state = false});
 }
 
@@ -80,12 +84,17 @@ std::shared_ptr<const Source> Model::open(const Dataset& data, ReadHints hints,
 // A scorer whose work throws is dropped.
 void Model::with_scorer(const std::function<void(Scorer&)>& work) const {
   std::unique_ptr<Scorer> scorer;
-  if (const std::scoped_lock lock(mutex_); !idle_scorers_.empty()) {
-    scorer = std::move(idle_scorers_.back());
-    idle_scorers_.pop_back();
+  {
+    const NoForkScope no_fork;
+    const std::scoped_lock lock(mutex_);
+    if (!idle_scorers_.empty()) {
+      scorer = std::move(idle_scorers_.back());
+      idle_scorers_.pop_back();
+    }
   }
   if (!scorer) scorer = std::make_unique<Scorer>(network_.value().for_scoring());
   work(*scorer);
+  const NoForkScope no_fork;
   const std::scoped_lock lock(mutex_);
   idle_scorers_.push_back(std::move(scorer));
 }
@@ -95,7 +104,8 @@ void Model::with_network(const std::function<void(Network&)>& work) const {
 }
 
 std::vector<float> Model::score(const std::vector<std::string>& columns,
-                                const std::vector<std::vector<std::string>>& rows) const {
+                                const std::vector<std::vector<std::string>>& rows,
+                                UnknownIds* unknown) const {
   std::vector<float> scores;
   with_scorer([&](Scorer& scorer) {
     const bool has_new_columns = !scorer.scan || columns != scorer.columns;
@@ -107,12 +117,12 @@ std::vector<float> Model::score(const std::vector<std::string>& columns,
     scorer.rows->show(rows);
     if (has_new_columns)
       scorer.scan.emplace(*scorer.rows, card_.schema, EncoderOptions{.labels = Labels::optional});
-    scores = scores_of(*scorer.scan, scorer.network);
+    scores = scores_of(*scorer.scan, scorer.network, unknown);
   });
   return scores;
 }
 
-std::vector<float> Model::score_lines(const std::vector<std::string>& lines) const {
+std::vector<float> Model::score_lines(const std::vector<std::string>& lines, UnknownIds* unknown) const {
   const DataSchema& schema = card_.schema;
   if (!is_sparse(schema.format))
     fail<InputError>("the model was trained on {}, so give it cells by column",
@@ -120,7 +130,7 @@ std::vector<float> Model::score_lines(const std::vector<std::string>& lines) con
   const LineSource source(lines, schema.hints(Labels::optional), "the input");
   std::vector<float> scores;
   with_network([&](Network& network) {
-    scores = scores_of(RowScan(source, schema, {.labels = Labels::optional}), network);
+    scores = scores_of(RowScan(source, schema, {.labels = Labels::optional}), network, unknown);
   });
   return scores;
 }

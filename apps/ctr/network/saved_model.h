@@ -15,10 +15,14 @@ struct LoadOptions {
   bool builds_network = true;
 };
 
+bool has_verbatim(const Source& data, const std::string& column);
+
 struct ScoreSinks {
   /// Called on every rank before the first batch.
   std::function<void(const Source&, const std::vector<std::string>& outputs)> opened;
   ScoreSink scored;
+  /// Whether a copied column comes as its `verbatim_name`, where `has_verbatim` says so.
+  bool wants_exact_bytes = false;
 };
 
 /// A saved model, which nothing changes once it is loaded. `score`, `Predictor`, Python, C and the tool all
@@ -53,8 +57,9 @@ class Model {
                      const WarningLog& warnings) const;
   // For requests, as `Predictor` describes them.
   std::vector<float> score(const std::vector<std::string>& columns,
-                           const std::vector<std::vector<std::string>>& rows) const;
-  std::vector<float> score_lines(const std::vector<std::string>& lines) const;
+                           const std::vector<std::vector<std::string>>& rows,
+                           UnknownIds* unknown = nullptr) const;
+  std::vector<float> score_lines(const std::vector<std::string>& lines, UnknownIds* unknown = nullptr) const;
 
   /// Lends `work` a network that no other call is using, and that throws for an output that is not finite.
   void with_network(const std::function<void(Network&)>& work) const;

@@ -67,6 +67,11 @@ Evaluation metrics_or_nothing(Scoreboard& board) {
 
 }  // namespace
 
+bool has_verbatim(const Source& data, const std::string& column) {
+  return std::ranges::all_of(data.parts(),
+                             [&](const Part& part) { return has_name(part.names, verbatim_name(column)); });
+}
+
 ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const ScoreSinks& sinks,
                           const WarningLog& warnings) const {
   const DataSchema& schema = card_.schema;
@@ -76,10 +81,12 @@ ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const 
   ReadHints hints = schema.hints(Labels::optional).overridden_by(config.layout);
   hints.want(named);
   hints.keeps_empty_rows = true;  // or scores would slip against rows
+  if (sinks.wants_exact_bytes) hints.verbatim = config.copy;
   const std::shared_ptr<const Source> source = open(data, hints, named);
-  const RowScan scan(
-      *source, schema,
-      {.labels = Labels::optional, .group = config.group_by.value_or(""), .copy = config.copy});
+  std::vector<std::string> copied = config.copy;
+  for (std::string& name : copied) name = has_verbatim(*source, name) ? verbatim_name(name) : name;
+  const RowScan scan(*source, schema,
+                     {.labels = Labels::optional, .group = config.group_by.value_or(""), .copy = copied});
   if (sinks.opened) sinks.opened(*source, outputs());
 
   ScoreSummary summary{.finished = true};
@@ -91,18 +98,22 @@ ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const 
   with_network([&](Network& network) {
     Scoreboard board(network);
     BadRowCount none_allowed;
-    scan.run(network, none_allowed, [&](const Batch& batch, const BatchOutputs& outputs, bool is_last) {
-      labels.add(batch);
-      if (is_last) labels.finish(*source, world_);
-      if (config.strict) warnings.refuse_any(world_);
-      ScoredRows rows = scored_rows(network, batch, outputs);
-      rows.is_last = is_last;
-      (sinks.scored ? sinks.scored : collect)(rows);
-      board.add(batch, outputs);
-    });
+    scan.run(
+        network, none_allowed,
+        [&](const Batch& batch, const BatchOutputs& outputs, bool is_last) {
+          labels.add(batch);
+          if (is_last) labels.finish(*source, world_);
+          if (config.strict) warnings.refuse_any(world_);
+          ScoredRows rows = scored_rows(network, batch, outputs);
+          rows.is_last = is_last;
+          (sinks.scored ? sinks.scored : collect)(rows);
+          board.add(batch, outputs);
+        },
+        &summary.unknown_ids);
     if (labels.labelled > 0) summary.evaluation = metrics_or_nothing(board);
   });
   if (!summary.evaluation.empty()) summary.evaluation.front().scores.examples -= labels.unreadable;
+  summary.unknown_ids = {world_.sum(summary.unknown_ids.ids), world_.sum(summary.unknown_ids.unknown)};
   summary.warnings = warnings.of_all_ranks(world_);
   return summary;
 }

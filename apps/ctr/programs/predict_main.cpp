@@ -18,10 +18,11 @@ std::string arrow_format_of(const Source& data, const std::string& column) {
   return formats.size() == 1 ? *formats.begin() : "";
 }
 
-ScoreSinks sinks_into(TableWriter& writer, const std::vector<std::string>& copied) {
+ScoreSinks sinks_into(TableWriter& writer, TableFormat format, const std::vector<std::string>& copied) {
   const auto start = [&](const Source& data, const std::vector<std::string>& outputs) {
     TableColumns columns{.numbers = outputs, .rows = data.size(), .has_header = !copied.empty()};
-    for (const std::string& name : copied) columns.texts.push_back({name, arrow_format_of(data, name)});
+    for (const std::string& name : copied)
+      columns.texts.push_back({name, arrow_format_of(data, name), has_verbatim(data, name)});
     writer.start(columns);
   };
   const auto write = [&](const ScoredRows& rows) {
@@ -31,7 +32,7 @@ ScoreSinks sinks_into(TableWriter& writer, const std::vector<std::string>& copie
                      std::span(rows.scores).subspan(row * width, width));
     rows.is_last ? writer.finish() : writer.flush();
   };
-  return {start, write};
+  return {start, write, format == TableFormat::parquet};
 }
 
 }  // namespace
@@ -40,10 +41,13 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   ScoreConfig config;
   std::vector<std::string> input;
   std::string output;
+  bool shows_unknown = false;
   cli::SettingTable table = settings_of(config);
   table.add("input", &input, "files, folders or patterns; the label may be absent").many();
   table.add("output", &output,
             "by default the standard output; FILE.parquet and FILE.npy are written in those formats");
+  table.add("unknown-share", &shows_unknown,
+            "say how many of the ids the model does not know, even if most are known");
   const cli::Usage usage{"Scores rows with a saved model: one line for each, in order.",
                          call.program + " --model runs/first/model --input new.csv --output scores.txt"};
   if (!cli::read_command_line(table, call, usage)) return 0;
@@ -56,9 +60,12 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   if (format == TableFormat::npy && !config.copy.empty())
     fail<InputError>("--copy does not go with {}, which can hold only numbers", output);
   TableWriter writer(output, format, call.world);
-  const ScoreSummary summary =
-      score_with(models, config, Dataset::files(input), console, call.world, sinks_into(writer, config.copy));
+  const ScoreSummary summary = score_with(models, config, Dataset::files(input), console, call.world,
+                                          sinks_into(writer, format, config.copy));
 
+  if (const UnknownIds& ids = summary.unknown_ids; shows_unknown || ids.share() > 0.5)
+    console.note(fmt::format("{:.3g}% of the ids are unknown to the model ({} of {})", 100 * ids.share(),
+                             ids.unknown, ids.ids));
   if (!summary.evaluation.empty()) console.note(to_text(summary.evaluation));
   return 0;
 }

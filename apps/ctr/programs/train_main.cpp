@@ -9,11 +9,12 @@ namespace shardgrad::ctr::detail {
 
 int train_main(const ModelRegistry& models, const cli::Invocation& call) {
   TrainConfig config;
-  const std::optional<SummaryForm> form = read_training_arguments(
-      settings_of(config, models.own_settings()), call,
+  TrainingProgram program(call);
+  const bool trains = program.read_arguments(
+      settings_of(config, models.own_settings()), config.run,
       {"Trains a click-through model, alone or under mpirun.",
        fmt::format("mpirun -n 2 {} --train clicks.csv --label clicked --out runs/first", call.program)});
-  if (!form) return 0;
+  if (!trains) return 0;
 
   Console console(call.world);
   const Summary summary = models.is_built_in() ? train(config, {}, console, call.world)
@@ -22,10 +23,9 @@ int train_main(const ModelRegistry& models, const cli::Invocation& call) {
     const std::string when = summary.last_step > 0      ? fmt::format("at step {}", summary.last_step)
                              : *config.search.automatic ? "during the search"
                                                         : "while starting";
-    return report_stop(when, config.run.out, call);
+    return program.report_stop(when);
   }
-  if (call.speaks()) fmt::print("{}\n", form == SummaryForm::json ? to_json(summary) : to_text(summary));
-  return 0;
+  return program.report_summary(to_json(summary), to_text(summary));
 }
 
 int run_train_ctr(int argc, char** argv) {

@@ -96,7 +96,8 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   const RunPaths home{folder.working_folder()};
   // Trials with other settings or data are of no use.
   world.on_first_rank([&] {
-    if (!changes.empty() && std::filesystem::exists(home.trials())) discard_folder(home.trials());
+    if (!changes.empty() && std::filesystem::exists(home.trials()))
+      discard_folder(home.trials(), is_run_file);
   });
   Record start = settings.record_of_given(ModelKind::blend);
   start.data["train"] = DataFingerprint::of(*source);

@@ -106,23 +106,27 @@ class Tournament {
     return config;
   }
 
+  static void leave_out(Candidate& candidate, std::string_view why) {
+    candidate.is_dropped = true;
+    warn(fmt::format("the search leaves out {}: {}", candidate.recipe.flags, why.substr(0, why.find('\n'))));
+  }
+
   void advance(Candidate& candidate, Index folds) {
     while (candidate.folds() < folds && !candidate.is_dropped) {
+      const TrainConfig config = config_of(candidate, candidate.folds());
+      // A recipe of the search's own may not go with a width or a limit that was given. Any other error may
+      // be the machine's, which must not decide the search.
+      if (const std::optional<std::string> why = trials_.objection_to(config))
+        return leave_out(candidate, *why);
       try {
-        candidate.trials.push_back(trials_.run(config_of(candidate, candidate.folds())));
+        candidate.trials.push_back(trials_.run(config));
+      } catch (const TableFull& error) {
+        if (&candidate == &candidates_.front()) throw;
+        return leave_out(candidate, error.what());
       } catch (const NonFiniteError&) {
         if (&candidate == &candidates_.front()) throw;
         candidate.is_dropped = true;
         observer_.note("diverged, and dropped: " + candidate.recipe.flags);
-        return;
-      } catch (const InputError& error) {
-        // A recipe of the search's own may not go with a width or a limit that was given. But a trial in
-        // full reads rows that no other has, so its error may be the data's.
-        if (&candidate == &candidates_.front() || candidate.length == Length::in_full) throw;
-        candidate.is_dropped = true;
-        const std::string_view why = error.what();
-        warn(fmt::format("the search leaves out {}: {}", candidate.recipe.flags,
-                         why.substr(0, why.find('\n'))));
         return;
       }
       const Trial& trial = candidate.trials.back();

@@ -72,7 +72,8 @@ Trials::Trials(RunPaths search, Dataset data, bool resumes, Observer& observer, 
       data_(std::move(data)),
       resumes_(resumes),
       observer_(&observer),
-      world_(std::move(world)) {}
+      world_(std::move(world)),
+      scratch_({}, false, world_) {}
 
 std::string Trials::summary_of(const RunPaths& run) const {
   std::string text;
@@ -84,17 +85,69 @@ std::string Trials::summary_of(const RunPaths& run) const {
   return world_.broadcast(text);
 }
 
-Trial Trials::run(TrainConfig config) {
-  ++count_;
-  const RunPaths run = search_.trial(count_);
-  Trial trial{.name = RunPaths().trial(count_).folder};
-  config.run.out = run.folder;
+TrainConfig Trials::settled(TrainConfig config) const {
+  derive_defaults(config, {.rows = data_.open(world_, {})->size(),
+                           .schema = &card_.schema,
+                           .model = ModelRegistry().built_in(config.model)});
+  return config;
+}
+
+std::optional<std::string> Trials::objection_to(const TrainConfig& config) const {
+  if (count_ == 0) return std::nullopt;
+  const TrainConfig whole = settled(config);
+  MemoryBudget unused(world_, nullptr);
+  try {
+    Blueprint{ModelRegistry(), whole, card_, world_, unused}.build({.initializes = false});
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
+// A folder that an earlier release filled may hold another trial under this number, whose held-out rows
+// differ.
+void Trials::discard_if_another(const RunPaths& run, const TrainConfig& config) const {
+  TrainConfig whole = settled(config);
+  const cli::SettingTable table = settings_of(whole, nullptr);
+  cli::SettingValues wanted = table.saved_values();
+  world_.on_first_rank([&] {
+    if (!std::filesystem::exists(run.config())) return;
+    cli::SettingValues saved = RunSettings({}, nullptr).record_of_file(run.config()).settings;
+    const auto differs = [&](const cli::Setting& row) {
+      const bool decides = row.lifetime != cli::Lifetime::columns &&
+                           carry_of(row.lifetime, Inheritance::resume) > Carry::may_change;
+      return (decides || row.name == "steps") && saved[row.name] != wanted[row.name];
+    };
+    if (std::ranges::any_of(table.rows(), differs)) discard_folder(run.folder, is_run_file);
+  });
+}
+
+// Returns where the finished trial is.
+RunPaths Trials::train_in(RunPaths run, TrainConfig config) {
   config.run.resume = resumes_;
   config.run.accept_changes = false;
-  if (!resumes_ || summary_of(run).empty()) {
-    TrialObserver observer(*observer_, count_ == 1);
+  if (resumes_ && count_ > 1) discard_if_another(run, config);
+  if (resumes_ && !summary_of(run).empty()) return run;
+  TrialObserver observer(*observer_, count_ == 1);
+  const auto train = [&] {
+    config.run.out = run.folder;
     if (!train_with({}, config, {data_}, observer, world_, Purpose::trial).finished) throw Stopped();
+  };
+  try {
+    train();
+  } catch (const NoRoom& error) {
+    run = RunPaths{scratch_.working_folder()}.trial(count_);
+    observer_->note(
+        fmt::format("{}. This trial runs in {} instead, and is not kept", error.what(), run.folder.string()));
+    train();
   }
+  return run;
+}
+
+Trial Trials::run(const TrainConfig& config) {
+  const RunPaths run = train_in(search_.trial(++count_), config);
+  Trial trial{.name = RunPaths().trial(count_).folder};
+  folders_[trial.name] = run.folder;
   const Document summary = parse_json(summary_of(run));
   if (!summary.is_object())
     fail<InputError>("{} is damaged; delete that folder, and resume", run.folder.string());
@@ -105,7 +158,7 @@ Trial Trials::run(TrainConfig config) {
   trial.seconds = summary.at("train_seconds");
   trial.warnings = summary.at("warnings");
   world_.on_first_rank([&] {
-    if (std::filesystem::exists(run.checkpoints())) discard_folder(run.checkpoints());
+    if (std::filesystem::exists(run.checkpoints())) discard_folder(run.checkpoints(), is_run_file);
   });
 
   const Model saved(run.model(), world_, {.table_memory = config.growth.table_memory});
@@ -116,7 +169,8 @@ Trial Trials::run(TrainConfig config) {
     trial.outputs = outputs_for(*held_out_rows(config, *data_.open(world_, {}), card.schema), network);
   });
   // These are the same for all trials.
-  if (count_ == 1) trial.card = {.schema = card.schema, .widths = card.widths, .profile = card.profile};
+  if (count_ == 1)
+    card_ = trial.card = {.schema = card.schema, .widths = card.widths, .profile = card.profile};
   total_.skipped_rows = std::max(total_.skipped_rows, trial.skipped_rows);
   total_.steps += trial.steps;
   total_.examples += trial.examples;

@@ -3,7 +3,7 @@
 #include "shardgrad/apps/ctr/network/model_card.h"
 #include "shardgrad/apps/ctr/observer.h"
 #include "shardgrad/apps/ctr/search/held_out.h"
-#include "shardgrad/apps/runs/run_paths.h"
+#include "shardgrad/apps/runs/run_folder.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -26,11 +26,14 @@ class Trials {
  public:
   Trials(RunPaths search, Dataset data, bool resumes, Observer& observer, Communicator world);
 
+  /// Why no trial can have these settings, or nothing. Neither the machine nor the disk has a say in that.
+  /// The first trial, as given, is always tried.
+  std::optional<std::string> objection_to(const TrainConfig& config) const;
   /// Throws `Stopped` if it was asked to stop.
-  Trial run(TrainConfig config);
+  Trial run(const TrainConfig& config);
 
   std::filesystem::path model_of(const std::string& name) const {
-    return RunPaths{search_.folder / name}.model();
+    return RunPaths{folders_.at(name)}.model();
   }
 
   /// The sums over all trials so far, and the most rows that one has skipped.
@@ -39,6 +42,10 @@ class Trials {
  private:
   std::string summary_of(const RunPaths& run) const;
 
+  RunPaths train_in(RunPaths run, TrainConfig config);
+  TrainConfig settled(TrainConfig config) const;
+  void discard_if_another(const RunPaths& run, const TrainConfig& config) const;
+
   RunPaths search_;
   Dataset data_;
   bool resumes_;
@@ -46,6 +53,9 @@ class Trials {
   Communicator world_;
   Index count_ = 0;
   Trial total_;
+  RunFolder scratch_;  // for trials that the search's folder has no room for
+  std::map<std::string, std::filesystem::path> folders_;  // by trial
+  ModelCard card_;                                        // what all trials share
 };
 
 /// The rows that a run with these settings holds out. The source and the schema must outlive the result.

@@ -62,10 +62,10 @@ void require_memory_for_batch(MemoryBudget& memory, const Network& network, cons
   const Index block_size = std::min(batching.block_size, batching.rows);
   world.together([&] {
     memory.add(real(blocks) * block_bytes(network.features(), data, block_size), "its share of a batch",
-               advice("lower `batch_size` or `dim`"));
+               advice("; lower `batch_size` or `dim`"));
     memory.add(
         real(std::min<Index>(blocks, thread_count())) * real(block_size) * activation_bytes(network.graph()),
-        "the blocks that it computes at once", advice("lower `block_size`, `threads`, `dim` or `hidden`"));
+        "the blocks that it computes at once", advice("; lower `block_size`, `threads`, `dim` or `hidden`"));
   });
 }
 

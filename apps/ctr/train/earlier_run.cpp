@@ -40,7 +40,7 @@ void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options
 
 void check_next_day(const RowSample& sample, const DataSchema& schema) {
   require_labels(sample, schema);
-  warn_of_doubtful_numbers(sample, schema);
+  check_numbers_and_ids(sample, schema);
   for (const auto& [name, part] : new_columns(sample.source(), schema))
     warn(advice("{} has a new column {}, which a continued run cannot use; `warm_start` can", part,
                 quote(name)));

@@ -36,13 +36,15 @@ TrainingJob::TrainingJob(const ModelRegistry& models, RunSettings& settings, con
       purpose_(purpose) {}
 
 Plan TrainingJob::plan() const {
-  return {.epoch_steps = feed_->batching().steps(),
-          .most_steps = total_steps(config_, feed_->batching()),
-          .validates = eval_ || holdout_of(config_, train_->size()).count > 0,
-          .eval_every = config_.validation.eval_every,
-          .patience = *config_.validation.patience,
-          .validation_changes_weights = static_cast<bool>(network_->hooks().after_validation),
-          .divergence_remedy = advice("a lower `lr`, or `clip_norm`")};
+  return {
+      .epoch_steps = feed_->batching().steps(),
+      .most_steps = total_steps(config_, feed_->batching()),
+      .validates = eval_ || holdout_of(config_, train_->size()).count > 0,
+      .eval_every = config_.validation.eval_every,
+      .patience = *config_.validation.patience,
+      .validation_changes_weights = static_cast<bool>(network_->hooks().after_validation),
+      .divergence_remedy = advice("a lower `lr`, or `clip_norm`"),
+      .memory_remedy = advice("lower `block_size`, `threads` or `dim`, or shorten lists with `keep_last`")};
 }
 
 StepResult TrainingJob::step(Index number, const Ballot& ballot) {

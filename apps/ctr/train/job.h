@@ -72,6 +72,7 @@ class TrainingJob final : public Job {
   void take_warm_weights(const Start& start);
   void introduce(const Start& start);
   void warn_of_settings(const Start& start, const RunState& run) const;
+  void warn_of_ignored_settings() const;
   void score_earlier_model(const Start& start);
 
   // Of the held-out rows, or else of `eval`. Null if there are neither.

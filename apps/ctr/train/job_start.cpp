@@ -1,4 +1,5 @@
 #include "shardgrad/apps/ctr/checks/labels.h"
+#include "shardgrad/apps/ctr/checks/leaks.h"
 #include "shardgrad/apps/ctr/config/optimizer.h"
 #include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/network/blueprint.h"
@@ -106,7 +107,7 @@ void TrainingJob::infer_columns(const DataSchema* earlier) {
   }
   world_.together([&] {
     warn_of_label_leaks(*sample_, schema);
-    if (traits.learns_a_funnel) warn_of_labels_only_after_positives(*sample_, schema);
+    if (traits.learns_a_funnel) check_funnel(*sample_, schema);
   });
 }
 
@@ -149,8 +150,11 @@ void TrainingJob::build(const Start& start, RunPhase /*phase*/) {
 
   make_network(start);
   card_.linear_tables = network_->features().linear_tables;
+  card_.warn_if_edited(network_->fingerprint(), start.path);
+  if (!models_.is_built_in()) card_.network = network_->fingerprint();
   feed_.emplace(*train_, card_.schema, config_, state_.weight_scale, world_);
-  optimizer_.emplace(make_optimizer(config_.training, store(), network_->hooks().rules));
+  optimizer_.emplace(
+      make_optimizer(config_.training, store(), network_->hooks().rules, network_->features().idle_tables));
   objective_.emplace(config_, *network_);
   if (config_.training.average_weights != YesNo::yes) forget_last_weights(store());
   growth_before_ = {.admitted = state_.admitted, .evicted = state_.evicted};
@@ -211,6 +215,7 @@ void TrainingJob::begin(const Start& start, const RunState& run) {
 
   introduce(start);
   warn_of_settings(start, run);
+  if (start.kind == Start::Kind::fresh && purpose_ == Purpose::model) warn_of_ignored_settings();
   state_.train_rows = train_->size();
   if (start.kind == Start::Kind::continued || start.kind == Start::Kind::warm) score_earlier_model(start);
   count_growth();
@@ -255,6 +260,31 @@ void TrainingJob::warn_of_settings(const Start& start, const RunState& run) cons
       warn(advice(
           "`freeze_variables`: table {} is empty, so all its vectors are zero; fill it with `warm_start`",
           quote(variable.name())));
+  }
+}
+
+// A run's config.toml names every setting, so only a value other than the default shows a wish.
+void TrainingJob::warn_of_ignored_settings() const {
+  std::vector<std::string> ignored = network_->ignored_settings();
+  const BuiltInModel* model = models_.built_in(config_.model);
+  for (const std::string_view name : {"cross-layers", "heads", "experts", "pieces"}) {
+    if (model == nullptr || name != model->own_setting) ignored.emplace_back(name);
+  }
+  const auto unless_rule_is = [&](const char* name, std::initializer_list<RuleName> rules) {
+    const TrainConfig::Training& training = config_.training;
+    if (std::ranges::none_of(rules, [&](RuleName rule) {
+          return training.optimizer == rule || training.dense_optimizer == rule;
+        }))
+      ignored.emplace_back(name);
+  };
+  unless_rule_is("momentum", {RuleName::momentum, RuleName::nesterov});
+  unless_rule_is("weight-decay", {RuleName::adamw});
+  unless_rule_is("l1", {RuleName::ftrl});
+  cli::SettingValues given = settings_.record_of_given(ModelKind::ctr).settings,
+                     usual = RunSettings({}, nullptr).record(ModelKind::ctr).settings;
+  for (const std::string& name : ignored) {
+    if (given.contains(name) && given[name] != usual[name])
+      warn(fmt::format("{} has no effect with this model and optimizer", setting(name)));
   }
 }
 

@@ -92,6 +92,13 @@ std::vector<BadRow> RowParser::parse(std::span<const Row> rows,
     if (places.item >= 0 && parsed.item.empty() && !columns_.allows_empty_items)
       return fmt::format(": column {} is empty", quote(columns_.item));
 
+    for (const auto& [place, column] :
+         {std::pair(places.user, &columns_.user), std::pair(places.item, &columns_.item)}) {
+      const Cell id = cell(place);
+      if (is_rounded(id) || id.text.size() > kMostIdBytes)
+        return fmt::format(", column {}: {} {}", quote(*column), quote(spelled(id, time_buffer)),
+                           is_rounded(id) ? kRoundedId : kOverlongId);
+    }
     const std::optional<Moment> time = moment_in(cell(places.time));
     parsed.time = time.value_or(Moment());
     if (time || places.time < 0 || parsed.item.empty()) return "";

@@ -36,19 +36,22 @@ struct KnownSubjects {
 
 }  // namespace
 
-Network::Network(const TrainConfig& config, const LogSchema& schema, const Communicator& world)
+Network::Network(const TrainConfig& config, const LogSchema& schema, const Communicator& world,
+                 const CreationHooks& hooks)
     : store_(world, {.seed = static_cast<std::uint64_t>(*config.training.seed)}),
       step_(store_),
       dim_(*config.model.dim),
       history_length_(config.is(Architecture::sasrec) ? *config.model.length : 0),
       temperature_(config.model.temperature.value()) {
   if (config.is(Architecture::popular)) return;
+  store_.set_creation_hooks(hooks);
   items_ = std::make_unique<Tower>(store_ / "items", config.model, schema.item_features.has_value());
   if (history_length_ > 0) {
     users_ = std::make_unique<HistoryReader>(store_ / "users", config.model, items_->key_table.value());
   } else {
     users_ = std::make_unique<Tower>(store_ / "users", config.model, schema.user_features.has_value());
   }
+  store_.set_creation_hooks({});
 }
 
 Subject Network::subject_of(const User& user, std::span<const Index> history) const {

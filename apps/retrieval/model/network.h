@@ -36,7 +36,8 @@ struct Vectors {
 class Network {
  public:
   /// A collective.
-  Network(const TrainConfig& config, const LogSchema& schema, const Communicator& world);
+  Network(const TrainConfig& config, const LogSchema& schema, const Communicator& world,
+          const CreationHooks& hooks = {});
 
   const VariableStore& store() const { return store_; }
   BlockStep& step() { return step_; }

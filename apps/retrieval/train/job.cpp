@@ -6,9 +6,8 @@
 #include "shardgrad/apps/retrieval/train/evaluation.h"
 #include "shardgrad/apps/retrieval/train/feed.h"
 #include "shardgrad/apps/runs/common_settings.h"
+#include "shardgrad/apps/runs/memory_budget.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/core/base/machine.h"
-#include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 
@@ -74,7 +73,16 @@ class TrainingJob final : public Job {
     network_.reset();
     validated_.reset();
     if (!is_read_) read_train(start);
-    network_.emplace(config_, schema_, world_);
+    RankMemory memory(world_);
+    if (!config_.is(Architecture::popular)) world_.together([&] { add_vectors(memory); });
+    // A dense weight comes with Adam's two moments, one block's gradient and the total.
+    const auto add_weights = [&](const CreationHooks::Allocation& variable) {
+      if (variable.trainable)
+        memory.add(5 * static_cast<double>(variable.bytes),
+                   fmt::format("these {} weights", to_string(variable.shape)),
+                   advice("; lower `dim`, `layers` or `length`"));
+    };
+    network_.emplace(config_, schema_, world_, CreationHooks{.before_allocating = add_weights});
     if (start.checkpoint)
       network_->restore(*start.checkpoint, {.training_state = start.kind != Start::Kind::warm});
     log_.catalogue.put_into(store());
@@ -131,7 +139,10 @@ class TrainingJob final : public Job {
             .has_bounded_loss = true,
             .least_checkpoint_bytes =
                 steps >= feed_->steps() ? 2 * bytes_of(user_rows() + log_.catalogue.size()) : 0,
-            .divergence_remedy = advice("a lower `lr` or `dense_lr`")};
+            .divergence_remedy = advice("a lower `lr` or `dense_lr`"),
+            .memory_remedy = config_.is(Architecture::sasrec)
+                                 ? advice("lower `block_size`, `negatives`, `length`, `heads` or `dim`")
+                                 : advice("lower `block_size`, `negatives` or `dim`")};
   }
 
   StepResult step(Index number, const Ballot& ballot) override {
@@ -253,23 +264,14 @@ class TrainingJob final : public Job {
     if (log_.catalogue.size() < 2)
       refuse("column {} holds one item only, so there is nothing to rank; check `item`",
              quote(*columns.item));
-    if (!config_.is(Architecture::popular)) require_memory();
     if (config_.holds_out()) validation_.emplace(log_, config_);
     is_read_ = true;
   }
 
   // Each user and item will get a row, with Adagrad's sums beside it, and ranking copies the items' vectors.
-  void require_memory() const {
-    const double bytes =
-        static_cast<double>(bytes_of(2 * user_rows() + 3 * log_.catalogue.size())) / world_.size();
-    const MemoryLimit limit = memory_limit(world_.node().size());
-    world_.together([&] {
-      if (limit.in_use + bytes > limit.bytes)
-        refuse(
-            "the vectors need {} on each rank, more than is left of {} ({}); lower `dim`, or use more "
-            "machines",
-            short_bytes(bytes), limit.origin, short_bytes(limit.bytes));
-    });
+  void add_vectors(RankMemory& memory) const {
+    memory.add(static_cast<double>(bytes_of(2 * user_rows() + 3 * log_.catalogue.size())) / world_.size(),
+               "the vectors", advice("; lower `dim`, or use more machines"));
   }
 
   void read_eval() {

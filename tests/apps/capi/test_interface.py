@@ -40,6 +40,16 @@ class Interface(ProgramTest):
         self.addCleanup(C.shardgrad_free_model, model)
         return model
 
+    def test_it_counts_unknown_ids(self):
+        data = make_clicks(self.folder / "clicks.csv", 1000)
+        model, share = self.load(data), ctypes.c_double()
+        names, row, *_ = csv.reader(data.read_text().splitlines())
+        for changed, expected in [((), 0), (("user", "item", "site"), 0.5)]:
+            cells = ["new" if name in changed else cell for name, cell in zip(names, row)]
+            self.assertEqual(call(C.shardgrad_score_checked, model, texts(names), len(names), texts(cells), 1,
+                                  np.zeros(1, "f4").ctypes, ctypes.byref(share)), (0, None))
+            self.assertEqual(share.value, expected)
+
     def test_threads_get_the_scores_of_predict_ctr(self):
         data = make_clicks(self.folder / "clicks.csv", 1000)
         model = self.load(data)

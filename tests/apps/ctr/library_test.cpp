@@ -252,7 +252,7 @@ TEST_F(Library, RaggedTablesAreRefused) {
   EXPECT_THAT([&] { Dataset::columns({{"a", two}, {"b", three}}); },
               FailsWith<InputError>("'b' has 3 rows", "'a' has 2"));
   EXPECT_THAT([&] { Dataset::columns({{"a", two, {true}}}); }, FailsWith<InputError>("is_null"));
-  EXPECT_THAT([&] { Dataset::columns({{"a", two}, {"A", two}}); }, FailsWith<InputError>("two columns"));
+  EXPECT_THAT([&] { Dataset::columns({{"a", two}, {"a", two}}); }, FailsWith<InputError>("two columns"));
   EXPECT_THAT([&] { Dataset::columns({}); }, FailsWith<InputError>("empty"));
   if (world().size() == 1) return;
   const Dataset own = Dataset::columns(Table(100, world().rank()).columns);

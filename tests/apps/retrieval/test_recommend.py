@@ -98,7 +98,8 @@ class Recommending(LogTest):
         write_rows(self.log, [{"user": user, "item": item} for user in odd for item in odd])
         fit("--train", self.log, *SMALL, "--epochs", 1, "--out", self.out)
         lists = by_subject(recommend("--model", self.out, "--input", self.log, "--keep-seen", ranks=2))
-        self.assertEqual({user: sorted(items) for user, items in lists.items()}, dict.fromkeys(odd, sorted(odd)))
+        shown = [*odd[:-1], "'=1+1"]
+        self.assertEqual({user: sorted(items) for user, items in lists.items()}, dict.fromkeys(shown, sorted(shown)))
 
     def test_mistakes_are_named(self):
         model = self.trained("sasrec", 1)

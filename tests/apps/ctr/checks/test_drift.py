@@ -81,7 +81,8 @@ class Drift(ProgramTest):
         for rows in (1, 2, 5, 20, 50, 500, 5000):
             self.assertEqual(self.warnings(self.model, self.log(f"clean-{rows}", rows)), [])
         one_user = {"user": lambda draw: "new", "change": lambda draw: -6.5, "price": lambda draw: 0.3}
-        self.assertEqual(self.warnings(self.model, self.log("one-user", 500, **one_user)), [])
+        self.assertEqual(self.warnings(self.model, self.log("request", 300, site=lambda draw: "")), [])
+        self.assertEqual(self.warnings(self.model, self.log("one-user", 1500, **one_user)), [])
         self.assertEqual(self.warnings(self.model, self.log("ids", row=lambda draw: 1), "--copy", "row"), [])
         train(*QUICK, "--train", make_clicks(self.folder / "1.csv", 20000), "--out", self.folder / "clicks")
         next_day = make_clicks(self.folder / "2.csv", 20000, "--seed", 2)

@@ -67,6 +67,25 @@ class Learning(ProgramTest):
         summary = train("--train", files[0], "--eval", files[1], "--task", "regression")
         self.assertLess(summary["eval"]["rmse"], 1.25 * least)
 
+    def test_factorisation_machines_learn_a_wide_table(self):
+        draw = np.random.default_rng(4)
+        inputs = draw.normal(size=(2000, 300)).round(2)
+        labels = (inputs[:, :3].sum(1) + draw.normal(0, 0.5, len(inputs))).round(2)
+        data = self.write({"label": labels, **{f"x{i}": inputs[:, i] for i in range(300)}})
+        for model in ("fm", "deepfm"):
+            summary = train("--train", data, "--task", "regression", "--model", model)
+            self.assertLess(summary["eval"]["rmse"], 0.7 * labels.std(), model)
+
+    def test_dlrm_learns_from_ids_alone(self):
+        draw = np.random.default_rng(5)
+        users, items = (np.exp(draw.uniform(0, np.log(count), 30000)).astype(int) for count in (50000, 3000))
+        sites = draw.integers(7, size=30000)
+        labels = (draw.random(30000) < 0.1 + 0.3 * (users % 2) + 0.4 * (items % 3 == sites % 3)).astype(int)
+        data = self.write({"label": labels, "price": draw.random(30000).round(2), **{
+            name: [f"id{each}" for each in ids] for name, ids in [("user", users), ("item", items), ("site", sites)]}})
+        for flags in ([], ["--optimizer", "adagrad"]):
+            self.assertGreater(train("--train", data, "--model", "dlrm", *flags)["eval"]["auc"], 0.65)
+
     def test_counts_do_not_tell_a_validation_which_new_ids_become_popular(self):
         draw = np.random.default_rng(3)
         is_good = draw.random(800) < 0.5

@@ -111,6 +111,16 @@ class Search(ProgramTest):
         self.assertEqual(summary["changes"], ["max-keys from 5 to 120"])
         self.assertIn("the search leaves out cross", "".join(summary["warnings"]))
 
+    def test_a_disk_that_fails_does_not_decide_it_and_no_trial_stands_in_for_another(self):
+        flags = ["--train", self.data, *QUICK, "--effort", 0.1, "--epochs", 1, "--resume", "--out"]
+        expected = train(*flags, self.folder / "whole")["model_digest"]
+        (self.out / "search").mkdir(parents=True)
+        (self.out / "search/6").write_text("a file where a folder is needed")
+        self.assert_refused("train_ctr", *flags, self.out, words=["search/6"])
+        (self.out / "search/6").unlink()
+        shutil.copytree(self.out / "search/2", self.out / "search/6")
+        self.assertEqual(train(*flags, self.out)["model_digest"], expected)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -6,10 +6,13 @@ that it works offline and on Debian 12, which has no scikit-build-core.
 
 import base64
 import hashlib
+import io
 import os
+import re
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import tempfile
 import tomllib
 import zipfile
@@ -18,6 +21,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PYTHON = f"cp{sys.version_info.major}{sys.version_info.minor}"
 TAG = f"{PYTHON}-{PYTHON}-{sysconfig.get_platform().replace('-', '_')}"
+SOURCES = ("CMakeLists.txt", "README.md", "core", "autograd", "optim", "dist", "io", "apps", "scripts", "docs")
 # pip writes these for its own interpreter.
 COMMANDS = {"shardgrad-sweep": "sweep", "shardgrad-report": "report"}
 
@@ -61,6 +65,25 @@ def record(wheel: zipfile.ZipFile) -> str:
     def digest(path: str) -> str:
         return base64.urlsafe_b64encode(hashlib.sha256(wheel.read(path)).digest()).rstrip(b"=").decode()
     return "".join(f"{each.filename},sha256={digest(each.filename)},{each.file_size}\n" for each in wheel.infolist())
+
+
+def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
+    """The sources, with a pyproject.toml at their top that points to this file."""
+    root = HERE.parents[1]
+    if (HERE.parent / "CMakeCache.txt").exists():
+        sys.exit("error: a build holds no sources; make the source archive of apps/python in the checkout")
+    version = re.findall(r"project\(\w+ VERSION ([\d.]+)", (root / "CMakeLists.txt").read_text())[0]
+    name = f"shardgrad-{version}"
+    written = {"PKG-INFO": metadata(version)["METADATA"],
+               "pyproject.toml": (HERE / "pyproject.toml").read_text().replace('["."]', '["apps/python"]')}
+    with tarfile.open(Path(sdist_directory, f"{name}.tar.gz"), "w:gz") as archive:
+        for part in SOURCES:
+            archive.add(root / part, f"{name}/{part}", filter=lambda each: None if "__pycache__" in each.name else each)
+        for file_name, text in written.items():
+            entry = tarfile.TarInfo(f"{name}/{file_name}")
+            entry.size = len(text.encode())
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return f"{name}.tar.gz"
 
 
 def build_wheel(wheel_directory: str, config_settings: object = None, metadata_directory: object = None) -> str:

@@ -115,7 +115,7 @@ bool Listener::stop_requested() noexcept {
       if (PyErr_CheckSignals() != 0) throw py::error_already_set();
     });
   }
-  return pending_ != nullptr;
+  return pending_ != nullptr || is_left_behind();
 }
 
 void Listener::raise_pending() const {

@@ -59,6 +59,19 @@ class Listener final : public ctr::Observer, public retrieval::Observer {
   std::chrono::steady_clock::time_point next_look_;
 };
 
+/// Whether this is a daemon thread of an interpreter that is ending. Its call is then asked to stop.
+bool is_left_behind();
+
+/// Brackets a call that may give up the interpreter's lock, and is made and ended under that lock. The
+/// interpreter waits for all before it ends, and a thread that is left behind then sleeps here for good.
+class CallUnderWay {
+ public:
+  CallUnderWay();
+  CallUnderWay(const CallUnderWay&) = delete;
+  CallUnderWay& operator=(const CallUnderWay&) = delete;
+  ~CallUnderWay();
+};
+
 enum class Ranks : std::uint8_t { this_one, all };
 
 /// Runs `work` without the interpreter's lock. Calls take turns, since they share the threads and HDF5.

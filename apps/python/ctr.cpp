@@ -24,12 +24,14 @@ ctr::TrainConfig train_config(const cli::SettingValues& values,
 // Nothing if the run was stopped.
 std::optional<std::string> train(const cli::SettingValues& values,
                                  const std::optional<std::string>& config_file, const Dataset& data,
-                                 const Dataset& eval, py::handle target) {
+                                 const Dataset& eval, bool is_temporary, py::handle target) {
   Listener listener(target);
   ctr::Summary summary;
   call_library(Ranks::all, listener, [&](const Communicator& world) {
     require_same_settings(values, world);
-    summary = ctr::train(train_config(values, config_file), {data, eval}, listener, world);
+    ctr::TrainConfig config = train_config(values, config_file);
+    config.run.is_temporary = is_temporary;
+    summary = ctr::train(config, {data, eval}, listener, world);
   });
   return summary.finished ? std::optional(to_json(summary)) : std::nullopt;
 }
@@ -63,7 +65,8 @@ class LoadedModel {
     call(config, target, [&](const Communicator& /*world*/, const WarningLog& warnings) {
       summary = model_->score(data, config, {}, warnings);
     });
-    return py::make_tuple(to_buffer(summary.scores), to_json(ctr::Summary{.evaluation = summary.evaluation}));
+    return py::make_tuple(to_buffer(summary.scores), to_json(ctr::Summary{.evaluation = summary.evaluation}),
+                          summary.unknown_ids.share());
   }
 
   std::string importance(const Dataset& data, Index seed, const cli::SettingValues& values,

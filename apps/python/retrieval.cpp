@@ -7,6 +7,7 @@
 #include "shardgrad/apps/retrieval/rank/recommender.h"
 #include "shardgrad/apps/retrieval/train/train.h"
 #include "shardgrad/apps/runs/call_scope.h"
+#include "shardgrad/apps/runs/run_paths.h"
 
 namespace shardgrad::python {
 namespace {
@@ -25,13 +26,14 @@ py::list retrieval_settings() {
 // Nothing if the run was stopped.
 std::optional<std::string> train_retrieval(const cli::SettingValues& values,
                                            const std::optional<std::string>& config_file, const Dataset& data,
-                                           const Dataset& eval, py::handle target) {
+                                           const Dataset& eval, bool is_temporary, py::handle target) {
   Listener listener(target);
   retrieval::Summary summary;
   call_library(Ranks::all, listener, [&](const Communicator& world) {
     require_same_settings(values, world);
-    summary = retrieval::train(retrieval_config<retrieval::TrainConfig>(values, config_file), {data, eval},
-                               listener, world);
+    auto config = retrieval_config<retrieval::TrainConfig>(values, config_file);
+    config.run.is_temporary = is_temporary;
+    summary = retrieval::train(config, {data, eval}, listener, world);
   });
   return summary.run.finished ? std::optional(retrieval::to_json(summary)) : std::nullopt;
 }
@@ -59,8 +61,13 @@ class LoadedRecommender {
  public:
   LoadedRecommender(const std::string& path, bool is_spread, py::handle target)
       : ranks_(is_spread ? Ranks::all : Ranks::this_one) {
-    call({}, target, [&](const Communicator& world) { model_.emplace(path, world); });
+    call({}, target, [&](const Communicator& world) {
+      folder_ = world.broadcast(detail::model_in(path));
+      model_.emplace(folder_, world);
+    });
   }
+
+  py::str folder() const { return to_text(folder_); }
 
   // The subjects, their items, ranks and scores, and how many subjects are unknown.
   py::tuple lists(bool of_items, const Dataset& data, const Dataset& allowed,
@@ -114,6 +121,7 @@ class LoadedRecommender {
   }
 
   Ranks ranks_;
+  std::string folder_;
   std::optional<retrieval::Recommender> model_;
 };
 
@@ -129,6 +137,7 @@ void bind_retrieval(py::module_& module) {
   module.def("train_retrieval", train_retrieval);
   py::class_<LoadedRecommender>(module, "LoadedRecommender")
       .def(py::init<const std::string&, bool, py::handle>())
+      .def("folder", &LoadedRecommender::folder)
       .def("lists", &LoadedRecommender::lists)
       .def("vectors", &LoadedRecommender::vectors);
 }

@@ -93,8 +93,9 @@ class PythonColumn {
   py::list objects_;
 };
 
-Dataset from_columns(const std::vector<std::string>& names, const std::vector<py::object>& values, Index rows,
-                     const py::function& simplify) {
+Dataset from_columns(const std::vector<std::string>& names, const std::vector<py::object>& values,
+                     const std::vector<bool>& is_category, Index rows, const py::function& simplify) {
+  const CallUnderWay call;
   std::vector<PythonColumn> columns;
   std::vector<ColumnPacker> packers;
   columns.reserve(values.size());
@@ -103,12 +104,15 @@ Dataset from_columns(const std::vector<std::string>& names, const std::vector<py
         row_by_row(std::bind_front(&PythonColumn::pack, &columns.emplace_back(each, simplify))));
   const StopScope signals([] {
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    return false;
+    return is_left_behind();
   });
   return pack_table([&](RowPacker& packer) {
     packer.add(packers, {0, rows});
     Part part{.name = "the table"};
-    for (std::size_t c = 0; c < columns.size(); ++c) add_column(part, names[c], columns[c].type);
+    for (std::size_t c = 0; c < columns.size(); ++c) {
+      columns[c].type.is_category = is_category[c];
+      add_column(part, names[c], columns[c].type);
+    }
     return part;
   });
 }
@@ -116,6 +120,7 @@ Dataset from_columns(const std::vector<std::string>& names, const std::vector<py
 Dataset from_stream(const py::capsule& capsule) {
   auto* stream = static_cast<ArrowArrayStream*>(PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream"));
   if (stream == nullptr) throw py::error_already_set();
+  const CallUnderWay call;
   Listener signals{py::none()};
   try {
     const py::gil_scoped_release release;

@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping
 from inspect import signature
+from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array, check_random_state, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from .data import Data, is_pandas_frame
+from .data import Data, flat_name, is_pandas_frame
 from .errors import InputError
+from .job import TemporaryFolder
 from .settings import ESTIMATING
 from .training import train
 
@@ -25,17 +31,20 @@ def names_of(table: Data) -> list[str] | None:
     if hasattr(table, "tocsr"):  # one kind of sparse matrix is also a dict
         return None
     names = table if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", None))
-    return None if names is None else [str(name) for name in names]
+    return None if names is None else list(map(flat_name, names))
+
+
+def count_rows(table: Data) -> int:
+    if hasattr(table, "shape"):
+        return table.shape[0]
+    return len(next(iter(table.values()), ())) if isinstance(table, Mapping) else len(table)
 
 
 def with_column(table: Data, name: str, values: NDArray[Any]) -> Data:
-    rows = len(next(iter(table.values()), ())) if isinstance(table, Mapping) else len(table)
-    if len(values) != rows:
-        raise InputError(f"X has {rows} rows, but there are {len(values)} labels or weights")
     if isinstance(table, Mapping):
         return {**table, name: values}
     if is_pandas_frame(table):
-        return table.rename(columns=str).assign(**{name: values})
+        return table.set_axis(list(map(flat_name, table.columns)), axis=1).assign(**{name: values})
     if hasattr(table, "with_columns"):
         return table.with_columns(**{name: values})
     return table.append_column(name, [values])
@@ -47,50 +56,116 @@ def unused_name(name: str, names: list[str]) -> str:
     return name
 
 
+def as_libsvm(matrix: Any, path: Path, labels: NDArray[Any] | None = None, weights: NDArray[Any] | None = None) -> Path:
+    """The library reads sparse rows only in this format."""
+    matrix = sparse.csr_matrix(matrix, dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    matrix.data[np.isnan(matrix.data)] = 0
+    matrix.eliminate_zeros()
+    heads = [0] * matrix.shape[0] if labels is None else labels.tolist()
+    if weights is not None:
+        heads = [f"{head}:{weight}" for head, weight in zip(heads, weights.tolist())]
+    with path.open("w") as file:
+        for head, begin, end in zip(heads, matrix.indptr, matrix.indptr[1:]):
+            entries = map(" {}:{}".format, matrix.indices[begin:end].tolist(), matrix.data[begin:end].tolist())
+            file.write(f"{head}{''.join(entries)}\n")
+    return path
+
+
 class _Estimator(BaseEstimator):
-    def __init__(self, **settings: Any) -> None:
-        """Each keyword is a setting of `shardgrad.train`, and None leaves it at its default."""
+    _is_sparse = False
+    random_state = n_jobs = None
+
+    def __init__(self, *, random_state: Any = None, n_jobs: int | None = None, **settings: Any) -> None:
+        """`random_state` and `n_jobs` stand for `seed` and `threads`. Each other keyword is a setting of
+        `shardgrad.train`, and None leaves it at its default."""
         ESTIMATING.check(settings)
+        self.random_state, self.n_jobs = random_state, n_jobs
         for keyword in ESTIMATING.rows:
             setattr(self, keyword, settings.get(keyword))
 
-    def _fit(self, X: Data, labels: NDArray[Any], sample_weight: Any, task: str) -> None:
-        names = names_of(X)
-        if names is None:
-            X = self._as_matrix(X, least_rows=2)
-            names = [f"x{number}" for number in range(X.shape[1])]
-            X = dict(zip(names, X.T))
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            self.feature_names_in_ = np.array(names, dtype=object)
+    def _settings(self) -> dict[str, Any]:
         settings = {keyword: getattr(self, keyword) for keyword in ESTIMATING.rows}
         if settings["warm_start"] is True:
             raise InputError("`warm_start` takes the path of a model, such as one that `model_.save` has written")
         settings["warm_start"] = settings["warm_start"] or None  # scikit-learn's tools pass False
-        settings["label"] = unused_name("label", names)
-        table = with_column(X, settings["label"], labels)
-        if sample_weight is not None:
-            settings["weight"] = unused_name("weight", names)
-            table = with_column(table, settings["weight"], column_or_1d(sample_weight).astype(np.float64))
-        run = train(table, task=task, progress=False, **settings)
-        self.model_, self.summary_ = run.model, run.summary
-        self.n_features_in_ = len(names)
-        self._names = names
+        if settings["seed"] is None and self.random_state is not None:
+            is_number = isinstance(self.random_state, Integral)
+            settings["seed"] = self.random_state if is_number else check_random_state(self.random_state).randint(2**31)
+        settings["threads"] = settings["threads"] or self._threads()
+        return settings
 
-    def _as_matrix(self, X: Data, least_rows: int = 1) -> NDArray[Any]:
+    def _threads(self) -> int | None:
+        return None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
+
+    def _fit(self, X: Data, y: Any, sample_weight: Any, eval_set: Any, task: str) -> None:
+        names = names_of(X)
+        self.__dict__.pop("feature_names_in_", None)
+        if names is None:
+            X = self._as_matrix(X, least_rows=2)
+            names = [f"x{number}" for number in range(X.shape[1])]
+        else:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        self._names, self.n_features_in_, self._is_sparse = names, len(names), sparse.issparse(X)
+        labels, weights = self._targets(y, sample_weight)
+        settings = self._settings()
+        if self._is_sparse:
+            settings |= {"format": "libsvm", "label_weights": weights is not None}
+        else:
+            settings["label"] = unused_name("label", names)
+            settings["weight"] = None if weights is None else unused_name("weight", names)
+        scratch = TemporaryFolder()
+
+        def labelled(X: Data, labels: NDArray[Any], weights: NDArray[Any] | None, name: str) -> Data:
+            table = self._table(X)
+            rows = count_rows(table)
+            if len(labels) != rows:
+                raise InputError(f"X has {rows} rows, but there are {len(labels)} labels or weights")
+            if self._is_sparse:
+                return as_libsvm(table, scratch.path / name, labels, weights)
+            table = with_column(table, settings["label"], labels)
+            return table if weights is None else with_column(table, settings["weight"], weights)
+
+        if eval_set:
+            # As in XGBoost, the last pair decides when to stop.
+            X_eval, y_eval = eval_set[-1] if isinstance(eval_set, list) else eval_set
+            ones = None if weights is None else np.ones(len(y_eval))
+            settings["eval"] = labelled(X_eval, *self._targets(y_eval, ones), "eval_set")
+        run = train(labelled(X, labels, weights, "X"), task=task, progress=False, **settings)
+        self.model_, self.summary_ = run.model, run.summary
+
+    def _targets(self, y: Any, sample_weight: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        labels = self._labels(y)
+        weights = None if sample_weight is None else column_or_1d(sample_weight).astype(np.float64)
+        if weights is not None and len(weights) != len(labels):
+            raise InputError(f"there are {len(labels)} labels, but {len(weights)} weights")
+        return labels, weights
+
+    def _as_matrix(self, X: Data, least_rows: int = 1) -> Any:
         # A list of rows may mix texts and numbers, which NumPy would all turn into texts.
         dtype = object if isinstance(X, (list, tuple)) else None
-        return check_array(X, dtype=dtype, estimator=self, ensure_min_samples=least_rows, **{_FINITE: False})
+        return check_array(X, accept_sparse="csr", dtype=dtype, estimator=self, ensure_min_samples=least_rows,
+                           **{_FINITE: False})
+
+    def _table(self, X: Data) -> Data:
+        """X as named columns, or as a matrix for a model of sparse rows."""
+        if names_of(X) is not None and hasattr(self, "feature_names_in_"):
+            return X
+        X = self._as_matrix(X)
+        if X.shape[1] != self.n_features_in_:
+            raise InputError(f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                             f"{self.n_features_in_} features as input")
+        if self._is_sparse:
+            return X
+        return dict(zip(self._names, (X.toarray() if sparse.issparse(X) else X).T))
 
     def _scores(self, X: Data) -> NDArray[np.float64]:
-        check_is_fitted(self)
-        if names_of(X) is None or not hasattr(self, "feature_names_in_"):
-            X = self._as_matrix(X)
-            if X.shape[1] != self.n_features_in_:
-                raise InputError(f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                                 f"{self.n_features_in_} features as input")
-            X = dict(zip(self._names, X.T))
-        return self.model_.predict(X).astype(np.float64)
+        check_is_fitted(self, "model_")
+        table, settings = self._table(X), {"threads": self._threads()}
+        if self._is_sparse:
+            scratch = TemporaryFolder()
+            table = as_libsvm(table, scratch.path / "X")
+        return self.model_.predict(table, **settings).astype(np.float64)
 
     def _labels(self, y: Any) -> NDArray[Any]:
         if y is None:
@@ -99,11 +174,12 @@ class _Estimator(BaseEstimator):
 
     def _more_tags(self) -> dict[str, Any]:
         """For scikit-learn before 1.6."""
-        return {"allow_nan": True, "binary_only": isinstance(self, ClassifierMixin), "X_types": ["2darray", "string"]}
+        return {"allow_nan": True, "binary_only": isinstance(self, ClassifierMixin),
+                "X_types": ["2darray", "string"]}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
 
@@ -111,20 +187,39 @@ ESTIMATING.document(_Estimator.__init__)
 
 
 class ShardgradClassifier(ClassifierMixin, _Estimator):
-    """Tells two classes apart. X is a frame, a dict of columns or a matrix, and may hold texts, lists and gaps.
+    """Tells two classes apart. X is a frame, a dict of columns or a matrix, which may be sparse.
 
     After `fit`, `model_` is the `shardgrad.Model` and `summary_` the run's summary.
     """
 
-    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> "ShardgradClassifier":
+    class_weight = None
+
+    def __init__(self, *, random_state: Any = None, n_jobs: int | None = None, class_weight: Any = None,
+                 **settings: Any) -> None:
+        """`class_weight` is "balanced" or a weight for each class. `random_state` and `n_jobs` stand for `seed` and
+        `threads`. Each other keyword is a setting of `shardgrad.train`, and None leaves it at its default."""
+        super().__init__(random_state=random_state, n_jobs=n_jobs, **settings)
+        self.class_weight = class_weight
+
+    def fit(self, X: Data, y: Any, sample_weight: Any = None, eval_set: Any = None) -> "ShardgradClassifier":
+        """`eval_set` is [(X, y)], which takes the place of held-out rows."""
         y = self._labels(y)
         check_classification_targets(y)
-        classes, labels = np.unique(y, return_inverse=True)
-        if len(classes) != 2:
-            raise InputError(f"Only binary classification is supported. y holds {len(classes)} class(es)")
-        self._fit(X, labels, sample_weight, "binary")
-        self.classes_ = classes
+        self.classes_ = np.unique(y)
+        if len(self.classes_) != 2:
+            raise InputError(f"Only binary classification is supported. y holds {len(self.classes_)} class(es)")
+        self._by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
+        self._fit(X, y, sample_weight, eval_set, "binary")
         return self
+
+    def _targets(self, y: Any, sample_weight: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        y, weights = super()._targets(y, sample_weight)
+        if not np.isin(y, self.classes_).all():
+            raise InputError(f"eval_set has classes other than those of y, {self.classes_.tolist()}")
+        labels = (y == self.classes_[1]).astype(np.int64)
+        if self.class_weight is not None:
+            weights = self._by_class[labels] * (1 if weights is None else weights)
+        return labels, weights
 
     def predict_proba(self, X: Data) -> NDArray[np.float64]:
         """A column for each of `classes_`."""
@@ -141,12 +236,19 @@ class ShardgradClassifier(ClassifierMixin, _Estimator):
         return tags
 
 
+ESTIMATING.document(ShardgradClassifier.__init__)
+
+
 class ShardgradRegressor(RegressorMixin, _Estimator):
     """Predicts a number by least squares. Otherwise as `ShardgradClassifier`."""
 
-    def fit(self, X: Data, y: Any, sample_weight: Any = None) -> "ShardgradRegressor":
-        self._fit(X, self._labels(y).astype(np.float64), sample_weight, "regression")
+    def fit(self, X: Data, y: Any, sample_weight: Any = None, eval_set: Any = None) -> "ShardgradRegressor":
+        self._fit(X, y, sample_weight, eval_set, "regression")
         return self
+
+    def _targets(self, y: Any, sample_weight: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        labels, weights = super()._targets(y, sample_weight)
+        return labels.astype(np.float64), weights
 
     def predict(self, X: Data) -> NDArray[np.float64]:
         return self._scores(X)

@@ -1,30 +1,33 @@
-"""This process as one rank of a job. Under a launcher, importing the package starts MPI."""
+"""This process as one rank of a job, and the folders that last as long as it needs them."""
 
 import atexit
 import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from . import _core
 
-_RANK, _RANKS = _core.join()
 if "PMIX_RANK" in os.environ:
     # Children, such as joblib's workers, inherit the launcher's variables, but cannot join the job.
     os.environ["SHARDGRAD_ALONE"] = "1"
-_PROCESS = os.getpid()
-_shared_folders: list[Path] = []
+
+_shared_folders: list[bytes] = []
+atexit.register(_core.end, _shared_folders)
+os.register_at_fork(after_in_child=_shared_folders.clear)
 
 
 def rank() -> int:
-    """This process's number under mpirun, from 0."""
-    return _RANK
+    """This process's number under mpirun, from 0. It starts MPI if nothing has, which waits for all ranks."""
+    return _core.place()[0]
 
 
 def ranks() -> int:
-    """How many processes mpirun has started; 1 without it."""
-    return _RANKS
+    """How many processes mpirun has started; 1 without it. It starts MPI as `rank` does."""
+    return _core.place()[1]
 
 
 def _remove(folder: Path, maker: int) -> None:
@@ -32,25 +35,27 @@ def _remove(folder: Path, maker: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-class TemporaryFolder:
-    """A folder of this process that lasts as long as this object."""
+def contents(folder: Path, files: Iterable[Path]) -> dict[Path, bytes]:
+    return {file.relative_to(folder): file.read_bytes() for file in sorted(files) if file.is_file()}
 
-    def __init__(self) -> None:
+
+class TemporaryFolder:
+    """A folder of this process that lasts as long as this object. A pickle holds its files but checkpoints."""
+
+    def __init__(self, files: dict[Path, bytes] | None = None) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="shardgrad-"))
         weakref.finalize(self, _remove, self.path, os.getpid())
+        for name, data in (files or {}).items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_bytes(data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        files = (file for file in self.path.rglob("*") if not file.is_relative_to(self.path / "checkpoints"))
+        return TemporaryFolder, (contents(self.path, files),)
 
 
 def make_shared_folder() -> Path:
     """One folder for all ranks, which lasts until they have all ended. /tmp would not be shared between nodes."""
-    if _RANK == 0:
-        _shared_folders.append(Path(tempfile.mkdtemp(prefix=".shardgrad-", dir=os.getcwd())))
-    return Path(os.fsdecode(_core.broadcast(os.fsencode(_shared_folders[-1]) if _RANK == 0 else b"")))
-
-
-@atexit.register
-def _leave() -> None:
-    if os.getpid() != _PROCESS:
-        return
-    _core.leave()
-    for folder in _shared_folders:
-        _remove(folder, _PROCESS)
+    if rank() == 0:
+        _shared_folders.append(os.fsencode(tempfile.mkdtemp(prefix=".shardgrad-", dir=os.getcwd())))
+    return Path(os.fsdecode(_core.broadcast(_shared_folders[-1] if rank() == 0 else b"")))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from . import _core
 from .data import Data, to_dataset
 from .errors import InputError
-from .job import TemporaryFolder, rank
+from .job import TemporaryFolder, contents, rank
 from .listener import Listener
 from .settings import LOADING, READING, SCORING, to_bytes
 
@@ -29,18 +29,54 @@ def to_frame(records: list[dict[str, Any]]) -> DataFrame:
     return pandas.json_normalize(records, sep="_")
 
 
-class Model:
-    """A model that stays in memory; `load` makes one. It can be pickled, and threads may share it."""
+class LoadedFolder:
+    """What a model in memory knows of the folder that it came from."""
+
+    def __init__(self, folder: str, home: TemporaryFolder | None, **options: Any) -> None:
+        self._folder, self._home, self._options = Path(folder), home, options
+        self._stamp = self._current_stamp()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Copies the model to a new folder, which loads as any other."""
+        self._require_files()
+        shutil.copytree(self._folder, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._require_files()
+        return _from_folder, (type(self), contents(self._folder, self._folder.glob("*.h5")), self._options)
+
+    def __repr__(self) -> str:
+        return f"<shardgrad.{type(self).__name__} from {str(self._folder)!r}>"
+
+    def _current_stamp(self) -> tuple[int, int] | None:
+        manifest = self._folder / "manifest.h5"
+        return (manifest.stat().st_ino, manifest.stat().st_mtime_ns) if manifest.exists() else None
+
+    def _require_files(self) -> None:
+        if self._current_stamp() != self._stamp:
+            raise InputError(f"{self._folder} has changed since this model was loaded from it; load it again")
+
+
+def _from_folder(kind: type, files: dict[Path, bytes], options: dict[str, Any]) -> Any:
+    home = TemporaryFolder(files)
+    return kind(home.path, home=home, **options)
+
+
+def _from_files(files: dict[str, bytes], table_memory: int | str | None) -> Model:
+    """Pickles that users have stored name this function."""
+    return _from_folder(Model, {Path(Path(name).name): data for name, data in files.items()},
+                        {"table_memory": table_memory})
+
+
+class Model(LoadedFolder):
+    """A model that stays in memory; `load` makes one. It can be pickled, and threads and forks may share it."""
 
     def __init__(self, path: str | os.PathLike[str], spread: bool = False, table_memory: int | str | None = None,
                  home: TemporaryFolder | None = None) -> None:
         self._speaks = not spread or rank() == 0
-        self._table_memory = table_memory
-        self._home = home
         values = LOADING.values({"model": os.path.abspath(path), "table_memory": table_memory})
         self._loaded = _core.LoadedModel(values, spread, self._listener())
-        self._folder = Path(self._loaded.folder())
-        self._stamp = self._current_stamp()
+        super().__init__(self._loaded.folder(), home, table_memory=table_memory)
 
     @property
     def outputs(self) -> list[str]:
@@ -53,7 +89,7 @@ class Model:
         The shape is (rows,), or (rows, outputs) if there are several. Columns match by name, and the label may be
         absent.
         """
-        buffer, _ = self._loaded.score(to_dataset(data), SCORING.values(settings), self._listener())
+        buffer = self._loaded.score(to_dataset(data), SCORING.values(settings), self._listener())[0]
         scores = np.frombuffer(buffer, np.float32)
         return scores if len(self.outputs) == 1 else scores.reshape(-1, len(self.outputs))
 
@@ -63,6 +99,10 @@ class Model:
         if "eval" not in summary:
             raise InputError("the data has no labels to evaluate on")
         return summary["eval"]
+
+    def unknown_share(self, data: Data, **settings: Any) -> float:
+        """The share of the ids in categorical columns and lists for which it has no weights; NaN without ids."""
+        return self._loaded.score(to_dataset(data), READING.values(settings), self._listener())[2]
 
     def importance(self, data: Data, seed: int = 0, **settings: Any) -> DataFrame:
         """How much the loss rises when each column is shuffled, the most important first.
@@ -83,36 +123,8 @@ class Model:
                                                         READING.values(settings), self._listener())
         return tokens, np.frombuffer(buffer, np.float32).reshape(len(tokens), width)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Copies the model to a new folder, which `load` and the programs take."""
-        self._require_files()
-        shutil.copytree(self._folder, path)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        self._require_files()
-        files = {file.name: file.read_bytes() for file in sorted(self._folder.iterdir())}
-        return _from_files, (files, self._table_memory)
-
-    def __repr__(self) -> str:
-        return f"<shardgrad.Model from {str(self._folder)!r}>"
-
     def _listener(self) -> Listener:
         return Listener(self._speaks)
-
-    def _current_stamp(self) -> tuple[int, int] | None:
-        manifest = self._folder / "manifest.h5"
-        return (manifest.stat().st_ino, manifest.stat().st_mtime_ns) if manifest.exists() else None
-
-    def _require_files(self) -> None:
-        if self._current_stamp() != self._stamp:
-            raise InputError(f"{self._folder} has changed since this model was loaded from it; load it again")
-
-
-def _from_files(files: dict[str, bytes], table_memory: int | str | None) -> Model:
-    home = TemporaryFolder()
-    for name, contents in files.items():
-        (home.path / Path(name).name).write_bytes(contents)
-    return Model(home.path, table_memory=table_memory, home=home)
 
 
 def load(path: str | os.PathLike[str], *, spread: bool = False, table_memory: int | str | None = None) -> Model:
@@ -147,5 +159,5 @@ def compare(old: Model | str | os.PathLike[str], new: Model | str | os.PathLike[
 
 for _function in (Model.predict, Model.evaluate):
     SCORING.document(_function)
-for _reader in (Model.importance, Model.embeddings, compare):
+for _reader in (Model.unknown_share, Model.importance, Model.embeddings, compare):
     READING.document(_reader)

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from . import _core
 from .data import Data, to_dataset
-from .job import rank
+from .job import TemporaryFolder, rank
 from .listener import Listener
+from .model import LoadedFolder
 from .settings import EMBEDDING, RECOMMENDING, RETRIEVAL
 from .training import FinishedRun, Trainer, run_trainer
 
@@ -20,16 +21,18 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Recommender:
+class Recommender(LoadedFolder):
     """A model of `train_retrieval`, from its run folder, its model/, or a checkpoint. It stays in memory.
 
     Ids come back as texts. Under mpirun, each rank gets the whole model for itself. With `spread`, the ranks hold one
     between them, and must all make each call on it.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, spread: bool = False) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, spread: bool = False,
+                 home: TemporaryFolder | None = None) -> None:
         self._listener = Listener(not spread or rank() == 0)
         self._loaded = _core.LoadedRecommender(os.fsencode(os.path.abspath(path)), spread, self._listener)
+        super().__init__(self._loaded.folder(), home)
 
     def recommend(self, log: Data, *, items: Data = None, **settings: Any) -> DataFrame:
         """The best items for each user of the log, as a frame of `user`, `item`, `rank` and `score`.
@@ -74,7 +77,7 @@ class RetrievalRun(FinishedRun):
 
     @functools.cached_property
     def model(self) -> Recommender:
-        return Recommender(self.out)
+        return Recommender(self.out, home=self._home)
 
 
 def train_retrieval(data: Data = None, *, eval: Data = None, config: str | os.PathLike[str] | None = None,

@@ -14,6 +14,12 @@ from . import _core
 from .errors import ArgumentError
 
 
+# What other libraries call our settings.
+ELSEWHERE = {"cat_features": "categorical", "categorical_feature": "categorical", "categorical_features": "categorical",
+             "learning_rate": "lr", "max_iter": "epochs", "n_estimators": "epochs", "early_stopping_rounds": "patience",
+             "hidden_layer_sizes": "hidden", "random_state": "seed", "n_jobs": "threads"}
+
+
 def to_bytes(value: object) -> bytes:
     if isinstance(value, (bytes, os.PathLike)):
         return os.fsencode(value)
@@ -48,12 +54,15 @@ class Setting:
 
     def texts(self, value: Any) -> list[bytes]:
         """The value as the command line would carry it."""
+        if getattr(value, "shape", None) == ():  # a NumPy scalar, whose text is its shortest
+            value = bool(value) if value.dtype == bool else str(value)
         if isinstance(value, bool) and "yes" in self.choices:
             return [b"yes" if value else b"no"]
         if isinstance(value, Mapping) and self.is_list:
             return [to_bytes(name) + b"=" + to_bytes(each) for name, some in value.items()
                     for each in (some if isinstance(some, (list, tuple)) else [some])]
-        if isinstance(value, Iterable) and not isinstance(value, (str, bytes)):
+        is_name = isinstance(value, tuple) and self.kind == "str" and not self.is_list  # of two levels
+        if isinstance(value, Iterable) and not isinstance(value, (str, bytes)) and not is_name:
             if not self.is_list:
                 raise ArgumentError(f"`{self.keyword}` takes one value, not a {type(value).__name__}")
             return [to_bytes(each) for each in value]
@@ -77,7 +86,7 @@ class Settings:
     def check(self, keywords: Iterable[str]) -> None:
         for keyword in keywords:
             if keyword not in self.rows:
-                nearest = difflib.get_close_matches(keyword, self.rows, 1)
+                nearest = difflib.get_close_matches(ELSEWHERE.get(keyword, keyword), self.rows, 1)
                 hint = f"Did you mean {nearest[0]!r}?" if nearest else "help() lists them."
                 raise ArgumentError(f"unknown setting {keyword!r}. {hint}")
 

@@ -35,6 +35,9 @@ class FinishedRun:
         if not self.summary:
             raise InputError(f"{out} holds no finished run")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open_run, (type(self), self._home or self.out, self.summary)
+
     def learning_curve(self) -> DataFrame:
         """A row for each line of metrics.jsonl: `step`, `epoch`, `train_loss`, and at validations `eval_auc` etc."""
         return to_frame(RunFolder(self.out).progress())
@@ -42,6 +45,10 @@ class FinishedRun:
     def __repr__(self) -> str:
         figures = {name: value for name, value in self.summary.get("eval", {}).items() if isinstance(value, float)}
         return f"<shardgrad.{type(self).__name__} in {str(self.out)!r}: {self.summary['steps']} steps, {figures}>"
+
+
+def _open_run(kind: type[FinishedRun], place: Path | TemporaryFolder, summary: dict[str, Any]) -> FinishedRun:
+    return kind(place.path, place, summary) if isinstance(place, TemporaryFolder) else kind(place, None, summary)
 
 
 class Run(FinishedRun):
@@ -95,7 +102,7 @@ def run_trainer(trainer: Trainer, data: Data, eval: Data, config: str | os.PathL
     listener = Listener(rank() == 0, has_audience() if progress is None else progress)
     try:
         with stopping_on_signals(), contextlib.closing(listener):
-            summary = trainer.train(values, config_file, *datasets, listener)
+            summary = trainer.train(values, config_file, *datasets, not is_kept, listener)
         if summary is None:
             raise Stopped("stopped at another rank's request")
     except KeyboardInterrupt as stop:

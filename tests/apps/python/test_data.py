@@ -95,7 +95,7 @@ class Forms(ProgramTest):
     def test_a_column_that_cannot_be_read_matters_only_if_it_is_used(self):
         table = make_table(300)
         digest = shardgrad.train(table, **QUICK).summary["model_digest"]
-        for odd in ({"a": 1}, [[1], [2]], datetime.timedelta(1), 1j):
+        for odd in ({"a": 1}, [[1], [2]], 1j):
             for data in (table | {"odd": [odd] * 300}, pd.DataFrame(table | {"odd": [odd] * 300})):
                 with self.assertRaisesRegex(shardgrad.InputError, "column 'odd' holds .* cannot be read.*ignore"):
                     shardgrad.train(data, **QUICK)

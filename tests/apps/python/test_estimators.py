@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import estimator_checks
 
 import shardgrad
@@ -17,7 +17,8 @@ from mixed_table import has, make_table, pandas_frame
 from shardgrad import ShardgradClassifier, ShardgradRegressor
 
 # docs/python.md gives the reasons.
-EXPECTED_FAILURES = {"check_sample_weights_invariance", "check_sample_weight_equivalence_on_dense_data"}
+EXPECTED_FAILURES = {"check_sample_weights_invariance", "check_sample_weight_equivalence_on_sparse_data",
+                     "check_sample_weight_equivalence_on_dense_data"}
 
 
 def checks_of(estimator):
@@ -39,6 +40,23 @@ class Estimators(unittest.TestCase):
                 if name not in EXPECTED_FAILURES:
                     with self.subTest(f"{kind.__name__} {name}"):
                         check(estimator)
+
+    def test_the_usual_arguments(self):
+        draw = np.random.default_rng(0)
+        X = pd.DataFrame({"site": draw.integers(30, size=3000).astype(str)})
+        y = draw.random(3000) < np.where(X.site.astype(int) % 2, 0.3, 0.02)
+
+        def fit(X=X, eval_set=None, **settings):
+            return ShardgradClassifier(hidden=[8], **settings).fit(X, y, eval_set=eval_set)
+        digests = [fit(epochs=1, **each).summary_["model_digest"]
+                   for each in ({"random_state": 3, "n_jobs": 1}, {"seed": 3}, {"random_state": 4, "n_jobs": -1})]
+        self.assertEqual([digests[0] == each for each in digests[1:]], [True, False])
+        self.assertAlmostEqual(fit(class_weight="balanced").predict_proba(X)[:, 1].mean(), 0.42, delta=0.06)
+        self.assertEqual(fit(eval_set=[(X[:77], y[:77])]).summary_["eval"]["examples"], 77)
+        hot = OneHotEncoder().fit_transform(X)
+        model = fit(hot, eval_set=(hot[:500], y[:500]), class_weight={False: 1, True: 2})
+        self.assertGreater(model.summary_["eval"]["auc"], 0.7)
+        np.testing.assert_array_equal(model.predict_proba(hot), model.predict_proba(hot.toarray()))
 
     def test_a_frame_with_texts_and_lists(self):
         table = make_table(3000)

@@ -29,7 +29,7 @@ TABLE = make_table(2000)
 class Settings(ProgramTest):
     def test_every_flag_is_a_keyword_with_help_and_a_type(self):
         flags = set(re.findall(r"^ +--([a-z0-9-]+)", run("train_ctr", "--help").stdout, re.MULTILINE))
-        keywords = {flag.replace("-", "_") for flag in flags - {"version", "json", "train"}}
+        keywords = {flag.replace("-", "_") for flag in flags - {"version", "json", "train", "no-save"}}
         self.assertGreater(len(keywords), 80)
         self.assertEqual(keywords, set(inspect.signature(shardgrad.train).parameters) - {"data", "progress"})
         stub = Path(shardgrad.__file__).with_suffix(".pyi").read_text()

@@ -3,6 +3,8 @@
 import csv
 import html
 import io
+import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -41,8 +43,7 @@ def to_text(ranking: Ranking) -> str:
 def csv_cell(value: object) -> str:
     """A spreadsheet would run a text that starts like a formula."""
     text = as_text(value)
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return "'" + text if is_formula and not isinstance(value, int | float) else text
+    return "'" + text if re.match(r"\s*(=|[-+@].*[(|!])", text, re.DOTALL) else text
 
 
 def to_csv(ranking: Ranking) -> str:
@@ -79,4 +80,9 @@ def write(ranking: Ranking, title: str, folder: Path, more_figures: Sequence[str
     figures = [*plots.draw(ranking), *more_figures]
     pages = {"txt": to_text(ranking), "csv": to_csv(ranking), "html": to_html(ranking, title, figures)}
     for suffix, text in pages.items():
-        (folder / f"report.{suffix}").write_bytes(text.encode("utf-8", "replace"))
+        target = (folder / f"report.{suffix}").resolve()
+        unfinished = target.with_name(f".{target.name}.unfinished")
+        unfinished.write_bytes(text.encode("utf-8", "replace"))
+        if target.exists():
+            shutil.copymode(target, unfinished)
+        unfinished.replace(target)

@@ -3,6 +3,7 @@
 #include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/dist/comm/block_scope.h"
 #include "shardgrad/dist/comm/call_name.h"
 
 namespace shardgrad {
@@ -55,6 +56,10 @@ Var global_mean(const Communicator& communicator, const Var& values) {
 }
 
 Var global_penalty(const Communicator& communicator, const Var& penalty) {
+  if (detail::current_block != nullptr)
+    fail(
+        "global_penalty is not for a block, where the step takes the mean: add the plain penalty to each "
+        "example's loss");
   return sum(penalty) * (communicator.rank() == 0 ? 1 : 0);
 }
 

@@ -109,7 +109,7 @@ Var distinct_rows(const AnyVariable& variable, const Tensor& distinct, const Ten
       !std::exchange(table.training.has_grown_off_tape, true)) {
     warn(
         fmt::format("variable '{}': a lookup without a tape has created rows, since the store is in training "
-                    "mode; to evaluate, call set_mode(Mode::inference) first",
+                    "mode; if it only evaluates, call set_mode(Mode::inference) first",
                     table.about.name));
   }
   rows = rows.reshaped(Shape{distinct.size()} + table.row_shape());

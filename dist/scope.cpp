@@ -37,13 +37,8 @@ bool names_a_shard(const std::string& inner, const std::string& outer) {
 
 // A collective, since ranks that disagree about a variable would read and write beyond each other's rows.
 void require_agreement(const Store& store, const std::string& name, const std::string& description) {
-  const Communicator& communicator = store.context->communicator;
-  const std::string mine = fmt::format("'{}' {}", name, description), first = communicator.broadcast(mine);
-  communicator.together([&] {
-    if (mine != first)
-      fail("ranks make different variables: {} on rank 0, but {} on rank {}", first, mine,
-           communicator.rank());
-  });
+  detail::require_alike(store.context->communicator, "make different variables",
+                        fmt::format("'{}' {}", name, description));
 }
 
 // A collective. Replicas get the same updates, so they would stay apart for good.

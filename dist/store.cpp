@@ -35,9 +35,8 @@ std::uint64_t local_digest(const detail::Table& table) {
 VariableStore::VariableStore(const Communicator& communicator, const StoreOptions& options)
     : Scope(std::make_shared<detail::Store>()) {
   const detail::CallName call("VariableStore");
-  const auto seed = static_cast<Index>(options.seed);
-  if (communicator.min(seed) != communicator.max(seed))
-    fail("the ranks give a store different seeds, so its variables would start from different values");
+  detail::require_alike(communicator, "give a store different seeds or steps",
+                        fmt::format("seed {} and step {}", options.seed, options.step));
   state()->context = std::make_shared<detail::Context>(
       detail::Context{.communicator = communicator,
                       .number = detail::next_number(communicator),

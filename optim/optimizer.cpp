@@ -48,7 +48,7 @@ double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient
   });
   detail::ReplicatedGradients replicated(store, store.communicator().size());
   replicated.add(0, gradients);
-  std::vector<Index> uses = detail::Updater::uses(rows, replicated, has_loss_on_tape);
+  std::vector<Index> uses = updater.uses(rows, replicated, has_loss_on_tape);
   communicator.sum(uses);
   return updater.apply(rows, replicated, uses, detail::Norm::always);
 }

@@ -56,7 +56,8 @@ class Optimizer {
   /// Ranks may give different variables, or none.
   double apply(const std::vector<SparseGradient>& gradients);
 
-  /// The store's steps, less those of other optimizers. The schedule follows it, and checkpoints hold it.
+  /// Its own updates, which the schedule follows and checkpoints hold. One that is made again with the same
+  /// slots and `variables` goes on counting.
   Index steps() const;
 
   /// For `BlockStep`.

@@ -2,15 +2,19 @@
 
 #include <numeric>
 
-#include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/base/fork.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/parallel.h"
 
 namespace shardgrad::detail {
 
-void Context::seed_tapes() const {
-  seed_plain_tapes(random.fork("plain tapes").fork(step).fork(communicator.rank()));
+void require_alike(const Communicator& communicator, std::string_view mistake,
+                   const std::string& description) {
+  const std::string first = communicator.broadcast(description);
+  communicator.together([&] {
+    if (description != first)
+      fail("ranks {}: {} on rank 0, but {} on rank {}", mistake, first, description, communicator.rank());
+  });
 }
 
 Index next_number(const Communicator& communicator) {

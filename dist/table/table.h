@@ -1,14 +1,15 @@
 #pragma once
 
+#include <atomic>
 #include <exception>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <atomic>
 #include "shardgrad/core/row_view.h"
 #include "shardgrad/core/rows/row_order.h"
 #include "shardgrad/dist/comm/call_name.h"
@@ -28,7 +29,8 @@ struct Context {
   int stripes = 1;
   Index step = 0;
   Mode mode = Mode::training;
-  int live_optimizers = 0;
+  /// The updates made under each optimizer's name, which checkpoints hold.
+  std::map<std::string, Index> optimizer_steps;
   /// The last step whose lookups have been counted, for admission and eviction.
   Index counted_step = -1;
   /// A step that was counted before it failed and the store was saved, and so must not be counted again.
@@ -39,13 +41,14 @@ struct Context {
   std::shared_ptr<SingleBlock> single_block;
   /// Held while rows are located, so that steps on several threads may evaluate at once.
   std::unique_ptr<std::mutex> locating = std::make_unique<std::mutex>();
-
-  /// Has plain tapes draw by this store's seed, its step and this rank.
-  void seed_tapes() const;
 };
 
 /// A collective that gives the next number for a store or an optimizer.
 Index next_number(const Communicator& communicator);
+
+/// A collective that throws unless all ranks give the same `description`. `mistake` follows "ranks".
+void require_alike(const Communicator& communicator, std::string_view mistake,
+                   const std::string& description);
 
 /// Optimizer state: `width` values beside each row.
 struct SlotColumn {
@@ -188,9 +191,8 @@ class Table {
 
   /// What optimizers note of it.
   struct Training {
-    Index idle_steps = 0;  ///< of the store, which were other optimizers'
-    std::atomic<bool> has_gradient =
-        false;  ///< from this rank, in this step; of a table that is not replicated
+    /// From this rank, in this step; of a table that is not replicated.
+    std::atomic<bool> has_gradient = false;
     Index last_optimizer = 0;
     std::uint64_t last_tape = 0;  ///< the newest there was at that update
     bool has_grown_off_tape = false;

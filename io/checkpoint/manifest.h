@@ -33,7 +33,6 @@ struct VariableEntry {
   std::vector<SlotColumn> slots;
   std::string usage;  ///< what eviction keeps for each row: step, count, or nothing
   bool sketch = false;
-  Index idle_steps = 0;  ///< of the manifest's steps, those of optimizers that left it alone
 
   bool dynamic() const { return kind == "dynamic"; }
   std::string path(std::string_view part) const { return fmt::format("/variables/{}/{}", name, part); }
@@ -71,6 +70,7 @@ struct Manifest {
   std::vector<VariableEntry> variables;
   std::vector<PartEntry> parts;
   Metadata metadata;
+  std::map<std::string, Index> optimizer_steps;
 
   std::string to_json() const;
   static Manifest from_json(const std::string& text);

@@ -58,7 +58,6 @@ Document encode(const VariableEntry& variable) {
   for (const double value : variable.default_row) json["default_row"].push_back(encode(value));
   for (const SlotColumn& slot : variable.slots)
     json["slots"].push_back({{"name", slot.name}, {"width", slot.width}, {"initial", encode(slot.initial)}});
-  if (variable.idle_steps != 0) json["idle_steps"] = variable.idle_steps;
   if (!variable.usage.empty()) json["usage"] = variable.usage;
   if (variable.sketch) json["sketch"] = true;
   return json;
@@ -72,8 +71,7 @@ VariableEntry decode_variable(const Document& json) {
                          .key_type = parse_dtype(json.value("key_type", "int64")),
                          .trainable = json.at("trainable"),
                          .usage = json.value("usage", ""),
-                         .sketch = json.value("sketch", false),
-                         .idle_steps = json.value("idle_steps", Index{0})};
+                         .sketch = json.value("sketch", false)};
   for (const Document& value : json.value("default_row", Document::array()))
     variable.default_row.push_back(decode_number(value));
   for (const Document& slot : json.value("slots", Document::array()))
@@ -91,6 +89,7 @@ std::string Manifest::to_json() const {
                 {"identity", identity},       {"variables", Document::array()},
                 {"parts", Document::array()}, {"metadata", metadata}};
   for (const VariableEntry& variable : variables) json["variables"].push_back(encode(variable));
+  if (!optimizer_steps.empty()) json["optimizer_steps"] = optimizer_steps;
   for (const PartEntry& part : parts) json["parts"].push_back(encode(part));
   return write_document(json);
 }
@@ -103,6 +102,7 @@ Manifest Manifest::from_json(const std::string& text) {
     manifest.variables.push_back(decode_variable(variable));
   for (const Document& part : json.at("parts")) manifest.parts.push_back(decode_part(part));
   json.at("metadata").get_to(manifest.metadata);
+  json.value("optimizer_steps", Document::object()).get_to(manifest.optimizer_steps);
   return manifest;
 }
 

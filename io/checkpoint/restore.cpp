@@ -1,7 +1,7 @@
 #include "shardgrad/io/checkpoint.h"
 
 #include "shardgrad/dist/comm/call_name.h"
-#include "shardgrad/dist/table/table.h"
+#include "shardgrad/dist/table/step_counter.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 
 namespace shardgrad {
@@ -76,7 +76,6 @@ class Matcher {
   }
 
   void fill(Table& table, const VariableEntry& saved) const {
-    if (options_.training_state && options_.only.empty()) table.training.idle_steps = saved.idle_steps;
     parts_->fill(table, saved, options_.training_state);
   }
 
@@ -130,12 +129,15 @@ std::shared_ptr<const Restoration> Checkpoint::restore(const VariableStore& stor
   for (const auto& table : store.state()->tables) {
     if (const VariableEntry* saved = matcher->match(*table)) pairs.emplace_back(table.get(), saved);
   }
+  require_alike(store.communicator(), "restore different things",
+                fmt::format("{} of checkpoint {}", quoted_names(matcher->report->matched),
+                            parts_->manifest().identity));
   matcher->require_complete();
   // First, since rows that were saved without an age count as used just before this step.
   if (options.training_state && options.only.empty()) {
     store.state()->context->step = step();
-    store.state()->context->seed_tapes();
-    for (const auto& table : store.state()->tables) table->training.idle_steps = 0;
+    store.state()->context->optimizer_steps = parts_->manifest().optimizer_steps;
+    seed_tapes_after_step(*store.state()->context);
   }
   for (const auto& [table, saved] : pairs) matcher->fill(*table, *saved);
 

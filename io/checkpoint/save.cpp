@@ -33,7 +33,6 @@ Chosen describe(const Table& table, const SaveOptions& options) {
   if (!table.is_replicated() || table.communicator().rank() == 0) chosen.ranges = table.local_ranges();
   for (const Range& range : chosen.ranges) chosen.rows += range.count;
   VariableEntry& entry = chosen.entry;
-  entry.idle_steps = table.training.idle_steps;
   if (options.training_state) entry.slots = table.slots();
   if (!table.is_dynamic()) return chosen;
 
@@ -121,6 +120,7 @@ void save_checkpoint(const VariableStore& store, const fs::path& folder, const S
   Manifest manifest{.step = store.step(),
                     .identity = communicator.broadcast(fmt::format("{:08x}{:08x}", entropy(), entropy())),
                     .metadata = options.metadata};
+  if (options.training_state) manifest.optimizer_steps = store.state()->context->optimizer_steps;
   for (const Chosen& chosen : variables) manifest.variables.push_back(chosen.entry);
 
   std::string unfinished, part;

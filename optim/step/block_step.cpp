@@ -217,7 +217,7 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
   for (const double block_loss : block_losses) total.add(block_loss);
   const std::span<Index> loss_words = total.words();
   std::vector<Index> sums(loss_words.begin(), loss_words.end());
-  std::ranges::copy(detail::Updater::uses(rows, gradients, has_loss_on_tape), std::back_inserter(sums));
+  std::ranges::copy(optimizer.updater().uses(rows, gradients, has_loss_on_tape), std::back_inserter(sums));
   state_->agree_on(failures, sums);
   std::copy_n(sums.begin(), loss_words.size(), loss_words.begin());
   if (!std::isfinite(total.value()))

@@ -5,9 +5,11 @@
 #include <numeric>
 
 #include <fnmatch.h>
+
 #include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/autograd/ops/tape_access.h"
 #include "shardgrad/core/base/exact_sum.h"
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/kernels/elementwise.h"
@@ -82,6 +84,15 @@ void update_widened(const Table& table, const RowBatch& batch, std::span<const I
   for (std::size_t c = 1; c < copies.size(); ++c) store_rows(batch.columns[c], batch.rows, copies[c].bytes());
 }
 
+// An optimizer that is made again, or in a resumed program, goes on with the same slots and so with the same
+// count.
+std::string kind_of(const Rule& rule, const VariableFilter& variables) {
+  std::string kind;
+  for (const Slot& slot : rule.slots()) kind += slot.name + " ";
+  const auto* name = variables.target<NamePattern>();
+  return kind + "of " + (name != nullptr ? name->pattern : "*");
+}
+
 }  // namespace
 
 bool NamePattern::operator()(const AnyVariable& variable) const {
@@ -89,7 +100,10 @@ bool NamePattern::operator()(const AnyVariable& variable) const {
 }
 
 Updater::Updater(VariableStore store, Rule rule, OptimizerOptions options)
-    : store_(std::move(store)), options_(std::move(options)), number_(next_number(store_.communicator())) {
+    : store_(std::move(store)),
+      options_(std::move(options)),
+      number_(next_number(store_.communicator())),
+      counter_(store_.state()->context, kind_of(rule, options_.variables)) {
   options_.groups.push_back({[](const AnyVariable&) { return true; }, std::move(rule), options_.l2});
   if (!(options_.clip_norm >= 0)) fail("clip_norm must not be negative, but is {}", options_.clip_norm);
   for (const VariableGroup& group : options_.groups) {
@@ -99,8 +113,6 @@ Updater::Updater(VariableStore store, Rule rule, OptimizerOptions options)
     }
   }
   store_.communicator().together([&] { prepare(); });
-  ++store_.state()->context->live_optimizers;
-  store_.state()->context->seed_tapes();
 }
 
 void Updater::prepare() {
@@ -128,7 +140,16 @@ std::vector<Index> Updater::uses(const WorkingSet& set, const ReplicatedGradient
   std::vector<Index> counts = replicated.uses();
   for (const Table* table : set.tables())
     counts.push_back(table->training.has_gradient.exchange(false) ? 1 : 0);
-  counts.push_back(has_loss_on_tape ? 1 : 0);
+  prepare();
+  rate_factor_ = options_.schedule ? options_.schedule(steps()) : 1;
+  std::vector<double> settings = {rate_factor_, options_.clip_norm};
+  for (const Plan& plan : plans_) {
+    const VariableGroup& group = options_.groups[plan.group];
+    settings.insert(settings.end(),
+                    {group.rule.rate(), group.l2, static_cast<double>(hash_text(plan.table->about.name))});
+  }
+  plan_hash_ = static_cast<Index>(hash_bytes(settings.data(), settings.size() * sizeof(double)) >> 32);
+  counts.insert(counts.end(), {plan_hash_, has_loss_on_tape ? 1 : 0});
   return counts;
 }
 
@@ -155,31 +176,13 @@ void Updater::report_unused() const {
                   joined(names, ", ")));
 }
 
-// Among several optimizers that were not given their variables, only the gradients tell whose step it is.
-bool Updater::takes_part(const Plan& plan) const {
-  return plan.has_gradient || options_.variables || store_.state()->context->live_optimizers == 1;
-}
-
-Index Updater::steps() const {
-  std::optional<Index> idle;
-  for (const Plan& plan : plans_) {
-    if (takes_part(plan)) idle = std::min(idle.value_or(store_.step()), plan.table->training.idle_steps);
-  }
-  return store_.step() - idle.value_or(0);
-}
-
 void Updater::count_step() const {
-  for (const auto& table : store_.state()->tables)
-    table->training.idle_steps += table->about.trainable ? 1 : 0;
   for (const Plan& plan : plans_) {
-    Table::Training& training = plan.table->training;
-    training.idle_steps -= takes_part(plan) ? 1 : 0;
     if (!plan.has_gradient) continue;
-    training.last_optimizer = number_;
-    training.last_tape = TapeAccess::last_serial();
+    plan.table->training.last_optimizer = number_;
+    plan.table->training.last_tape = TapeAccess::last_serial();
   }
-  ++store_.state()->context->step;
-  store_.state()->context->seed_tapes();
+  counter_.count();
 }
 
 void Updater::add_dense_work(Table& table, std::byte* gradient) {
@@ -265,17 +268,17 @@ double Updater::norm() const {
   return std::sqrt(total.value());
 }
 
-void Updater::update(const Work& work, double scale, double rate_factor) const {
+void Updater::update(const Work& work, double scale) const {
   if (work.rows.empty()) return;
   const Plan& plan = *plan_of(*work.table);
   const VariableGroup& group = options_.groups[plan.group];
+  const Index step = steps() + 1;
   std::vector<RowView> columns;
   columns.reserve(plan.columns.size());
   for (const std::size_t column : plan.columns) columns.push_back(work.table->column(work.stripe, column));
   const auto apply = [&](const RowBatch& batch) {
     if (scale != 1 || group.l2 != 0) adjust_gradients(batch, scale, group.l2);
-    group.rule.apply({group.rule.rate() * rate_factor, store_.step() - work.table->training.idle_steps + 1},
-                     batch);
+    group.rule.apply({group.rule.rate() * rate_factor_, step}, batch);
     if (work.table->about.constraint) constrain(*work.table, batch.columns[0], batch.rows);
   };
   // In slices, so that rows are still in cache for the second and third pass.
@@ -295,7 +298,11 @@ void Updater::update(const Work& work, double scale, double rate_factor) const {
 double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, std::span<const Index> uses,
                       Norm wanted) {
   const PhaseTimer reducing(Phase::reduce);
-  prepare();
+  if (uses[uses.size() - 2] != plan_hash_ * store_.communicator().size())
+    fail(
+        "the ranks differ in the optimizer's rates, its limits or the variables that it updates, so their "
+        "replicas "
+        "would drift apart; give all the same, and freeze the same variables on all");
   if (uses.back() == 0 && !plans_.empty()) fail_off_tape();
   for (Plan& plan : plans_) {
     const std::vector<Table*>& dense = replicated.tables();
@@ -329,9 +336,7 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, st
       options_.clip_norm > 0 && length > options_.clip_norm ? options_.clip_norm / length : 1;
 
   const PhaseTimer updating(Phase::update);
-  const double rate_factor = options_.schedule ? options_.schedule(steps()) : 1;
-  store_.update(
-      [&] { parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale, rate_factor); }); });
+  store_.update([&] { parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale); }); });
   count_step();
   return length;
 }

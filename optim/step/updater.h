@@ -2,6 +2,7 @@
 
 #include "shardgrad/dist/exchange/tree_sum.h"
 #include "shardgrad/dist/exchange/working_set.h"
+#include "shardgrad/dist/table/step_counter.h"
 #include "shardgrad/optim/optimizer.h"
 #include "shardgrad/optim/rule.h"
 #include "shardgrad/optim/step/replicated_gradients.h"
@@ -24,19 +25,15 @@ class Updater {
   /// Gives the store's variables their slots.
   Updater(VariableStore store, Rule rule, OptimizerOptions options);
 
-  Updater(const Updater&) = delete;
-  Updater& operator=(const Updater&) = delete;
-  ~Updater() { --store_.state()->context->live_optimizers; }
-
   const VariableStore& store() const { return store_; }
   /// Before every update, since variables may have been added or restored in between.
   void prepare();
   Index number() const { return number_; }
   bool updates(const Table& table) const { return plan_of(table) != nullptr; }
-  Index steps() const;
-  /// What `apply` needs summed over ranks, once the gradients are complete.
-  static std::vector<Index> uses(const WorkingSet& set, const ReplicatedGradients& replicated,
-                                 bool has_loss_on_tape);
+  Index steps() const { return counter_.steps(); }
+  /// Plans an update, once the gradients are complete. Returns what `apply` needs summed over ranks.
+  std::vector<Index> uses(const WorkingSet& set, const ReplicatedGradients& replicated,
+                          bool has_loss_on_tape);
 
   /// A collective. `set` holds the gradients of distributed tables, and `replicated` the others.
   /// Returns the gradient's norm, or 0 if it was not computed.
@@ -62,7 +59,6 @@ class Updater {
   };
 
   void report_unused() const;
-  bool takes_part(const Plan& plan) const;
   void count_step() const;
   // Null for a table that it does not update.
   const Plan* plan_of(const Table& table) const;
@@ -72,11 +68,14 @@ class Updater {
   void sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated, std::span<const Index> uses);
   void require_finite() const;
   double norm() const;
-  void update(const Work& work, double scale, double rate_factor) const;
+  void update(const Work& work, double scale) const;
 
   VariableStore store_;
   OptimizerOptions options_;  // its last group takes every variable
   Index number_;
+  StepCounter counter_;
+  double rate_factor_ = 1;
+  Index plan_hash_ = 0;  // of all that must be the same on the ranks in this update
   bool has_reported_ = false;
   std::vector<Plan> plans_;
   TreeSum tree_;

@@ -1,5 +1,7 @@
 // What a loop that is written by hand gets right by itself, and what it is told.
 
+#include <set>
+
 #include "dist/tables.h"
 #include "shardgrad/core/base/warning_scope.h"
 #include "shardgrad/dist/layers.h"
@@ -56,6 +58,38 @@ TEST_F(OwnLoop, EachOptimizerCountsItsOwnStepsAcrossACheckpoint) {
   EXPECT_THAT(warnings_, testing::IsEmpty());
 }
 
+TEST_F(OwnLoop, CountsAreNotSharedThroughVariablesOrPhases) {
+  {
+    Optimizer both(store_, Sgd{1}), some(store_, Sgd{1}, {.variables = named("first")});
+    for (int i = 0; i < 3; ++i) descend(both, first_);
+    descend(some, first_);
+    store_.variable("late", {1});
+    EXPECT_EQ(both.steps(), 3);
+    EXPECT_EQ(some.steps(), 1);
+  }
+  EXPECT_EQ(Optimizer(store_, Sgd{2}).steps(), 3);
+  EXPECT_EQ(Optimizer(store_, Adam{}).steps(), 0);
+}
+
+TEST_F(OwnLoop, StoresThatTakeTurnsDropDifferently) {
+  Optimizer outer(store_, Sgd{1});
+  std::set<std::vector<float>> masks;
+  const auto step = [&](Optimizer& optimizer, const Variable& variable) {
+    Tape tape;
+    const Var mask = dropout(Tensor::full({1, 128}, 1), 0.5);
+    optimizer.minimize(tape, mask * variable);
+    masks.insert(mask.value().to_vector<float>());
+  };
+  for (int i = 0; i < 3; ++i) {
+    const VariableStore other(world(), {.seed = 5});
+    const Variable variable = other.variable("first", {1});
+    Optimizer inner(other, Sgd{1});
+    step(inner, variable);
+    step(outer, first_);
+  }
+  EXPECT_EQ(masks.size(), 6);
+}
+
 TEST_F(OwnLoop, TwoOptimizersCannotApplyOneGradient) {
   Optimizer one(store_, Sgd{1}), other(store_, Sgd{1});
   Tape tape;
@@ -97,6 +131,8 @@ TEST_F(OwnLoop, ABlocksLossIsOneForEachExampleOrTheirSum) {
   EXPECT_THAT([&] { train([](const Var& each) { return each + Tensor::zeros({4}); }); }, FailsWith("[4, 4]"));
   EXPECT_THAT([&] { train([](const Var& each) { return stop_gradient(each); }); },
               FailsWith("not on the tape"));
+  EXPECT_THAT([&] { train([](const Var& each) { return each + global_penalty(world(), each); }); },
+              FailsWith("not for a block"));
   train([](const Var& each) { return sum(each); });
   expect_near(first_.to_tensor(), {1}, {-1});
 }
@@ -132,6 +168,21 @@ TEST_F(OwnLoop, ReplicasMustStartAlike) {
               FailsWith("'own'", "initial values"));
   EXPECT_THAT([&] { VariableStore(world(), {.seed = static_cast<std::uint64_t>(world().rank())}); },
               FailsWith("seeds"));
+}
+
+TEST_F(OwnLoop, ReplicasMustBeRestoredAndUpdatedAlike) {
+  if (world().size() == 1) return;
+  const bool leads = world().rank() == 0;
+  const Scratch folder;
+  save_checkpoint(store_, folder / "saved");
+  const Checkpoint saved(folder / "saved", world());
+  EXPECT_THAT([&] { saved.restore(store_, {.only = {leads ? "first" : "second"}}); },
+              FailsWith("'first'", "'second'"));
+  Optimizer uneven(store_, Sgd{leads ? 1.0 : 2.0}), even(store_, Sgd{1});
+  EXPECT_THAT([&] { descend(uneven, first_); }, FailsWith("rates"));
+  (leads ? first_ : second_).freeze();
+  EXPECT_THAT([&] { descend(even, first_); }, FailsWith("freeze the same"));
+  EXPECT_EQ(store_.step(), 0);
 }
 
 }  // namespace

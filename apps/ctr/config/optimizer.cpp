@@ -80,8 +80,12 @@ Optimizer make_optimizer(const TrainConfig::Training& training, const VariableSt
   std::erase_if(groups, is_empty);
   groups.insert(groups.end(), own.begin(), own.end());
   std::ranges::remove_copy_if(std::span(usual).last(2), std::back_inserter(groups), is_empty);
+  // By the run's step, which goes on if a continued run changes its optimizer.
+  const auto schedule = [store, factor = warm_up(*training.warmup_steps, decay_of(training))](Index) {
+    return factor(store.step());
+  };
   return Optimizer(store, usual.back().rule,
-                   {.schedule = warm_up(*training.warmup_steps, decay_of(training)),
+                   {.schedule = schedule,
                     .clip_norm = *training.clip_norm,
                     .groups = groups,
                     .variables = [idle = std::move(idle)](const AnyVariable& variable) {

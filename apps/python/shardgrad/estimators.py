@@ -128,7 +128,7 @@ class _Estimator(BaseEstimator):
 
         if eval_set:
             # As in XGBoost, the last pair decides when to stop.
-            X_eval, y_eval = eval_set[-1] if isinstance(eval_set, list) else eval_set
+            X_eval, y_eval = eval_set[-1] if isinstance(eval_set, list) or len(eval_set) == 1 else eval_set
             ones = None if weights is None else np.ones(len(y_eval))
             settings["eval"] = labelled(X_eval, *self._targets(y_eval, ones), "eval_set")
         run = train(labelled(X, labels, weights, "X"), task=task, progress=False, **settings)
@@ -136,6 +136,8 @@ class _Estimator(BaseEstimator):
 
     def _targets(self, y: Any, sample_weight: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
         labels = self._labels(y)
+        if np.isscalar(sample_weight):
+            sample_weight = np.full(len(labels), sample_weight)
         weights = None if sample_weight is None else column_or_1d(sample_weight).astype(np.float64)
         if weights is not None and len(weights) != len(labels):
             raise InputError(f"there are {len(labels)} labels, but {len(weights)} weights")

@@ -16,8 +16,26 @@ if "PMIX_RANK" in os.environ:
     os.environ["SHARDGRAD_ALONE"] = "1"
 
 _shared_folders: list[bytes] = []
-atexit.register(_core.end, _shared_folders)
+_own_folders: set[Path] = set()
 os.register_at_fork(after_in_child=_shared_folders.clear)
+os.register_at_fork(after_in_child=_own_folders.clear)
+
+
+def _remove(folder: Path) -> None:
+    if folder in _own_folders:  # and not one of the process that this one was forked from
+        _own_folders.discard(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Ending:
+    def __del__(self) -> None:
+        _core.end(_shared_folders)
+        for folder in list(_own_folders):
+            _remove(folder)
+
+
+# The host's exit hooks may still need models. atexit lets go of its arguments once all hooks have run.
+atexit.register(id, _Ending())
 
 
 def rank() -> int:
@@ -30,11 +48,6 @@ def ranks() -> int:
     return _core.place()[1]
 
 
-def _remove(folder: Path, maker: int) -> None:
-    if os.getpid() == maker:  # and not a fork of it
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 def contents(folder: Path, files: Iterable[Path]) -> dict[Path, bytes]:
     return {file.relative_to(folder): file.read_bytes() for file in sorted(files) if file.is_file()}
 
@@ -44,7 +57,8 @@ class TemporaryFolder:
 
     def __init__(self, files: dict[Path, bytes] | None = None) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="shardgrad-"))
-        weakref.finalize(self, _remove, self.path, os.getpid())
+        _own_folders.add(self.path)
+        weakref.finalize(self, _remove, self.path).atexit = False
         for name, data in (files or {}).items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (self.path / name).write_bytes(data)

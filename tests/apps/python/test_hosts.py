@@ -58,6 +58,24 @@ while not os.path.exists("daemon/metrics.jsonl"):
         self.assertEqual(done.stderr, "")
         self.assertTrue(list((self.folder / "daemon/checkpoints").glob("step-*")))
 
+    def test_an_earlier_exit_hook_may_wait_for_a_thread_that_scores(self):
+        self.script("""
+import atexit, queue
+jobs = queue.Queue()
+atexit.register(jobs.join)
+import shardgrad
+model = shardgrad.train(data, epochs=1).model
+def work():
+    while True:
+        time.sleep(0.01)
+        model.predict(jobs.get())
+        jobs.task_done()
+threading.Thread(target=work, daemon=True).start()
+for _ in range(20):
+    jobs.put(data)
+""", TMPDIR=str(self.folder))
+        self.assertEqual(list(self.folder.glob("shardgrad-*")), [])
+
     def test_loading_leaves_signals_and_limits_alone(self):
         for loading in ["import shardgrad; shardgrad.load('run')",
                         f"assert ctypes.CDLL('{BUILD}/apps/capi/libshardgrad.so').shardgrad_load(b'run', None)"]:

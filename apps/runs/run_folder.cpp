@@ -20,6 +20,11 @@ namespace fs = std::filesystem;
 // With the host's name, since some shared file systems keep a lock only on the host that took it.
 std::string scratch_prefix() { return fmt::format(".shardgrad-{}@{}=", getuid(), host_name()); }
 
+void move_file(const fs::path& from, const fs::path& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0)
+    fail("cannot rename {}: {}", from.string(), std::strerror(errno));
+}
+
 }  // namespace
 
 std::optional<Record> read_start(const RunPaths& run, const SettingHistory& settings,
@@ -53,7 +58,8 @@ RunFolder::RunFolder(fs::path out, bool resume, const Communicator& world)
           name);
     }
     for (const fs::path& file : {paths_.config(), paths_.metrics()}) {
-      if (!resume && fs::exists(file) && !fs::exists(paths_.checkpoints()))
+      if (fs::exists(file) && !fs::exists(paths_.checkpoints()) &&
+          !(resume && fs::exists(paths_.tensorboard())))
         refuse("the run would write over {}; move that, or choose another `out`", file.string());
     }
     require_replaceable(paths_.model());
@@ -130,9 +136,8 @@ void RunFolder::withdraw_if_new() {
 
 void RunFolder::mark_unfinished(const std::string& config) const {
   if_kept([&] {
-    std::error_code error;
-    fs::remove(paths_.summary(), error);
-    if (error) fail("cannot remove {}: {}", paths_.summary().string(), error.message());
+    // Set aside, so that the next summary can take over its permissions.
+    if (fs::exists(paths_.summary())) move_file(paths_.summary(), paths_.last_summary());
     // This also syncs the folder.
     write_atomically(paths_.config(), config);
   });
@@ -219,7 +224,11 @@ void RunFolder::finish(const VariableStore& store, const Record& record, const s
   save_checkpoint(store, paths_.model(),
                   {.training_state = false, .metadata = record.model_only().to_metadata()});
   sync_logs();
-  if_kept([&] { write_atomically(paths_.summary(), summary_json + "\n"); });
+  if_kept([&] {
+    write_atomically(paths_.last_summary(), summary_json + "\n");
+    move_file(paths_.last_summary(), paths_.summary());
+    File::open(paths_.folder).sync();
+  });
 }
 
 }  // namespace shardgrad::detail

@@ -20,7 +20,8 @@ bool RunPaths::holds_a_run() const {
 
 bool is_run_file(const std::string& name) {
   const RunPaths run;
-  const std::array files{run.summary(), run.config(), run.metrics(), run.start_record(), fs::path(".lock")};
+  const std::array files{run.summary(), run.last_summary(), run.config(),
+                         run.metrics(), run.start_record(), fs::path(".lock")};
   return is_checkpoint_file(name) || name.starts_with("events.out.tfevents") ||
          std::ranges::count(files, fs::path(name)) > 0;
 }

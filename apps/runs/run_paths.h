@@ -18,6 +18,8 @@ struct RunPaths {
   Path checkpoint(Index step) const { return checkpoints() / ("step-" + std::to_string(step)); }
   /// It is there only while the run is finished.
   Path summary() const { return folder / "summary.json"; }
+  /// Where it lies while the run is unfinished.
+  Path last_summary() const { return folder / ".summary.old"; }
   Path config() const { return folder / "config.toml"; }
   Path metrics() const { return folder / "metrics.jsonl"; }
   Path tensorboard() const { return folder / "tensorboard"; }

@@ -56,8 +56,9 @@ void add_files(const fs::path& path, const fs::path& left_out, std::vector<std::
 void refuse_table_formats(const std::vector<std::string>& files) {
   std::set<fs::path> seen;
   for (const std::string& file : files) {
-    for (fs::path folder = fs::absolute(file).lexically_normal().parent_path(); seen.insert(folder).second;
-         folder = folder.parent_path()) {
+    std::error_code absent;
+    for (fs::path folder = fs::weakly_canonical(fs::absolute(file).parent_path(), absent);
+         seen.insert(folder).second; folder = folder.parent_path()) {
       const auto refuse_if = [&](bool is_found, std::string_view format, std::string_view reader) {
         if (is_found)
           fail<InputError>(
@@ -65,7 +66,6 @@ void refuse_table_formats(const std::vector<std::string>& files) {
               "or pass that frame in Python",
               folder.string(), format, reader);
       };
-      std::error_code absent;
       const auto is_snapshot = [](const fs::directory_entry& entry) {
         return entry.path().string().ends_with(".metadata.json");
       };

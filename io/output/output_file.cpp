@@ -48,7 +48,8 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     unfinished_ = folder / (prefix + std::to_string(getpid()));
     on_signal_.emplace(unfinished_);
   }
-  stream_ = std::fopen((unfinished_.empty() ? path_ : unfinished_).c_str(), "wb");
+  // What is not replaced is a stream, such as /dev/stdout, and may already hold something.
+  stream_ = unfinished_.empty() ? std::fopen(path_.c_str(), "ab") : std::fopen(unfinished_.c_str(), "wb");
   if (stream_ == nullptr) fail<InputError>("cannot write {}: {}", path_, std::strerror(errno));
   if (unfinished_.empty()) return;
   flock(fileno(stream_), LOCK_EX | LOCK_NB);

@@ -2,9 +2,10 @@
 
 import csv
 import resource
+import subprocess
 import unittest
 
-from programs import ProgramTest, run, train
+from programs import BUILD, ProgramTest, run, train
 
 IDS = ["=1+1", "+SUM(A1)", "@a|b", "-2!", "-12", "+49", "@home", "a=b"]
 
@@ -47,18 +48,30 @@ class Files(ProgramTest):
         (self.out / "model").symlink_to("../published")
         for file in ("model/.env", "checkpoints/step-3/notes.txt"):
             (self.out / file).write_text("mine")
-        for path in [self.out / "model", self.out / "summary.json", *(self.out / "model").iterdir()]:
+
+        def kept():
+            return [self.out / "model", self.out / "summary.json", *self.out.glob("model/*")]
+
+        for path in kept():
             path.chmod(0o700)
         train("--out", self.out, "--resume", "--steps", 6)
         self.assertIn("step 6", run("shardgrad", "inspect", self.folder / "published").stdout)
         for file in ("model/.env", "checkpoints/step-3.kept/notes.txt"):
             self.assertEqual((self.out / file).read_text(), "mine")
-        self.assertEqual({path.stat().st_mode & 0o777 for path in [self.out / "model", *self.out.glob("model/*")]},
-                         {0o700})
+        self.assertEqual({path.stat().st_mode & 0o777 for path in kept()}, {0o700})
 
     def test_a_foreign_config_is_not_written_over(self):
-        (self.folder / "config.toml").write_text("mine = 1")
-        self.assert_refused("train_ctr", *self.flags, "--out", self.folder, words=["config.toml"])
+        (self.folder / "config.toml").write_text("dim = 8")
+        for flags in ([], ["--resume"]):
+            self.assert_refused("train_ctr", *self.flags, "--out", self.folder, *flags, words=["write over"])
+
+    def test_a_stream_keeps_what_it_holds(self):
+        train(*self.flags, "--out", self.out)
+        with open(self.folder / "all.txt", "a+") as scores:
+            print("earlier", file=scores, flush=True)
+            subprocess.run([BUILD / "apps/predict_ctr", "--model", self.out, "--input", self.data,
+                            "--output", "/dev/stdout"], stdout=scores, check=True)
+        self.assertEqual(len((self.folder / "all.txt").read_text().split()), 401)
 
     def test_formulas_become_text(self):
         train(*self.flags, "--out", self.out)

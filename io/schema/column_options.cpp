@@ -187,7 +187,8 @@ class RoleAssigner {
     if (schema_->format != FileFormat::csv) return;
     for (const auto& [c, written] : find_written_lists(sample, *schema_)) {
       Column& column = schema_->columns[c];
-      if (origin(c) == RoleOrigin::none && !is_unnamed(column.name)) {
+      if ((origin(c) == RoleOrigin::none && !is_unnamed(column.name)) ||
+          (origin(c) == RoleOrigin::type && column.role == Role::list && written.holds_flags)) {
         assign(column.name, written.role, {RoleOrigin::type, written.role == Role::list ? "multi" : "vector"})
             .list_separator = written.separator;
       } else if (origin(c) == RoleOrigin::flag && column.role == Role::list &&

@@ -20,6 +20,19 @@ bool has_three_decimals(std::string_view cell, std::size_t mark) {
          all_digits(cell.substr(mark + 1));
 }
 
+// As a spreadsheet or a float32 writes a long number, in 1.23456E+12. R's 1e+05 is exact.
+bool has_lost_digits(std::string_view cell, double number) {
+  const std::size_t plus = cell.rfind('+');
+  return plus != std::string_view::npos && plus >= 7 && std::abs(number) >= std::pow(10, plus - 2) &&
+         std::abs(number) <= 0x1p64;
+}
+
+// As %.1f writes a double that is too large for each whole number to have one.
+bool spells_out_a_double(std::string_view cell, double number) {
+  return std::abs(number) >= 0x1p53 && std::abs(number) <= 0x1p64 &&
+         cell.starts_with(fmt::format("{:.1f}", number));
+}
+
 }  // namespace
 
 bool is_decorated_number(std::string_view cell) {
@@ -78,9 +91,12 @@ void ColumnSurvey::add(const Cell& value) {
       (number ? *number == 0 || *number == 1 : is_truth_word || is_one_of(cell, {"t", "f"})) ? 1 : 0;
   if (NumberText time_buffer; !number && (plain_time(cell, time_buffer) || cell == "NaT")) ++times;
   codes += !number && is_code(cell) ? 1 : 0;
-  if (is_rounded(value)) rounded.add(cell);
-  rounded_singles += value.kind == Cell::Kind::float32 && is_rounded(value) ? 1 : 0;
   if (!number) return (is_decorated_number(cell) ? decorated : texts).add(cell);
+  const bool is_beyond_its_float = is_rounded(value) || spells_out_a_double(cell, *number);
+  if (is_beyond_its_float || (!value.is_real() && has_lost_digits(cell, *number))) {
+    rounded.add(cell);
+    rounded_early += value.kind == Cell::Kind::float32 || !is_beyond_its_float ? 1 : 0;
+  }
   values.push_back(static_cast<float>(*number));
   NumberText plain_buffer;
   std::optional<std::string_view> whole = whole_number(cell, decimal_comma);
@@ -134,12 +150,14 @@ std::vector<std::string> thousands_doubts(std::span<const ColumnSurvey> surveys,
 
 void ColumnSurvey::refuse_rounded_ids(const std::string& column, bool may_be_numeric) const {
   if (rounded.count() * kCellsPerSlip <= rows) return;
-  // Whole tables are cast to float32, large quantities too, so there only a name tells that these are ids.
+  // Whole tables are cast to float32 or pass through a spreadsheet, large quantities too, so there only a
+  // name tells that these are ids.
   const std::string name = lower(column);
-  const bool names_ids = name.ends_with("id") || is_one_of(name, {"user", "item"});
+  const bool names_ids = (name.ends_with("id") && !name.ends_with("bid") && !name.ends_with("paid")) ||
+                         is_one_of(name, {"user", "item"});
   const bool has_fractions =
       std::ranges::any_of(values, [](float value) { return value != std::trunc(value); });
-  if (may_be_numeric && (has_fractions || (rounded_singles > 0 && !names_ids))) return;
+  if (may_be_numeric && (has_fractions || (rounded_early > 0 && !names_ids))) return;
   fail<InputError>(
       "column {}: {} {}{}", quote(column), quote(rounded.example), kRoundedId,
       may_be_numeric ? advice("; if it is a quantity, pass `numeric {}`", printable(column)) : "");

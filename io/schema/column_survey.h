@@ -40,7 +40,7 @@ struct ColumnSurvey {
   Index codes = 0;                   ///< texts such as V57 or 85123A
   Index cells = 0, empty_cells = 0;  ///< whatever the column's kind
   Tally rounded;                     ///< floats too large to tell neighbouring whole numbers apart
-  Index rounded_singles = 0;         ///< those of 32 bits
+  Index rounded_early = 0;           ///< those of 32 bits, or written with few digits
 
   // Evidence of whether 1.234 stands for 1234.
   Tally three_decimals;                      ///< as 1.234 or 1,234

@@ -230,8 +230,9 @@ void warn_of_one_class(const Source& data, const DataSchema& schema) {
 void check_numbers_and_ids(const RowSample& sample, const DataSchema& schema) {
   std::vector<ColumnSurvey> surveys(schema.columns.size());
   for_each_sampled(sample, schema, Labels::optional, [&](int c, const Cell& cell) {
-    const bool may_be_rounded = schema.columns[c].role == Role::categorical &&
-                                (cell.is_real() || cell.text.find('+') != std::string_view::npos);
+    const bool may_be_rounded =
+        schema.columns[c].role == Role::categorical &&
+        (cell.is_real() || cell.text.find('+') != std::string_view::npos || cell.text.ends_with(".0"));
     if (schema.columns[c].is_numeric() || may_be_rounded) {
       surveys[c].add(cell);
     } else {

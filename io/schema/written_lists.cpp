@@ -31,25 +31,35 @@ struct CompoundCells {
   }
 };
 
-// As Python and NumPy print lists. Those of fractions are vectors if they have one length.
+// As Python and NumPy print lists. Those of fractions, or of 0 and 1, are vectors if they have one length.
 std::optional<WrittenList> in_brackets(const CompoundCells& cells) {
   Index lists = 0, with_fractions = 0;
+  bool holds_flags = true;
   std::set<std::size_t> lengths;
   for (ListLiteral literal; const std::string& cell : cells.kept) {
     if (!literal.parse(cell)) continue;
     ++lists;
     if (!literal.items.empty()) lengths.insert(literal.items.size());
     const auto is_fraction = [](std::string_view item) {
-      return parse_number(item) && !whole_number(item, false);
+      return parse_number(item) && !whole_number(item, false) && !is_rounded(Cell::of(item));
     };
-    with_fractions +=
-        cell.find_first_of("'\"") == std::string::npos && std::ranges::any_of(literal.items, is_fraction) ? 1
-                                                                                                          : 0;
+    if (cell.find_first_of("'\"") == std::string::npos && std::ranges::any_of(literal.items, is_fraction))
+      ++with_fractions;
+    holds_flags = holds_flags && std::ranges::all_of(literal.items, [](std::string_view item) {
+                    return item == "0" || item == "1";
+                  });
   }
   if (lengths.empty() || *lengths.rbegin() < 2 || !cells.nearly_all(lists) ||
       (cells.filled - cells.found) * kCellsPerSlip > cells.filled)
     return std::nullopt;
-  return WrittenList{.role = lengths.size() == 1 && 2 * with_fractions > lists ? Role::vector : Role::list};
+  if (lengths.size() > 1) return WrittenList();
+  if (holds_flags || 2 * with_fractions > lists)
+    return WrittenList{.role = Role::vector, .holds_flags = holds_flags};
+  // A few pairs that keep coming, such as an advert's (300, 250), mean something in their order.
+  const Index distinct = std::ssize(std::set(cells.kept.begin(), cells.kept.end()));
+  if (*lengths.begin() == 2 && cells.kept.front().starts_with('(') && distinct * kCellsPerSlip < lists)
+    return WrittenList{.role = Role::categorical};
+  return WrittenList();
 }
 
 // Text is full of commas and spaces, so only a bar may stand between any words. The others need plain tokens,
@@ -79,7 +89,9 @@ bool are_separated_by(char separator, const CompoundCells& cells) {
     numbers += is_decorated_number(cell) ? 1 : 0;
     lengths.insert(length);
   }
-  if (!cells.nearly_all(fitting) || cut < 2 || cells.nearly_all(numbers) ||
+  // Any text may be an item, as in "Drama, Film Noir", if a few of them make up far more cells.
+  const bool recombines = separator != ' ' && lengths.size() > 2 && 4 * tokens.size() < wholes.size();
+  if (!(recombines || cells.nearly_all(fitting)) || cut < 2 || cells.nearly_all(numbers) ||
       cut * cells.found * kCellsPerSlip < cells.filled * std::ssize(cells.kept))
     return false;
   // Pairs such as en|US are one id, unless they hardly repeat. Those such as "Smith, J" always are.
@@ -105,10 +117,18 @@ std::optional<WrittenList> between_separators(const CompoundCells& cells) {
 std::map<int, WrittenList> find_written_lists(const RowSample& sample, const DataSchema& schema) {
   constexpr Index kRowsSeen = 2048;
   std::vector<CompoundCells> columns(schema.columns.size());
+  std::vector<bool> is_typed(columns.size());
   for_each_sampled(
       sample, schema, Labels::optional,
       [&](int c, const Cell& cell) {
         if (cell.kind == Cell::Kind::text && !is_missing(cell.text)) columns[c].add(cell.text);
+        if (cell.kind != Cell::Kind::list || schema.columns[c].role != Role::list) return;
+        // A typed list needs no recognising, but may be a vector of 0 and 1.
+        is_typed[c] = true;
+        std::string written = "[";
+        for (NumberText buffer; const Cell& item : cell.items())
+          written.append(spelled(item, buffer)).append(",");
+        columns[c].add(written + "]");
       },
       kRowsSeen);
   std::map<int, WrittenList> lists;
@@ -116,7 +136,7 @@ std::map<int, WrittenList> find_written_lists(const RowSample& sample, const Dat
     if (columns[c].found == 0) continue;
     std::optional<WrittenList> list = in_brackets(columns[c]);
     if (!list) list = between_separators(columns[c]);
-    if (list) lists[c] = *list;
+    if (list && (is_typed[c] ? list->holds_flags : list->role != Role::categorical)) lists[c] = *list;
   }
   return lists;
 }

@@ -8,7 +8,8 @@ namespace shardgrad::detail {
 
 /// A column of text whose cells are lists, as in [3, 17] or a|b.
 struct WrittenList {
-  Role role = Role::list;  ///< or a vector
+  Role role = Role::list;    ///< or a vector
+  bool holds_flags = false;  ///< 0 and 1, in lists of one length
   char separator = ',';
   std::string example;
   std::string marks;  ///< the characters that its cells hold; none if they are in brackets

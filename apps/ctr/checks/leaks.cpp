@@ -48,9 +48,9 @@ struct ClassEvidence {
   LabelSum all;
 
   // Whether these rows are nearly all of that class, beyond chance, and hold at least that share of it.
-  bool is_telling(const LabelSum& some, double least_share) const {
-    constexpr double kPurity = 0.98, kLogChance = -25;
-    return some.sum >= std::max<double>(kFewestOfEachKind, least_share * all.sum) && some.mean() >= kPurity &&
+  bool is_telling(const LabelSum& some, double least_share, double purity) const {
+    constexpr double kLogChance = -25;
+    return some.sum >= std::max<double>(kFewestOfEachKind, least_share * all.sum) && some.mean() >= purity &&
            some.sum * std::log(all.mean()) < kLogChance;
   }
 
@@ -62,8 +62,8 @@ struct ClassEvidence {
     double told = 0;
     for (const auto& [value, some] : by_value) {
       const LabelSum others{all.sum - some.sum, all.count - some.count};
-      if (is_telling(some, 0.5)) told = std::max(told, some.sum);
-      if (is_one_a_row && is_telling(others, 0.05)) told = std::max(told, others.sum);
+      if (is_telling(some, 0.5, 0.98)) told = std::max(told, some.sum);
+      if (is_one_a_row && is_telling(others, 0.05, 0.998)) told = std::max(told, others.sum);
     }
     return told / all.sum;
   }
@@ -96,9 +96,19 @@ struct ColumnSightings {
   std::vector<Sighting> entries;
 };
 
-ColumnSightings sightings_of(const Inputs::Slots& slots, const std::vector<Examples>& runs,
-                             bool flips_labels) {
-  ColumnSightings found{.inputs = std::vector<std::vector<Sighting>>(4)};
+// Keeps of each number only whether it is among the `count` lowest or highest, since a bucket may straddle
+// the line between the classes.
+std::vector<Sighting> by_extremes(std::vector<Sighting> numbers, Index count) {
+  const auto number = [](const Sighting& each) { return std::bit_cast<float>(static_cast<int>(each.value)); };
+  std::ranges::stable_sort(numbers, {}, number);
+  const float low = number(numbers[count - 1]), high = number(numbers[numbers.size() - count]);
+  for (Sighting& each : numbers) each.value = number(each) <= low ? -1 : number(each) >= high ? 1 : 0;
+  return numbers;
+}
+
+ColumnSightings sightings_of(const Inputs::Slots& slots, const std::vector<Examples>& runs, bool flips_labels,
+                             Index rarer_rows) {
+  ColumnSightings found{.inputs = std::vector<std::vector<Sighting>>(5)};
   for (std::size_t r = 0; r < runs.size(); ++r) {
     const Examples& run = runs[r];
     for (Index row = 0; row < run.size; ++row) {
@@ -119,8 +129,10 @@ ColumnSightings sightings_of(const Inputs::Slots& slots, const std::vector<Examp
         whole += id;
       }
       found.inputs[3].push_back(seen(static_cast<Index>(whole)));
+      found.inputs[4].push_back(seen(run.lists.splits[bag + 1] - run.lists.splits[bag]));
     }
   }
+  if (slots.dense >= 0 && rarer_rows > 0) found.inputs.push_back(by_extremes(found.inputs[2], rarer_rows));
   std::erase_if(found.inputs, [](const auto& input) { return input.empty(); });
   return found;
 }
@@ -143,7 +155,8 @@ void warn_of_label_leaks(const RowSample& sample, const DataSchema& schema) {
 
   const Inputs inputs(schema);
   for (std::size_t c = 0; c < schema.columns.size(); ++c) {
-    const ColumnSightings seen = sightings_of(inputs.slots[c], runs, flips);
+    const ColumnSightings seen =
+        sightings_of(inputs.slots[c], runs, flips, is_binary ? std::llround(evidence.all.sum) : 0);
     double explained = 0, told = is_binary ? evidence.share_told(seen.entries, false) : 0;
     for (const std::vector<Sighting>& input : seen.inputs) {
       explained = std::max(explained, explained_variance(input, evidence.all.mean()));

@@ -76,11 +76,12 @@ class ListKind final : public ColumnKind {
     keys.clear();
     NumberText buffer;
     Index ids = 0;
-    bool is_overlong = false;
+    std::string_view flaw;
     const bool is_whole =
         for_each_list_entry(cell, column.list_separator, plan.spelling, [&](std::string_view id) {
           if (id == column.padding) return;
-          is_overlong = is_overlong || id.size() > kMostIdBytes;
+          if (id.size() > kMostIdBytes) flaw = kOverlongId;
+          if (id.size() > 4 && id[id.size() - 3] == '+' && is_rounded(Cell::of(id))) flaw = kRoundedId;
           if (!column.shares.empty() && !id.empty()) id = plain_id(id, plan.spelling, false, buffer);
           ids += id.empty() ? 0 : 1;
           if (std::ssize(keys) <= 2 * kMostListEntries)
@@ -89,8 +90,8 @@ class ListKind final : public ColumnKind {
     if (!is_whole)
       return row.reject(plan, cell.text,
                         "is a list whose middle NumPy has left out; write it with .tolist()");
-    if (is_overlong)
-      return row.reject(plan, spelled(cell, buffer), fmt::format("has an entry that {}", kOverlongId));
+    if (!flaw.empty())
+      return row.reject(plan, spelled(cell, buffer), fmt::format("has an entry that {}", flaw));
     if (ids > kMostListEntries || std::ssize(keys) > 2 * kMostListEntries)
       return row.reject(plan, spelled(cell, buffer),
                         fmt::format("has more entries than the limit of {}", kMostListEntries));

@@ -26,6 +26,13 @@ bool dips_below_zero(const std::vector<float>& values) {
   return just_below.size() >= 10 && 10 * negative < 4 * std::ssize(values);
 }
 
+// Such as postal or stock codes, which all have as many digits.
+bool are_of_one_length(const std::vector<float>& values) {
+  if (values.empty()) return false;
+  const auto [least, most] = std::ranges::minmax(values);
+  return least >= 1000 && std::floor(std::log10(least)) == std::floor(std::log10(most));
+}
+
 // Sets the buckets and the standardisation from sampled values.
 void fit_numbers(std::vector<float>& values, Index rows, Column& column) {
   std::ranges::sort(values);
@@ -95,9 +102,10 @@ class NumberKind final : public ColumnKind {
 
   void fit(ColumnSurvey& seen, const DataSchema& schema, Index rows, Column& column) const override {
     if (seen.filled() > 0) column.spelling = seen.is_boolean() ? Spelling::boolean : Spelling::number;
-    // So many words, such as "other" or "unknown", are no slips.
-    column.takes_words = column.role == Role::whole && !seen.is_boolean() &&
-                         seen.texts.count() >= std::max<Index>(10, seen.filled() / 200);
+    // So many words, such as "other" or "unknown", are no slips, and nor is any among codes.
+    column.takes_words =
+        column.role == Role::whole && !seen.is_boolean() &&
+        (seen.texts.count() >= std::max<Index>(10, seen.filled() / 200) || are_of_one_length(seen.values));
     if (schema.encoding != NumericEncoding::log && !seen.values.empty())
       fit_numbers(seen.values, rows, column);
   }
@@ -208,7 +216,8 @@ Verdict encode_number(const ColumnPlan& plan, std::string_view cell, bool decima
     return row.reject(plan, cell, "is not a finite number, though the model was trained on numbers there");
   return row.reject(
       plan, cell,
-      advice("is not a finite number; if the column holds ids, pass `categorical {}`", plan.column->name));
+      advice("is not a finite number; if the column holds ids, pass `categorical {}` to a new run",
+             plan.column->name));
 }
 
 }  // namespace shardgrad::detail

@@ -38,6 +38,14 @@ class Tables(ProgramTest):
         for odd in [{7: "C536379"}, dict.fromkeys(range(0, 1000, 50), "other")]:
             summary = train("--train", self.table([odd.get(row, row % 90) for row in range(1000)]), "--epochs", 1)
             self.assertEqual(summary["examples"], 1000)
+        cells = ["POST" if row == 16551 else 10000 + row % 500 for row in range(60000)]
+        self.assertEqual(train("--train", self.table(cells), "--model", "lr", "--epochs", 1)["examples"], 60000)
+
+    def test_rounded_ids_are_refused_in_any_spelling(self):
+        for spelling, flags in [("{:.1f}", []), ("[{0}, {0}]", []), ("{:.5E}", ["--categorical", "x"])]:
+            first = 123456e7 if flags else 1.7e18
+            cells = [spelling.format(first + row % 90 * 3) for row in range(400)]
+            self.assert_refused("train_ctr", "--train", self.table(cells), *flags, words=["'x'", "float"])
 
     def test_a_written_list_is_a_list(self):
         lists = self.lists()
@@ -47,11 +55,15 @@ class Tables(ProgramTest):
             self.assertEqual(self.digest(cells), expected, cells[:3])
         self.assert_refused("train_ctr", "--train", self.table(bars), "--multi", "x=,", words=["'x'", "separator"])
         vectors = [[self.draw.random(), 0.5] for _ in range(400)]
-        self.assertEqual(self.digest(vectors), self.digest(vectors, "--vector", "x"))
+        flags = [self.draw.choices([0, 1], k=8) for _ in range(400)]
+        for cells in (vectors, flags):
+            self.assertEqual(self.digest(cells), self.digest(cells, "--vector", "x"))
+        genres = [", ".join(f"Film Noir {item}" for item in each) for each in lists]
+        self.assertEqual(self.digest(genres), self.digest(genres, "--multi", "x=,"))
 
     def test_other_texts_stay_whole(self):
         for words in [["en|US", "de|DE", "en|GB"], ["Smith, J", "Ng, A", "Li"], ["New York", "Rio de Janeiro", "Oslo"],
-                      ["2024-03-09 14:05:00", "2024-03-10"], ["(0, 10]", "(10, 20]"]]:
+                      ["2024-03-09 14:05:00", "2024-03-10"], ["(0, 10]", "(10, 20]"], ["(300, 250)", "(250, 300)"]]:
             cells = self.draw.choices(words, k=400)
             self.assertEqual(self.digest(cells), self.digest(cells, "--categorical", "x"), words)
 
@@ -89,7 +101,9 @@ class Tables(ProgramTest):
                            ("Iceberg", "metadata/1.metadata.json")]:
             files = [self.write(["label,x", "0,a", "1,b"], f"{name}/data/{part}.csv") for part in "ab"]
             self.write(["{}"], f"{name}/{mark}")
-            for paths in ([self.folder / name], files):
+            link = self.folder / f"latest{len(name)}"
+            link.symlink_to(files[0].parent)
+            for paths in ([self.folder / name], files, [link]):
                 self.assert_refused("train_ctr", "--train", *paths, words=[name, "export"])
 
     def test_a_folder_that_a_path_only_passes_gives_no_column(self):
@@ -105,6 +119,8 @@ class Tables(ProgramTest):
                                     (0.2, lambda y, row: f"t{row % 50}|t{row % 71}" + "|buy" * y, True),
                                     (0.002, lambda y, row: "bought" if y else "seen", True),
                                     (0.002, lambda y, row: y * (row + 0.5), True),
+                                    (0.02, lambda y, row: y + self.draw.gauss(0, 0.01), True),
+                                    (0.2, lambda y, row: self.draw.sample(range(1, 999), 2 + y), True),
                                     (0.2, lambda y, row: int(self.draw.random() < 0.2 + 0.6 * y), False)]:
             labels = [int(self.draw.random() < rate) for _ in range(30000)]
             cells = [cell(y, row) for row, y in enumerate(labels)]

@@ -88,7 +88,6 @@ class Parquet(ProgramTest):
         schema = pa.schema([("text", pa.string()), ("narrow", pa.int32()), ("wide", pa.int64()),
                             pa.field("full", pa.int64(), nullable=False), *self.arrow.schema])
         table = pa.table(columns | self.table, schema)
-        columns["text"][700], columns["text"][2000] = "outer spaces", "two\nlines"
         delta = {"text": "DELTA_BYTE_ARRAY", "narrow": "DELTA_BINARY_PACKED", "wide": "BYTE_STREAM_SPLIT"}
         for options in ({}, {"dictionary_pagesize_limit": 100}, {"use_dictionary": False, "column_encoding": delta}):
             with self.subTest(options):
@@ -163,10 +162,10 @@ class Parquet(ProgramTest):
         written = pq.read_table(output)
         self.assertEqual(written.select(copied), zoned.select(copied))
         np.testing.assert_array_equal(written["score"], np.array(self.scores(self.csv).split(), "f4"))
-        items = [item and item.strip().replace("\r", "") for item in self.table["item"]]
-        self.assertEqual(written["item"].to_pylist(), items)
+        self.assertEqual(written["item"], self.arrow["item"])
         run("predict_ctr", "--model", self.out, "--input", self.csv, "--output", output, "--copy", "item")
-        self.assertEqual(pq.read_table(output), written.select(["item", "score"]))
+        items = [item and item.strip().replace("\r", "") for item in self.table["item"]]
+        self.assertEqual(pq.read_table(output), pa.table({"item": items, "score": written["score"]}))
 
     def test_copies_keep_their_bytes(self):
         out, file, scores = self.folder / "copying", self.folder / "odd.parquet", self.folder / "odd-scores.parquet"

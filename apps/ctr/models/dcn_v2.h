@@ -19,7 +19,8 @@ struct DcnV2 {
         head(vars / "head", width + settings.hidden.back(), 1, {.initial_bias = schema.base_output()}) {
     for (Index i = 0; i < cross_layers; ++i) {
       const Scope layer = vars / "cross" / std::to_string(i);
-      const Variable weights = layer.variable("weights", {width, width}, {.initializer = "glorot"});
+      // From zero: random weights would start a polynomial that large inputs blow up.
+      const Variable weights = layer.variable("weights", {width, width});
       cross.emplace_back(weights, layer.variable("bias", {width}));
     }
   }

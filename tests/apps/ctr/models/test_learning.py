@@ -86,6 +86,17 @@ class Learning(ProgramTest):
         for flags in ([], ["--optimizer", "adagrad"]):
             self.assertGreater(train("--train", data, "--model", "dlrm", *flags)["eval"]["auc"], 0.65)
 
+    def test_dlrm_learns_from_one_column(self):
+        data = self.write({"label": [row % 2 for row in range(4000)], "id": [f"id{row % 100}" for row in range(4000)]})
+        self.assertGreater(train("--train", data, "--model", "dlrm")["eval"]["auc"], 0.9)
+
+    def test_dcn_learns_from_large_inputs(self):
+        inputs = np.random.default_rng(6).lognormal(10, 1, (4000, 60)).round(1)
+        labels = np.log(inputs[:, :2]).sum(1)
+        data = self.write({"label": labels, **{f"x{i}": inputs[:, i] for i in range(60)}})
+        summary = train("--train", data, "--task", "regression", "--model", "dcn_v2", "--numeric-encoding", "log")
+        self.assertLess(summary["eval"]["rmse"], 0.5 * labels.std())
+
     def test_counts_do_not_tell_a_validation_which_new_ids_become_popular(self):
         draw = np.random.default_rng(3)
         is_good = draw.random(800) < 0.5

@@ -20,11 +20,6 @@ namespace fs = std::filesystem;
 // With the host's name, since some shared file systems keep a lock only on the host that took it.
 std::string scratch_prefix() { return fmt::format(".shardgrad-{}@{}=", getuid(), host_name()); }
 
-void move_file(const fs::path& from, const fs::path& to) {
-  if (std::rename(from.c_str(), to.c_str()) != 0)
-    fail("cannot rename {}: {}", from.string(), std::strerror(errno));
-}
-
 }  // namespace
 
 std::optional<Record> read_start(const RunPaths& run, const SettingHistory& settings,
@@ -57,9 +52,10 @@ RunFolder::RunFolder(fs::path out, bool resume, const Communicator& world)
           "and use `warm_start`",
           name);
     }
+    // A run whose checkpoints have been deleted is still known by its plots.
+    const bool are_ours = fs::exists(paths_.checkpoints()) || (resume && fs::exists(paths_.tensorboard()));
     for (const fs::path& file : {paths_.config(), paths_.metrics()}) {
-      if (fs::exists(file) && !fs::exists(paths_.checkpoints()) &&
-          !(resume && fs::exists(paths_.tensorboard())))
+      if (fs::exists(file) && !are_ours)
         refuse("the run would write over {}; move that, or choose another `out`", file.string());
     }
     require_replaceable(paths_.model());
@@ -137,7 +133,7 @@ void RunFolder::withdraw_if_new() {
 void RunFolder::mark_unfinished(const std::string& config) const {
   if_kept([&] {
     // Set aside, so that the next summary can take over its permissions.
-    if (fs::exists(paths_.summary())) move_file(paths_.summary(), paths_.last_summary());
+    if (fs::exists(paths_.summary())) rename_path(paths_.summary(), paths_.last_summary());
     // This also syncs the folder.
     write_atomically(paths_.config(), config);
   });
@@ -226,7 +222,7 @@ void RunFolder::finish(const VariableStore& store, const Record& record, const s
   sync_logs();
   if_kept([&] {
     write_atomically(paths_.last_summary(), summary_json + "\n");
-    move_file(paths_.last_summary(), paths_.summary());
+    rename_path(paths_.last_summary(), paths_.summary());
     File::open(paths_.folder).sync();
   });
 }

@@ -30,17 +30,11 @@ fs::path hidden_beside(const fs::path& target, std::string_view suffix) {
   return tidy(target).parent_path() / fmt::format(".{}{}", tidy(target).filename().string(), suffix);
 }
 
-void rename_folder(const fs::path& from, const fs::path& to) {
-  std::error_code error;
-  fs::rename(from, to, error);
-  if (error) fail("cannot rename {} to {}: {}", from.string(), to.string(), error.message());
-}
-
 // Under a name of its own each time, since an earlier deletion may not have finished.
 void discard_as(const fs::path& folder, const fs::path& target) {
   const fs::path hidden =
       hidden_beside(target, fmt::format("{}{:08x}-deletion", kUnfinished, std::random_device()()));
-  rename_folder(folder, hidden);
+  rename_path(folder, hidden);
   std::error_code left_for_later;
   fs::remove_all(hidden, left_for_later);
 }
@@ -77,6 +71,12 @@ void make_folder(const fs::path& path) {
 
 }  // namespace
 
+void rename_path(const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  fs::rename(from, to, error);
+  if (error) fail("cannot rename {} to {}: {}", from.string(), to.string(), error.message());
+}
+
 void make_folders(const fs::path& folder) {
   const fs::path path = tidy(folder);
   std::error_code error;
@@ -102,12 +102,12 @@ void commit_folder(const fs::path& finished, const fs::path& name, const IsOurs&
   File::open(finished).sync();
   const fs::path earlier = hidden_beside(target, ".earlier");
   if (!fs::exists(target)) {
-    rename_folder(finished, target);
+    rename_path(finished, target);
   } else if (renameat2(AT_FDCWD, finished.c_str(), AT_FDCWD, target.c_str(), RENAME_EXCHANGE) != 0) {
     // Network file systems cannot swap.
     if (fs::exists(earlier)) discard_as(earlier, target);
-    rename_folder(target, earlier);
-    rename_folder(finished, target);
+    rename_path(target, earlier);
+    rename_path(finished, target);
   }
   File::open(target.parent_path()).sync();
   std::error_code left_for_later;
@@ -137,7 +137,7 @@ void discard_folder(const fs::path& folder, const IsOurs& is_ours) {
     fs::path kept = tidy(folder).concat(".kept") / file.lexically_relative(folder);
     while (fs::exists(kept)) kept += "~";
     make_folders(kept.parent_path());
-    rename_folder(file, kept);
+    rename_path(file, kept);
   }
   discard_as(folder, folder);
 }

@@ -13,6 +13,9 @@ namespace shardgrad::detail {
 /// Tells by its name whether a file is one that we wrote.
 using IsOurs = std::function<bool(const std::string& name)>;
 
+/// Like `rename`, with an error for people.
+void rename_path(const std::filesystem::path& from, const std::filesystem::path& to);
+
 /// Like `create_directories`, but durable, and with an error for people.
 void make_folders(const std::filesystem::path& folder);
 

@@ -63,7 +63,8 @@ class Files(ProgramTest):
     def test_a_foreign_config_is_not_written_over(self):
         (self.folder / "config.toml").write_text("dim = 8")
         for flags in ([], ["--resume"]):
-            self.assert_refused("train_ctr", *self.flags, "--out", self.folder, *flags, words=["write over"])
+            self.assert_refused("train_ctr", *self.flags, "--out", self.folder, *flags,
+                                words=["write over", "config.toml"])
 
     def test_a_stream_keeps_what_it_holds(self):
         train(*self.flags, "--out", self.out)

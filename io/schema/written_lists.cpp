@@ -15,15 +15,18 @@ struct CompoundCells {
   std::vector<std::string> kept;
   std::size_t kept_bytes = 0;
 
-  void add(std::string_view cell) {
+  bool is_full() const {
     constexpr std::size_t kMostKeptBytes = 1 << 16;
+    return kept_bytes > kMostKeptBytes && kept.size() >= kCellsPerSlip;
+  }
+
+  void add(std::string_view cell) {
     ++filled;
     if (cell.find_first_of("|;^, [") == std::string_view::npos && !cell.starts_with('(') &&
         !cell.starts_with('{'))
       return;
     ++found;
-    if (kept_bytes > kMostKeptBytes && kept.size() >= kCellsPerSlip) return;
-    kept_bytes += kept.emplace_back(cell).size();
+    if (!is_full()) kept_bytes += kept.emplace_back(cell).size();
   }
 
   bool nearly_all(Index count) const {
@@ -56,8 +59,8 @@ std::optional<WrittenList> in_brackets(const CompoundCells& cells) {
   if (holds_flags || 2 * with_fractions > lists)
     return WrittenList{.role = Role::vector, .holds_flags = holds_flags};
   // A few pairs that keep coming, such as an advert's (300, 250), mean something in their order.
-  const Index distinct = std::ssize(std::set(cells.kept.begin(), cells.kept.end()));
-  if (*lengths.begin() == 2 && cells.kept.front().starts_with('(') && distinct * kCellsPerSlip < lists)
+  const bool are_pairs = *lengths.begin() == 2 && cells.kept.front().starts_with('(');
+  if (are_pairs && std::ssize(std::set(cells.kept.begin(), cells.kept.end())) * kCellsPerSlip < lists)
     return WrittenList{.role = Role::categorical};
   return WrittenList();
 }
@@ -125,6 +128,7 @@ std::map<int, WrittenList> find_written_lists(const RowSample& sample, const Dat
         if (cell.kind != Cell::Kind::list || schema.columns[c].role != Role::list) return;
         // A typed list needs no recognising, but may be a vector of 0 and 1.
         is_typed[c] = true;
+        if (columns[c].is_full()) return columns[c].add("[]");  // only counted
         std::string written = "[";
         for (NumberText buffer; const Cell& item : cell.items())
           written.append(spelled(item, buffer)).append(",");
@@ -135,7 +139,7 @@ std::map<int, WrittenList> find_written_lists(const RowSample& sample, const Dat
   for (int c = 0; c < std::ssize(columns); ++c) {
     if (columns[c].found == 0) continue;
     std::optional<WrittenList> list = in_brackets(columns[c]);
-    if (!list) list = between_separators(columns[c]);
+    if (!list && !is_typed[c]) list = between_separators(columns[c]);
     if (list && (is_typed[c] ? list->holds_flags : list->role != Role::categorical)) lists[c] = *list;
   }
   return lists;

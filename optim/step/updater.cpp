@@ -268,11 +268,10 @@ double Updater::norm() const {
   return std::sqrt(total.value());
 }
 
-void Updater::update(const Work& work, double scale) const {
+void Updater::update(const Work& work, double scale, Index step) const {
   if (work.rows.empty()) return;
   const Plan& plan = *plan_of(*work.table);
   const VariableGroup& group = options_.groups[plan.group];
-  const Index step = steps() + 1;
   std::vector<RowView> columns;
   columns.reserve(plan.columns.size());
   for (const std::size_t column : plan.columns) columns.push_back(work.table->column(work.stripe, column));
@@ -301,8 +300,7 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, st
   if (uses[uses.size() - 2] != plan_hash_ * store_.communicator().size())
     fail(
         "the ranks differ in the optimizer's rates, its limits or the variables that it updates, so their "
-        "replicas "
-        "would drift apart; give all the same, and freeze the same variables on all");
+        "replicas would drift apart; give all the same, and freeze the same variables on all");
   if (uses.back() == 0 && !plans_.empty()) fail_off_tape();
   for (Plan& plan : plans_) {
     const std::vector<Table*>& dense = replicated.tables();
@@ -336,7 +334,8 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, st
       options_.clip_norm > 0 && length > options_.clip_norm ? options_.clip_norm / length : 1;
 
   const PhaseTimer updating(Phase::update);
-  store_.update([&] { parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale); }); });
+  const Index step = steps() + 1;
+  store_.update([&] { parallel_for(std::ssize(work_), [&](Index i) { update(work_[i], scale, step); }); });
   count_step();
   return length;
 }

@@ -68,7 +68,7 @@ class Updater {
   void sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated, std::span<const Index> uses);
   void require_finite() const;
   double norm() const;
-  void update(const Work& work, double scale) const;
+  void update(const Work& work, double scale, Index step) const;
 
   VariableStore store_;
   OptimizerOptions options_;  // its last group takes every variable

@@ -12,9 +12,9 @@ struct Dlrm {
   Mlp top;
 
   Dlrm(const Scope& vars, const Schema& schema, const Settings& settings)
-      // Without numbers the bottom vector is its bias, which ReLU would hold at zero for good.
       : vectors(vars / "embedding", schema.categorical() + schema.crosses(),
                 {.initializer = init::uniform()}),
+        // Without numbers the bottom vector is its bias, which ReLU would hold at zero for good.
         bottom(vars / "bottom", {schema.numeric_width(), 512, 256, 64, settings.dim},
                {.last = Activation::relu, .last_bias = schema.numeric_width() == 0 ? 0.25 : 0}),
         top(vars / "top", settings.tower(settings.dim + vectors.fields() * (vectors.fields() + 1) / 2, 1),

@@ -1,5 +1,8 @@
 // Admission and eviction. Every decision is a function of keys, counts and steps, never of who owns what.
 
+#include <bit>
+#include <numeric>
+
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
@@ -162,15 +165,58 @@ void DynamicTable::make_room(std::span<Request> requests) {
   if (excess > 0) evict(excess, true);
 }
 
-void DynamicTable::finish_loading(bool usage_is_known) {
-  const Index excess = is_bounded() ? communicator().sum(local_size()) - options_.limits.max_keys : 0;
-  if (excess <= 0) return;
-  evict(excess, false);
-  if (usage_is_known) return;
-  warn(advice(
-      "variable '{}' may hold only {} keys, so {} of the loaded rows were dropped, chosen blindly since "
-      "nothing tells how they are used; raise `max_keys` to keep them",
-      about.name, options_.limits.max_keys, excess));
+// An optimizer's sums grow with each use of a row, and without them its weights have mostly moved further. So
+// usage becomes the top bits of that size, whose order is that of the sizes.
+void DynamicTable::guess_usage() {
+  constexpr Index kPieceRows = 4096;
+  const double initial = slots_.empty() ? 0 : slots_.back().initial;
+  for_each_piece(kPieceRows, slots_.size() + 1, RowOrder::any, [&](const Piece& piece) {
+    const Tensor values = piece.columns.back().cast(DType::float32);
+    const Index width = values.shape()[1];
+    for (const float* row = values.data<float>(); const Index key : piece.ids.span<Index>()) {
+      float size = 0;
+      for (Index i = 0; i < width; ++i) size += std::abs(*row++ - static_cast<float>(initial));
+      const std::uint64_t hash = scramble(key);
+      stripes_[local_stripe(sector_of(hash))].rows.index().find(hash)->usage =
+          std::bit_cast<std::uint32_t>(std::abs(size)) >> kDigitBits;
+    }
+  });
+}
+
+// Makes counts or steps of those guesses, in the same order, so that later evictions follow it too.
+void DynamicTable::settle_usage() {
+  std::vector<Index> up_to(kDigits);
+  for (const Stripe& stripe : stripes_)
+    stripe.rows.index().for_each([&](const Entry& entry) { ++up_to[entry.usage]; });
+  communicator().sum(up_to);
+  std::partial_sum(up_to.begin(), up_to.end(), up_to.begin());
+  const Index rows = up_to.back(), step = about.context->step;
+  for (Stripe& stripe : stripes_) {
+    std::vector<std::uint64_t> hashes;
+    stripe.rows.index().for_each([&](const Entry& entry) { hashes.push_back(entry.hash); });
+    for (const std::uint64_t hash : hashes) {
+      std::uint32_t& usage = stripe.rows.index().find(hash)->usage;
+      const Index below = usage == 0 ? 0 : up_to[usage - 1];
+      // Counts follow Zipf's law. A guess must not make a row old enough to expire.
+      usage =
+          static_cast<std::uint32_t>(ranks_by_frequency() ? std::min<Index>(rows / (rows - below), kDigits)
+                                     : options_.limits.ttl_steps > 0 ? step
+                                                                     : step - step * (rows - below) / rows);
+    }
+  }
+}
+
+void DynamicTable::finish_loading(UsageIs usage) {
+  if (!is_bounded()) return;
+  const Index excess = communicator().sum(local_size()) - options_.limits.max_keys;
+  if (usage == UsageIs::to_guess) communicator().together([&] { guess_usage(); });
+  if (excess > 0) evict(excess, false);
+  if (usage == UsageIs::to_guess) settle_usage();
+  if (excess <= 0 || usage == UsageIs::known || (usage == UsageIs::to_guess && !slots_.empty())) return;
+  warn(
+      advice("variable '{}' may hold only {} keys, so {} of the loaded rows were dropped, though nothing "
+             "tells how they are used; raise `max_keys` to keep them",
+             about.name, options_.limits.max_keys, excess));
 }
 
 void DynamicTable::evict(Index needed, bool in_step) {

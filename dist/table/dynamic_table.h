@@ -39,7 +39,7 @@ class DynamicTable final : public Table {
   void reserve(const Range& sector) override;
   void load(const Piece& piece) override;
   void replace(const Piece& piece) override;
-  void finish_loading(bool usage_is_known) override;
+  void finish_loading(UsageIs usage) override;
   void reset() override;
 
  private:
@@ -83,6 +83,8 @@ class DynamicTable final : public Table {
   void note_use(Stripe& stripe, const Request& request, std::size_t position, std::uint32_t& usage) const;
   void admit(Stripe& stripe, Request& request) const;
   void fill_new_rows(Stripe& stripe, Request& request) const;
+  void guess_usage();
+  void settle_usage();
   void evict(Index needed, bool in_step);
   /// Reports a lack of memory or disk in `work` through `cannot_grow`.
   void as_growth(const std::function<void()>& work) const;

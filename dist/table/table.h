@@ -87,6 +87,8 @@ struct Range {
 };
 
 /// What a table records of each row, to choose those that it evicts.
+/// Of rows that have been loaded. That of pretrained vectors does not show in their values.
+enum class UsageIs : std::uint8_t { known, to_guess, unknown };
 enum class Usage : std::uint8_t { none, last_step, count };
 
 class Table;
@@ -177,8 +179,8 @@ class Table {
   virtual void load(const Piece& piece) = 0;
   /// The same for distinct keys that may be present.
   virtual void replace(const Piece& piece) { load(piece); }
-  /// A collective that evicts down to the table's limit. Without `usage_is_known` it warns if it has to.
-  virtual void finish_loading(bool /*usage_is_known*/) {}
+  /// A collective that evicts down to the table's limit.
+  virtual void finish_loading(UsageIs /*usage*/) {}
   /// Forgets all slots, and a dynamic table's rows too.
   virtual void reset() = 0;
 

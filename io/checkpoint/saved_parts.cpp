@@ -202,7 +202,7 @@ void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_st
       }
     }
   });
-  table.finish_loading(with_usage);
+  table.finish_loading(with_usage ? UsageIs::known : UsageIs::to_guess);
 }
 
 void SavedParts::verify() const {

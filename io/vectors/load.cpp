@@ -209,7 +209,7 @@ Index load_vectors(const AnyVariable& variable, const std::string& path, const V
   if (!options.tokens.empty()) files.push_back(open_vectors(table.communicator(), options.tokens));
   Index taken = 0;
   table.communicator().together([&] { taken = Loader(table, files, path, options).load(); });
-  table.finish_loading(false);
+  table.finish_loading(UsageIs::unknown);
   return taken;
 }
 

@@ -49,7 +49,7 @@ class Growth(ProgramTest):
                 self.assertEqual(one["model_digest"], three["model_digest"])
                 self.assertTrue(limit * 0.8 < one["keys"] <= limit)
                 self.assertEqual(runs[1].stderr.count(f"{keys - limit} of the loaded rows were dropped"),
-                                 int(limit < keys))
+                                 int(limit < keys and start == "--warm-start"))
 
     def test_a_hybrid_table_gives_the_bits_of_one_in_memory(self):
         done = run("train_ctr", *self.flags, "--steps", 40, "--table-memory", "40K", "--json", ranks=2)

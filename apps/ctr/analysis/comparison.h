@@ -21,7 +21,12 @@ struct Comparison {
   std::optional<Estimate> auc_change;
   std::vector<Slice> slices;  ///< the largest first
 
-  bool is_worse() const { return loss_change.low() > 0 || (auc_change && auc_change->high() < 0); }
+  double tolerance = 0;  ///< the share of the old loss or AUC by which the new one may be worse
+
+  bool is_worse() const {
+    return loss_change.low() > tolerance * old_model.scores.loss ||
+           (auc_change && auc_change->high() < -tolerance * old_model.scores.auc.value_or(0));
+  }
 };
 
 /// A collective. The rows' weights are those that the new model reads. `slice_column` may be empty.

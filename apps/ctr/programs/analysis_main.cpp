@@ -81,10 +81,13 @@ void print_result(const Result& result, const std::vector<std::string>& warnings
 int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call) {
   AnalysisArguments arguments;
   std::string old_path, new_path, by;
+  double tolerance = 0;
   cli::SettingTable table;
   table.add_positional("OLD", &old_path, "the model in use");
   table.add_positional("NEW", &new_path, "the one that would replace it");
   table.add("by", &by, "also compare the loss for each value of this column");
+  table.add("tolerance", &tolerance, "a share of the loss or AUC, such as 0.02, by which NEW may be worse")
+      .range(0, 1);
   arguments.add_to(table);
   const cli::Usage usage{kComparePurpose, call.program + " runs/monday runs/tuesday --input wednesday.csv"};
   if (!cli::read_command_line(table, call, usage)) return 0;
@@ -93,7 +96,8 @@ int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call)
   CallScope scope(console, arguments.threads);
   const Model old_model = load_any(make_registry, old_path, arguments, call.world);
   const Model new_model = load_any(make_registry, new_path, arguments, call.world);
-  const Comparison result = compare_on(old_model, new_model, arguments.data(call), arguments.layout, by);
+  Comparison result = compare_on(old_model, new_model, arguments.data(call), arguments.layout, by);
+  result.tolerance = tolerance;
   const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
   if (call.speaks()) print_result(result, warnings, arguments.json);
   return result.is_worse() ? 1 : 0;

@@ -1,7 +1,8 @@
 shardgrad_library(io SOURCES *.cpp
                   COLD checkpoint/manifest*.cpp checkpoint/series.cpp events/*.cpp files/folder*.cpp files/hdf5.cpp
                        files/json.cpp files/paths.cpp output/output_file.cpp schema/column_options.cpp
-                       schema/inference.cpp schema/shared_ids.cpp sources/text/foreign_formats.cpp sources/text/head.cpp
+                       schema/inference.cpp schema/shared_ids.cpp schema/time_*.cpp
+                       sources/text/foreign_formats.cpp sources/text/head.cpp
                   PUBLIC shardgrad::dist PRIVATE shardgrad::file_libraries
                   HEADER_ONLY nlohmann_json::nlohmann_json FastFloat::fast_float)
 

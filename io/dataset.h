@@ -38,6 +38,23 @@ struct TextLayout {
 /// that id and the standardised logarithm.
 enum class NumericEncoding : std::uint8_t { log, buckets, both };
 
+/// How a column writes its times. docs/data.md describes each.
+enum class TimeFormat : std::uint8_t {
+  plain,
+  dmy,
+  mdy,
+  ymd,
+  epoch,
+  s,
+  ms,
+  us,
+  ns,
+  yyyymmdd,
+  yymmddhh,
+  clock,
+  count
+};
+
 /// One column of a table in memory.
 struct DataColumn {
   std::string name;

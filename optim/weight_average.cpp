@@ -42,9 +42,10 @@ LastWeightsScope::LastWeightsScope(const VariableStore& store) : store_(store) {
 
 LastWeightsScope::~LastWeightsScope() { swap_with_slots(store_); }
 
-void LastWeightsScope::update_average() const {
-  const auto share =
-      static_cast<float>(1 / std::clamp<double>(static_cast<double>(store_.step()) / 10, 1, 1000));
+void LastWeightsScope::update_average(Index first_step) const {
+  const auto share = static_cast<float>(
+      1 / std::clamp<double>(static_cast<double>(store_.step() - first_step) / (first_step > 0 ? 3 : 10), 1,
+                             1000));
   const auto& tables = store_.state()->tables;
   parallel_for(std::ssize(tables), [&](Index t) {
     Table& table = *tables[t];

@@ -17,8 +17,9 @@ class LastWeightsScope {
   LastWeightsScope& operator=(const LastWeightsScope&) = delete;
   ~LastWeightsScope();
 
-  /// After a step. The average reaches over about the last tenth of the store's steps, and 1,000 at most.
-  void update_average() const;
+  /// After a step. The average reaches over about the last tenth of the store's steps, and 1,000 at most. If
+  /// training has gone on from `first_step` with new data, it takes a third of the steps since.
+  void update_average(Index first_step = 0) const;
 
  private:
   const VariableStore& store_;

@@ -9,6 +9,7 @@
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/files/json.h"
+#include "shardgrad/io/sources/cell_values.h"
 
 namespace shardgrad::cli {
 namespace {
@@ -22,7 +23,8 @@ std::string text_of(const toml::node& node, const std::string& place) {
 }
 
 std::string literal(const Setting& setting, const std::string& text) {
-  if (!setting.is_quoted()) return text;
+  // A text with an upper limit may also be a number.
+  if (!setting.is_quoted() || (setting.most < HUGE_VAL && detail::parse_number(text))) return text;
   std::ostringstream out;
   out << toml::toml_formatter(toml::value<std::string>(detail::escape_bytes(text)),
                               toml::format_flags::allow_unicode_strings);

@@ -34,7 +34,22 @@ struct Architecture {
 enum class TableKind : std::uint8_t { dynamic, sharded };
 enum class RuleName : std::uint8_t { sgd, momentum, nesterov, adagrad, rowwise_adagrad, adam, adamw, ftrl };
 enum class ScheduleName : std::uint8_t { constant, cosine, step };
-enum class HoldoutBy : std::uint8_t { random, tail };
+
+/// The values of `holdout_by` that name no column.
+struct HoldoutBy {
+  static constexpr const char *random = "random", *tail = "tail";
+};
+
+/// A share of the rows, or a span of time such as "7d".
+struct HoldoutSize {
+  HoldoutSize(double of_rows = 0) : share(of_rows) {}
+  HoldoutSize(int of_rows) : share(of_rows) {}
+  HoldoutSize(const char* of_time) : span(of_time) {}
+  bool operator==(const HoldoutSize&) const = default;
+
+  double share = 0;
+  std::string span;
+};
 
 /// A column of text whose cells are lists.
 struct ListColumn {
@@ -79,6 +94,8 @@ struct TrainConfig {
     ByName<std::string> share;  ///< as {"history", "item"}
     ByName<Index> keep_last;    ///< an empty name stands for all lists
     Names vector;
+    std::optional<std::string> time;  ///< empty for none
+    ByName<TimeFormat> time_format;   ///< an empty name stands for all times
     Names extra_labels, extra_regression;
     ByName<std::string> extra_positive;
   } columns;
@@ -124,12 +141,13 @@ struct TrainConfig {
   } training;
 
   struct Validation {
-    std::optional<double> holdout;
-    Defaulted<HoldoutBy> holdout_by = Default{HoldoutBy::random};
+    std::optional<HoldoutSize> holdout;
+    std::optional<std::string> holdout_by;
     std::optional<Index> eval_every;
     Defaulted<Index> patience = Default{8};
     std::optional<std::string> stop_on;
-    Defaulted<Index> fold;
+    std::optional<Index> fold;
+    Defaulted<bool> no_refit;
   } validation;
 
   struct Growth {

@@ -9,14 +9,15 @@
 namespace shardgrad::ctr {
 namespace {
 
-Variable make_sketch(const Scope& vars, const detail::Features& features) {
-  Tensor values = Tensor::scalar(0);
-  if (features.start.rows != nullptr)
+Variable make_sketch(const Scope& vars, detail::Features& features) {
+  Tensor values = Tensor::zeros({detail::kSketchCells});
+  if (const detail::StartingData& start = features.start; start.rows != nullptr)
     vars.communicator().together([&] {
       values =
-          sketch_of_ids(*features.start.rows, features.data, features.start.which, features.start.holdout);
+          count_ids(values, *start.rows, features.data, [&](Index row) { return !start.holdout.holds(row); });
     });
-  return vars.variable("sketch", {detail::kSketchCells}, {.initializer = values, .trainable = false});
+  return features.id_counts.emplace_back(
+      vars.variable("sketch", {detail::kSketchCells}, {.initializer = values, .trainable = false}));
 }
 
 }  // namespace

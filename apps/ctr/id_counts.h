@@ -6,8 +6,8 @@
 
 namespace shardgrad::ctr {
 
-/// About how often each id occurs in the training data. It is counted once, when a run starts from nothing,
-/// and kept in the variable `sketch` of 1 MB.
+/// About how often each id occurs in the training data. Each run adds its rows before its first step, and
+/// older counts fade. They are kept in the variable `sketch` of 1 MB.
 class IdCounts {
  public:
   /// The fields are single-valued, and no crosses.

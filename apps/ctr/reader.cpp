@@ -7,6 +7,7 @@
 #include "shardgrad/apps/ctr/train/run_data.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/schema/time_columns.h"
 
 namespace shardgrad::ctr {
 
@@ -66,7 +67,8 @@ struct Reader::State {
   ModelCard card;
   TrainingState training;
   std::shared_ptr<const Source> data;
-  std::optional<RowSample> sample;  // of new data, for the schema and for the model's initial values
+  std::optional<RowSample> sample;
+  RowChoice holdout;
   std::shared_ptr<Features> features;
   std::optional<Schema> schema;
   std::optional<TrainingFeed> feed;
@@ -85,17 +87,27 @@ Reader::Reader(const VariableStore& store, const Dataset& data, const TrainConfi
   State& state = *state_;
   check_combinations(config, true);
   state.open(data, saved);
-  state.settings.derive([&] {
-    derive_defaults(state.settings.config,
-                    {.rows = state.data->size(), .schema = &state.card.schema, .has_eval = true});
-  });
-  const TrainConfig& settled = state.settings.config;
+  TrainConfig& settled = state.settings.config;
   const Communicator& world = store.communicator();
-  const StartingData start =
-      saved.empty() ? starting_data(*state.sample, state.card.schema, settled, world) : StartingData();
+  if (!state.sample) world.together([&] { state.sample.emplace(*state.data); });
+  state.settings.derive([&] {
+    state.holdout = hold_out(settled, /*has_eval=*/true, *state.sample, state.card.schema, {}, world).rows;
+    derive_defaults(
+        settled,
+        {.rows = state.data->size(), .schema = &state.card.schema, .scanned_rows = state.holdout.scanned()});
+  });
+  StartingData start;
+  if (saved.empty()) {
+    world.together([&] {
+      follow_times(*state.sample, [&](Index row) { return !state.holdout.holds(row); }, state.card.schema);
+    });
+    start = {&*state.sample, state.holdout,
+             starting_data(*state.sample, state.card.schema, settled, world).base_outputs};
+  }
   state.features = make_features(settled, state.card, start, store);
   state.schema.emplace(state.features);
-  state.feed.emplace(*state.data, state.card.schema, settled, state.training.weight_scale, world);
+  state.feed.emplace(*state.data, state.holdout, state.card.schema, settled, state.training.weight_scale,
+                     world);
 }
 
 Reader::Reader(Reader&&) noexcept = default;
@@ -114,7 +126,7 @@ PreparedBatch<Block> Reader::batch(BlockStep& step, const Declare& declare) {
   // Later epochs meet the same rows again.
   PreparedBatch<Block> prepared = state.prepare(
       step, state.feed->shape(), [&](Index block) { return state.feed->examples_of(number, block); }, declare,
-      *state.data, number < steps_per_epoch() ? &bad_rows : nullptr);
+      state.feed->source(), number < steps_per_epoch() ? &bad_rows : nullptr);
   state.training.skipped_rows = bad_rows.seen;
   return prepared;
 }
@@ -124,7 +136,7 @@ void Reader::scan(BlockStep& step, const Dataset& data,
                   const Declare& declare) const {
   const Communicator& world = state_->store.communicator();
   const TrainConfig& config = state_->settings.config;
-  const Holdout holdout = holdout_of(config, state_->data->size());
+  const RowChoice& holdout = state_->holdout;
   if (!data && holdout.count == 0) refuse("Reader::scan needs data, or `holdout`");
   const std::shared_ptr<const Source> source =
       data ? open_eval_data(data, state_->card, config, world) : state_->data;
@@ -138,7 +150,7 @@ void Reader::scan(BlockStep& step, const Dataset& data,
   for (Index number = 0; number < batching.steps(); ++number) {
     visit(state_->prepare(
         step, shape, [&](Index block) { return rows.read(batching.block_rows(number, block)); }, declare,
-        *source, &bad_rows));
+        rows.source(), &bad_rows));
   }
   world.together([&] { source->confirm_reads(); });
 }

@@ -131,6 +131,16 @@ Fields Schema::whole_numbers() const {
   return fields(beside_dense_inputs(features_->inputs, &detail::Inputs::Slots::id));
 }
 
+Fields Schema::calendar() const {
+  std::vector<std::string> names;
+  for (const detail::Inputs::Slots& slots : features_->inputs.slots) {
+    for (int p = 0; p < slots.calendar_count; ++p)
+      names.push_back(features_->inputs.fields[slots.calendar + p]);
+  }
+  std::ranges::stable_sort(names, detail::natural_less);
+  return fields(names);
+}
+
 std::vector<Target> Schema::targets() const {
   std::vector<Target> all;
   for (const detail::TargetSpec& target : features_->data.targets)

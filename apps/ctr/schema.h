@@ -67,6 +67,8 @@ class Schema {
   // The single-valued fields that repeat a dense input.
   Fields buckets() const;
   Fields whole_numbers() const;
+  /// Those that times give: NAME#hour, NAME#weekday and, for years of data, NAME#day and NAME#month.
+  Fields calendar() const;
   /// Throws, and lists the fields, for an unknown name.
   Fields fields(const std::vector<std::string>& names) const;
   /// One field whose value is the combination of these single-valued ones.

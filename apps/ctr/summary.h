@@ -85,6 +85,7 @@ struct Summary {
   GrowthFigures growth;
   Evaluation evaluation;
   Index best_step = 0;
+  Index refit_steps = 0;   ///< among `steps`
   std::string checkpoint;  ///< relative to the run folder
   std::string model_digest;
   std::vector<std::string> changes;  ///< that were accepted when the run was resumed

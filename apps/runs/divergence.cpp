@@ -36,7 +36,7 @@ bool is_suspicious(double loss, const RunState& state) {
 bool has_diverged(Job& job, const RunState& state) {
   const Index epoch_steps = job.plan().epoch_steps;
   if (epoch_steps == 0 || !is_out_of_proportion(loss_of_batch(job, 0), state)) return false;
-  const Index steps = job.store().step() - state.first_step;
+  const Index steps = state.phase_step(job.store().step());
   // An epoch's last batch can be too short to tell.
   const Index latest = steps % epoch_steps == 0 ? steps - 2 : steps - 1;
   return latest <= 0 || is_out_of_proportion(loss_of_batch(job, latest), state);
@@ -45,7 +45,7 @@ bool has_diverged(Job& job, const RunState& state) {
 bool cannot_go_on(Job& job, const RunState& state) {
   if (job.plan().epoch_steps == 0) return false;
   return has_diverged(job, state) ||
-         !std::isfinite(loss_of_batch(job, job.store().step() - state.first_step).loss);
+         !std::isfinite(loss_of_batch(job, state.phase_step(job.store().step())).loss);
 }
 
 }  // namespace shardgrad::detail

@@ -40,12 +40,15 @@ class Engine {
   }
 
  private:
-  Index phase_steps() const { return step_ - state_.run_step(state_.first_step); }
+  Index phase_steps() const { return state_.phase_step(step_ - state_.run_step(0)); }
   bool is_due(std::optional<Index> every) const { return every && phase_steps() % *every == 0; }
   bool validates() const { return plan_.validates && !state_.refit; }
   bool stops_early() const { return validates() && settings_.stops_early(); }
-  bool will_refit() const { return stops_early() && plan_.refits; }
-  bool starts_from_model() const { return options_.continue_from || options_.warm_start; }
+  bool will_refit() const { return stops_early() && plan_.refit != Refitting::none; }
+  bool will_restart() const { return stops_early() && plan_.refit == Refitting::anew; }
+  bool needs_first_weights() const {
+    return will_restart() && (options_.continue_from || options_.warm_start || plan_.starts_from_files);
+  }
 
   // With early stopping, if no validation improves again.
   Index steps_left() const {
@@ -86,7 +89,7 @@ class Engine {
 
   void require_room_for_checkpoint() {
     const bool is_kept = folder_.is_kept();
-    const bool saves_to_scratch = will_refit() ? starts_from_model() : stops_early() && phase_length_ > 0;
+    const bool saves_to_scratch = will_restart() ? needs_first_weights() : stops_early() && phase_length_ > 0;
     if (!is_kept && !saves_to_scratch) return;
     const Index bytes =
         std::max(job_.store().saved_bytes(is_kept), is_kept ? plan_.least_checkpoint_bytes : 0);
@@ -106,12 +109,9 @@ class Engine {
     try {
       // Save accepted changes now, since a kill before the next checkpoint would lose them. A refit will
       // need the weights that the run began from.
-      if (is_resumed_ || (will_refit() && starts_from_model())) save();
+      if (is_resumed_ || needs_first_weights()) save();
       train_phase();
-      if (will_refit()) {
-        begin_refit();
-        train_phase();
-      }
+      if (will_refit() && state_.validations.best_step >= 0 && begin_refit()) train_phase();
       return finish();
     } catch (const Stopped&) {
       if (folder_.is_kept()) save();
@@ -138,25 +138,35 @@ class Engine {
     }
   }
 
-  void begin_refit() {
+  // False if the best weights are lost, which `finish` will say.
+  bool begin_refit() {
     const StopScope not_stoppable;
-    const double epochs = static_cast<double>(state_.validations.best_step - state_.first_step) /
-                          static_cast<double>(plan_.epoch_steps);
-    Start first;
-    if (starts_from_model()) {
-      first = {Start::Kind::resumed, options_.out,
-               Checkpoint(folder_.checkpoints().path_of(state_.first_step), world_)};
-      first.checkpoint->verify();
+    const Index best = state_.validations.best_step, best_steps = best - state_.first_step;
+    const bool restarts = will_restart();
+    Start from;
+    if (needs_first_weights()) {
+      from = {Start::Kind::resumed, options_.out,
+              Checkpoint(folder_.checkpoints().path_of(state_.first_step), world_)};
+      from.checkpoint->verify();
+    } else if (std::string damage; !restarts) {
+      from = {Start::Kind::resumed, options_.out,
+              folder_.open_intact(folder_.checkpoints().path_of(best), damage)};
+      if (!from.checkpoint) return false;
     }
+    const double epochs = static_cast<double>(best_steps) / static_cast<double>(plan_.epoch_steps);
     world_.together([&] {
-      observer_.note(
-          fmt::format("validation was best after {:.4g} epochs; now training as long on all rows", epochs));
+      observer_.note(fmt::format("validation was best after {:.4g} epochs; now {}", epochs,
+                                 !restarts    ? "going on from there with the held-out rows"
+                                 : epochs < 1 ? "training once on all rows"
+                                              : "training as long on all rows"));
     });
     store_is_at_step_ = false;
-    job_.build(first, RunPhase::refit);
-    state_.refit = {phase_steps(), epochs};
+    job_.build(from, RunPhase::refit);
+    state_.refit =
+        restarts ? Refit{phase_steps(), std::max(1.0, epochs)} : Refit{step_ - best, 1, best_steps};
     store_is_at_step_ = true;
     plan_phase();
+    return true;
   }
 
   // What a block needs depends on its rows and on the model's code, so only trying tells.
@@ -208,7 +218,7 @@ class Engine {
     if (is_best || (is_validation && plan_.validation_changes_weights)) saved_at_stage_.reset();
     if (is_logged) job_.reported(is_best ? best_validation : is_validation ? validation : plain);
     const bool is_routine = folder_.is_kept() && (checkpoint_is_due_ || is_due(options_.checkpoint_every));
-    if (is_routine || (is_best && !will_refit())) save();
+    if (is_routine || (is_best && !will_restart())) save();
   }
 
   void log(bool with_validation) {
@@ -234,7 +244,7 @@ class Engine {
     if (saved_at_stage_ || !store_is_at_step_) return;
     const StopScope not_stoppable;
     Record record = record_of(job_, settings_);
-    const Index best = will_refit() || state_.refit ? -1 : state_.validations.best_step;
+    const Index best = will_restart() || state_.refit ? -1 : state_.validations.best_step;
     // Never save diverged weights, unless a best checkpoint is kept: pruning would delete the last good one.
     if (may_have_diverged_ && best < 0 && has_diverged(job_, state_)) return;
     state_.has_counted_next_step = job_.store().has_counted_next_step();
@@ -253,7 +263,7 @@ class Engine {
     const SaveOptions contents{.training_state = folder_.is_kept() || will_refit(),
                                .metadata = record.to_metadata()};
     folder_.save(job_.store(), step_, contents, *options_.keep,
-                 will_refit() && starts_from_model() ? state_.first_step : best);
+                 needs_first_weights() ? state_.first_step : best);
     saved_at_stage_ = state_.stage;
     saved_at_ = Clock::now();
     if (log_failure) throw Error(*log_failure);

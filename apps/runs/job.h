@@ -28,6 +28,13 @@ struct Start {
 
 enum class RunPhase : std::uint8_t { first, refit };
 
+/// How a run that has stopped early comes to know its held-out rows.
+enum class Refitting : std::uint8_t {
+  none,
+  anew,    ///< from its first weights, on all rows, for as many epochs as were best
+  onward,  ///< from its best weights, for one epoch of the job's choosing
+};
+
 /// Of the phase that has been built.
 struct Plan {
   Index epoch_steps = 0;  ///< 0 for a model that takes no steps
@@ -35,7 +42,8 @@ struct Plan {
   bool validates = false;
   std::optional<Index> eval_every;
   Index patience = 0;
-  bool refits = false;  ///< whether early stopping only finds how long to train on all rows
+  Refitting refit = Refitting::none;
+  bool starts_from_files = false;  ///< which may be gone by the time of the refit
   bool validation_changes_weights = false;
   /// A bounded loss does not grow when weights diverge, so they are checked before every checkpoint.
   bool has_bounded_loss = false;

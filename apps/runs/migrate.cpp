@@ -51,6 +51,13 @@ class Format1 {
     if (saved_.contains("members") || (text("program").empty() && flag("auto") == "true"))
       record["kind"] = "blend";
     if (saved_.contains("log schema")) record.update({{"kind", "retrieval"}, {"model", recommender()}});
+    // Those runs had no refit, and must not replace their model by one. A run that continues them has.
+    if (is_click_model && saved_.contains("run/first_step")) {
+      record["settings"]["no-refit"] = {"true"};
+      std::set<std::string> all = record["derived"];
+      all.insert("no-refit");
+      record["derived"] = all;
+    }
     if (saved_.contains("run/first_step"))
       record.update({{"run", run()}, {"job_state", is_click_model ? click_state() : retrieval_state()}});
     return record;

@@ -23,7 +23,7 @@ SHARDGRAD_STORED(Build, version, commit, program)
 SHARDGRAD_STORED(DataFingerprint, parts, columns)
 SHARDGRAD_STORED(EarlyStopping, best_loss, best_step, stale_validations)
 SHARDGRAD_STORED(LossSum, sum, examples)
-SHARDGRAD_STORED(Refit, steps_before, epochs)
+SHARDGRAD_STORED(Refit, steps_before, epochs, steps_kept)
 SHARDGRAD_STORED(RunState, first_step, stage, refit, examples, seconds, epoch, window, first_loss,
                  validations, metrics_bytes, has_counted_next_step, has_fma, changes, warnings)
 SHARDGRAD_STORED(Record, format_version, kind, build, settings, own_settings, derived, data, run, model,

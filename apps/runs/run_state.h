@@ -48,11 +48,12 @@ struct LossSum {
 /// saved at either stage, and a resumed run goes on from that stage, so every step is reported exactly once.
 enum class Stage : std::uint8_t { trained, reported };
 
-/// The second phase of a run, which starts again from the run's first weights and trains on all rows. The
-/// store's step starts again too, but the run's step, which numbers checkpoints and logs, goes on.
+/// The second phase of a run, which goes back to the run's first or best weights. The store's step goes back
+/// too, but the run's step, which numbers checkpoints and logs, goes on.
 struct Refit {
-  Index steps_before = 0;  ///< those of the first phase
-  double epochs = 0;       ///< after which its validation was best
+  Index steps_before = 0;  ///< those of the first phase that were undone
+  double epochs = 0;
+  Index steps_kept = 0;  ///< and those that were not
 };
 
 /// What the engine keeps of any run beside the store.
@@ -72,6 +73,9 @@ struct RunState {
   std::vector<std::string> warnings;
 
   Index run_step(Index store_step) const { return store_step + (refit ? refit->steps_before : 0); }
+  Index phase_step(Index store_step) const {
+    return store_step - first_step - (refit ? refit->steps_kept : 0);
+  }
 };
 
 }  // namespace shardgrad::detail

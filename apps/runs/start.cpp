@@ -63,6 +63,9 @@ class Starter {
     compare_data(record);
     if (!changes_.empty() && settings_.stops_early() && !run_.state.refit) score_best_again();
     job_.build(run_.start, run_.state.refit ? RunPhase::refit : RunPhase::first);
+    // A run that will start again has kept no best model to score, so its later validations decide alone.
+    if (!changes_.empty() && !run_.state.refit && job_.plan().refit == Refitting::anew)
+      run_.state.validations = {};
     if (run_.state.has_counted_next_step) job_.store().mark_next_step_counted();
   }
 
@@ -75,8 +78,7 @@ class Starter {
     best.checkpoint = folder_.open_intact(folder_.paths().checkpoint(validations.best_step), damage);
     if (!best.checkpoint) return;
     job_.build(best, RunPhase::first);
-    // A run that will refit has that checkpoint only by chance, and must not depend on it.
-    if (job_.plan().validates && !job_.plan().refits) validations.revise_best(job_.objective().loss);
+    if (job_.plan().validates) validations.revise_best(job_.objective().loss);
   }
 
   void compare_data(const Record& saved) {
@@ -93,16 +95,30 @@ class Starter {
     }
   }
 
+  void keep_refit_length() {
+    if (settings_.stops_early()) return;
+    if (job_.plan().most_steps > run_.state.run_step(job_.store().step()) - run_.state.first_step)
+      refuse(
+          "the run in {} has stopped early, and so cannot take `epochs` or `steps`; use `continue_from` to "
+          "train more",
+          settings_.options.out);
+    warn("the run has already trained longer than is asked for now; it ends with its refit");
+    settings_.epochs.reset();
+    settings_.steps.reset();
+  }
+
   void reconcile_length() {
-    if (run_.state.refit) return;
+    if (run_.state.refit && !changes_.empty())
+      warn(
+          advice("the run has stopped early, so the changes only reach its refit, and not its validation; "
+                 "use `continue_from` to train more"));
+    if (run_.state.refit) return keep_refit_length();
     const Index done = job_.store().step() - run_.state.first_step, asked = job_.plan().most_steps;
     const bool stopped_early = run_.start.record.stops_early();
     const bool loses_best = stopped_early && !settings_.stops_early();
     if (loses_best && done < asked) {
-      warn(
-          advice("with `epochs` or `steps` the run keeps its last model and not its best; the checkpoint of "
-                 "step {} stays",
-                 run_.state.validations.best_step));
+      warn(advice("with `epochs` or `steps` the run keeps its last model, and not its best, of step {}",
+                  run_.state.validations.best_step));
     }
     if (done < asked || (done == asked && !loses_best)) return;
     warn(fmt::format("the run has already trained {} steps, and no more are asked for now; it ends there{}",

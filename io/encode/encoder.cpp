@@ -10,6 +10,7 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/kernels/short_keys.h"
 #include "shardgrad/io/schema/kinds/number.h"
+#include "shardgrad/io/schema/kinds/time.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -192,6 +193,7 @@ class Encoder::Writer {
   void add(const Row& row) {
     weight_ = 1;
     has_label_ = false;
+    row_.other_times.clear();
     for (auto& [entries, gaps] : row_.lists) {
       entries.clear();
       gaps.clear();
@@ -207,6 +209,7 @@ class Encoder::Writer {
     if (verdict == Verdict::unlabelled) out_.unlabelled.push_back({row, std::move(row_.problem)});
     if (out_.weights.defined())
       out_.weights.data<float>()[out_.size] = has_label_ && verdict == Verdict::ok ? scaled_weight() : 0;
+    if (!row_.other_times.empty()) encode_distances(row_);
     append_lists();
     row_.dense += plans_->inputs.dense.size();
     row_.keys += plans_->inputs.fields.size();

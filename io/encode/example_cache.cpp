@@ -29,7 +29,7 @@ void take_words(const std::uint32_t*& from, Index count, T* values) {
 
 }  // namespace
 
-ExampleCache::ExampleCache(const Encoder& encoder, const Inputs& inputs, const Holdout& holdout,
+ExampleCache::ExampleCache(const Encoder& encoder, const Inputs& inputs, const RowChoice& holdout,
                            const Communicator& node, Index bytes)
     : encoder_(&encoder),
       text_(&encoder.source()),

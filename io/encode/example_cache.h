@@ -2,7 +2,7 @@
 
 #include "shardgrad/dist/comm/shared_memory.h"
 #include "shardgrad/io/encode/encoder.h"
-#include "shardgrad/io/sources/order.h"
+#include "shardgrad/io/sources/subset.h"
 
 namespace shardgrad::detail {
 
@@ -12,8 +12,8 @@ class ExampleCache final : public Source {
  public:
   /// A collective of the node. The encoder must outlive it. Rows that come once `bytes` are full are not
   /// kept, and none are unless all would fit without their lists. Held-out rows are never asked for.
-  ExampleCache(const Encoder& encoder, const Inputs& inputs, const Holdout& holdout, const Communicator& node,
-               Index bytes);
+  ExampleCache(const Encoder& encoder, const Inputs& inputs, const RowChoice& holdout,
+               const Communicator& node, Index bytes);
 
   Index size() const override { return text_->size(); }
   Index grain() const override { return text_->grain(); }
@@ -33,7 +33,7 @@ class ExampleCache final : public Source {
 
   const Encoder* encoder_;
   const Source* text_;
-  Holdout holdout_;
+  RowChoice holdout_;
   Index dense_, fields_, lists_, targets_, weights_;
 
   // In words of four bytes: two for the number in use, one for each row's start or 0, and then the records.

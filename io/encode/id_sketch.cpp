@@ -1,12 +1,13 @@
 #include "shardgrad/io/encode/id_sketch.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace shardgrad::detail {
 
-Tensor sketch_of_ids(const RowSample& sample, const DataSchema& schema, StartRows which,
-                     const Holdout& holdout) {
-  constexpr Index kMostKeys = Index{1} << 20, kFirstRows = 256;
+Tensor count_ids(const Tensor& earlier, const RowSample& sample, const DataSchema& schema,
+                 const std::function<bool(Index)>& is_trained) {
+  constexpr Index kMostKeys = Index{1} << 20;
   const Inputs inputs(schema);
   const Index keys_a_row = std::max<Index>(1, std::ssize(inputs.fields) + 8 * std::ssize(inputs.lists));
   Tensor sketch = Tensor::zeros({kSketchCells});
@@ -17,7 +18,7 @@ Tensor sketch_of_ids(const RowSample& sample, const DataSchema& schema, StartRow
   const auto add = [&](std::span<const Row> run) {
     std::vector<Row> trained;
     std::ranges::copy_if(run, std::back_inserter(trained),
-                         [&](const Row& row) { return !holdout.holds(row.number); });
+                         [&](const Row& row) { return is_trained(row.number); });
     const Examples examples = encoder.encode(trained);
     rows += std::ssize(run);
     for (const Tensor* keys : {&examples.keys, &examples.lists.ids}) {
@@ -29,18 +30,20 @@ Tensor sketch_of_ids(const RowSample& sample, const DataSchema& schema, StartRow
         counts[second] = std::max(counts[second], count);
       }
     }
-    return true;
   };
-  if (which == StartRows::first) {
-    scan_rows(data, {0, std::min(kFirstRows, data.size())}, add);
-  } else {
-    // This may be more than the sample holds: counts from fewer rows cost accuracy.
-    sample.for_each_run(add, kMostKeys / keys_a_row);
-  }
+  // This may be more than the sample holds: counts from fewer rows cost accuracy.
+  sample.for_each_run(add, kMostKeys / keys_a_row);
   // A key that a sample has once is more likely one of many rare ones than a common one.
-  const Index all_rows = which == StartRows::first ? 64 * kFirstRows : data.size();
-  const float factor = static_cast<float>(all_rows) / static_cast<float>(rows);
+  const float factor = static_cast<float>(data.size()) / static_cast<float>(rows);
   for (float& count : sketch.span<float>()) count = count == 0 ? 0 : 1 + (count - 1) * factor;
+
+  // The total stays as it is, once it has grown to about eight times the new rows'.
+  constexpr double kMostFading = 1.0 / 8;
+  const auto total = [](const Tensor& cells) {
+    return std::accumulate(cells.data<float>(), cells.data<float>() + cells.size(), 1.0);
+  };
+  const auto kept = static_cast<float>(1 - std::min(kMostFading, total(sketch) / total(earlier)));
+  for (Index cell = 0; cell < kSketchCells; ++cell) counts[cell] += kept * earlier.data<float>()[cell];
   return sketch;
 }
 

@@ -5,16 +5,15 @@
 #include <array>
 
 #include "shardgrad/io/encode/encoder.h"
-#include "shardgrad/io/sources/order.h"
 
 namespace shardgrad::detail {
 
 constexpr Index kSketchCells = Index{1} << 18;
 
-/// The sketch is the same on every rank. Held-out rows do not count, or a validation would know which new ids
-/// become popular.
-Tensor sketch_of_ids(const RowSample& sample, const DataSchema& schema, StartRows which,
-                     const Holdout& holdout);
+/// Adds the rows that `is_trained` picks by number to the `earlier` counts, which fade to make room for them.
+/// Held-out rows must not count, or a validation would know which new ids become popular.
+Tensor count_ids(const Tensor& earlier, const RowSample& sample, const DataSchema& schema,
+                 const std::function<bool(Index)>& is_trained);
 
 /// Keys are hashes, so their bits serve as they are.
 inline std::array<Index, 2> sketch_cells(Index key) {

@@ -47,6 +47,7 @@ bool inherit_role(const ColumnOptions& options, const Column& before, FileFormat
   if (is_sparse_field && role != Role::ignored) return false;
   column.role = role;
   column.list_separator = before.list_separator;
+  if (before.time) column.time = {.format = before.time->format};
   return true;
 }
 
@@ -143,6 +144,11 @@ class RoleAssigner {
   void take_flags() {
     if (!options_->weight.value_or("").empty())
       assign(*options_->weight, Role::weight, {RoleOrigin::flag, "weight"});
+    if (!options_->time.value_or("").empty()) assign(*options_->time, Role::time, {RoleOrigin::flag, "time"});
+    for (const auto& [name, format] : options_->time_formats) {
+      if (!name.empty() && !same_name(name, options_->time.value_or("")))
+        assign(name, Role::time, {RoleOrigin::flag, "time_format"});
+    }
     for (const NamedRole& named : options_->roles) {
       for (const std::string& name : named.columns)
         assign(name, named.role, {RoleOrigin::flag, named.setting});
@@ -209,6 +215,7 @@ class RoleAssigner {
         if (origin(c) == RoleOrigin::none || origin(c) == RoleOrigin::earlier_model) {
           given_[c] = {RoleOrigin::flag, "share"};
           role = Role::categorical;
+          schema_->columns[c].time.reset();
         }
         if (role != Role::categorical)
           refuse("`share`: column {} holds no ids, since it is named by {}", quote(each),
@@ -229,6 +236,8 @@ std::vector<std::string> ColumnOptions::named() const {
   std::vector<std::string> all = ignore;
   for (const TargetSpec& target : targets) all.push_back(target.column);
   if (weight) all.push_back(*weight);
+  if (time) all.push_back(*time);
+  for (const auto& format : time_formats) all.push_back(format.first);
   for (const auto& list : lists) all.push_back(list.first);
   for (const auto& [name, owner] : shares) all.insert(all.end(), {name, owner});
   for (const NamedRole& given : roles) all.insert(all.end(), given.columns.begin(), given.columns.end());

@@ -15,6 +15,8 @@ struct NamedRole {
 struct ColumnOptions {
   std::vector<TargetSpec> targets;    ///< the label first, if any; its column may be left empty
   std::optional<std::string> weight;  ///< empty for none
+  std::optional<std::string> time;    ///< the row's own; empty for none
+  std::vector<std::pair<std::string, TimeFormat>> time_formats;  ///< an empty name stands for all times
   std::vector<NamedRole> roles;
   std::vector<std::string> ignore;
   std::vector<std::pair<std::string, char>> lists;

@@ -6,6 +6,7 @@
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/schema/binding.h"
 #include "shardgrad/io/schema/kinds/kind.h"
+#include "shardgrad/io/schema/time_columns.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -195,7 +196,8 @@ DataSchema infer_schema(const RowSample& sample, const ColumnOptions& given) {
   DataSchema schema = bare_schema(first);
   schema.encoding = given.encoding;
   if (is_sparse(schema.format)) choose_sparse_columns(sample, given.earlier, schema);
-  const std::vector<RoleOrigin> origins = apply_options(given, sample, schema);
+  std::vector<RoleOrigin> origins = apply_options(given, sample, schema);
+  find_times(sample, given, origins, schema);
   choose_tasks(sample, schema);
   fit_columns(sample, given.earlier, origins, schema);
   for (Column& column : schema.columns) {
@@ -206,7 +208,7 @@ DataSchema infer_schema(const RowSample& sample, const ColumnOptions& given) {
         owner.role == Role::list && column.role != Role::list ? Spelling::exact : owner.spelling;
   }
   line_up_lists(sample, schema);
-  if (std::ranges::none_of(schema.columns, &Column::is_feature))
+  if (const Inputs inputs(schema); inputs.dense.empty() && inputs.fields.empty() && inputs.lists.empty())
     fail<InputError>("{} has no column left to learn from", first.name);
   return schema;
 }

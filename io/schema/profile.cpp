@@ -65,10 +65,43 @@ ColumnProfile profile_of(const ColumnSample& sample, Role role, std::size_t most
       known += sample.ids[sample.hashes.find(hash)].counts.at(1 - half);
   }
   profile.common_share = share_of(known, sample.ids_seen + 1);
+  // Pairs of one id's sightings that lie in different halves of the rows: if it came at any time, and in
+  // fact.
+  double expected = 0, found = 0;
+  for (const ColumnSample::Id& id : sample.ids) {
+    profile.id_shapes |= shape_of(id.text);
+    expected += static_cast<double>(id.count() - 1) / 4;
+    found += static_cast<double>(id.early * (id.count() - id.early)) / static_cast<double>(id.count());
+  }
+  profile.is_constant =
+      sample.ids.size() == 1 || (sample.ids.empty() && std::ssize(sample.numbers) == sample.rows &&
+                                 sample.rows > 0 && sample.numbers.front() == sample.numbers.back());
+  profile.moves_on = sample.rises || (expected >= 10 && found < 0.6 * expected);
   return profile;
 }
 
+// Whether nearly all of the later half lie above most of the earlier one.
+bool rises(const std::vector<float>& numbers) {
+  const auto middle = numbers.begin() + std::ssize(numbers) / 2;
+  std::vector<float> earlier(numbers.begin(), middle), later(middle, numbers.end());
+  if (earlier.size() < 10) return false;
+  std::ranges::sort(earlier);
+  std::ranges::sort(later);
+  return quantile_of(later, 0.25) > quantile_of(earlier, 0.75);
+}
+
 }  // namespace
+
+std::uint64_t shape_of(std::string_view id) {
+  // Which kinds of character it has. Among digits, hexadecimal letters count as such.
+  std::set<char> kinds;
+  const char last_hex = std::ranges::any_of(id, is_digit) ? 'f' : 0;
+  for (const char c : id) {
+    const bool is_small = c >= 'a' && c <= 'z', is_capital = c >= 'A' && c <= 'Z';
+    kinds.insert(is_digit(c) || (c >= 'a' && c <= last_hex) ? '0' : is_small ? 'z' : is_capital ? 'Z' : c);
+  }
+  return std::uint64_t{1} << hash_text(std::string(kinds.begin(), kinds.end())) % 64;
+}
 
 void ColumnSample::add_filled(std::string_view cell) {
   if (filled++ == 0) example = cell.substr(0, kMostExampleBytes);
@@ -80,6 +113,7 @@ void ColumnSample::add_id(std::string_view token) {
   if (number == ids.size())
     ids.push_back({.hash = hash, .text = std::string(token.substr(0, kMostExampleBytes))});
   ++ids[number].counts.at(half);
+  ids[number].early += is_early ? 1 : 0;
   ++ids_seen;
 }
 
@@ -106,6 +140,7 @@ DataSample::DataSample(const RowSample& rows, const DataSchema& schema, Index mo
     if (ColumnSample* sample = by_column[c]) {
       ++sample->rows;
       sample->half = half;
+      sample->is_early = 2 * sample->rows <= std::min(most_rows, rows.source().size());
       kind_of(schema.columns[c].role)->profile(schema.columns[c], cell, *sample);
     }
     if (c != label_column) return;
@@ -118,7 +153,10 @@ DataSample::DataSample(const RowSample& rows, const DataSchema& schema, Index mo
     half = 1 - half;
   };
   rows.for_each_run(add_run, most_rows);
-  for (auto& [name, column] : columns) std::ranges::sort(column.numbers);
+  for (auto& [name, column] : columns) {
+    column.rises = rises(column.numbers);
+    std::ranges::sort(column.numbers);
+  }
   label = summary_of(labels, negative_weight);
 }
 
@@ -136,6 +174,7 @@ void DataProfile::add_ids_of(const DataProfile& earlier) {
   for (auto& [name, column] : columns) {
     const auto before = earlier.columns.find(name);
     if (before == earlier.columns.end()) continue;
+    column.id_shapes |= before->second.id_shapes;
     const std::set<std::uint32_t> held(column.common_ids.begin(), column.common_ids.end());
     for (const std::uint32_t hash : before->second.common_ids) {
       if (column.common_ids.size() < ids_per_column(columns.size()) && !held.contains(hash))

@@ -15,6 +15,7 @@ struct ColumnSample {
   struct Id {
     std::uint32_t hash;             ///< the same in every column
     std::array<Index, 2> counts{};  ///< in even and in odd runs of rows
+    Index early = 0;                ///< in the first half of the rows
     std::string text;
 
     Index count() const { return counts[0] + counts[1]; }
@@ -27,6 +28,8 @@ struct ColumnSample {
   Deduplicator hashes;  ///< gives each hash its place in `ids`
   std::string example;  ///< of a filled cell
   int half = 0;         ///< which of its `counts` an id now adds to
+  bool is_early = true;
+  bool rises = false;  ///< whether its numbers grow through the rows, as a counter's do
 
   void add_filled(std::string_view cell);
   void add_id(std::string_view token);
@@ -57,6 +60,9 @@ struct ColumnProfile {
   double length = 0;                      ///< the mean of a list that is not empty
   std::vector<std::uint32_t> common_ids;  ///< the commonest first
   double common_share = 0;                ///< of the ids of rows that were not used to choose them
+  std::uint64_t id_shapes = 0;            ///< see `shape_of`
+  bool moves_on = false;  ///< whether its ids come and go, or its numbers rise, within the data
+  bool is_constant = false;
 };
 
 struct DataProfile {
@@ -73,6 +79,9 @@ constexpr Index kProfiledRows = 4096;
 inline double share_of(Index part, Index whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
+
+/// One of 64 bits, the same for ids that are written alike, such as u17 and u4203.
+std::uint64_t shape_of(std::string_view id);
 
 /// The number that lies at `share` of the way through the sorted ones.
 float quantile_of(const std::vector<float>& sorted, double share);

@@ -59,6 +59,12 @@ int DataSchema::find(std::string_view name) const {
   return found == columns.end() || name.empty() ? -1 : static_cast<int>(found - columns.begin());
 }
 
+int DataSchema::row_time() const {
+  const auto found = std::ranges::find_if(
+      columns, [](const Column& column) { return column.time && column.time->is_of_row; });
+  return found == columns.end() ? -1 : static_cast<int>(found - columns.begin());
+}
+
 std::unordered_map<std::string, int> DataSchema::by_name() const {
   std::unordered_map<std::string, int> numbers;
   for (int c = 0; c < std::ssize(columns); ++c) numbers.emplace(lower(columns[c].name), c);

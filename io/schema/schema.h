@@ -22,6 +22,25 @@ enum class Role : std::uint8_t {
   categorical,
   list,
   vector,  ///< a fixed number of dense inputs
+  time,
+};
+
+enum class Period : std::uint8_t { hour, weekday, day, month };
+inline std::string_view name_of(Period period) {
+  return std::array{"hour", "weekday", "day", "month"}.at(static_cast<std::size_t>(period));
+}
+
+struct Bounds {
+  double least = 0, most = 0;
+};
+
+struct TimeSpec {
+  TimeFormat format = TimeFormat::plain;
+  bool is_of_row = false;         ///< whether it says when the row happened
+  std::vector<Period> periods;    ///< each gives an id
+  std::optional<Bounds> trained;  ///< in seconds since 1970
+  std::optional<Bounds> hours;    ///< of its distances in training, if it gives one
+  std::optional<double> origin;   ///< of those, unless they count from the row's time
 };
 
 struct Column {
@@ -39,6 +58,7 @@ struct Column {
   std::optional<std::string> padding;  ///< the entry that only fills up its lists; empty for gaps
   bool takes_words = false;            ///< among whole numbers, as ids without a number
   bool is_always_filled = false;       ///< in training, so a short row that lacks it has been cut
+  std::optional<TimeSpec> time;
 
   /// A numeric column of truth values reads them as 1 and 0.
   Spelling id_spelling() const {
@@ -103,6 +123,8 @@ struct DataSchema {
   int find(std::string_view name) const;
   /// The same, but throws an error that starts with `context` and lists the columns.
   int require(std::string_view name, std::string_view context) const;
+  /// The column that says when a row happened, or -1.
+  int row_time() const;
   /// For many searches: each named column, by its name in lower case.
   std::unordered_map<std::string, int> by_name() const;
   /// The field name under which a column's ids are hashed. A libsvm index is one feature in any list.
@@ -120,6 +142,7 @@ struct Inputs {
   struct Slots {
     int dense = -1, id = -1, bucket = -1, list = -1;
     int dense_count = 0;
+    int calendar = -1, calendar_count = 0;  ///< the fields of a time's periods
   };
   std::vector<Slots> slots;  ///< by column
   std::vector<std::string> dense, fields, lists;

@@ -5,6 +5,7 @@
 
 #include "shardgrad/io/files/json.h"
 #include "shardgrad/io/schema/profile.h"
+#include "shardgrad/io/sources/times.h"
 
 namespace shardgrad {
 
@@ -18,6 +19,16 @@ NLOHMANN_JSON_SERIALIZE_ENUM(FileFormat, {{FileFormat::csv, "csv"},
 NLOHMANN_JSON_SERIALIZE_ENUM(NumericEncoding, {{NumericEncoding::log, "log"},
                                                {NumericEncoding::buckets, "buckets"},
                                                {NumericEncoding::both, "both"}})
+
+inline void to_json(nlohmann::json& json, TimeFormat format) {
+  json = detail::kTimeFormatNames.at(static_cast<std::size_t>(format));
+}
+// As with the other enums, an unknown name reads as the first, which `read_strictly` notices.
+inline void from_json(const nlohmann::json& json, TimeFormat& format) {
+  const auto& names = detail::kTimeFormatNames;
+  format = static_cast<TimeFormat>((std::ranges::find(names, json.get<std::string>()) - names.begin()) %
+                                   std::ssize(names));
+}
 
 NLOHMANN_JSON_SERIALIZE_ENUM(YesNo, {{YesNo::yes, "yes"}, {YesNo::no, "no"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Quoting, {{Quoting::rfc, "rfc"},
@@ -48,17 +59,25 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::ignored, "ignored"},
                                     {Role::whole, "whole"},
                                     {Role::categorical, "categorical"},
                                     {Role::list, "list"},
-                                    {Role::vector, "vector"}})
+                                    {Role::vector, "vector"},
+                                    {Role::time, "time"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Period, {{Period::hour, "hour"},
+                                      {Period::weekday, "weekday"},
+                                      {Period::day, "day"},
+                                      {Period::month, "month"}})
 // NOLINTEND(*-avoid-c-arrays)
 
+SHARDGRAD_STORED(Bounds, least, most)
+SHARDGRAD_STORED(TimeSpec, format, is_of_row, periods, trained, hours, origin)
 SHARDGRAD_STORED(Column, name, role, list_separator, boundaries, centre, scale, spelling, index, shares,
-                 keep_last, lines_up_with, width, padding, takes_words, is_always_filled)
+                 keep_last, lines_up_with, width, padding, takes_words, is_always_filled, time)
 SHARDGRAD_STORED(TargetSpec, column, task, positive, threshold, may_be_missing)
 SHARDGRAD_STORED(DataSchema, format, sparse_mode, has_header, encoding, columns, targets, layout,
                  range_starts, hashed_lists, sorts_entries, damps_values)
 
 SHARDGRAD_STORED(LabelSample, rows, mean, deviation)
-SHARDGRAD_STORED(ColumnProfile, role, rows, filled, nonzero, quantiles, length, common_ids, common_share)
+SHARDGRAD_STORED(ColumnProfile, role, rows, filled, nonzero, quantiles, length, common_ids, common_share,
+                 id_shapes, moves_on, is_constant)
 SHARDGRAD_STORED(DataProfile, columns, label)
 
 }  // namespace detail

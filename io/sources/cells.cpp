@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -22,6 +23,7 @@ Cell packed_value(char kind, std::string_view value) {
   if (cell.kind == Cell::Kind::text) cell.text = value;
   if (cell.kind == Cell::Kind::float32) cell.real = read_unaligned<float>(value.data());
   if (cell.kind == Cell::Kind::float64) cell.real = read_unaligned<double>(value.data());
+  if (cell.kind == Cell::Kind::time) cell.time = read_unaligned<Moment>(value.data());
   return cell;
 }
 
@@ -55,6 +57,8 @@ std::string_view spelled(const Cell& cell, NumberText& buffer) {
       return cell.text;
     case Cell::Kind::list:
       return "[...]";
+    case Cell::Kind::time:
+      return spelled_time(cell.time, buffer);
     case Cell::Kind::null:
       break;
   }

@@ -3,6 +3,7 @@
 // The forms in which a source hands over one row.
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -17,11 +18,20 @@ constexpr Index kMostColumns = 100'000;
 constexpr Index kMostListEntries = 100'000;
 constexpr std::size_t kMostIdBytes = std::size_t{128} << 10;
 
+/// A point in time.
+struct Moment {
+  Index whole = 0;     ///< for a date, seconds since 1970
+  Index fraction = 0;  ///< in units of 1e-18
+
+  double seconds() const { return static_cast<double>(whole) + static_cast<double>(fraction) * 1e-18; }
+  auto operator<=>(const Moment&) const = default;
+};
+
 /// A value with its type. It means what its spelling would mean in a CSV file. An integer is the text of its
 /// digits, since its id is their hash.
 struct Cell {
   /// Packed rows hold these numbers, so they are part of the fingerprints that a run saves.
-  enum class Kind : std::uint8_t { null, float32 = 2, float64, text, list };
+  enum class Kind : std::uint8_t { null, float32 = 2, float64, text, list, time };
 
   Kind kind = Kind::null;
   bool decimal_comma = false;  ///< whether a text may be a number such as 1,5
@@ -29,6 +39,7 @@ struct Cell {
   std::string_view text;       ///< without outer spaces
   const Cell* first_item = nullptr;
   std::size_t item_count = 0;
+  Moment time;
 
   static Cell of(std::string_view text, bool decimal_comma = false) {
     return {.kind = Kind::text, .decimal_comma = decimal_comma, .text = text};

@@ -30,18 +30,6 @@ Index permute(Index value, Index count, const Random& random) {
 
 }  // namespace
 
-Index Holdout::row(Index i) const {
-  if (tail) return rows - count + i;
-  const Index first = share(rows, i, count);
-  const Index length = share(rows, i + 1, count) - first;
-  return first + (static_cast<Index>(scale_to(scramble(~i), length)) + fold) % length;
-}
-
-bool Holdout::holds(Index number) const {
-  if (count == 0 || tail) return number >= rows - count;
-  return row(static_cast<Index>((Wide(number + 1) * count - 1) / rows)) == number;
-}
-
 RowRange Batching::block_rows(Index step, Index block) const {
   const Index start = step * batch_size, end = std::min(start + batch_size, rows);
   return {std::min(start + block * block_size, end), std::min(start + (block + 1) * block_size, end)};

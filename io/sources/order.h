@@ -11,21 +11,6 @@
 
 namespace shardgrad::detail {
 
-/// Rows that training leaves out for validation. They are chosen by row number, whatever the seed.
-struct Holdout {
-  Index rows = 0;  ///< of the whole data
-  Index count = 0;
-  bool tail = false;  ///< the last ones, instead of one from each of `count` equal runs
-
-  Index fold =
-      0;  ///< moves the choice within each run, so that folds 0 to k - 1 of one row in k hardly overlap
-
-  Index row(Index i) const;
-  bool holds(Index number) const;
-  /// Training steps through these; the held-out ones among them leave their blocks short.
-  Index scanned() const { return tail ? rows - count : rows; }
-};
-
 /// Cuts a number of rows into batches, and those into blocks.
 struct Batching {
   Index rows;

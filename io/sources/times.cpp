@@ -6,15 +6,22 @@
 #include <chrono>
 #include <cmath>
 
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/io/sources/cell_values.h"
+#include "shardgrad/io/sources/written_dates.h"
 
 namespace shardgrad::detail {
 namespace {
 
-constexpr Index kSecondsPerDay = 86'400;
 constexpr Index kNanosPerSecond = 1'000'000'000;
 constexpr Index kFractionsPerNano = 1'000'000'000;
+// Some databases write infinity as the largest number, which no calendar holds.
+constexpr Index kMostDays = 10'000'000;
+
+std::optional<Moment> if_in_calendar(Moment moment) {
+  return std::abs(moment.whole / kSecondsPerDay) < kMostDays ? std::optional(moment) : std::nullopt;
+}
 
 // Rounds down, so that the remainder is never negative.
 std::pair<Index, Index> divide_down(Index value, Index divisor) {
@@ -29,19 +36,6 @@ char* write_clock(char* out, Index seconds, Index nanos) {
   out = fmt::format_to(out, FMT_COMPILE(".{:09}"), nanos);
   while (out[-1] == '0') --out;
   return out;
-}
-
-std::string_view spelled_moment(Index seconds, Index nanos, NumberText& buffer) {
-  const auto [days, of_day] = divide_down(seconds, kSecondsPerDay);
-  // Some databases write infinity as the largest number, which no calendar holds.
-  constexpr Index kMostDays = 10'000'000;
-  if (std::abs(days) > kMostDays) return days > 0 ? "infinity" : "-infinity";
-  const std::chrono::year_month_day date{std::chrono::sys_days(std::chrono::days(days))};
-  char* out = fmt::format_to(buffer.data(), FMT_COMPILE("{:04}-{:02}-{:02}"), int{date.year()},
-                             unsigned{date.month()}, unsigned{date.day()});
-  if (of_day == 0 && nanos == 0) return {buffer.data(), out};
-  *out = ' ';
-  return {buffer.data(), write_clock(out + 1, of_day, nanos)};
 }
 
 // Takes one of `marks`, if there are any, and then exactly so many digits off the front.
@@ -76,7 +70,8 @@ std::optional<Index> zone_offset(std::string_view text) {
   return sign * (*hours * 3600 + *minutes * 60);
 }
 
-std::optional<Moment> date_in(std::string_view text) {
+// As an id, even 25:99 has a spelling.
+std::optional<Moment> date_in(std::string_view text, bool takes_any_clock) {
   const std::optional<int> year = take_field(text, "", 4), month = take_field(text, "-", 2),
                            day = take_field(text, "-", 2);
   if (!year || !month || !day) return std::nullopt;
@@ -89,15 +84,32 @@ std::optional<Moment> date_in(std::string_view text) {
   const int second = take_field(text, ":", 2).value_or(0);
   const Index nanos = take_nanos(text);
   const std::optional<Index> offset = zone_offset(text);
-  if (!hour || !minute || !offset) return std::nullopt;
+  if (!hour || !minute || !offset || (!takes_any_clock && (*hour > 24 || *minute > 59 || second > 60)))
+    return std::nullopt;
   return Moment{midnight + *hour * 3600 + *minute * 60 + second - *offset, nanos * kFractionsPerNano};
 }
 
 }  // namespace
 
-std::string_view spelled_time(Index ticks, Index ticks_per_second, NumberText& buffer) {
+Moment moment_at(Index ticks, Index ticks_per_second) {
   const auto [seconds, rest] = divide_down(ticks, ticks_per_second);
-  return spelled_moment(seconds, rest * (kNanosPerSecond / ticks_per_second), buffer);
+  return {seconds, rest * (kNanosPerSecond / ticks_per_second) * kFractionsPerNano};
+}
+
+std::string_view spelled_time(Moment moment, NumberText& buffer) {
+  const auto [days, of_day] = divide_down(moment.whole, kSecondsPerDay);
+  if (std::abs(days) > kMostDays) return days > 0 ? "infinity" : "-infinity";
+  const std::chrono::year_month_day date{std::chrono::sys_days(std::chrono::days(days))};
+  char* out = fmt::format_to(buffer.data(), FMT_COMPILE("{:04}-{:02}-{:02}"), int{date.year()},
+                             unsigned{date.month()}, unsigned{date.day()});
+  if (of_day == 0 && moment.fraction == 0) return {buffer.data(), out};
+  *out = ' ';
+  return {buffer.data(), write_clock(out + 1, of_day, moment.fraction / kFractionsPerNano)};
+}
+
+std::string time_in_words(double seconds) {
+  NumberText buffer;
+  return std::string(spelled_time({std::llround(std::floor(seconds))}, buffer));
 }
 
 std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, NumberText& buffer) {
@@ -107,7 +119,7 @@ std::string_view spelled_time_of_day(Index ticks, Index ticks_per_second, Number
 }
 
 std::optional<std::string_view> plain_time(std::string_view text, NumberText& buffer) {
-  const std::optional<Moment> moment = date_in(text);
+  const std::optional<Moment> moment = date_in(text, /*takes_any_clock=*/true);
   if (!moment) {
     const std::optional<int> hour = take_field(text, "", 2), minute = take_field(text, ":", 2),
                              second = take_field(text, ":", 2);
@@ -116,22 +128,81 @@ std::optional<std::string_view> plain_time(std::string_view text, NumberText& bu
     return std::string_view(buffer.data(),
                             write_clock(buffer.data(), *hour * 3600 + *minute * 60 + *second, nanos));
   }
-  return spelled_moment(moment->whole, moment->fraction / kFractionsPerNano, buffer);
+  return spelled_time(*moment, buffer);
 }
 
-std::optional<Moment> moment_in(const Cell& cell) {
+Index ticks_per_second_of(double number) {
+  for (Index ticks = 1; ticks <= kNanosPerSecond; ticks *= 1000) {
+    if (const double seconds = number / static_cast<double>(ticks); seconds >= 3.15e8 && seconds < 4.11e9)
+      return ticks;
+  }
+  return 0;
+}
+
+std::optional<Moment> moment_in(const Cell& cell, TimeFormat format) {
+  using enum TimeFormat;
+  if (cell.kind == Cell::Kind::time) return if_in_calendar(cell.time);
   NumberText buffer;
   const std::string_view text = spelled(cell, buffer);
-  Index whole = 0;
-  // A double would round nanoseconds since 1970.
-  if (const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), whole);
-      error == std::errc() && end == text.data() + text.size())
-    return Moment{whole};
+  if (const std::optional<Moment> date = date_in(text, /*takes_any_clock=*/false)) return date;
   const std::optional<double> number = parse_number(text, cell.decimal_comma);
-  if (!number || std::abs(*number) >= 0x1p63) return date_in(text);
+  if (!number || std::abs(*number) >= 0x1p63) return written_date(text, format);
+  if (format == yyyymmdd || format == yymmddhh) {
+    const auto digits = std::to_chars(buffer.begin(), buffer.end(), std::llround(*number));
+    return written_date({buffer.data(), digits.ptr}, format);
+  }
   const double below = std::floor(*number);
-  return Moment{static_cast<Index>(below),
-                static_cast<Index>((*number - below) * kNanosPerSecond * kFractionsPerNano)};
+  Moment ticks{static_cast<Index>(below),
+               static_cast<Index>((*number - below) * kNanosPerSecond * kFractionsPerNano)};
+  // A double would round nanoseconds since 1970.
+  if (all_digits(text.substr(text.starts_with('-') ? 1 : 0)))
+    std::from_chars(text.data(), text.data() + text.size(), ticks.whole);
+  if (format == count) return ticks;
+  const Index unit = format == s    ? 1
+                     : format == ms ? 1'000
+                     : format == us ? 1'000'000
+                     : format == ns ? kNanosPerSecond
+                                    : ticks_per_second_of(*number);
+  if (unit == 0) return std::nullopt;
+  Moment moment = moment_at(ticks.whole, unit);
+  moment.fraction += ticks.fraction / unit;
+  return if_in_calendar(moment);
+}
+
+bool is_no_time(std::string_view text) {
+  return std::ranges::none_of(text, is_digit) || text.starts_with("0000-00-00") ||
+         is_one_of(id_token(text, false), {"0", "-1"});
+}
+
+bool is_placeholder(Moment moment) {
+  constexpr Index kYear100 = -59'011'459'200, kYear9000 = 221'845'392'000;
+  return moment.whole == 0 || moment.whole == -1 || moment.whole < kYear100 || moment.whole > kYear9000;
+}
+
+std::string why_no_time(const Cell& cell, TimeFormat format) {
+  if (format == TimeFormat::plain && (moment_in(cell, TimeFormat::dmy) || moment_in(cell, TimeFormat::mdy)))
+    return advice(
+        "leaves the order of day and month in doubt; write 2024-03-09, or train with `time_format` dmy or "
+        "mdy");
+  if (format == TimeFormat::plain) return "is not a time such as 2024-03-09 14:05:00";
+  if (format == TimeFormat::count) return "is neither a number nor a date such as 2024-03-09 14:05:00";
+  return advice("is not a time as the column writes them (`time_format {}`)",
+                kTimeFormatNames.at(static_cast<std::size_t>(format)));
+}
+
+std::optional<double> seconds_in(std::string_view span) {
+  constexpr auto kUnits = std::to_array<std::pair<std::string_view, double>>({{"s", 1},
+                                                                              {"m", 60},
+                                                                              {"min", 60},
+                                                                              {"h", kSecondsPerHour},
+                                                                              {"d", kSecondsPerDay},
+                                                                              {"w", 7 * kSecondsPerDay}});
+  for (const auto& [unit, seconds] : kUnits) {
+    const double number =
+        span.ends_with(unit) ? parse_number(span.substr(0, span.size() - unit.size())).value_or(0) : 0;
+    if (number > 0) return number * seconds;
+  }
+  return std::nullopt;
 }
 
 }  // namespace shardgrad::detail

@@ -12,7 +12,7 @@ constexpr Index kShuffledBlockRows = 256;
 
 template <class T>
 Tensor with_slot_of(const Tensor& own, const Tensor& donor, int slot, int count = 1) {
-  if (slot < 0) return own;
+  if (slot < 0 || count == 0) return own;
   Tensor mixed = Tensor::empty(own.shape(), own.dtype());
   std::ranges::copy(own.span<T>(), mixed.data<T>());
   for (Index at = slot; at < own.size(); at += own.shape()[1])
@@ -27,6 +27,7 @@ Examples with_column_of(const Examples& own, const Examples& donor, const Inputs
   mixed.dense = with_slot_of<float>(own.dense, donor.dense, column.dense, column.dense_count);
   mixed.keys =
       with_slot_of<Index>(with_slot_of<Index>(own.keys, donor.keys, column.id), donor.keys, column.bucket);
+  mixed.keys = with_slot_of<Index>(mixed.keys, donor.keys, column.calendar, column.calendar_count);
   if (column.list < 0) return mixed;
 
   const Index lists = own.lists.bags() / own.size;

@@ -49,15 +49,17 @@ bool has_collapsed(Share before, Share now) {
 }
 
 struct IdMatch {
-  double share = 0;  // of the cells that hold one of the common ids
+  double share = 0;          // of the cells that hold one of the common ids
+  double strange_share = 0;  // of those whose id is written unlike any in training
   std::string commonest_other;
 };
 
 IdMatch match_ids(const ColumnProfile& trained, const ColumnSample& sample) {
   const std::unordered_set<std::uint32_t> common(trained.common_ids.begin(), trained.common_ids.end());
   IdMatch match;
-  Index known = 0, most_other = 0;
+  Index known = 0, strange = 0, most_other = 0;
   for (const ColumnSample::Id& id : sample.ids) {
+    strange += (shape_of(id.text) & trained.id_shapes) == 0 ? id.count() : 0;
     if (common.contains(id.hash)) {
       known += id.count();
     } else if (id.count() > most_other) {
@@ -66,6 +68,7 @@ IdMatch match_ids(const ColumnProfile& trained, const ColumnSample& sample) {
     }
   }
   match.share = share_of(known, sample.ids_seen);
+  match.strange_share = share_of(strange, sample.ids_seen);
   return match;
 }
 
@@ -93,7 +96,7 @@ std::string change_in_filling(const ColumnProfile& trained, const ColumnSample& 
 std::string change_in_scale(const ColumnProfile& trained, const ColumnSample& sample) {
   const bool has_enough = std::ssize(sample.numbers) >= kFewestNumbers &&
                           trained.nonzero * static_cast<double>(trained.rows) >= kFewestNumbers;
-  if (!has_enough) return "";
+  if (!has_enough || (trained.moves_on && sample.rises)) return "";
   const std::vector<float>& old = trained.quantiles;
   const double low = quantile_of(sample.numbers, 0.25), median = quantile_of(sample.numbers, 0.5),
                high = quantile_of(sample.numbers, 0.75);
@@ -127,9 +130,14 @@ std::string change_in_length(const ColumnProfile& trained, const ColumnSample& s
                      quote(sample.example), trained.length);
 }
 
-std::string change_in_ids(const ColumnProfile& trained, const ColumnSample& sample) {
+std::string change_in_ids(const ColumnProfile& trained, const ColumnSample& sample, DataUse use) {
   if (sample.ids.empty()) return "";
   const IdMatch match = match_ids(trained, sample);
+  // A catalogue turns over, and new ids that look like the old ones are what training is for.
+  constexpr double kStrangeShare = 0.1, kLeastKept = 0.1;
+  if (match.strange_share < kStrangeShare &&
+      (trained.moves_on || (use == DataUse::training && match.share > kLeastKept * trained.common_share)))
+    return "";
   // An id counts at most twice, or one user's 500 candidates would be 500 proofs that users are unknown.
   const Index draws = std::min(sample.ids_seen, 2 * std::ssize(sample.ids));
   if (!has_collapsed({trained.common_share, std::llround(trained.filled * static_cast<double>(trained.rows))},
@@ -141,10 +149,13 @@ std::string change_in_ids(const ColumnProfile& trained, const ColumnSample& samp
       quote(match.commonest_other), 100 * (1 - match.share), 100 * (1 - trained.common_share));
 }
 
-std::string change_in(const ColumnProfile& trained, const ColumnSample& sample) {
+std::string change_in(const ColumnProfile& trained, const ColumnSample& sample, DataUse use) {
   if (trained.rows == 0 || sample.rows == 0) return "";
-  for (const auto find : {change_in_filling, change_in_scale, change_in_ids, change_in_length}) {
-    if (std::string change = find(trained, sample); !change.empty()) return change;
+  // What was the same all day, such as the weekday, may be anything on the next.
+  if (use == DataUse::training && trained.is_constant && sample.filled == sample.rows) return "";
+  for (const std::string& change : {change_in_filling(trained, sample), change_in_scale(trained, sample),
+                                    change_in_ids(trained, sample, use), change_in_length(trained, sample)}) {
+    if (!change.empty()) return change;
   }
   return "";
 }
@@ -183,7 +194,7 @@ std::string change_in_label(const LabelSample& before, const LabelSample& now, c
 }  // namespace
 
 void warn_of_drift(const DataProfile& trained, const DataSample& sample, const DataSchema& schema,
-                   const Source& data) {
+                   const Source& data, DataUse use) {
   constexpr std::size_t kMostReported = 10;
   struct Change {
     const Column* column;
@@ -194,7 +205,7 @@ void warn_of_drift(const DataProfile& trained, const DataSample& sample, const D
   for (const Column& column : schema.columns) {
     const auto found = trained.columns.find(lower(column.name));
     if (found == trained.columns.end() || found->second.role != column.role) continue;
-    if (std::string text = change_in(found->second, sample.columns.at(found->first)); !text.empty())
+    if (std::string text = change_in(found->second, sample.columns.at(found->first), use); !text.empty())
       changes.push_back({&column, &found->second, std::move(text)});
   }
 

@@ -116,6 +116,7 @@ ColumnSightings sightings_of(const Inputs::Slots& slots, const std::vector<Examp
       const auto seen = [&](Index value) { return Sighting{value, label, static_cast<int>(r % 2)}; };
       const Index* keys = run.keys.data<Index>() + row * run.keys.shape()[1];
       if (slots.id >= 0) found.inputs[0].push_back(seen(keys[slots.id]));
+      if (slots.calendar_count > 0) found.inputs[0].push_back(seen(keys[slots.calendar]));
       if (slots.bucket >= 0) found.inputs[1].push_back(seen(keys[slots.bucket]));
       if (slots.dense >= 0)
         found.inputs[2].push_back(

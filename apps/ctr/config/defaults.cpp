@@ -9,9 +9,6 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
-// A tenth of the rows, but no more than tell models apart well enough.
-constexpr double kHoldoutShare = 0.1;
-constexpr double kMostHeldOut = 200'000;
 constexpr Index kValidationsPerEpoch = 4;
 // Early stopping on tiny data still ends.
 constexpr Index kMostEpochs = 200;
@@ -127,19 +124,9 @@ Index usual_batch_size(Index rows) {
                            4096);
 }
 
-double usual_holdout(Index rows) { return std::min(kHoldoutShare, kMostHeldOut / static_cast<double>(rows)); }
-
-Holdout holdout_of(const TrainConfig& config, Index rows) {
-  const double share = config.validation.holdout.value_or(0);
-  const Index count = share > 0 ? std::max<Index>(1, std::llround(share * static_cast<double>(rows))) : 0;
-  if (count >= rows)
-    refuse("{} rows are too few to hold some out for validation; give `eval`, `epochs` or `steps`", rows);
-  return {rows, count, *config.validation.holdout_by == HoldoutBy::tail, *config.validation.fold};
-}
-
-Batching batching_of(const TrainConfig& config, Index rows) {
+Batching batching_of(const TrainConfig& config, Index scanned_rows) {
   const Index batch = config.training.batch_size.value();
-  return {holdout_of(config, rows).scanned(), batch, std::min(config.training.block_size.value(), batch)};
+  return {scanned_rows, batch, std::min(config.training.block_size.value(), batch)};
 }
 
 Index total_steps(const TrainConfig& config, const Batching& batching) {
@@ -147,15 +134,23 @@ Index total_steps(const TrainConfig& config, const Batching& batching) {
   return steps_within(config.stops_early() ? kMostEpochs : training.epochs, training.steps, batching.steps());
 }
 
+bool restarts_schedule(const TrainConfig& config, Index done, const Batching& batching) {
+  constexpr Index kMostHalvings = 5;
+  const TrainConfig::Training& training = config.training;
+  if (*training.schedule == ScheduleName::constant) return false;
+  const Index decayed = done - *training.warmup_steps, length = training.schedule_steps.value();
+  if (*training.schedule == ScheduleName::step)
+    return length == batching.steps() || decayed / length > kMostHalvings;
+  return (config.stops_early() ? batching.steps() : total_steps(config, batching)) > length - decayed;
+}
+
 void derive_defaults(TrainConfig& config, const RunFacts& facts) {
-  if (config.stops_early() && !facts.has_eval)
-    unless_set(config.validation.holdout, usual_holdout(facts.rows));
   if (facts.model != nullptr && facts.model->derive_defaults != nullptr)
     facts.model->derive_defaults(config, facts);
   derive_rates(config, facts);
   derive_batch(config.training, facts.rows);
   derive_optimizer(config.training, facts);
-  derive_intervals(config, batching_of(config, facts.rows));
+  derive_intervals(config, batching_of(config, facts.scanned_rows));
   if (*config.model.tables == TableKind::sharded) {
     const Inputs inputs(*facts.schema);
     const Index ids_a_row = std::ssize(inputs.fields) + 4 * std::ssize(inputs.lists);

@@ -52,7 +52,7 @@ void require_match(const VariableStore& store, const std::string& pattern, std::
 }
 
 Optimizer make_optimizer(const TrainConfig::Training& training, const VariableStore& store,
-                         std::vector<VariableGroup> own, std::set<std::string> idle) {
+                         Index schedule_from, std::vector<VariableGroup> own, std::set<std::string> idle) {
   const RuleName name = training.optimizer.value();
   const double rate = training.lr.value();
   const double accumulator = training.initial_accumulator.value();
@@ -81,9 +81,8 @@ Optimizer make_optimizer(const TrainConfig::Training& training, const VariableSt
   groups.insert(groups.end(), own.begin(), own.end());
   std::ranges::remove_copy_if(std::span(usual).last(2), std::back_inserter(groups), is_empty);
   // By the run's step, which goes on if a continued run changes its optimizer.
-  const auto schedule = [store, factor = warm_up(*training.warmup_steps, decay_of(training))](Index) {
-    return factor(store.step());
-  };
+  const auto schedule = [store, schedule_from, factor = warm_up(*training.warmup_steps, decay_of(training))](
+                            Index) { return factor(store.step() - schedule_from); };
   return Optimizer(store, usual.back().rule,
                    {.schedule = schedule,
                     .clip_norm = *training.clip_norm,

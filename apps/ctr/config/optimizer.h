@@ -10,7 +10,7 @@ namespace shardgrad::ctr::detail {
 /// From settings that have been settled. A model's `own` groups come before theirs. The `idle` variables are
 /// left out.
 Optimizer make_optimizer(const TrainConfig::Training& training, const VariableStore& store,
-                         std::vector<VariableGroup> own, std::set<std::string> idle);
+                         Index schedule_from, std::vector<VariableGroup> own, std::set<std::string> idle);
 
 /// Throws, and lists the variables, unless the pattern that this setting gives matches one.
 void require_match(const VariableStore& store, const std::string& pattern, std::string_view given_by);

@@ -15,7 +15,7 @@ using namespace shardgrad::detail;
 struct RunFacts {
   Index rows;
   const DataSchema* schema;
-  bool has_eval;
+  Index scanned_rows;                   ///< that an epoch steps through
   const BuiltInModel* model = nullptr;  ///< null for a user's
 
   ModelTraits traits() const { return model != nullptr ? model->traits : ModelTraits(); }
@@ -27,17 +27,18 @@ void unless_set(std::optional<T>& setting, std::type_identity_t<T> value) {
 }
 
 Index usual_batch_size(Index rows);
-/// As a share of the rows.
-double usual_holdout(Index rows);
 
-/// Settles the settings that were left open.
+/// Settles the settings that were left open, but for those of the held-out rows.
 void derive_defaults(TrainConfig& config, const RunFacts& facts);
 
 // These take a configuration that has been settled.
-Holdout holdout_of(const TrainConfig& config, Index rows);
-Batching batching_of(const TrainConfig& config, Index rows);
+Batching batching_of(const TrainConfig& config, Index scanned_rows);
 /// The most steps that the run will take.
 Index total_steps(const TrainConfig& config, const Batching& batching);
+
+/// Whether a run that starts after `done` steps of the schedule begins that anew: it would run out, or counts
+/// epochs.
+bool restarts_schedule(const TrainConfig& config, Index done, const Batching& batching);
 
 /// Throws for settings that make no sense together. Call it once they have been inherited.
 void check_combinations(const TrainConfig& config, bool has_eval);

@@ -4,7 +4,9 @@
 
 #include "shardgrad/apps/ctr/config/built_in_models.h"
 #include "shardgrad/apps/runs/common_settings.h"
-#include "shardgrad/io/sources/cells.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/sources/cell_values.h"
+#include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::cli {
 
@@ -20,6 +22,21 @@ void parse_value(const Setting& setting, const std::string& text, ctr::FieldFile
 
 std::string format_value(const Setting& /*setting*/, const ctr::FieldFile& value) {
   return value.field + "=" + value.path;
+}
+
+void parse_value(const Setting& setting, const std::string& text, ctr::HoldoutSize& value) {
+  if (detail::seconds_in(text)) {
+    value.span = text;
+  } else if (detail::parse_number(text)) {
+    parse_value(setting, text, value.share);
+  } else {
+    fail<InputError>("{}: {} is not a number such as 0.1, nor a span such as 7d, 12h or 30m",
+                     detail::setting(setting.name), detail::quote(text));
+  }
+}
+
+std::string format_value(const Setting& setting, const ctr::HoldoutSize& value) {
+  return value.span.empty() ? format_value(setting, value.share) : value.span;
 }
 
 template <class T>
@@ -84,6 +101,13 @@ void add_columns(SettingTable& table, TrainConfig::Columns& columns) {
       .range(1, kMostListEntries)
       .may_lack_name = true;
   table.add("vector", &columns.vector, "columns that each hold a list of numbers, as dense inputs");
+  table.add("time", &columns.time,
+            "the column that says when a row happened, or '' for none; by default inferred");
+  table
+      .add("time-format", &columns.time_format,
+           "FORMAT or COLUMN=FORMAT: how times are written, where that is in doubt")
+      .one_of({kTimeFormatNames.begin(), kTimeFormatNames.end()})
+      .may_lack_name = true;
   table.add("extra-labels", &columns.extra_labels, "more columns to predict, with --model mmoe, ple or esmm");
   table.add("extra-positive", &columns.extra_positive, "COLUMN=VALUE: a positive value of an extra label")
       .many();
@@ -146,17 +170,25 @@ void add_training(SettingTable& table, TrainConfig::Training& training) {
       .add("schedule-steps", &training.schedule_steps,
            "by default the run's length for cosine, and an epoch for step")
       .range(1)
-      .follows({"schedule"});
+      .follows({"schedule", "train"});
 }
 
 void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
   table.section("Validation", Lifetime::order);
-  table.add("holdout", &validation.holdout, "share of the training rows to validate on instead")
+  table
+      .add("holdout", &validation.holdout,
+           "training rows to validate on instead: a share, or a span of time such as 7d")
       .range(0, 0.99)
       .follows({"train"});
-  table.add("holdout-by", &validation.holdout_by, "which rows").one_of({"random", "tail"});
+  table
+      .add("holdout-by", &validation.holdout_by,
+           "random, tail, or a column: its latest rows if it is the row's time, and else whole groups; by "
+           "default from the data")
+      .follows({"train", "holdout", "fold"});
   table.add("fold", &validation.fold, "with --holdout 0.2, folds 0 to 4 hold out different rows")
       .range(0, 1 << 20);
+  table.add("no-refit", &validation.no_refit, "keep the validated model, and never train on held-out rows")
+      .follows({"train"});
   table.section("Validation", Lifetime::run);
   table
       .add("eval-every", &validation.eval_every,

@@ -20,7 +20,7 @@ struct TabularModel {
   Dense head;
 
   TabularModel(const Scope& vars, const Schema& schema, const Settings& settings, Index pieces)
-      : counts(vars / "counts", schema.single_valued() - left_out(schema, pieces)),
+      : counts(vars / "counts", schema.single_valued() - schema.calendar() - left_out(schema, pieces)),
         vectors(vars / "embedding", schema.categorical() - left_out(schema, pieces) + schema.crosses(),
                 {.linear = true,
                  .initializer = without_linear_weight(counts.for_common_ids(init::uniform(-0.1, 0.1), 30)),

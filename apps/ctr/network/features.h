@@ -9,8 +9,8 @@
 #include "shardgrad/dist/store.h"
 #include "shardgrad/io/encode/examples.h"
 #include "shardgrad/io/schema/schema.h"
-#include "shardgrad/io/sources/order.h"
 #include "shardgrad/io/sources/source.h"
+#include "shardgrad/io/sources/subset.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -45,9 +45,9 @@ struct OwnWidth {
 
 /// What initial values depend on. It is empty for a model that will be restored.
 struct StartingData {
-  const RowSample* rows = nullptr;  ///< valid while the model is being built
-  StartRows which = StartRows::evenly_spaced;
-  Holdout holdout;
+  /// Whose ids are counted while the model is built. A trainer gives none, and counts before its first step.
+  const RowSample* rows = nullptr;
+  RowChoice holdout;
   std::vector<double> base_outputs;  ///< by target
 };
 
@@ -79,6 +79,7 @@ struct Features {
   std::set<std::string> linear_tables;  ///< the variables whose rows end in a linear weight
   std::set<std::string> idle_tables;    ///< of layers over no field
   std::vector<FieldGroup> groups;
+  std::vector<Variable> id_counts;  ///< the sketches of `IdCounts`
 };
 
 /// What a `Block` shows.

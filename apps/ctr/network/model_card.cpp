@@ -8,7 +8,8 @@
 
 namespace shardgrad::ctr::detail {
 
-SHARDGRAD_STORED(ModelCard, program, network, schema, widths, linear_tables, profile, fit, members)
+SHARDGRAD_STORED(ModelCard, program, network, schema, widths, linear_tables, profile, fit, members,
+                 trained_rows)
 
 ModelCard ModelCard::of(const Record& record, const std::string& path) {
   record.require_kind(ModelKind::ctr, path);

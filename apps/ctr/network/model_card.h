@@ -31,6 +31,15 @@ struct Fit {
 };
 SHARDGRAD_STORED(Fit, examples, loss, auc, positive_share)
 
+/// By which a later run knows the rows that one has trained on. train/known_rows.cpp explains it.
+struct RowPrints {
+  Index gap = 0;                    ///< the most rows from one run's start to the next
+  std::vector<std::uint64_t> runs;  ///< the last ends the data
+  std::vector<std::uint64_t> rows;  ///< none if equal rows come by chance
+  std::optional<double> until;      ///< about the latest time
+};
+SHARDGRAD_STORED(RowPrints, gap, runs, rows, until)
+
 /// What a click model's record holds as its `model`.
 struct ModelCard {
   std::string program;  ///< that alone knows the network; empty for a built-in model
@@ -41,6 +50,7 @@ struct ModelCard {
   std::optional<DataProfile> profile;   ///< of the training data
   std::optional<Fit> fit;               ///< to its run's validation rows
   std::vector<BlendMember> members;     ///< none unless it is a blend
+  std::vector<RowPrints> trained_rows;  ///< of its last few runs, its own last
 
   /// Throws if no trainer of click models wrote the record at `path`.
   static ModelCard of(const Record& record, const std::string& path);

@@ -18,17 +18,8 @@ std::vector<BadRow> bad_rows_in(const Batch& batch) {
 }
 
 Examples RowScan::read(RowRange places) const {
-  const Source& data = encoder_.source();
-  std::vector<RowRange> ranges;
-  for (Index place = places.begin; place < places.end; ++place) {
-    const Index number = holdout_ ? holdout_->row(place) : place;
-    // Near rows are read in one go, with those between them.
-    if (ranges.empty() || number - ranges.back().end >= data.grain()) ranges.push_back({number, number});
-    ranges.back().end = number + 1;
-  }
   thread_local RowBuffer buffer;
-  data.read(ranges, buffer);
-  if (holdout_) std::erase_if(buffer.rows, [&](const Row& row) { return !holdout_->holds(row.number); });
+  encoder_.source().read({&places, 1}, buffer);
   return encoder_.encode(buffer.rows);
 }
 

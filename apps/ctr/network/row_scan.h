@@ -4,6 +4,7 @@
 #include "shardgrad/io/encode/encoder.h"
 #include "shardgrad/io/encode/examples.h"
 #include "shardgrad/io/sources/order.h"
+#include "shardgrad/io/sources/subset.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -15,10 +16,12 @@ class RowScan {
  public:
   /// The source and the schema must outlive it.
   RowScan(const Source& data, const DataSchema& schema, const EncoderOptions& options,
-          std::optional<Holdout> holdout = {})
-      : encoder_(schema, data, options), holdout_(holdout) {}
+          std::optional<RowChoice> holdout = {})
+      : held_out_(holdout ? std::make_shared<Subset>(data, *holdout) : nullptr),
+        encoder_(schema, holdout ? *held_out_ : data, options) {}
 
-  Index size() const { return holdout_ ? holdout_->count : encoder_.source().size(); }
+  const Source& source() const { return encoder_.source(); }
+  Index size() const { return encoder_.source().size(); }
 
   // Collectives, which can be stopped.
   /// Only reads the rows, to find the bad ones.
@@ -36,8 +39,8 @@ class RowScan {
   Examples read(RowRange places) const;
 
  private:
+  std::shared_ptr<const Source> held_out_;
   Encoder encoder_;
-  std::optional<Holdout> holdout_;
 };
 
 }  // namespace shardgrad::ctr::detail

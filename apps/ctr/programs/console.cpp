@@ -86,7 +86,8 @@ std::string to_text(const Summary& summary) {
   if (summary.train_loss) text += fmt::format(", loss {:.5f}", *summary.train_loss);
   if (summary.skipped_rows > 0) text += fmt::format(", skipped {} bad rows", summary.skipped_rows);
   text += summary.search ? search_in_words(*summary.search) + "\nthe blend"
-                         : fmt::format("\nmodel of step {}", summary.best_step);
+                         : fmt::format("\nmodel of step {}{}", summary.best_step,
+                                       summary.refit_steps > 0 ? ", refitted with the held-out rows" : "");
   text += fmt::format(": {} keys, digest {}", summary.growth.keys, summary.model_digest);
   if (!summary.evaluation.empty()) text += "\n" + to_text(summary.evaluation);
   if (!summary.evaluation_before.empty())

@@ -81,13 +81,18 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
       refuse("{}; resume on the same data, or pass `accept_changes` to search anew", *change);
     changes.emplace_back("train data");
   }
-  // A bad row of `eval` is found before the search, and not after it.
   ModelCard first_look;
+  std::optional<RowSample> sample;
+  TrainConfig searched = config;
+  world.together([&] {
+    first_look.schema = infer_schema(sample.emplace(*source), columns);
+    unless_set(searched.validation.holdout_by,
+               usual_holdout_by(config.validation, *sample, first_look.schema));
+  });
+  // A bad row of `eval` is found before the search, and not after it.
   std::shared_ptr<const Source> eval_source;
   std::optional<Validation> report;
   if (eval) {
-    std::optional<RowSample> sample;
-    world.together([&] { first_look.schema = infer_schema(sample.emplace(*source), columns); });
     first_look.profile = profile_of(*sample, first_look.schema, config.data, nullptr, world);
     eval_source = open_eval_data(eval, first_look, config, world);
     report.emplace(*eval_source, first_look.schema, config.data, world);
@@ -104,11 +109,14 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   folder.record_start(start);
   folder.mark_unfinished(settings.given_to_toml());
 
-  Trials trials(home, train.opened_as(source), saved.has_value(), observer, world);
+  Trials trials(home, train.opened_as(source), *sample, first_look.schema, saved.has_value(), observer,
+                world);
   const auto require_no_warning = [&] {
     if (config.run.strict) warnings.refuse_any(world);
   };
-  SearchResult result = run_tournament(config, *source, trials, observer, require_no_warning, world);
+  SearchResult result = run_tournament(
+      searched, *source, takes_newest(searched.validation.holdout_by.value(), first_look.schema), trials,
+      observer, require_no_warning, world);
   world.together([&] { source->confirm_reads(); });
   RunSettings shared({.growth = {.table_memory = config.growth.table_memory}}, nullptr);
   Network blend = assemble(result.card, trials, shared, world);

@@ -6,6 +6,7 @@
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/search/cross_search.h"
 #include "shardgrad/apps/ctr/search/held_out.h"
+#include "shardgrad/apps/ctr/train/holdout.h"
 #include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
@@ -45,17 +46,19 @@ struct Candidate {
 //     blend
 class Tournament {
  public:
-  Tournament(const TrainConfig& given, const Source& data, Trials& trials, Observer& observer,
-             const Communicator& world)
+  Tournament(const TrainConfig& given, const Source& data, bool takes_newest, Trials& trials,
+             Observer& observer, const Communicator& world)
       : given_(given),
         data_(data),
         trials_(trials),
         observer_(observer),
         world_(world),
         budget_(kUsualWork * *given.search.effort),
-        chooses_rows_(!given.validation.holdout && *given.validation.holdout_by == HoldoutBy::random &&
-                      !given.validation.fold.is_set()),
-        folds_(chooses_rows_ && data.size() <= kMostRowsForFolds ? kFolds : 1),
+        takes_newest_(takes_newest),
+        folds_(!given.validation.holdout && !given.validation.fold && !takes_newest &&
+                       data.size() <= kMostRowsForFolds
+                   ? kFolds
+                   : 1),
         first_length_(data.size() > kMostRowsForFolds && given.stops_early() ? Length::cut_short
                                                                              : Length::usual) {}
 
@@ -96,14 +99,17 @@ class Tournament {
     config.training.seed = *config.training.seed + fold;
     if (!config.training.average_weights) config.training.average_weights = YesNo::yes;
     if (!config.validation.patience.is_set()) config.validation.patience = kPatience;
+    config.validation.no_refit = true;
     if (folds_ > 1) config.validation.fold = fold;
     if (!config.validation.holdout)
       config.validation.holdout = folds_ > 1 ? 1.0 / kFolds : usual_holdout(data_.size());
     if (candidate.length == Length::cut_short)
-      config.training.steps = (std::min(data_.size(), kRowsOfAShortTrial) - 1) /
-                                  config.training.batch_size.value_or(usual_batch_size(data_.size())) +
-                              1;
+      config.training.steps = steps_through(std::min(data_.size(), kRowsOfAShortTrial), config);
     return config;
+  }
+
+  Index steps_through(Index rows, const TrainConfig& config) const {
+    return (rows - 1) / config.training.batch_size.value_or(usual_batch_size(data_.size())) + 1;
   }
 
   static void leave_out(Candidate& candidate, std::string_view why) {
@@ -143,14 +149,13 @@ class Tournament {
     return candidate.recipe.flags.empty() ? "as given" : candidate.recipe.flags;
   }
 
-  std::unique_ptr<RowScan> rows_of(Index fold, const DataSchema& schema) const {
-    return held_out_rows(config_of(candidates_.front(), fold), data_, schema);
+  std::unique_ptr<RowScan> rows_of(Index fold) const {
+    return trials_.held_out_rows(config_of(candidates_.front(), fold));
   }
 
   void read_fold(Index fold) {
     const DataSchema& schema = candidates_.front().trials.front().card.schema;
-    world_.together(
-        [&] { by_fold_.push_back(HeldOut::of(*rows_of(fold, schema), schema.targets.front().task)); });
+    world_.together([&] { by_fold_.push_back(HeldOut::of(*rows_of(fold), schema.targets.front().task)); });
     rows_.task = by_fold_.back().task;
     rows_.append(by_fold_.back());
   }
@@ -184,7 +189,7 @@ class Tournament {
     world_.together([&] {
       FieldKeys keys(schema, rows_.size());
       for (Index fold = 0; fold < folds_; ++fold)
-        for_each_block(*rows_of(fold, schema), [&](const Examples& examples) { keys.add(examples); });
+        for_each_block(*rows_of(fold), [&](const Examples& examples) { keys.add(examples); });
       found = find_crosses(keys, rows_, plain.outputs);
     });
     observer_.note(found.empty() ? "no cross stands out"
@@ -272,19 +277,24 @@ class Tournament {
     return finalists;
   }
 
-  // On all rows, for as many epochs as were best without the held-out ones.
+  // On all rows, for as many steps as were best without the held-out ones, and at least an epoch.
   Trial refit(const Candidate& candidate) {
     TrainConfig config = config_of(candidate, 0);
-    if (config.stops_early()) config.training.steps = candidate.trials.front().best_step;
+    if (config.stops_early())
+      config.training.steps =
+          std::max(candidate.trials.front().best_step, steps_through(data_.size(), config));
     config.validation = {};
     observer_.note("training on all rows: " + name_of(candidate));
     return trials_.run(config);
   }
 
   void blend(const std::vector<Candidate*>& finalists, SearchResult& result) {
-    // Fewer rows are not worth training again for.
+    // Fewer rows are not worth training again for, unless they are the newest.
     constexpr double kLeastShareToRefit = 0.02;
-    const bool refits = folds_ == 1 && chooses_rows_ && usual_holdout(data_.size()) > kLeastShareToRefit;
+    const bool refits = folds_ == 1 && !*given_.validation.no_refit &&
+                        (given_.stops_early() || !given_.validation.holdout) &&
+                        (takes_newest_ ||
+                         rows_.size() > std::llround(kLeastShareToRefit * static_cast<double>(data_.size())));
     std::vector<std::span<const float>> outputs;
     for (const Candidate* candidate : finalists) outputs.emplace_back(candidate->outputs);
     const std::vector<double> weights = blend_weights(outputs, rows_, most_members());
@@ -322,7 +332,7 @@ class Tournament {
   Observer& observer_;
   Communicator world_;
   double budget_;
-  bool chooses_rows_;  // whether the user has left the held-out rows to the search
+  bool takes_newest_;  // as held-out rows
   Index folds_;
   Length first_length_;
   std::list<Candidate> candidates_;
@@ -333,9 +343,10 @@ class Tournament {
 
 }  // namespace
 
-SearchResult run_tournament(const TrainConfig& given, const Source& data, Trials& trials, Observer& observer,
-                            const std::function<void()>& after_warnings, const Communicator& world) {
-  return Tournament(given, data, trials, observer, world).run(after_warnings);
+SearchResult run_tournament(const TrainConfig& given, const Source& data, bool takes_newest, Trials& trials,
+                            Observer& observer, const std::function<void()>& after_warnings,
+                            const Communicator& world) {
+  return Tournament(given, data, takes_newest, trials, observer, world).run(after_warnings);
 }
 
 }  // namespace shardgrad::ctr::detail

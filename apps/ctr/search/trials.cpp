@@ -60,20 +60,29 @@ double work_of(const Trial& trial, const Network& network) {
 
 }  // namespace
 
-std::unique_ptr<RowScan> held_out_rows(const TrainConfig& config, const Source& data,
-                                       const DataSchema& schema) {
-  return std::make_unique<RowScan>(data, schema,
-                                   EncoderOptions{.negative_weight = negative_weight(config.data)},
-                                   holdout_of(config, data.size()));
+const RowChoice& Trials::holdout_of(TrainConfig config) const {
+  const Index fold = config.validation.holdout ? config.validation.fold.value_or(0) : -1;
+  if (!holdouts_.contains(fold))
+    holdouts_[fold] = hold_out(config, /*has_eval=*/true, *sample_, card_.schema, {}, world_).rows;
+  return holdouts_.at(fold);
 }
 
-Trials::Trials(RunPaths search, Dataset data, bool resumes, Observer& observer, Communicator world)
+std::unique_ptr<RowScan> Trials::held_out_rows(const TrainConfig& config) const {
+  return std::make_unique<RowScan>(sample_->source(), card_.schema,
+                                   EncoderOptions{.negative_weight = negative_weight(config.data)},
+                                   holdout_of(config));
+}
+
+Trials::Trials(RunPaths search, Dataset data, const RowSample& sample, const DataSchema& schema, bool resumes,
+               Observer& observer, Communicator world)
     : search_(std::move(search)),
       data_(std::move(data)),
+      sample_(&sample),
       resumes_(resumes),
       observer_(&observer),
       world_(std::move(world)),
-      scratch_({}, false, world_) {}
+      scratch_({}, false, world_),
+      card_{.schema = schema} {}
 
 std::string Trials::summary_of(const RunPaths& run) const {
   std::string text;
@@ -86,8 +95,9 @@ std::string Trials::summary_of(const RunPaths& run) const {
 }
 
 TrainConfig Trials::settled(TrainConfig config) const {
-  derive_defaults(config, {.rows = data_.open(world_, {})->size(),
+  derive_defaults(config, {.rows = sample_->source().size(),
                            .schema = &card_.schema,
+                           .scanned_rows = holdout_of(config).scanned(),
                            .model = ModelRegistry().built_in(config.model)});
   return config;
 }
@@ -113,6 +123,12 @@ void Trials::discard_if_another(const RunPaths& run, const TrainConfig& config) 
   world_.on_first_rank([&] {
     if (!std::filesystem::exists(run.config())) return;
     cli::SettingValues saved = RunSettings({}, nullptr).record_of_file(run.config()).settings;
+    // A release without the refit also took times for ids.
+    if (std::ranges::count(card_.schema.columns, Role::time, &Column::role) == 0)
+      saved["no-refit"] = wanted["no-refit"];
+    for (const char* name : {"holdout-by", "fold"}) {
+      if (!wanted.contains(name)) saved.erase(name);
+    }
     const auto differs = [&](const cli::Setting& row) {
       const bool decides = row.lifetime != cli::Lifetime::columns &&
                            carry_of(row.lifetime, Inheritance::resume) > Carry::may_change;
@@ -126,7 +142,7 @@ void Trials::discard_if_another(const RunPaths& run, const TrainConfig& config) 
 RunPaths Trials::train_in(RunPaths run, TrainConfig config) {
   config.run.resume = resumes_;
   config.run.accept_changes = false;
-  if (resumes_ && count_ > 1) discard_if_another(run, config);
+  if (resumes_) discard_if_another(run, config);
   if (resumes_ && !summary_of(run).empty()) return run;
   TrialObserver observer(*observer_, count_ == 1);
   const auto train = [&] {
@@ -166,7 +182,7 @@ Trial Trials::run(const TrainConfig& config) {
   trial.network = network_settings(saved.config());
   saved.with_network([&](Network& network) {
     trial.work = work_of(trial, network);
-    trial.outputs = outputs_for(*held_out_rows(config, *data_.open(world_, {}), card.schema), network);
+    trial.outputs = outputs_for(*held_out_rows(config), network);
   });
   // These are the same for all trials.
   if (count_ == 1)

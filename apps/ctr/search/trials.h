@@ -24,13 +24,18 @@ struct Trial {
 /// collectives.
 class Trials {
  public:
-  Trials(RunPaths search, Dataset data, bool resumes, Observer& observer, Communicator world);
+  /// The sample and the schema are those of `data`, which is open, and must outlive it.
+  Trials(RunPaths search, Dataset data, const RowSample& sample, const DataSchema& schema, bool resumes,
+         Observer& observer, Communicator world);
 
   /// Why no trial can have these settings, or nothing. Neither the machine nor the disk has a say in that.
   /// The first trial, as given, is always tried.
   std::optional<std::string> objection_to(const TrainConfig& config) const;
   /// Throws `Stopped` if it was asked to stop.
   Trial run(const TrainConfig& config);
+
+  /// The rows that a trial with these settings holds out.
+  std::unique_ptr<RowScan> held_out_rows(const TrainConfig& config) const;
 
   std::filesystem::path model_of(const std::string& name) const {
     return RunPaths{folders_.at(name)}.model();
@@ -43,11 +48,14 @@ class Trials {
   std::string summary_of(const RunPaths& run) const;
 
   RunPaths train_in(RunPaths run, TrainConfig config);
+  const RowChoice& holdout_of(TrainConfig config) const;
   TrainConfig settled(TrainConfig config) const;
   void discard_if_another(const RunPaths& run, const TrainConfig& config) const;
 
   RunPaths search_;
   Dataset data_;
+  const RowSample* sample_;
+  mutable std::map<Index, RowChoice> holdouts_;  // by fold, or -1 for a trial on all rows
   bool resumes_;
   Observer* observer_;
   Communicator world_;
@@ -57,9 +65,5 @@ class Trials {
   std::map<std::string, std::filesystem::path> folders_;  // by trial
   ModelCard card_;                                        // what all trials share
 };
-
-/// The rows that a run with these settings holds out. The source and the schema must outlive the result.
-std::unique_ptr<RowScan> held_out_rows(const TrainConfig& config, const Source& data,
-                                       const DataSchema& schema);
 
 }  // namespace shardgrad::ctr::detail

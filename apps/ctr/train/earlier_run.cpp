@@ -6,6 +6,7 @@
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
+#include "shardgrad/io/schema/time_columns.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -30,7 +31,7 @@ std::string roles_taken(const DataSchema& earlier, const DataSchema& schema) {
 void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options, const DataSchema& schema) {
   const std::vector<std::string> named = options.named();
   for (const Column& column : schema.columns) {
-    const bool is_feature = column.is_numeric() || column.role == Role::categorical;
+    const bool is_feature = column.is_numeric() || column.role == Role::categorical || column.time;
     if (is_feature && earlier.find(column.name) < 0 && !has_name(named, column.name)) {
       warn(advice("column {} is new, and becomes a feature; name it in `numeric`, `categorical` or `ignore`",
                   quote(column.name)));
@@ -41,6 +42,7 @@ void warn_of_new_columns(const DataSchema& earlier, const ColumnOptions& options
 void check_next_day(const RowSample& sample, const DataSchema& schema) {
   require_labels(sample, schema);
   check_numbers_and_ids(sample, schema);
+  warn_of_odd_times(sample, schema);
   for (const auto& [name, part] : new_columns(sample.source(), schema))
     warn(advice("{} has a new column {}, which a continued run cannot use; `warm_start` can", part,
                 quote(name)));

@@ -24,8 +24,8 @@ double effective_rows(const Fit& fit, Task task) {
 
 }  // namespace
 
-Fit fit_of(const Evaluation& evaluation) {
-  const Scores& scores = evaluation.front().scores;
+Fit fit_of(const OutputScores& output) {
+  const Scores& scores = output.scores;
   double weight = 0, positive = 0;
   for (const CalibrationBin& bin : scores.calibration_curve) {
     weight += bin.weight;
@@ -33,6 +33,8 @@ Fit fit_of(const Evaluation& evaluation) {
   }
   return {scores.examples, scores.loss, scores.auc, weight > 0 ? positive / weight : 0};
 }
+
+double chance_share(const Fit& fit, Task task) { return 0.01 + 0.3 / std::sqrt(effective_rows(fit, task)); }
 
 void warn_if_no_better_than_constant(const Evaluation& evaluation) {
   // Choosing the best of many validations gains about this much from luck alone.
@@ -42,6 +44,11 @@ void warn_if_no_better_than_constant(const Evaluation& evaluation) {
     const double luck = kLuckyRows / static_cast<double>(std::max<Index>(scores.examples, 100)) *
                         (output.task == Task::binary ? 1 : scores.constant_loss);
     if (scores.constant_loss == 0 || scores.loss < scores.constant_loss - luck) continue;
+    // The constant knows the rate of these very rows, which for the latest hours may be an unusual one.
+    constexpr double kUsualMiscalibration = 1.05;
+    if (scores.auc > 0.5 + 2 / std::sqrt(12 * effective_rows(fit_of(output), output.task)) &&
+        scores.loss < kUsualMiscalibration * scores.constant_loss)
+      continue;
     warn(
         advice("{} is no better than a constant: it has {}, and always predicting the mean has {}. Check the "
                "columns, or train longer or with another `model` or `lr`",
@@ -49,6 +56,17 @@ void warn_if_no_better_than_constant(const Evaluation& evaluation) {
                in_words({.loss = scores.loss, .auc = scores.auc}, output.task),
                in_words({.loss = scores.constant_loss}, output.task)));
   }
+}
+
+void warn_if_few_positives(const Fit& latest, double rate) {
+  // The hour of the day can well halve a rate.
+  constexpr double kFactor = 5, kLeastExpected = 20;
+  if (rate * static_cast<double>(latest.examples) < kLeastExpected || kFactor * latest.positive_share > rate)
+    return;
+  warn(
+      fmt::format("only {:.3g}% of the latest rows are positive, against {:.3g}% of all; if their labels "
+                  "have not arrived yet, leave them out",
+                  100 * latest.positive_share, 100 * rate));
 }
 
 void warn_if_far_worse(const Fit& on_own_data, const Fit& on_new_data, Task task) {
@@ -70,8 +88,7 @@ void warn_if_far_worse(const Fit& on_own_data, const Fit& on_new_data, Task task
 }
 
 void warn_if_worse(const Fit& before, const Fit& after, Task task) {
-  constexpr double kTolerance = 0.01;
-  if (after.loss <= before.loss * (1 + kTolerance)) return;
+  if (after.loss <= before.loss * (1 + chance_share(after, task))) return;
   warn(fmt::format("the new model ({}) validates worse than the one that it started from ({})",
                    in_words(after, task), in_words(before, task)));
 }

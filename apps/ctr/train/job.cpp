@@ -5,6 +5,8 @@
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/stop.h"
+#include "shardgrad/io/encode/id_sketch.h"
+#include "shardgrad/io/schema/time_columns.h"
 #include "shardgrad/optim/weight_average.h"
 
 namespace shardgrad::ctr::detail {
@@ -35,28 +37,69 @@ TrainingJob::TrainingJob(const ModelRegistry& models, RunSettings& settings, con
       world_(std::move(world)),
       purpose_(purpose) {}
 
+// Starting again costs a third of a run or so, which large data repays least. It would also repeat the rows
+// of an earlier run once more, and lose what a model's hook has done at its validations.
+Refitting TrainingJob::refitting() const {
+  constexpr Index kMostRowsToStartAgain = 500'000;
+  if (*config_.validation.no_refit || holdout_->rows.count == 0) return Refitting::none;
+  return train_->size() > kMostRowsToStartAgain || holdout_->meets_known_rows ||
+                 network_->hooks().after_validation
+             ? Refitting::onward
+             : Refitting::anew;
+}
+
 Plan TrainingJob::plan() const {
+  const bool validates = eval_ || holdout_->rows.count > 0;
   return {
       .epoch_steps = feed_->batching().steps(),
-      .most_steps = total_steps(config_, feed_->batching()),
-      .validates = eval_ || holdout_of(config_, train_->size()).count > 0,
+      .most_steps = config_.stops_early() && !validates ? feed_->batching().steps()
+                                                        : total_steps(config_, feed_->batching()),
+      .validates = validates,
       .eval_every = config_.validation.eval_every,
       .patience = *config_.validation.patience,
+      .refit = refitting(),
+      .starts_from_files = !config_.model.init_embedding->empty(),
       .validation_changes_weights = static_cast<bool>(network_->hooks().after_validation),
       .divergence_remedy = advice("a lower `lr`, or `clip_norm`"),
       .memory_remedy = advice("lower `block_size`, `threads` or `dim`, or shorten lists with `keep_last`")};
 }
 
+// Brings what is derived from the data up to the rows of this phase. It waits for the first step, so that the
+// model that the run starts from is scored and saved as it was.
+void TrainingJob::follow_data() {
+  const std::function<bool(Index)> is_trained = [&](Index row) {
+    return holdout_->rows.holds(row) ? phase_ == RunPhase::refit : !goes_onward();
+  };
+  take_sample();
+  const std::vector<Variable>& sketches = network_->features().id_counts;
+  std::vector<Tensor> counts;
+  for (const Variable& sketch : sketches) counts.push_back(Var(sketch).value());
+  world_.together([&] {
+    follow_times(*sample_, is_trained, card_.schema);
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+      const auto freezes_it = [&](const std::string& pattern) { return named(pattern)(sketches[i]); };
+      if (std::ranges::none_of(*config_.training.freeze_variables, freezes_it))
+        counts[i] = count_ids(counts[i], *sample_, card_.schema, is_trained);
+    }
+  });
+  for (std::size_t i = 0; i < counts.size(); ++i) sketches[i].assign(counts[i].clone());
+  sample_.reset();
+  state_.has_followed_data = true;
+}
+
 StepResult TrainingJob::step(Index number, const Ballot& ballot) {
+  if (!state_.has_followed_data) follow_data();
   const ProfileScope profiling(profile_);
   const Batch batch = feed_->advance_to(*network_, number);
   const std::vector<BadRow> my_bad_rows = bad_rows_in(batch);
   BadRowCount skipped{.allowed = *config_.data.skip_bad_rows, .seen = state_.skipped_rows};
+  // A refit meets those of the held-out rows too, and all have been reported.
+  if (phase_ == RunPhase::refit) skipped = {.allowed = skipped.allowed, .seen = skipped.seen, .warns = false};
   Ballot with_bad_rows{ballot.counts, [&](std::span<const Index> votes) {
                          ballot.decide(votes);
                          // Later epochs meet the same rows again.
                          if (votes.back() > 0 && number < feed_->batching().steps())
-                           skipped.add(my_bad_rows, *train_, world_);
+                           skipped.add(my_bad_rows, feed_->source(), world_);
                        }};
   with_bad_rows.counts.push_back(std::ssize(my_bad_rows));
 
@@ -64,7 +107,7 @@ StepResult TrainingJob::step(Index number, const Ballot& ballot) {
   const StepResult result = network_->train(batch, *optimizer_, with_bad_rows);
   ++profiled_steps_;
   state_.skipped_rows = skipped.seen;
-  if (config_.training.average_weights == YesNo::yes) last_weights.update_average();
+  if (config_.training.average_weights == YesNo::yes) last_weights.update_average(first_step_);
   if (network_->hooks().after_step) run_hook([&] { network_->hooks().after_step(store().step(), result); });
   return result;
 }
@@ -84,8 +127,20 @@ std::vector<BlockLoss> TrainingJob::measure(Index number) {
   return blocks;
 }
 
+const Evaluation& TrainingJob::validated() {
+  return phase_ == RunPhase::refit ? state_.best : validation()->of(*network_);
+}
+
+// Rows that come twice are learnt by heart. One day's validation hardly shows that, but it adds up over the
+// days, so in a continued run each epoch after the first must bring a clear gain.
 ValidationLoss TrainingJob::objective() {
-  return {objective_->of(validation()->of(*network_)), objective_->least_change()};
+  const double loss = objective_->of(validated());
+  const double epochs =
+      static_cast<double>(store().step() - first_step_) / static_cast<double>(feed_->batching().steps());
+  const bool is_charged = config_.run.continue_from && refitting() != Refitting::none && epochs > 1;
+  const OutputScores& label = validated().front();
+  return {loss + (is_charged ? std::abs(loss) * chance_share(fit_of(label), label.task) * (epochs - 1) : 0),
+          objective_->least_change()};
 }
 
 void TrainingJob::count_growth() {
@@ -108,6 +163,7 @@ LogLine TrainingJob::report(const RunProgress& now, bool validates) {
 }
 
 void TrainingJob::reported(Report kind) {
+  if (kind == Report::best_validation && refitting() != Refitting::none) state_.best = progress_.evaluation;
   if (kind != Report::plain && network_->hooks().after_validation) {
     const LastWeightsScope last_weights(store());
     run_hook([&] { network_->hooks().after_validation(progress_); });
@@ -128,9 +184,16 @@ void TrainingJob::conclude(const RunResult& result) {
   is_concluded_ = true;
   growth_.keys = store().table_counts().keys;
   if (reported_rows() == nullptr) return;
-  evaluation_ = reported_rows()->of(*network_);
-  if (result.steps() > 0 && purpose_ == Purpose::model) warn_if_no_better_than_constant(evaluation_);
-  const Fit fit = fit_of(evaluation_);
+  if (holdout_->rows.count > 0 && card_.profile && *config_.columns.task == Task::binary &&
+      takes_newest(config_.validation.holdout_by.value(), card_.schema))
+    warn_if_few_positives(fit_of(validated().front()), card_.profile->label.mean);
+  evaluation_ = other_rows_ ? other_rows_->of(*network_) : validated();
+  const Fit fit = fit_of(evaluation_.front());
+  // A few hundred rows of one day cannot show that a model of many days knows nothing.
+  constexpr Index kLeastRowsToDoubt = 300;
+  if (result.steps() > 0 && purpose_ == Purpose::model &&
+      (!config_.run.continue_from || fit.examples >= kLeastRowsToDoubt))
+    warn_if_no_better_than_constant(evaluation_);
   if (state_.fit_before) warn_if_worse(*state_.fit_before, fit, evaluation_.front().task);
   if (std::isfinite(fit.loss)) card_.fit = fit;
 }
@@ -164,6 +227,7 @@ Summary TrainingJob::summary(const RunResult& result) {
   summary.skipped_rows +=
       (validation_ ? validation_->skipped_rows() : 0) + (other_rows_ ? other_rows_->skipped_rows() : 0);
   summary.evaluation = evaluation_;
+  if (result.state.refit) summary.refit_steps = result.state.phase_step(store().step());
   if (const std::optional<Fit>& before = state_.fit_before; before && !evaluation_.empty())
     summary.evaluation_before = {{evaluation_.front().name,
                                   evaluation_.front().task,

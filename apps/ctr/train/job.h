@@ -2,6 +2,8 @@
 
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/train.h"
+#include "shardgrad/apps/ctr/train/holdout.h"
+#include "shardgrad/apps/ctr/train/stored_scores.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/apps/ctr/train/validation.h"
 #include "shardgrad/apps/runs/job.h"
@@ -20,9 +22,12 @@ struct TrainingState {
   /// those.
   bool scales_weights = true;
   std::optional<Fit> fit_before;  ///< of the model that the run started from
+  Evaluation best;                ///< which a refit reports, since it has no rows left to validate on
+  bool has_followed_data = true;  ///< in this phase; see `follow_data`
+  Index schedule_from = 0;        ///< the store's step at which the schedule began
 };
 SHARDGRAD_STORED(TrainingState, skipped_rows, admitted, evicted, frozen_keys, train_rows, weight_scale,
-                 scales_weights, fit_before)
+                 scales_weights, fit_before, best, has_followed_data, schedule_from)
 
 /// A search's trial does not warn of a poor fit, which is for the search to judge.
 enum class Purpose : std::uint8_t { model, trial };
@@ -68,6 +73,9 @@ class TrainingJob final : public Job {
   void infer_columns(const DataSchema* earlier);
   void suggest_shares();
   void study_data(const ModelCard* earlier);
+  void choose_holdout();
+  void enter_refit();
+  void make_feed();
   void make_network(const Start& start);
   void take_warm_weights(const Start& start);
   void introduce(const Start& start);
@@ -79,6 +87,10 @@ class TrainingJob final : public Job {
   Validation* validation();
   // The rows whose metrics the summary has.
   Validation* reported_rows() { return other_rows_ ? &*other_rows_ : validation(); }
+  const Evaluation& validated();
+  Refitting refitting() const;
+  bool goes_onward() const { return phase_ == RunPhase::refit && refitting() == Refitting::onward; }
+  void follow_data();
   void count_growth();
   void run_hook(const std::function<void()>& hook);
   StepProfile step_profile() const;
@@ -93,6 +105,10 @@ class TrainingJob final : public Job {
 
   std::shared_ptr<const Source> train_, eval_;
   std::optional<RowSample> sample_;  // of `train_`, until the first step
+  std::optional<Holdout> holdout_;
+  std::optional<Subset> held_out_;  // for a refit that takes only those
+  RunPhase phase_ = RunPhase::first;
+  Index first_step_ = 0;  // of the store, when the run began
   ModelCard card_;
   TrainingState state_;
   std::vector<std::string> notes_;  // for the introduction

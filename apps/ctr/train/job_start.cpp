@@ -6,6 +6,7 @@
 #include "shardgrad/apps/ctr/train/capacity.h"
 #include "shardgrad/apps/ctr/train/earlier_run.h"
 #include "shardgrad/apps/ctr/train/job.h"
+#include "shardgrad/apps/ctr/train/known_rows.h"
 #include "shardgrad/apps/ctr/train/run_data.h"
 #include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/core/base/advice.h"
@@ -48,7 +49,8 @@ void TrainingJob::open(const Start& start) {
   validation_.reset();
   feed_.reset();
   notes_.clear();
-  state_ = {};
+  holdout_.reset();
+  state_ = {.has_followed_data = false};
   const std::optional<ModelCard> earlier =
       start.kind == fresh ? std::nullopt : std::optional(ModelCard::of(start.record, start.path));
   if (start.kind == fresh || start.kind == warm) {
@@ -62,7 +64,10 @@ void TrainingJob::open(const Start& start) {
   if (start.kind == continued) {
     take_sample();
     world_.together([&] { check_next_day(*sample_, card_.schema); });
-    state_ = {.frozen_keys = saved.frozen_keys, .scales_weights = saved.scales_weights};
+    state_ = {.frozen_keys = saved.frozen_keys,
+              .scales_weights = saved.scales_weights,
+              .has_followed_data = false,
+              .schedule_from = saved.schedule_from};
     return study_data(&*earlier);
   }
   state_ = saved;
@@ -126,22 +131,62 @@ void TrainingJob::suggest_shares() {
 }
 
 void TrainingJob::study_data(const ModelCard* earlier) {
-  const bool is_profile_of_use =
-      !config_.run.out.empty() || given_or_named(data_.eval, config_.data.eval) || earlier != nullptr;
+  const bool is_profile_of_use = !config_.run.out.empty() || config_.stops_early() ||
+                                 given_or_named(data_.eval, config_.data.eval) || earlier != nullptr;
   if (is_profile_of_use) card_.profile = profile_of(*sample_, card_.schema, config_.data, earlier, world_);
   const double scale = weight_scale_of(*sample_, card_.schema, config_.data, world_);
   if (state_.scales_weights) state_.weight_scale = scale;
   std::ranges::copy(notes_on(*train_, card_.schema, config_.data), std::back_inserter(notes_));
   open_eval();
+
+  constexpr std::size_t kMostRunsRemembered = 16;
+  std::vector<RowPrints>& prints = card_.trained_rows;
+  if (earlier != nullptr) prints = earlier->trained_rows;
+  if (prints.size() == kMostRunsRemembered) prints.erase(prints.begin());
+  world_.together(
+      [&] { prints.push_back(config_.run.out.empty() ? RowPrints() : prints_of(*sample_, card_.schema)); });
 }
 
-void TrainingJob::build(const Start& start, RunPhase /*phase*/) {
+void TrainingJob::choose_holdout() {
+  take_sample();
+  const std::span<const RowPrints> prints = card_.trained_rows;
+  holdout_ = hold_out(config_, eval_ != nullptr, *sample_, card_.schema,
+                      prints.first(prints.size() - (prints.empty() ? 0 : 1)), world_);
+  if (holdout_->meets_known_rows && holdout_->rows.count == 0 && !eval_) {
+    if (config_.run.warm_start) holdout_ = hold_out(config_, false, *sample_, card_.schema, {}, world_);
+    warn(advice(
+        "an earlier run has trained on these rows, as far as can be told, so {}; give new rows, or `eval`",
+        config_.run.warm_start  ? "their metrics may be too good"
+        : config_.stops_early() ? "none is left to validate on, and this run trains one epoch"
+                                : "none is left to validate on"));
+  }
+  if (!holdout_->note.empty()) notes_.push_back(holdout_->note);
+}
+
+// The refit counts bad rows again, and the summary adds those that the validation has skipped.
+void TrainingJob::enter_refit() {
+  if (!goes_onward()) state_.skipped_rows = state_.admitted = state_.evicted = 0;
+  state_.skipped_rows -= validation_.value().skipped_rows();
+  state_.has_followed_data = false;
+}
+
+void TrainingJob::make_feed() {
+  const Source& rows = goes_onward() ? held_out_.emplace(*train_, holdout_->rows) : *train_;
+  feed_.emplace(rows, phase_ == RunPhase::refit ? RowChoice{rows.size()} : holdout_->rows, card_.schema,
+                config_, state_.weight_scale, world_);
+}
+
+void TrainingJob::build(const Start& start, RunPhase phase) {
   settings_.derive([&] {
+    if (!holdout_) choose_holdout();
     derive_defaults(config_, {.rows = train_->size(),
                               .schema = &card_.schema,
-                              .has_eval = eval_ != nullptr,
+                              .scanned_rows = holdout_->rows.scanned(),
                               .model = models_.built_in(config_.model)});
   });
+  phase_ = phase;
+  if (start.kind == Start::Kind::resumed && start.record.run) first_step_ = start.record.run->first_step;
+  if (phase == RunPhase::refit && !start.record.run) enter_refit();
   // Free the network of an earlier attempt before another takes as much memory.
   feed_.reset();
   optimizer_.reset();
@@ -152,9 +197,12 @@ void TrainingJob::build(const Start& start, RunPhase /*phase*/) {
   card_.linear_tables = network_->features().linear_tables;
   card_.warn_if_edited(network_->fingerprint(), start.path);
   if (!models_.is_built_in()) card_.network = network_->fingerprint();
-  feed_.emplace(*train_, card_.schema, config_, state_.weight_scale, world_);
-  optimizer_.emplace(
-      make_optimizer(config_.training, store(), network_->hooks().rules, network_->features().idle_tables));
+  make_feed();
+  if (start.kind == Start::Kind::continued &&
+      restarts_schedule(config_, store().step() - state_.schedule_from, feed_->batching()))
+    state_.schedule_from = store().step();
+  optimizer_.emplace(make_optimizer(config_.training, store(), state_.schedule_from, network_->hooks().rules,
+                                    network_->features().idle_tables));
   objective_.emplace(config_, *network_);
   if (config_.training.average_weights != YesNo::yes) forget_last_weights(store());
   growth_before_ = {.admitted = state_.admitted, .evicted = state_.evicted};
@@ -197,18 +245,18 @@ void TrainingJob::take_warm_weights(const Start& start) {
 
 Validation* TrainingJob::validation() {
   if (validation_) return &*validation_;
-  if (const Holdout holdout = holdout_of(config_, train_->size()); holdout.count > 0)
-    return &validation_.emplace(*train_, card_.schema, config_.data, world_, holdout);
+  if (holdout_->rows.count > 0)
+    return &validation_.emplace(*train_, card_.schema, config_.data, world_, holdout_->rows);
   return eval_ ? &validation_.emplace(*eval_, card_.schema, config_.data, world_) : nullptr;
 }
 
 void TrainingJob::begin(const Start& start, const RunState& run) {
-  sample_.reset();
+  if (state_.has_followed_data) sample_.reset();
+  first_step_ = run.first_step;
   require_memory_for_batch(*memory_, *network_, *train_, feed_->batching());
-  if (validation() == nullptr && config_.stops_early())
+  if (validation() == nullptr && config_.stops_early() && !holdout_->meets_known_rows)
     refuse("there is nothing to validate on; give `eval`, `holdout`, `epochs` or `steps`");
-  if (eval_ && holdout_of(config_, train_->size()).count > 0)
-    other_rows_.emplace(*eval_, card_.schema, config_.data, world_);
+  if (eval_ && holdout_->rows.count > 0) other_rows_.emplace(*eval_, card_.schema, config_.data, world_);
   require_scratch_space(
       config_, std::max(validation_ ? validation_->rows() : 0, other_rows_ ? other_rows_->rows() : 0),
       world_);
@@ -247,7 +295,7 @@ void TrainingJob::warn_of_settings(const Start& start, const RunState& run) cons
         train_->size(), state_.train_rows));
   const TrainConfig::Training& training = config_.training;
   if (*training.schedule == ScheduleName::cosine && !config_.stops_early()) {
-    const Index decayed_at = *training.warmup_steps + training.schedule_steps.value();
+    const Index decayed_at = state_.schedule_from + *training.warmup_steps + training.schedule_steps.value();
     if (total_steps(config_, feed_->batching()) > decayed_at - run.first_step)
       warn(fmt::format("the cosine schedule takes the rate to zero at step {}; later steps learn nothing",
                        decayed_at));
@@ -297,7 +345,7 @@ void TrainingJob::score_earlier_model(const Start& start) {
   const std::optional<Fit> own_fit =
       start.kind == Start::Kind::warm ? earlier.fit : own_fit_of(start.path, world_);
   const Evaluation& evaluation = reported_rows()->of(*network_);
-  const Fit fit = fit_of(evaluation);
+  const Fit fit = fit_of(evaluation.front());
   if (std::isfinite(fit.loss)) state_.fit_before = fit;
   if (own_fit) warn_if_far_worse(*own_fit, fit, evaluation.front().task);
 }

@@ -78,6 +78,7 @@ std::string to_json(const Summary& summary) {
   if (!summary.evaluation_before.empty())
     json["eval_before"] = encode(summary.evaluation_before.front(), false);
   json["best_step"] = summary.best_step;
+  if (summary.refit_steps > 0) json["refit_steps"] = summary.refit_steps;
   json["checkpoint"] = summary.checkpoint.empty() ? Json() : Json(summary.checkpoint);
   json["model_digest"] = summary.model_digest;
   if (!summary.changes.empty()) json["changes"] = summary.changes;

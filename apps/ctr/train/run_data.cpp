@@ -18,6 +18,7 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
   const std::string label = columns.label.value_or("");
   ColumnOptions options{.targets = {{label, *columns.task, *columns.positive, columns.label_threshold}},
                         .weight = columns.weight,
+                        .time = columns.time,
                         .roles = {{Role::numeric, "numeric", *columns.numeric},
                                   {Role::categorical, "categorical", *columns.categorical},
                                   {Role::vector, "vector", *columns.vector}},
@@ -44,6 +45,7 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
   for (const auto& [column, separator] : *columns.multi) options.lists.emplace_back(column, separator);
   for (const auto& [column, owner] : *columns.share) options.shares.emplace_back(column, owner);
   for (const auto& [column, count] : *columns.keep_last) options.keep_last.emplace_back(column, count);
+  for (const auto& [column, format] : *columns.time_format) options.time_formats.emplace_back(column, format);
   return options;
 }
 
@@ -53,6 +55,8 @@ std::shared_ptr<const Source> open_data(const Dataset& data, const ReadHints& kn
   hints.refuses_misquotes = *config.data.skip_bad_rows == 0;
   hints.left_out = config.run.out;
   if (config.data.group_by) hints.want({*config.data.group_by});
+  if (const auto& by = config.validation.holdout_by; by && by != HoldoutBy::random && by != HoldoutBy::tail)
+    hints.want({*by});
   return data.open(world, hints);
 }
 
@@ -77,7 +81,7 @@ DataProfile profile_of(const RowSample& sample, const DataSchema& schema, const 
     if (earlier == nullptr || !earlier->profile) return;
     DataProfile before = *earlier->profile;
     if (!earlier->schema.targets.front().means_the_same_as(label)) before.label = {};
-    warn_of_drift(before, cells, schema, sample.source());
+    warn_of_drift(before, cells, schema, sample.source(), DataUse::training);
     profile.add_ids_of(before);
   });
   return profile;
@@ -86,11 +90,11 @@ DataProfile profile_of(const RowSample& sample, const DataSchema& schema, const 
 StartingData starting_data(const RowSample& sample, const DataSchema& schema, const TrainConfig& config,
                            const Communicator& world) {
   const Source& train = sample.source();
-  StartingData start{&sample, *config.training.no_shuffle ? StartRows::first : StartRows::evenly_spaced,
-                     holdout_of(config, train.size())};
+  StartingData start;
   world.together([&] {
-    start.base_outputs = base_outputs(
-        sample, Encoder(schema, train, {.negative_weight = negative_weight(config.data)}), start.which);
+    start.base_outputs =
+        base_outputs(sample, Encoder(schema, train, {.negative_weight = negative_weight(config.data)}),
+                     *config.training.no_shuffle ? StartRows::first : StartRows::evenly_spaced);
   });
   return start;
 }
@@ -116,6 +120,13 @@ std::vector<std::string> notes_on(const Source& train, const DataSchema& schema,
                "held-out metrics are for the full traffic; rows of `eval` count as they are",
                negative_weight(settings)));
   }
+  const auto time = std::ranges::find_if(schema.columns, [](const Column& column) {
+    return column.time && column.time->format != TimeFormat::clock;
+  });
+  if (time != schema.columns.end() && schema.row_time() < 0)
+    notes.push_back(advice(
+        "no column is taken for the row's own time; if {} is that, `time {}` validates on the latest rows",
+        quote(time->name), printable(time->name)));
   std::map<std::string, std::set<std::string>> folder_values;
   for (const Part& part : train.parts()) {
     for (const auto& [name, value] : folder_columns(part.name)) folder_values[name].insert(value);

@@ -25,7 +25,6 @@ std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCar
 DataProfile profile_of(const RowSample& sample, const DataSchema& schema, const TrainConfig::Data& settings,
                        const ModelCard* earlier, const Communicator& world);
 
-/// For a configuration that has been settled.
 StartingData starting_data(const RowSample& sample, const DataSchema& schema, const TrainConfig& config,
                            const Communicator& world);
 

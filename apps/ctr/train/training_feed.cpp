@@ -25,11 +25,13 @@ Index cache_bytes(const TrainConfig& config, const Batching& batching, const Com
 
 }  // namespace
 
-TrainingFeed::TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config,
-                           double weight_scale, const Communicator& world)
-    : encoder_(schema, data, {.negative_weight = negative_weight(config.data), .weight_scale = weight_scale}),
-      holdout_(holdout_of(config, data.size())),
-      batching_(batching_of(config, data.size())),
+TrainingFeed::TrainingFeed(const Source& data, const RowChoice& holdout, const DataSchema& schema,
+                           const TrainConfig& config, double weight_scale, const Communicator& world)
+    : kept_(holdout.marks ? std::make_unique<Subset>(data, holdout.others()) : nullptr),
+      encoder_(schema, kept_ ? *kept_ : data,
+               {.negative_weight = negative_weight(config.data), .weight_scale = weight_scale}),
+      holdout_(kept_ ? RowChoice{kept_->size()} : holdout),
+      batching_(batching_of(config, holdout.scanned())),
       node_(world.node()),
       cache_(encoder_, Inputs(schema), holdout_, node_, cache_bytes(config, batching_, world, node_)) {
   std::optional<Random> shuffle;

@@ -2,6 +2,7 @@
 
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/io/encode/example_cache.h"
+#include "shardgrad/io/sources/order.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -12,9 +13,11 @@ inline double negative_weight(const TrainConfig::Data& data) { return 1 / data.n
 class TrainingFeed {
  public:
   /// A collective. The source and the schema must outlive it.
-  TrainingFeed(const Source& data, const DataSchema& schema, const TrainConfig& config, double weight_scale,
-               const Communicator& world);
+  TrainingFeed(const Source& data, const RowChoice& holdout, const DataSchema& schema,
+               const TrainConfig& config, double weight_scale, const Communicator& world);
 
+  /// Which numbers the rows of its batches.
+  const Source& source() const { return encoder_.source(); }
   const Batching& batching() const { return batching_; }
   /// The batch of the run's `step`, counted from 0.
   Batch prepare(Network& network, Index step);
@@ -26,8 +29,9 @@ class TrainingFeed {
   Examples examples_of(Index step, Index block);
 
  private:
+  std::unique_ptr<const Source> kept_;  // if the held-out rows are marked ones
   Encoder encoder_;
-  Holdout holdout_;
+  RowChoice holdout_;  // of the encoder's rows
   Batching batching_;
   Communicator node_;
   ExampleCache cache_;

@@ -8,7 +8,7 @@
 namespace shardgrad::ctr::detail {
 
 Validation::Validation(const Source& data, const DataSchema& schema, const TrainConfig::Data& settings,
-                       const Communicator& world, std::optional<Holdout> holdout)
+                       const Communicator& world, std::optional<RowChoice> holdout)
     : scan_(data, schema,
             {.group = settings.group_by.value_or(""),
              .negative_weight = holdout ? negative_weight(settings) : 1},

@@ -12,7 +12,7 @@ class Validation {
   /// A collective that reads all rows once, so that a bad one ends the run before it has begun. The source
   /// and the schema must outlive it.
   Validation(const Source& data, const DataSchema& schema, const TrainConfig::Data& settings,
-             const Communicator& world, std::optional<Holdout> holdout = {});
+             const Communicator& world, std::optional<RowChoice> holdout = {});
 
   /// A collective. The network is scored only once at each step.
   const Evaluation& of(Network& network);

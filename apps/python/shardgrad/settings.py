@@ -1,5 +1,6 @@
 """The library's tables of settings, as keywords."""
 
+import datetime
 import difflib
 import inspect
 import itertools
@@ -45,7 +46,7 @@ class Setting:
 
     @property
     def annotation(self) -> str:
-        if self.choices:
+        if self.choices and not self.is_list:
             return f"Literal{self.choices}" + (" | bool" if "yes" in self.choices else "")
         one = {"bytes": "int | str", "str": "str | float | PathLike[str]"}.get(self.kind, self.kind)
         if not self.is_list:
@@ -56,6 +57,8 @@ class Setting:
         """The value as the command line would carry it."""
         if getattr(value, "shape", None) == ():  # a NumPy scalar, whose text is its shortest
             value = bool(value) if value.dtype == bool else str(value)
+        if isinstance(value, datetime.timedelta):
+            value = f"{value.total_seconds()}s"
         if isinstance(value, bool) and "yes" in self.choices:
             return [b"yes" if value else b"no"]
         if isinstance(value, Mapping) and self.is_list:

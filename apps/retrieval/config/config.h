@@ -34,6 +34,7 @@ struct TrainConfig {
     Defaulted<std::string> user = Default{"user"};
     Defaulted<std::string> item = Default{"item"};
     std::optional<std::string> time;
+    std::optional<TimeFormat> time_format;
     Names user_features, item_features, categorical;
     Defaulted<std::vector<ListColumn>> multi;
   } columns;

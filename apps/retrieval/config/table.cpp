@@ -1,6 +1,7 @@
 #include "shardgrad/apps/retrieval/config/settings.h"
 
 #include "shardgrad/apps/runs/common_settings.h"
+#include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::retrieval {
 namespace {
@@ -22,7 +23,9 @@ void add_log(SettingTable& table, TrainConfig::Data& data, TrainConfig::Columns&
   table.section("Columns", Lifetime::columns);
   table.add("user", &columns.user, "the column of users");
   table.add("item", &columns.item, "the column of items");
-  table.add("time", &columns.time, "a column of numbers or ISO dates that orders a user's rows");
+  table.add("time", &columns.time, "a column of times or numbers that orders a user's rows");
+  table.add("time-format", &columns.time_format, "how times are written, where that is in doubt")
+      .one_of({kTimeFormatNames.begin(), kTimeFormatNames.end()});
   table.section("Columns", Lifetime::network);
   table.add("user-features", &columns.user_features, "for two_tower: columns that describe the user");
   table.add("item-features", &columns.item_features, "for two_tower: columns that describe the item");

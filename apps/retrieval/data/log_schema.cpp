@@ -1,8 +1,10 @@
 #include "shardgrad/apps/retrieval/data/log_schema.h"
 
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/schema/binding.h"
 #include "shardgrad/io/schema/inference.h"
 #include "shardgrad/io/schema/stored.h"
+#include "shardgrad/io/schema/time_format.h"
 
 namespace shardgrad::retrieval {
 namespace {
@@ -13,7 +15,8 @@ std::optional<DataSchema> infer_features(const RowSample& sample, const std::vec
   const DataSchema file = bare_schema(sample.source().parts().front());
   for (const std::string& name : names) file.require(name, setting(given_by));
   const auto is_named = [&](const std::string& name) { return has_name(names, name); };
-  ColumnOptions options{.roles = {{Role::categorical, "categorical"}}, .encoding = NumericEncoding::buckets};
+  ColumnOptions options{
+      .time = "", .roles = {{Role::categorical, "categorical"}}, .encoding = NumericEncoding::buckets};
   for (const Column& column : file.columns) {
     if (!column.name.empty() && !is_named(column.name)) options.ignore.push_back(column.name);
   }
@@ -21,6 +24,7 @@ std::optional<DataSchema> infer_features(const RowSample& sample, const std::vec
   for (const auto& [column, separator] : *columns.multi) {
     if (is_named(column)) options.lists.emplace_back(column, separator);
   }
+  if (columns.time_format) options.time_formats = {{"", *columns.time_format}};
   DataSchema schema = infer_schema(sample, options);
   for (const Column& column : schema.columns) {
     if (column.role == Role::vector)
@@ -28,6 +32,17 @@ std::optional<DataSchema> infer_features(const RowSample& sample, const std::vec
                        quote(column.name));
   }
   return schema;
+}
+
+TimeFormat infer_time_format(const RowSample& sample, const TrainConfig::Columns& columns) {
+  const DataSchema file = bare_schema(sample.source().parts().front());
+  const int time = file.find(columns.time.value_or(""));
+  if (time < 0) return TimeFormat::count;
+  TimeSurvey survey(file.columns[time].name, columns.time_format, /*is_named=*/true);
+  for_each_sampled(sample, file, Labels::optional, [&](int c, const Cell& cell) {
+    if (c == time) survey.add(cell);
+  });
+  return survey.format().value_or(TimeFormat::count);
 }
 
 ReadHints reading(ReadHints hints, const std::vector<std::string>& columns) {
@@ -45,7 +60,8 @@ LogSchema LogSchema::infer(const Source& log, const TrainConfig::Columns& column
   const RowSample sample(log);
   return {bare_schema(log.parts().front()),
           infer_features(sample, *columns.user_features, "user_features", columns),
-          infer_features(sample, *columns.item_features, "item_features", columns)};
+          infer_features(sample, *columns.item_features, "item_features", columns),
+          infer_time_format(sample, columns)};
 }
 
 ReadHints LogSchema::hints(const std::vector<std::string>& columns) const {
@@ -56,7 +72,7 @@ ReadHints LogSchema::hints(const std::vector<std::string>& columns) const {
   return all;
 }
 
-SHARDGRAD_STORED(LogSchema, file, user_features, item_features)
+SHARDGRAD_STORED(LogSchema, file, user_features, item_features, time_format)
 
 LogSchema LogSchema::of(const Record& record, const std::string& path) {
   record.require_kind(ModelKind::retrieval, path);

@@ -12,6 +12,7 @@ using namespace shardgrad::detail;
 struct LogSchema {
   DataSchema file;  ///< only the names and the layout
   std::optional<DataSchema> user_features, item_features;
+  TimeFormat time_format = TimeFormat::count;
 
   static LogSchema infer(const Source& log, const TrainConfig::Columns& columns);
   /// For more data, of which these columns and the features are read.

@@ -99,11 +99,15 @@ std::vector<BadRow> RowParser::parse(std::span<const Row> rows,
         return fmt::format(", column {}: {} {}", quote(*column), quote(spelled(id, time_buffer)),
                            is_rounded(id) ? kRoundedId : kOverlongId);
     }
-    const std::optional<Moment> time = moment_in(cell(places.time));
+    std::optional<Moment> time = moment_in(cell(places.time), columns_.time_format);
+    // Any number gives an order.
+    if (!time && columns_.time_format != TimeFormat::count)
+      time = moment_in(cell(places.time), TimeFormat::count);
     parsed.time = time.value_or(Moment());
     if (time || places.time < 0 || parsed.item.empty()) return "";
-    return fmt::format(", column {}: {} is neither a number nor a date such as 2024-03-09 14:05:00",
-                       quote(columns_.time), quote(spelled(cell(places.time), time_buffer)));
+    return fmt::format(", column {}: {} {}", quote(columns_.time),
+                       quote(spelled(cell(places.time), time_buffer)),
+                       why_no_time(cell(places.time), columns_.time_format));
   };
 
   std::vector<BadRow> bad;

@@ -12,6 +12,7 @@ struct LogColumns {
   std::string user, item, time;
   const DataSchema* user_features = nullptr;
   const DataSchema* item_features = nullptr;
+  TimeFormat time_format = TimeFormat::count;
   bool allows_empty_items = false;  ///< such a row then only names a user
 };
 

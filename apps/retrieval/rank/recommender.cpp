@@ -97,7 +97,9 @@ std::vector<User> Recommender::read_users(const RecommendConfig& config, const D
                                           Seen seen) const {
   if (!log) refuse("a log of the users is needed");
   const bool reads_histories = network_->history_length() > 0;
-  LogColumns columns{.user = config.user.value_or(*trained_.columns.user), .allows_empty_items = true};
+  LogColumns columns{.user = config.user.value_or(*trained_.columns.user),
+                     .time_format = schema_.time_format,
+                     .allows_empty_items = true};
   const std::string item = config.item.value_or(*trained_.columns.item);
   const std::string time = config.time.value_or(trained_.columns.time.value_or(""));
   const std::shared_ptr<const Source> data =

@@ -135,7 +135,7 @@ class TrainingJob final : public Job {
             .validates = config_.holds_out(),
             .eval_every = config_.validation.eval_every,
             .patience = config_.validation.patience.value(),
-            .refits = !*config_.validation.no_refit,
+            .refit = *config_.validation.no_refit ? Refitting::none : Refitting::anew,
             .has_bounded_loss = true,
             .least_checkpoint_bytes =
                 steps >= feed_->steps() ? 2 * bytes_of(user_rows() + log_.catalogue.size()) : 0,
@@ -249,9 +249,10 @@ class TrainingJob final : public Job {
       for (Item& item : earlier) item.earlier_count = item.count;
     }
     const TrainConfig::Columns& columns = config_.columns;
-    LogReading all = reading({*columns.user, *columns.item, columns.time.value_or(""),
-                              schema_.user_features ? &*schema_.user_features : nullptr,
-                              schema_.item_features ? &*schema_.item_features : nullptr});
+    LogReading all =
+        reading({*columns.user, *columns.item, columns.time.value_or(""),
+                 schema_.user_features ? &*schema_.user_features : nullptr,
+                 schema_.item_features ? &*schema_.item_features : nullptr, schema_.time_format});
     all.lists_items = true;
     Log log = read_log(*train_, all, world_);
     if (log.skipped_rows == train_->size())

@@ -28,6 +28,8 @@ struct ColumnPlan {
   std::vector<float> boundaries;            ///< filled up with infinity to a multiple of 16
   std::vector<std::uint8_t> small_buckets;  ///< of the numbers 0, 1, 2..., which counts mostly are
   std::vector<Index> bucket_keys;           ///< the last is that of a missing value
+
+  std::vector<Index> calendar_keys;  ///< of a time: those of each period in turn
 };
 
 /// What a cell makes of its row, from best to worst. Only scoring keeps a row whose label or weight cannot be
@@ -45,6 +47,8 @@ struct RowFeatures {
   float* dense = nullptr;
   Index* keys = nullptr;
   std::vector<List> lists;
+  std::optional<double> time;
+  std::vector<std::pair<const ColumnPlan*, std::optional<double>>> other_times;
   std::string problem;  ///< the reason for a verdict other than `ok`
 
   [[gnu::cold]] Verdict reject(const ColumnPlan& plan, std::string_view cell, std::string_view why) {
@@ -90,6 +94,7 @@ const ColumnKind& number_kind();
 const ColumnKind& id_kind();
 const ColumnKind& list_kind();
 const ColumnKind& vector_kind();
+const ColumnKind& time_kind();
 
 struct RoleTraits {
   Role role;
@@ -105,6 +110,7 @@ inline constexpr std::array kRoles = {
     RoleTraits{Role::categorical, "categorical", id_kind},
     RoleTraits{Role::list, "list", list_kind},
     RoleTraits{Role::vector, "vector", vector_kind},
+    RoleTraits{Role::time, "time", time_kind},
 };
 
 /// Null for a role that is no feature.

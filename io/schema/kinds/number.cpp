@@ -33,25 +33,6 @@ bool are_of_one_length(const std::vector<float>& values) {
   return least >= 1000 && std::floor(std::log10(least)) == std::floor(std::log10(most));
 }
 
-// Sets the buckets and the standardisation from sampled values.
-void fit_numbers(std::vector<float>& values, Index rows, Column& column) {
-  std::ranges::sort(values);
-  // More rows can afford finer buckets.
-  const Index buckets = std::clamp<Index>(std::llround(std::cbrt(rows)), 4, 128), count = std::ssize(values);
-  for (Index i = 1; i < buckets; ++i) {
-    const float boundary = values[i * count / buckets];
-    if (boundary < values.back() && (column.boundaries.empty() || boundary > column.boundaries.back()))
-      column.boundaries.push_back(boundary);
-  }
-  double sum = 0, squares = 0;
-  for (const float value : values) sum += signed_log(value);
-  const double mean = sum / static_cast<double>(count);
-  for (const float value : values) squares += std::pow(signed_log(value) - mean, 2);
-  const double deviation = std::sqrt(squares / static_cast<double>(count));
-  column.centre = static_cast<float>(mean);
-  column.scale = deviation > 1e-12 ? static_cast<float>(1 / deviation) : 1;
-}
-
 // Under `Spelling::exact`, +5.50, 5.5 and 5,5 are still one id in a column of numbers.
 std::string exact_number_id(std::string_view number, bool decimal_comma) {
   if (const std::optional<std::string_view> whole = whole_number(number, decimal_comma))
@@ -184,6 +165,24 @@ class NumberKind final : public ColumnKind {
 const ColumnKind& number_kind() {
   static const NumberKind kind;
   return kind;
+}
+
+void fit_numbers(std::vector<float>& values, Index rows, Column& column) {
+  std::ranges::sort(values);
+  // More rows can afford finer buckets.
+  const Index buckets = std::clamp<Index>(std::llround(std::cbrt(rows)), 4, 128), count = std::ssize(values);
+  for (Index i = 1; i < buckets; ++i) {
+    const float boundary = values[i * count / buckets];
+    if (boundary < values.back() && (column.boundaries.empty() || boundary > column.boundaries.back()))
+      column.boundaries.push_back(boundary);
+  }
+  double sum = 0, squares = 0;
+  for (const float value : values) sum += signed_log(value);
+  const double mean = sum / static_cast<double>(count);
+  for (const float value : values) squares += std::pow(signed_log(value) - mean, 2);
+  const double deviation = std::sqrt(squares / static_cast<double>(count));
+  column.centre = static_cast<float>(mean);
+  column.scale = deviation > 1e-12 ? static_cast<float>(1 / deviation) : 1;
 }
 
 float signed_log(float value) {

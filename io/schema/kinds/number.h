@@ -71,6 +71,9 @@ inline std::size_t bucket_of(float value, std::span<const float> boundaries) {
       std::bit_cast<float>(static_cast<std::uint32_t>(std::bit_cast<std::uint32_t>(standard) & ~missing));
 }
 
+/// Sets the buckets and the standardisation from sampled values, for data of `rows` rows.
+void fit_numbers(std::vector<float>& values, Index rows, Column& column);
+
 /// Encodes any text in a column of numbers.
 Verdict encode_number(const ColumnPlan& plan, std::string_view cell, bool decimal_comma, RowFeatures& row);
 

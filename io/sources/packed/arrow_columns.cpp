@@ -210,10 +210,9 @@ ValuePacker time_packer(std::string_view format, const ArrowArray& array) {
     });
   }
   const Index factor = unit == 'D' ? 86'400 : 1;
-  const auto spell = format[1] == 't' ? spelled_time_of_day : spelled_time;
-  const auto add = [=](Index ticks, PackedColumn& packed) {
-    NumberText buffer;
-    packed.add_line(spell(ticks * factor, per_second, buffer));
+  const auto add = [=, is_of_day = format[1] == 't'](Index ticks, PackedColumn& packed) {
+    if (NumberText buffer; is_of_day) return packed.add_line(spelled_time_of_day(ticks, per_second, buffer));
+    packed.add_time(moment_at(ticks * factor, per_second));
   };
   const bool is_narrow = format == "tdD" || format == "tts" || format == "ttm";
   return is_narrow ? each_value<std::int32_t>(array, add) : each_value<std::int64_t>(array, add);
@@ -272,6 +271,7 @@ ColumnType type_of(const ArrowSchema& column) {
   if (format.starts_with("tD")) return {.has_floats = true, .arrow_format = "g"};
   if (!is_list(format))
     return {.has_floats = is_among(format, "efg"),
+            .has_times = format.starts_with("td") || format.starts_with("ts"),
             .unreadable = why_unreadable(format),
             .arrow_format = column.format};
   const ColumnType item = type_of(*column.children[0]);

@@ -35,6 +35,10 @@ class PackedColumn {
   }
   void add_truth(bool value) { put(Cell::Kind::text, value ? "true" : "false"); }
 
+  void add_time(const Moment& value) {
+    put(Cell::Kind::time, {reinterpret_cast<const char*>(&value), sizeof value});
+  }
+
   template <class Integer>
   void add_integer(Integer value) {
     char* const start = begin_value(sizeof(NumberText));

@@ -39,7 +39,7 @@ void add_column(Part& part, std::string name, const ColumnType& type) {
   part.arrow_formats.push_back(type.arrow_format);
   if (!type.unreadable.empty()) part.unreadable[cell] = type.unreadable;
   if (type.is_category) part.category_cells.push_back(cell);
-  if (type.has_lists || type.has_floats) part.typed_cells.push_back(cell);
+  if (type.has_lists || type.has_floats || type.has_times) part.typed_cells.push_back(cell);
   if (type.has_lists) (type.has_floats ? part.vector_cells : part.list_cells).push_back(cell);
 }
 

@@ -9,6 +9,7 @@ namespace shardgrad::detail {
 struct ColumnType {
   bool has_lists = false;
   bool has_floats = false;  ///< also within lists
+  bool has_times = false;
   bool is_category = false;
   std::string unreadable;    ///< as in "maps"; empty if it can be read
   std::string arrow_format;  ///< empty if it has none

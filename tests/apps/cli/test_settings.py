@@ -80,7 +80,7 @@ class Defaults(ProgramTest):
         data, out = self.folder / "clicks.csv", self.folder / "run"
         done = run("shardgrad", "make-clicks", data, "--rows", 30000, "--id-scale", 0.02)
         best = float((done.stdout + done.stderr).split()[-1])
-        summary = train("--train", data, "--out", out, ranks=2)
+        summary = train("--train", data, "--no-refit", "--out", out, ranks=2)
         self.assertGreater(summary["eval"]["auc"], best - 0.05)
         self.assertLess(summary["best_step"], summary["steps"])
         cut_short = train("--train", data, "--holdout", 0.1, "--steps", summary["best_step"])

@@ -131,7 +131,7 @@ TEST_F(OwnModel, EarlyStoppingFollowsAMetricOfItsOwn) {
   };
   TrainConfig config = short_run();
   config.training.steps.reset();
-  config.validation = {.eval_every = 5, .patience = 2, .stop_on = "distance"};
+  config.validation = {.eval_every = 5, .patience = 2, .stop_on = "distance", .no_refit = true};
   const Summary summary = trained(config);
   EXPECT_EQ(summary.best_step, 15);
   EXPECT_THAT(validated, testing::ElementsAre(5, 10, 15, 20, 25));

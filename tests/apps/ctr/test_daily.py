@@ -1,5 +1,6 @@
-"""Training day after day: what a run inherits, what it warns of, and the recipe of docs/runs.md."""
+"""Training day after day: what a run inherits, what it warns of, and the recipe of docs/time.md."""
 
+import calendar
 import json
 import os
 import random
@@ -9,7 +10,8 @@ import unittest
 
 import numpy as np
 
-from programs import BUILD, ROOT, ProgramTest, make_clicks, run, train
+from programs import BUILD, ROOT, ProgramTest, make_clicks, read_variables, run, train
+from timed_log import day, metrics_of, scores_of, write
 
 QUICK = ["--model", "fm", "--dim", 4, "--threads", 1]
 
@@ -18,10 +20,6 @@ def flip_labels(path):
     header, *rows = path.read_text().splitlines(keepends=True)
     path.write_text(header + "".join(str(1 - int(row[0])) + row[1:] for row in rows))
     return path
-
-
-def scores_of(model, data, *flags):
-    return np.array(run("predict_ctr", "--model", model, "--input", data, *flags).stdout.split(), float)
 
 
 class DailyTest(ProgramTest):
@@ -134,21 +132,83 @@ class Warnings(DailyTest):
         self.assertIn("validates worse", summary["warnings"][-1])
 
 
+class Following(ProgramTest):
+    def day(self, number, rows=3000, **options):
+        return write(self.folder / f"{number}.csv", day(number, rows, **options))
+
+    def test_thirty_days_in_turn_are_as_good_as_all_at_once(self):
+        files, earlier = [self.day(number, 5000) for number in range(30)], ""
+        for data in files:
+            train("--train", data, "--continue-from", earlier, "--out", earlier := data.with_suffix(""), "--strict")
+        train("--train", *files, "--out", self.folder / "anew")
+        tomorrow = self.day(30, 30000)
+        self.assertGreater(metrics_of(earlier, tomorrow)["auc"], metrics_of(self.folder / "anew", tomorrow)["auc"] - 0.005)
+
+    def test_counts_take_in_all_new_rows_and_old_ones_fade(self):
+        def counts(name, item, *flags):
+            data = write(self.folder / "items.csv", {"label": np.arange(1000) % 2, "item": np.full(1000, item)})
+            train("--train", data, "--steps", 1, "--out", self.folder / name, *flags)
+            cells = read_variables(self.folder / name / "model")["counts/sketch/values"]
+            return list(np.unique(cells[cells > 0]))
+        self.assertEqual(counts("first", "hat", "--no-shuffle"), [1000])
+        self.assertEqual(counts("second", "cap", "--continue-from", self.folder / "first"), [875, 1000])
+        self.assertEqual(counts("frozen", "cap", "--continue-from", self.folder / "first", "--freeze-variables",
+                                "counts/*"), [1000])
+
+    def test_the_average_begins_anew(self):
+        train("--train", self.day(0), "--epochs", 5, "--out", self.folder / "first")
+        train("--train", self.day(1), "--continue-from", self.folder / "first", "--steps", 3, "--out", self.folder / "run")
+        (last,) = (self.folder / "run/checkpoints").glob("step-*")
+        saved = read_variables(last)
+        np.testing.assert_allclose(saved["head/weights/values"].ravel(), saved["head/weights/slots/last_weights"].ravel(),
+                                   atol=1e-7)
+
+    def test_a_schedule_that_has_run_out_starts_again(self):
+        def second_day(name, *flags):
+            train("--train", self.day(0), *QUICK, "--steps", 16, *flags, "--out", self.folder / name)
+            moved = train("--train", self.day(1), "--continue-from", self.folder / name, "--strict", "--out",
+                          self.folder / f"{name}-next")
+            before, after = (read_variables(self.folder / each / "model") for each in (name, f"{name}-next"))
+            self.assertGreater(np.abs(after["linear/weights/values"] - before["linear/weights/values"]).max(), 0.005)
+            return moved["model_digest"]
+        self.assertEqual(second_day("derived", "--schedule", "cosine"),
+                         second_day("given", "--schedule", "cosine", "--schedule-steps", 16))
+        second_day("halved", "--schedule", "step", "--schedule-steps", 2)
+
+    def test_a_lower_limit_keeps_the_common_ids(self):
+        draw = np.random.default_rng(0)
+        common = {"label": draw.integers(2, size=5000), "item": np.char.add("c", draw.integers(50, size=5000).astype(str))}
+        rare = {"label": draw.integers(2, size=1000), "item": np.char.add("r", np.arange(1000).astype(str))}
+        files = [write(self.folder / "common.csv", common), write(self.folder / "rare.csv", rare)]
+        train("--train", *files, *QUICK, "--epochs", 1, "--out", self.folder / "all")
+        for eviction in ("least_recent", "least_frequent"):
+            train("--train", *files, "--continue-from", self.folder / "all", "--steps", 0, "--max-keys", 100,
+                  "--eviction", eviction, "--strict", "--out", self.folder / eviction, ranks=2)
+            np.testing.assert_array_equal(scores_of(self.folder / eviction, files[0]), scores_of(self.folder / "all", files[0]))
+
+
 class Recipe(ProgramTest):
-    def test_a_broken_day_is_not_published(self):
-        script = re.search("```bash\n(.*?)```", (ROOT / "docs/runs.md").read_text(), re.DOTALL)[1]
+    def test_it_publishes_on_sound_days_alone(self):
+        script = re.search("```bash\n(.*?)```", (ROOT / "docs/time.md").read_text(), re.DOTALL)[1]
         (self.folder / "daily.sh").write_text(script)
-        make_clicks(self.folder / "trusted.csv", 5000, "--seed", 99)
-        published = []
-        for day in range(1, 8):
-            data = make_clicks(self.folder / f"{day}.csv", 20000, "--seed", day)
-            if day == 4:
-                flip_labels(data)
-            done = subprocess.run(["bash", "daily.sh", str(day)], cwd=self.folder, capture_output=True, text=True,
+        faults = {3: lambda rows: {"label": 1 - rows["label"]}, 5: lambda rows: {"price": 100 * rows["price"]},
+                  7: lambda rows: {"item": np.char.upper(rows["item"])}, 9: lambda rows: {"time": np.full(6000, "")},
+                  10: lambda rows: {"time": rows["time"] + 10**9},
+                  12: lambda rows: {"label": rows["label"] * (np.arange(6000) < 5400)}}
+
+        def rows_of(number):
+            weekday = np.full(6000, calendar.day_abbr[number % 7])
+            session = np.arange(6000) // 4 + 1500 * number
+            return day(number, 6000, turnover=100) | {"date": np.full(6000, f"2024-01-{number + 1:02}"), "session": session,
+                                                      "weekday": weekday, "weekend": np.full(6000, number % 7 // 5)}
+        write(self.folder / "trusted.csv", rows_of(14))
+        for number in range(14):
+            rows = rows_of(number)
+            write(self.folder / f"{number}.csv", rows | faults.get(number, lambda rows: {})(rows))
+            done = subprocess.run(["bash", "daily.sh", str(number)], cwd=self.folder, capture_output=True, text=True,
                                   env=os.environ | {"PATH": f"{BUILD}/apps:{os.environ['PATH']}"})
-            self.assertEqual(done.returncode != 0, day == 4, f"day {day}: {done.stdout}{done.stderr}")
-            published.append(int((self.folder / "published").readlink().name))
-        self.assertEqual(published, [1, 2, 3, 3, 5, 6, 7])
+            self.assertEqual(done.returncode != 0, number in faults, f"day {number}: {done.stdout}{done.stderr}")
+            self.assertEqual((self.folder / "published").readlink().name == str(number), number not in faults)
 
 
 if __name__ == "__main__":

@@ -22,10 +22,10 @@ class Continue(SavedRunTest):
             "frequent": ["--max-keys", 900, "--eviction", "least_frequent"]}
         for name, policy in policies.items():
             with self.subTest(name):
-                # With this encoding, the schema holds nothing that depends on the rows.
+                # With this model and encoding, nothing is derived from the rows.
                 flags = [
                     *SMALL, *policy, "--numeric-encoding", "log", "--no-shuffle", "--epochs", 1, "--dropout",
-                    0.2, "--warmup-steps", 15]
+                    0.2, "--warmup-steps", 15, "--model", "deepfm"]
                 both, first, second = (self.folder / f"{name}-{each}" for each in ("both", "first", "second"))
                 train("--train", self.clicks, tuesday, *flags, "--out", both)
                 train("--train", self.clicks, *flags, "--out", first, ranks=2 if name == "age" else 1)

@@ -97,16 +97,16 @@ class Damage(SavedRunTest):
         scratch = self.folder / "scratch"
         scratch.mkdir()
         environment = os.environ | {"TMPDIR": str(scratch)}
-        endless = command("train_ctr", *self.flags, "--patience", 10**9, "--eval-every", 1)
+        endless = command("train_ctr", *self.flags, "--patience", 10**9, "--eval-every", 1, "--no-refit")
         with subprocess.Popen(endless, env=environment, stderr=subprocess.PIPE, text=True) as first:
             try:
                 next(line for line in first.stderr if line.startswith("step 2 "))
                 first.send_signal(signal.SIGSTOP)
-                train(*self.flags, "--patience", 1, env=environment)
+                train(*self.flags, "--patience", 1, "--no-refit", env=environment)
                 self.assertTrue(list(scratch.glob(".shardgrad-*/step-*")))
             finally:
                 first.kill()
-        train(*self.flags, "--patience", 1, env=environment)
+        train(*self.flags, "--patience", 1, "--no-refit", env=environment)
         self.assertEqual(list(scratch.iterdir()), [])
 
 

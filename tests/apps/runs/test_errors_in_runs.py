@@ -23,7 +23,7 @@ class Advice(SavedRunTest):
         return train("--out", self.out, "--resume", "--accept-changes", *flags, **options)
 
     def test_a_corrected_row_gives_the_clean_run(self):
-        flags = [*self.flags, "--no-shuffle", "--epochs", 2, "--numeric-encoding", "log"]
+        flags = [*self.flags, "--no-shuffle", "--epochs", 2, "--numeric-encoding", "log", "--model", "deepfm"]
         clean, expected = self.clicks.read_text(), train(*flags)["model_digest"]
         lines = clean.splitlines(keepends=True)
         self.clicks.write_text("".join([*lines[:1000], "oops\n", *lines[1001:]]))
@@ -141,8 +141,8 @@ class UpFront(SavedRunTest):
         train("--out", self.out, "--resume", "--steps", 3)
         (self.out / "model/notes.txt").write_text("mine")
         self.assert_refused("train_ctr", "--out", self.out, "--resume", "--steps", 10**9, words=["move the other"])
-        self.assert_refused("train_ctr", *self.flags, "--patience", 10**9, "--eval-every", 10**9, words=["nowhere"],
-                            env=os.environ | {"TMPDIR": str(self.folder / "nowhere")})
+        self.assert_refused("train_ctr", *self.flags, "--patience", 10**9, "--eval-every", 10**9, "--no-refit",
+                            words=["nowhere"], env=os.environ | {"TMPDIR": str(self.folder / "nowhere")})
 
     def test_what_cannot_fit_is_refused_with_its_flags(self):
         for flags, words in [(["--hidden", "30000,30000"], ["--hidden"]),
@@ -219,7 +219,7 @@ class UsableModel(SavedRunTest):
                               "--epochs", 1)["train_loss"], 100)
 
     def test_the_best_model_stays(self):
-        first = train(*self.flags, "--patience", 2, "--out", self.out)
+        first = train(*self.flags, "--patience", 2, "--no-refit", "--out", self.out)
         best = self.out / f"checkpoints/step-{first['best_step']}"
         self.assertLess(first["best_step"], first["steps"])
         self.assertEqual(train("--out", self.out, "--resume", "--steps", 1)["model_digest"], first["model_digest"])

@@ -64,10 +64,11 @@ class ColumnsTest(ProgramTest):
         roles, warnings = self.printout(path)
         self.assertEqual(roles, {
             "format": "csv, with a header", "label": "Click", "numeric": "balance, price, y",
-            "numeric and id": "hour, userId, hash, shop", "ignored": "(unnamed)",
-            "categorical": "id, mangled, site, hex, zip, score, time, note, void"})
-        self.assertEqual(len(warnings), 3, warnings)
-        for warning, words in zip(warnings, ["--ignore id", "'unrated'", "--ignore time"]):
+            "numeric and id": "userId, hash, shop", "ignored": "(unnamed)",
+            "categorical": "id, mangled, site, hex, zip, score, note, void",
+            "time": "hour (read as yymmddhh; hour, weekday, its distance), time (the row's time; hour, weekday)"})
+        self.assertEqual(len(warnings), 2, warnings)
+        for warning, words in zip(warnings, ["--ignore id", "'unrated'"]):
             self.assertIn(words, warning)
 
         roles, warnings = self.printout(path, "--ignore", "ID,time,score", "--numeric", "zip",

@@ -63,7 +63,7 @@ class Tables(ProgramTest):
 
     def test_other_texts_stay_whole(self):
         for words in [["en|US", "de|DE", "en|GB"], ["Smith, J", "Ng, A", "Li"], ["New York", "Rio de Janeiro", "Oslo"],
-                      ["2024-03-09 14:05:00", "2024-03-10"], ["(0, 10]", "(10, 20]"], ["(300, 250)", "(250, 300)"]]:
+                      ["1.2.10", "1.3.12"], ["(0, 10]", "(10, 20]"], ["(300, 250)", "(250, 300)"]]:
             cells = self.draw.choices(words, k=400)
             self.assertEqual(self.digest(cells), self.digest(cells, "--categorical", "x"), words)
 

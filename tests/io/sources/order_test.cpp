@@ -6,6 +6,7 @@
 #include <random>
 
 #include "io/sources/data_file.h"
+#include "shardgrad/io/sources/subset.h"
 
 namespace shardgrad::test {
 namespace {
@@ -99,9 +100,9 @@ TEST(Order, MixesASortedFile) {
   EXPECT_LT(neighbours, 0.005 * static_cast<double>(batching.rows));
 }
 
-TEST(Holdout, HoldsExactlyItsRecords) {
-  for (const Holdout holdout :
-       {Holdout{10, 0}, {10, 9}, {1000, 1}, {1003, 100}, {1003, 700}, {1003, 100, true}}) {
+TEST(RowChoice, HoldsExactlyItsRecords) {
+  for (const RowChoice& holdout :
+       {RowChoice{10, 0}, {10, 9}, {1000, 1}, {1003, 100}, {1003, 700}, {1003, 100, true}}) {
     std::vector<Index> listed, held;
     for (Index i = 0; i < holdout.count; ++i) listed.push_back(holdout.row(i));
     for (Index record = 0; record < holdout.rows; ++record) {

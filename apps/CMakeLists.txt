@@ -16,6 +16,7 @@ shardgrad_library(ctr SOURCES ctr/*.cpp
                        ctr/network/memory_budget.cpp ctr/network/model_card.cpp ctr/network/registry.cpp
                        ctr/network/saved_model.cpp ctr/search/search.cpp ctr/search/tournament.cpp ctr/search/trials.cpp
                        ctr/search/candidates.cpp ctr/analysis/analyses.cpp ctr/network/pretrained.cpp ctr/schema.cpp
+                       ctr/analysis/backtest.cpp
                   PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
 
 # Everything, under one name.

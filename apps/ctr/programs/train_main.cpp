@@ -45,6 +45,7 @@ int run_program(const std::function<ModelType()>& make_type, int argc, char** ar
     if (command == "predict") return predict_main(make_registry(), call.command());
     if (command == "compare") return compare_main(make_registry, call.command());
     if (command == "importance") return importance_main(make_registry, call.command());
+    if (command == "backtest") return backtest_main(make_registry, call.command());
     return train_main(make_registry(), call);
   });
 }

@@ -16,6 +16,7 @@ struct Command {
 ctr::detail::ModelRegistry built_in_models() { return {}; }
 int compare(const Call& call) { return ctr::detail::compare_main(built_in_models, call); }
 int importance(const Call& call) { return ctr::detail::importance_main(built_in_models, call); }
+int backtest(const Call& call) { return ctr::detail::backtest_main(built_in_models, call); }
 
 constexpr std::array kCommands = {
     Command{"inspect", "Lists the variables of a checkpoint or model.", "runs/first/model", inspect},
@@ -25,6 +26,7 @@ constexpr std::array kCommands = {
             "runs/first/model runs/second/model", diff},
     Command{"compare", ctr::detail::kComparePurpose, "", compare},
     Command{"importance", ctr::detail::kImportancePurpose, "", importance},
+    Command{"backtest", ctr::detail::kBacktestPurpose, "", backtest},
     Command{"export", "Writes a checkpoint's weights without training state.",
             "runs/first/checkpoints/step-100 exported --only 'embedding/*'", export_model},
     Command{"embeddings", "Writes a field's vectors for the tokens in a file.",

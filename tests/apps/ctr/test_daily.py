@@ -142,7 +142,8 @@ class Following(ProgramTest):
             train("--train", data, "--continue-from", earlier, "--out", earlier := data.with_suffix(""), "--strict")
         train("--train", *files, "--out", self.folder / "anew")
         tomorrow = self.day(30, 30000)
-        self.assertGreater(metrics_of(earlier, tomorrow)["auc"], metrics_of(self.folder / "anew", tomorrow)["auc"] - 0.005)
+        self.assertGreater(metrics_of(earlier, tomorrow)["auc"],
+                           metrics_of(self.folder / "anew", tomorrow)["auc"] - 0.005)
 
     def test_counts_take_in_all_new_rows_and_old_ones_fade(self):
         def counts(name, item, *flags):
@@ -157,11 +158,12 @@ class Following(ProgramTest):
 
     def test_the_average_begins_anew(self):
         train("--train", self.day(0), "--epochs", 5, "--out", self.folder / "first")
-        train("--train", self.day(1), "--continue-from", self.folder / "first", "--steps", 3, "--out", self.folder / "run")
+        train("--train", self.day(1), "--continue-from", self.folder / "first", "--steps", 3, "--out",
+              self.folder / "run")
         (last,) = (self.folder / "run/checkpoints").glob("step-*")
         saved = read_variables(last)
-        np.testing.assert_allclose(saved["head/weights/values"].ravel(), saved["head/weights/slots/last_weights"].ravel(),
-                                   atol=1e-7)
+        np.testing.assert_allclose(saved["head/weights/values"].ravel(),
+                                   saved["head/weights/slots/last_weights"].ravel(), atol=1e-7)
 
     def test_a_schedule_that_has_run_out_starts_again(self):
         def second_day(name, *flags):
@@ -177,14 +179,16 @@ class Following(ProgramTest):
 
     def test_a_lower_limit_keeps_the_common_ids(self):
         draw = np.random.default_rng(0)
-        common = {"label": draw.integers(2, size=5000), "item": np.char.add("c", draw.integers(50, size=5000).astype(str))}
+        common = {"label": draw.integers(2, size=5000),
+                  "item": np.char.add("c", draw.integers(50, size=5000).astype(str))}
         rare = {"label": draw.integers(2, size=1000), "item": np.char.add("r", np.arange(1000).astype(str))}
         files = [write(self.folder / "common.csv", common), write(self.folder / "rare.csv", rare)]
         train("--train", *files, *QUICK, "--epochs", 1, "--out", self.folder / "all")
         for eviction in ("least_recent", "least_frequent"):
             train("--train", *files, "--continue-from", self.folder / "all", "--steps", 0, "--max-keys", 100,
                   "--eviction", eviction, "--strict", "--out", self.folder / eviction, ranks=2)
-            np.testing.assert_array_equal(scores_of(self.folder / eviction, files[0]), scores_of(self.folder / "all", files[0]))
+            np.testing.assert_array_equal(scores_of(self.folder / eviction, files[0]),
+                                          scores_of(self.folder / "all", files[0]))
 
 
 class Recipe(ProgramTest):
@@ -199,8 +203,9 @@ class Recipe(ProgramTest):
         def rows_of(number):
             weekday = np.full(6000, calendar.day_abbr[number % 7])
             session = np.arange(6000) // 4 + 1500 * number
-            return day(number, 6000, turnover=100) | {"date": np.full(6000, f"2024-01-{number + 1:02}"), "session": session,
-                                                      "weekday": weekday, "weekend": np.full(6000, number % 7 // 5)}
+            return day(number, 6000, turnover=100) | {"date": np.full(6000, f"2024-01-{number + 1:02}"),
+                                                      "session": session, "weekday": weekday,
+                                                      "weekend": np.full(6000, number % 7 // 5)}
         write(self.folder / "trusted.csv", rows_of(14))
         for number in range(14):
             rows = rows_of(number)

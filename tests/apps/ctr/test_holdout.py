@@ -50,7 +50,8 @@ class Latest(HoldoutTest):
         self.assertEqual(train("--train", single, *QUICK)["eval"]["examples"], 300)
 
     def test_a_search_judges_on_them_and_then_trains_on_all(self):
-        summary = train("--train", self.file(shuffled(self.log)), *QUICK, "--auto", "--effort", 0.001, "--out", self.out)
+        summary = train("--train", self.file(shuffled(self.log)), *QUICK, "--auto", "--effort", 0.001, "--out",
+                        self.out)
         self.assertEqual(summary["eval"]["examples"], 300)
         first = metrics_of(self.out / "search/1", self.file(take(self.log, slice(-300, None))))
         self.assertAlmostEqual(summary["search"]["ranking"][0]["loss"], first["logloss"], 5)
@@ -130,8 +131,8 @@ class Refit(HoldoutTest):
 
     def test_large_data_goes_on_from_its_best_step(self):
         item = np.arange(501_000) // 1000
-        flags = ["--train", self.file({"label": item % 2, "item": item}), "--categorical", "item", *QUICK, "--patience", 1,
-                 "--holdout-by", "tail"]
+        flags = ["--train", self.file({"label": item % 2, "item": item}), "--categorical", "item", *QUICK,
+                 "--patience", 1, "--holdout-by", "tail"]
         summary = train(*flags)
         self.assertEqual((summary["refit_steps"], summary["keys"]), (-(-50_100 // 2048), 501))
 
@@ -140,8 +141,8 @@ class Refit(HoldoutTest):
         train("--train", self.file(take(self.log, slice(1000))), "--hidden", 8, "--out", first)
         for name, rows in [("anew", slice(1000, 2000)), ("onward", slice(500, 1500))]:
             whole = self.folder / name
-            summary = train("--train", self.file(shuffled(take(self.log, rows))), "--continue-from", first, "--holdout", 0.3,
-                            "--patience", 2, "--checkpoint-every", 1, "--keep", 1000, "--out", whole)
+            summary = train("--train", self.file(shuffled(take(self.log, rows))), "--continue-from", first,
+                            "--holdout", 0.3, "--patience", 2, "--checkpoint-every", 1, "--keep", 1000, "--out", whole)
             steps, refit = saved_steps(whole), summary["refit_steps"]
             self.assertEqual(refit == 5, name == "onward")
             for kept, ranks in [(steps[1], 1), (steps[-1] - refit, 2), (steps[-1] - refit + 1, 3), (steps[-2], 1)]:
@@ -160,7 +161,8 @@ class Refit(HoldoutTest):
     def test_bad_rows_count_once(self):
         price = self.log["price"].astype(object)
         price[[10, 2990]] = "free"
-        done = run("train_ctr", "--train", self.file(shuffled(self.log | {"price": price})), *QUICK, "--skip-bad-rows", 1)
+        done = run("train_ctr", "--train", self.file(shuffled(self.log | {"price": price})), *QUICK,
+                   "--skip-bad-rows", 1)
         self.assertIn("skipped 2 bad rows", done.stdout)
         self.assertEqual(done.stderr.count("'free'"), 2)
 

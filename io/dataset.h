@@ -51,6 +51,7 @@ enum class TimeFormat : std::uint8_t {
   ns,
   yyyymmdd,
   yymmddhh,
+  excel,
   clock,
   count
 };

@@ -58,7 +58,7 @@ TimeSurvey::TimeSurvey(std::string name, std::optional<TimeFormat> given, bool i
   using enum TimeFormat;
   for (const TimeFormat format : {plain, dmy, mdy, ymd, clock}) readings_.push_back({format});
   if (!is_expected_) return;
-  for (const TimeFormat format : {yyyymmdd, yymmddhh, epoch, count}) readings_.push_back({format});
+  for (const TimeFormat format : {yyyymmdd, yymmddhh, epoch, excel, count}) readings_.push_back({format});
   // Any number is so many seconds, so a unit is only for a column that is surely a time.
   if ((is_named || is_one_of(name_, {"time", "timestamp", "ts"})) && given >= s && given <= ns)
     readings_.push_back({*given});
@@ -135,7 +135,7 @@ std::optional<TimeFormat> TimeSurvey::format() const {
     return reading(format) != readings_.end() && reads_most(reading(format)->cells);
   };
   if (with_digits_ == 0 || words_ > kCellsPerSlip * with_digits_) return std::nullopt;
-  if (given_ && fits(*given_)) return given_;
+  if (given_ && fits(*given_) && (is_named_ || given_ < TimeFormat::excel)) return given_;
   if (!is_expected_ && 2 * unlikely_ > with_digits_) return std::nullopt;
   if (const std::optional<TimeFormat> order = order_of_day_and_month()) return order;
   // 16:10 may as well be a ratio, and 00:34:00 a duration.
@@ -154,6 +154,10 @@ std::optional<TimeFormat> TimeSurvey::format() const {
                              quote(units_.rbegin()->second)),
                  "unix to let each number's size tell its unit");
   if (is_unix) return TimeFormat::epoch;
+  // Any number is so many days, so all must lie from 2000 to 2050.
+  if (const auto days = reading(TimeFormat::excel);
+      fits(TimeFormat::excel) && days->least > 30 * kSecondsPerYear && days->most < 80 * kSecondsPerYear)
+    return TimeFormat::excel;
   return fits(TimeFormat::count) ? std::optional(TimeFormat::count) : std::nullopt;
 }
 

@@ -151,6 +151,8 @@ std::optional<Moment> moment_in(const Cell& cell, TimeFormat format) {
     const auto digits = std::to_chars(buffer.begin(), buffer.end(), std::llround(*number));
     return written_date({buffer.data(), digits.ptr}, format);
   }
+  if (constexpr double kDaysTo1970 = 25'569; format == excel && std::abs(*number) < kMostDays)
+    return moment_at(std::llround((*number - kDaysTo1970) * kSecondsPerDay), 1);
   const double below = std::floor(*number);
   Moment ticks{static_cast<Index>(below),
                static_cast<Index>((*number - below) * kNanosPerSecond * kFractionsPerNano)};

@@ -14,8 +14,9 @@ namespace shardgrad::detail {
 constexpr Index kSecondsPerHour = 3600, kSecondsPerDay = 86'400;
 
 /// In the order of `TimeFormat`.
-inline constexpr std::array kTimeFormatNames = {"plain", "dmy", "mdy",      "ymd",      "unix",  "s",    "ms",
-                                                "us",    "ns",  "yyyymmdd", "yymmddhh", "clock", "count"};
+inline constexpr std::array kTimeFormatNames = {"plain",    "dmy",   "mdy",   "ymd",  "unix",
+                                                "s",        "ms",    "us",    "ns",   "yyyymmdd",
+                                                "yymmddhh", "excel", "clock", "count"};
 
 /// `ticks` count from 1970.
 Moment moment_at(Index ticks, Index ticks_per_second);

@@ -136,7 +136,7 @@ void TrainingJob::study_data(const ModelCard* earlier) {
   if (is_profile_of_use) card_.profile = profile_of(*sample_, card_.schema, config_.data, earlier, world_);
   const double scale = weight_scale_of(*sample_, card_.schema, config_.data, world_);
   if (state_.scales_weights) state_.weight_scale = scale;
-  std::ranges::copy(notes_on(*train_, card_.schema, config_.data), std::back_inserter(notes_));
+  std::ranges::copy(notes_on(*train_, card_.schema, config_), std::back_inserter(notes_));
   open_eval();
 
   constexpr std::size_t kMostRunsRemembered = 16;

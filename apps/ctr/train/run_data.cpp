@@ -111,8 +111,8 @@ double weight_scale_of(const RowSample& sample, const DataSchema& schema, const 
   return 1 / mean;
 }
 
-std::vector<std::string> notes_on(const Source& train, const DataSchema& schema,
-                                  const TrainConfig::Data& settings) {
+std::vector<std::string> notes_on(const Source& train, const DataSchema& schema, const TrainConfig& config) {
+  const TrainConfig::Data& settings = config.data;
   std::vector<std::string> notes;
   if (negative_weight(settings) != 1) {
     notes.push_back(
@@ -123,7 +123,7 @@ std::vector<std::string> notes_on(const Source& train, const DataSchema& schema,
   const auto time = std::ranges::find_if(schema.columns, [](const Column& column) {
     return column.time && column.time->format != TimeFormat::clock;
   });
-  if (time != schema.columns.end() && schema.row_time() < 0)
+  if (time != schema.columns.end() && schema.row_time() < 0 && !config.columns.time)
     notes.push_back(advice(
         "no column is taken for the row's own time; if {} is that, `time {}` validates on the latest rows",
         quote(time->name), printable(time->name)));

@@ -33,7 +33,6 @@ double weight_scale_of(const RowSample& sample, const DataSchema& schema, const 
                        const Communicator& world);
 
 /// For people: what is done with the data that its table of columns does not show. Local.
-std::vector<std::string> notes_on(const Source& train, const DataSchema& schema,
-                                  const TrainConfig::Data& settings);
+std::vector<std::string> notes_on(const Source& train, const DataSchema& schema, const TrainConfig& config);
 
 }  // namespace shardgrad::ctr::detail

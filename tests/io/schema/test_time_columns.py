@@ -43,6 +43,7 @@ class Spellings(TimeTest):
         self.assertEqual(self.digest(time=spelled(self.time, "%d/%b/%Y:%H:%M:%S %z", -5.5)), expected)
         for unit in (1, 1.0, 10**3, 10**6, 10**9):
             self.assertEqual(self.digest(time=self.time * unit), expected, unit)
+        self.assertEqual(self.digest(time=self.time / DAY + 25569), expected)
         self.assertNotEqual(self.digest(time=self.time + 3600), expected)
 
     def test_doubts_are_refused_until_the_flag_settles_them(self):
@@ -63,7 +64,8 @@ class Spellings(TimeTest):
 
     def test_the_order_of_one_day_holds_for_the_next_month(self):
         today = day(29, 200)
-        train("--train", self.file(today, time=spelled(today["time"], "%d/%m/%Y %H:%M")), *QUICK, "--out", self.folder / "run")
+        train("--train", self.file(today, time=spelled(today["time"], "%d/%m/%Y %H:%M")), *QUICK, "--out",
+              self.folder / "run")
         iso, written = (scores_of(self.folder / "run", self.file(time=spelled(self.time, form)))
                         for form in ("%Y-%m-%d %H:%M", "%d/%m/%Y %H:%M"))
         np.testing.assert_array_equal(iso, written)
@@ -100,7 +102,8 @@ class RowTime(TimeTest):
         self.assertEqual(self.times_shown(self.file(without=["time"], **arrival)), "arrival (the row's time; weekday)")
         self.assertRegex(self.times_shown(self.file(**arrival)), r"time \(the row's.*arrival \(weekday, its distance")
         created = spelled(np.random.default_rng(0).permutation(self.time), "%c")
-        self.assertIn("arrival (the row's", self.times_shown(self.file(without=["time"], created_at=created, **arrival)))
+        self.assertIn("arrival (the row's",
+                      self.times_shown(self.file(without=["time"], created_at=created, **arrival)))
         mixed = self.file(shuffled(self.log | arrival), ["time"])
         self.assertEqual(self.times_shown(mixed), "arrival (weekday, a number)")
         self.assertIn("the row's time", self.times_shown(mixed, "--time", "arrival"))

@@ -104,7 +104,8 @@ Index edge_near(const std::vector<double>& ranks, Index place) {
   if (place <= 0 || place >= std::ssize(ranks)) return std::clamp<Index>(place, 0, std::ssize(ranks));
   const auto ties = std::ranges::equal_range(ranks, ranks[place], std::greater());
   const Index before = ties.begin() - ranks.begin(), after = ties.end() - ranks.begin();
-  return before > 0 && place - before <= after - place ? before : after;
+  // A day's file may spill a few rows into the next date, which are too few to validate on.
+  return 4 * before >= place && place - before <= after - place ? before : after;
 }
 
 class Chooser {

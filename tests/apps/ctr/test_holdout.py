@@ -46,8 +46,9 @@ class Latest(HoldoutTest):
     def test_a_date_is_held_out_whole_unless_it_is_the_only_one(self):
         dates = self.log | {"time": self.log["time"] // (4 * DAY) * (4 * DAY)}
         self.assert_validates_on(take(dates, dates["time"] == dates["time"][-1]), "--train", self.file(dates), *QUICK)
-        single = self.file(self.log | {"time": np.full(3000, START)})
-        self.assertEqual(train("--train", single, *QUICK)["eval"]["examples"], 300)
+        for spilt in (0, 2):
+            single = self.file(self.log | {"time": START + DAY * (np.arange(3000) >= 3000 - spilt)})
+            self.assertEqual(train("--train", single, *QUICK)["eval"]["examples"], 300)
 
     def test_a_search_judges_on_them_and_then_trains_on_all(self):
         summary = train("--train", self.file(shuffled(self.log)), *QUICK, "--auto", "--effort", 0.001, "--out",

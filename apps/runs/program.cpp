@@ -15,8 +15,12 @@ namespace shardgrad::detail {
 TrainingProgram::~TrainingProgram() {
   std::error_code ignored;
   const RunPaths run{out_};
-  if (!has_made_folder_ || !call_->speaks() || std::uncaught_exceptions() == 0 ||
-      std::filesystem::exists(run.config(), ignored))
+  // A backtest's runs lie within its folder.
+  const auto has_begun = [&](const std::filesystem::path& folder) {
+    return std::filesystem::exists(RunPaths{folder}.config(), ignored);
+  };
+  if (!has_made_folder_ || !call_->speaks() || std::uncaught_exceptions() == 0 || has_begun(out_) ||
+      std::ranges::any_of(std::filesystem::directory_iterator(out_, ignored), has_begun))
     return;
   std::filesystem::remove_all(run.folder, ignored);
   std::filesystem::remove(run.folder.parent_path(), ignored);  // only if it is empty

@@ -54,6 +54,13 @@ class Backtest(ProgramTest):
         self.assertEqual((broken["trained"], broken["frozen"]["auc"], last["trained"]), (False, None, True))
         self.assertEqual(last["continued"], last["frozen"])
 
+    def test_an_error_leaves_the_finished_runs_in_a_folder_of_its_own(self):
+        self.log["price"] = self.log["price"].astype(object)
+        self.log["price"][self.day.argmax()] = "free"
+        self.assert_refused("shardgrad", *self.flags("--last", "2d"), words=["'free'"], keeps_nothing=False,
+                            cwd=self.folder)
+        self.assertEqual(len(list(self.folder.glob("runs/*/start/summary.json"))), 1)
+
     def test_mistakes_are_named(self):
         for flags, words in [(["--last", "9d"], ["no row lies before"]), (["--every", "often"], ["--every"]),
                              (["--time", ""], ["--time"]), (["--every", "1s"], ["limit"]), (["--auto"], ["--auto"])]:

@@ -38,7 +38,7 @@ struct TextLayout {
 /// that id and the standardised logarithm.
 enum class NumericEncoding : std::uint8_t { log, buckets, both };
 
-/// How a column writes its times. docs/data.md describes each.
+/// How a column writes its times. docs/time.md describes each.
 enum class TimeFormat : std::uint8_t {
   plain,
   dmy,

@@ -78,7 +78,8 @@ class Starter {
     best.checkpoint = folder_.open_intact(folder_.paths().checkpoint(validations.best_step), damage);
     if (!best.checkpoint) return;
     job_.build(best, RunPhase::first);
-    if (job_.plan().validates) validations.revise_best(job_.objective().loss);
+    if (job_.plan().validates && job_.plan().refit != Refitting::anew)
+      validations.revise_best(job_.objective().loss);
   }
 
   void compare_data(const Record& saved) {

@@ -86,9 +86,9 @@ struct Range {
   Index count;
 };
 
-/// What a table records of each row, to choose those that it evicts.
 /// Of rows that have been loaded. That of pretrained vectors does not show in their values.
 enum class UsageIs : std::uint8_t { known, to_guess, unknown };
+/// What a table records of each row, to choose those that it evicts.
 enum class Usage : std::uint8_t { none, last_step, count };
 
 class Table;

@@ -15,10 +15,10 @@ namespace {
 // A period that comes only once or twice would stand for the very days that it has met.
 constexpr double kLeastDaysForMonths = 3 * 365;
 
-std::optional<float> hours_in(const SampledTimes& sampled, std::size_t row, int column,
-                              const DataSchema& schema) {
-  const int own = schema.row_time();
-  return hours_to(sampled.by_column.at(column)[row], schema.columns[column].time.value(),
+// `own` is the column of the row's time, or -1.
+std::optional<float> hours_in(const SampledTimes& sampled, std::size_t row, int column, const TimeSpec& spec,
+                              int own) {
+  return hours_to(sampled.by_column.at(column)[row], spec,
                   own < 0 ? std::nullopt : sampled.by_column.at(own)[row]);
 }
 
@@ -48,11 +48,6 @@ bool names_the_event(const std::string& name) {
                             "impression", "view", "visit", "click", "order", "invoice", "transaction",
                             "review", "rating"});
   });
-}
-
-bool has_word(const std::string& name, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words_in_name(name),
-                             [&](const std::string& word) { return is_one_of(word, words); });
 }
 
 // A plain number, such as seconds since a log began, may be a time if its name says nothing else. Up to 2400
@@ -113,7 +108,8 @@ void fit_time(const SampledTimes& sampled, int c, Index rows, DataSchema& schema
   }
   std::vector<float> hours;
   for (std::size_t row = 0; row < sampled.rows.size(); ++row) {
-    if (const std::optional<float> distance = hours_in(sampled, row, c, schema)) hours.push_back(*distance);
+    if (const std::optional<float> distance = hours_in(sampled, row, c, spec, own))
+      hours.push_back(*distance);
   }
   if (hours.empty()) return;
   spec.hours = Bounds{std::ranges::min(hours), std::ranges::max(hours)};
@@ -186,6 +182,20 @@ std::vector<double> SampledTimes::sorted(int column) const {
   return filled;
 }
 
+std::vector<double> row_times(const RowSample& sample, const DataSchema& schema) {
+  const int own = schema.row_time();
+  return own < 0 ? std::vector<double>() : SampledTimes(sample, schema).sorted(own);
+}
+
+void require_dates(const DataSchema& schema, std::string_view user) {
+  if (const int own = schema.row_time();
+      own < 0 || schema.columns[own].time.value().format == TimeFormat::count)
+    refuse(
+        "{} needs rows with dates or Unix times; name their column with `time`, and the unit of other "
+        "numbers with `time_format`",
+        user);
+}
+
 std::span<const double> without_strays(std::span<const double> sorted) {
   const std::size_t hundredth = sorted.size() / 100;
   std::size_t end = sorted.size() - hundredth;
@@ -200,7 +210,7 @@ void warn_of_odd_times(const RowSample& sample, const DataSchema& schema) {
   const int c = schema.row_time();
   if (c < 0) return;
   const TimeSpec& spec = schema.columns[c].time.value();
-  const std::vector<double> times = SampledTimes(sample, schema).sorted(c);
+  const std::vector<double> times = row_times(sample, schema);
   if (times.empty() || !spec.trained || spec.periods.empty()) return;
   const auto [least, most] = *spec.trained;
   const double middle = times[times.size() / 2], reach = std::max(366.0 * kSecondsPerDay, most - least);
@@ -241,6 +251,7 @@ void find_times(const RowSample& sample, const ColumnOptions& options, std::span
 
 void follow_times(const RowSample& sample, const std::function<bool(Index)>& is_trained, DataSchema& schema) {
   const SampledTimes sampled(sample, schema);
+  const int own = schema.row_time();
   const auto widen = [](std::optional<Bounds>& bounds, double value) {
     bounds = {std::min(bounds ? bounds->least : value, value),
               std::max(bounds ? bounds->most : value, value)};
@@ -251,7 +262,7 @@ void follow_times(const RowSample& sample, const std::function<bool(Index)>& is_
       const std::optional<double> time = times[row];
       if (!time || !is_trained(sampled.rows[row].number)) continue;
       widen(spec.trained, *time);
-      if (const std::optional<float> hours = hours_in(sampled, row, c, schema); hours && spec.hours)
+      if (const std::optional<float> hours = hours_in(sampled, row, c, spec, own); hours && spec.hours)
         widen(spec.hours, *hours);
     }
   }

@@ -15,6 +15,11 @@ struct SampledTimes {
   std::map<int, std::vector<std::optional<double>>> by_column;
 };
 
+/// The sampled rows' own times, sorted. None if the schema has no such column.
+std::vector<double> row_times(const RowSample& sample, const DataSchema& schema);
+/// Throws unless the rows' own times have a unit. `user` is what needs that.
+void require_dates(const DataSchema& schema, std::string_view user);
+
 /// Leaves out a few times long after the others, which are mistakes and not the end of the log.
 std::span<const double> without_strays(std::span<const double> sorted);
 

@@ -7,10 +7,8 @@ namespace shardgrad::detail {
 namespace {
 
 bool names_a_duration(std::string_view name) {
-  return std::ranges::any_of(words_in_name(name), [](const std::string& word) {
-    return is_one_of(word, {"duration", "length", "spent", "elapsed", "latency", "watch", "play", "dwell",
-                            "load", "total", "per", "lifetime", "runtime", "uptime"});
-  });
+  return has_word(name, {"duration", "length", "spent", "elapsed", "latency", "watch", "play", "dwell",
+                         "load", "total", "per", "lifetime", "runtime", "uptime"});
 }
 
 bool names_a_time(std::string_view name) {
@@ -41,13 +39,18 @@ std::vector<std::string> words_in_name(std::string_view name) {
   for (char before = ' '; const char c : name) {
     const auto is_small = [](char letter) { return letter >= 'a' && letter <= 'z'; };
     const bool is_capital = c >= 'A' && c <= 'Z';
-    if (is_capital && is_small(std::exchange(before, c))) spaced += ' ';
+    if (is_capital && is_small(before)) spaced += ' ';
     spaced += is_capital || is_small(c) ? c : ' ';
     before = c;
   }
   std::vector<std::string> words = split(lower(spaced), ' ');
   std::erase(words, "");
   return words;
+}
+
+bool has_word(std::string_view name, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words_in_name(name),
+                             [&](const std::string& word) { return is_one_of(word, words); });
 }
 
 TimeSurvey::TimeSurvey(std::string name, std::optional<TimeFormat> given, bool is_named)

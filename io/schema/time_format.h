@@ -10,6 +10,7 @@ namespace shardgrad::detail {
 
 /// The words of a column's name in lower case: click and time for click_time or clickTime.
 std::vector<std::string> words_in_name(std::string_view name);
+bool has_word(std::string_view name, std::initializer_list<std::string_view> words);
 
 /// Tries each format on the sampled cells of one column.
 class TimeSurvey {

@@ -35,23 +35,20 @@ class Replay {
       : models_(models), config_(config), observer_(observer), world_(world), scratch_({}, false, world) {
     const ColumnOptions columns = column_options(config, models.targets(), nullptr);
     data_ = open_data(Dataset::files(*config.data.train), columns.hints(), config, world);
-    world.together([&] { schema_ = infer_schema(RowSample(*data_), columns); });
-    const int time = schema_.row_time();
-    if (time < 0 || schema_.columns[time].time.value().format == TimeFormat::count)
-      refuse(
-          "a backtest needs rows with dates or Unix times; name their column with `time`, and the unit of "
-          "other "
-          "numbers with `time_format`");
+    world.together([&] {
+      const RowSample sample(*data_);
+      schema_ = infer_schema(sample, columns);
+      sampled_times_ = row_times(sample, schema_);
+    });
+    require_dates(schema_, "a backtest");
     observer.note(describe(schema_));
     reader_.emplace(*data_, schema_, Labels::required);
   }
 
   // But for a few strays.
   double latest_time() const {
-    std::vector<double> sampled;
-    world_.together([&] { sampled = SampledTimes(RowSample(*data_), schema_).sorted(schema_.row_time()); });
-    if (sampled.empty()) refuse("no row has a time; check `time`");
-    const double limit = without_strays(sampled).back() + kSecondsPerDay;
+    if (sampled_times_.empty()) refuse("no row has a time; check `time`");
+    const double limit = without_strays(sampled_times_).back() + kSecondsPerDay;
     std::mutex mutex;
     double latest = -HUGE_VAL;
     for_each_piece(*data_, world_, [&](RowRange piece) {
@@ -130,6 +127,7 @@ class Replay {
   RunFolder scratch_;
   std::shared_ptr<const Source> data_;
   DataSchema schema_;
+  std::vector<double> sampled_times_;
   std::optional<ColumnReader> reader_;
 };
 

@@ -209,7 +209,7 @@ bool takes_newest(const std::string& by, const DataSchema& schema) {
 std::string usual_holdout_by(const TrainConfig::Validation& given, const RowSample& sample,
                              const DataSchema& schema) {
   if (const int time = schema.row_time(); time >= 0 && !given.fold) {
-    const std::vector<double> times = SampledTimes(sample, schema).sorted(time);
+    const std::vector<double> times = row_times(sample, schema);
     const bool is_span = given.holdout && !given.holdout->span.empty();
     if (is_span ||
         (!times.empty() && leaves_enough(std::ranges::count(times, times.back()), std::ssize(times))))
@@ -237,12 +237,9 @@ Holdout hold_out(TrainConfig& config, bool has_eval, const RowSample& sample, co
   const KnownRows known(sample, schema, earlier, world);
   Chooser chooser(sample, schema, known, world);
   if (span.empty()) return chooser.by_share(share, by, settings.fold.value_or(0));
-  if (!is_by_time || schema.columns[schema.row_time()].time.value().format == TimeFormat::count)
-    refuse(
-        "`holdout {}` needs rows with dates or Unix times; name their column with `time`, and the unit of "
-        "other "
-        "numbers with `time_format`",
-        span);
+  const std::string wanted = advice("`holdout {}`", span);
+  require_dates(schema, wanted);
+  if (!is_by_time) refuse("{} takes the latest rows, so `holdout_by` must name the column of `time`", wanted);
   if (std::optional<Holdout> chosen = chooser.by_span(seconds_in(span).value(), by))
     return *std::move(chosen);
   // A span that suited the first month is inherited by each single day.

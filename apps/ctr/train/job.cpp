@@ -92,9 +92,10 @@ StepResult TrainingJob::step(Index number, const Ballot& ballot) {
   const ProfileScope profiling(profile_);
   const Batch batch = feed_->advance_to(*network_, number);
   const std::vector<BadRow> my_bad_rows = bad_rows_in(batch);
-  BadRowCount skipped{.allowed = *config_.data.skip_bad_rows, .seen = state_.skipped_rows};
   // A refit meets those of the held-out rows too, and all have been reported.
-  if (phase_ == RunPhase::refit) skipped = {.allowed = skipped.allowed, .seen = skipped.seen, .warns = false};
+  BadRowCount skipped{.allowed = *config_.data.skip_bad_rows,
+                      .seen = state_.skipped_rows,
+                      .warns = phase_ != RunPhase::refit};
   Ballot with_bad_rows{ballot.counts, [&](std::span<const Index> votes) {
                          ballot.decide(votes);
                          // Later epochs meet the same rows again.

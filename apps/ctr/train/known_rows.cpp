@@ -50,11 +50,6 @@ class RowHasher {
   std::vector<std::uint64_t> seeds_;
 };
 
-std::vector<double> row_times(const RowSample& sample, const DataSchema& schema) {
-  return schema.row_time() < 0 ? std::vector<double>()
-                               : SampledTimes(sample, schema).sorted(schema.row_time());
-}
-
 std::uint64_t hash_of_run(std::span<const std::uint64_t> rows) {
   return hash_bytes(rows.data(), rows.size_bytes(), 0);
 }

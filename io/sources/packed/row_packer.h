@@ -4,8 +4,8 @@
 //
 //   row     size of the rest (4 bytes) | cell... | length of each cell's value | bytes in one length (1 or 4)
 //   cell    Cell::Kind (1 byte) | value
-//   value   a text, a float, a double, a Moment, or for a list: Cell::Kind (1 byte) | length (4 bytes) |
-//   value, ...
+//   value   a text, a float, a double, a Moment, or for a list:
+//           Cell::Kind (1 byte) | length (4 bytes) | value, ...
 
 #include <atomic>
 

@@ -52,6 +52,7 @@ std::string short_bytes(double bytes) {
 }
 
 std::string short_time(double seconds) {
+  if (seconds >= 3 * 86'400) return fmt::format("{:.1f} days", seconds / 86'400);
   if (seconds >= 7200) return fmt::format("{:.1f} h", seconds / 3600);
   if (seconds >= 120) return fmt::format("{:.0f} min", seconds / 60);
   return fmt::format("{:.0f} s", seconds);

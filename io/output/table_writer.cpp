@@ -45,10 +45,11 @@ TableWriter::TableWriter(const std::string& path, TableFormat format, const Comm
 
 void TableWriter::start(const TableColumns& columns) {
   text_columns_ = std::ssize(columns.texts);
+  last_texts_ = format_ == TableFormat::csv ? columns.last_texts : 0;
   if (names_) names_->start({.texts = columns.texts, .has_header = names_->format_ == TableFormat::csv});
   world_.on_first_rank([&] {
     if (format_ == TableFormat::parquet) {
-      parquet_ = make_parquet_writer(columns.texts, columns.numbers,
+      parquet_ = make_parquet_writer(columns.texts, columns.numbers, columns.last_texts,
                                      [this](std::string_view bytes) { file_->write(bytes); });
     } else if (format_ == TableFormat::npy) {
       file_->write(npy_header({columns.rows.value(), std::ssize(columns.numbers)}));
@@ -57,7 +58,8 @@ void TableWriter::start(const TableColumns& columns) {
     } else if (columns.has_header) {
       std::vector<std::string> names;
       for (const ParquetWriter::Copied& column : columns.texts) names.push_back(inert_cell(column.name));
-      for (const std::string& name : columns.numbers) names.push_back(inert_cell(name));
+      for (const std::string& name : columns.numbers)
+        names.insert(names.end() - last_texts_, inert_cell(name));
       file_->write(joined(names, ",") + "\n");
     }
   });
@@ -65,12 +67,12 @@ void TableWriter::start(const TableColumns& columns) {
 
 void TableWriter::add(const std::vector<std::string_view>& texts, std::span<const float> numbers) {
   if (names_) names_->add(texts, {});
-  for (const std::string_view text : texts) {
+  for (const std::string_view text : std::span(texts).first(texts.size() - last_texts_)) {
     if (format_ == TableFormat::csv) append(inert_cell(text));
     if (format_ == TableFormat::words) append(text);
     if (format_ == TableFormat::parquet) texts_.emplace_back(text);
   }
-  end_row(numbers);
+  end_row(numbers, std::span(texts).last(last_texts_));
 }
 
 void TableWriter::add_csv(const std::string& cells, std::span<const float> numbers) {
@@ -104,7 +106,7 @@ void TableWriter::append(std::string_view cell) {
   bytes_.push_back(format_ == TableFormat::csv ? ',' : ' ');
 }
 
-void TableWriter::end_row(std::span<const float> numbers) {
+void TableWriter::end_row(std::span<const float> numbers, std::span<const std::string_view> last_texts) {
   if (format_ == TableFormat::parquet) {
     numbers_.insert(numbers_.end(), numbers.begin(), numbers.end());
   } else if (format_ == TableFormat::npy) {
@@ -114,6 +116,7 @@ void TableWriter::end_row(std::span<const float> numbers) {
     NumberText buffer;
     for (const float number : numbers)
       append({buffer.data(), fmt::format_to(buffer.data(), FMT_COMPILE("{}"), number)});
+    for (const std::string_view text : last_texts) append(inert_cell(text));
     bytes_.back() = '\n';
   }
   constexpr std::size_t kMostWaiting = 1 << 18;

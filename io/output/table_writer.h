@@ -21,6 +21,7 @@ struct TableColumns {
   std::vector<std::string> numbers;
   std::optional<Index> rows;  ///< which a header of `words` or `npy` needs
   bool has_header = true;     ///< for the formats in which it may be left out
+  Index last_texts = 0;       ///< so many of the texts stand after the numbers, in CSV and Parquet
 };
 
 /// Names for the columns of vectors.
@@ -52,11 +53,11 @@ class TableWriter {
   // A cell of CSV that a spreadsheet shows and does not run.
   std::string inert_cell(std::string_view text);
   void append(std::string_view cell);
-  void end_row(std::span<const float> numbers);
+  void end_row(std::span<const float> numbers, std::span<const std::string_view> last_texts = {});
 
   TableFormat format_;
   Communicator world_;
-  Index text_columns_ = 0, formulas_ = 0;
+  Index text_columns_ = 0, last_texts_ = 0, formulas_ = 0;
   std::optional<OutputFile> file_;
   std::unique_ptr<ParquetWriter> parquet_;
   std::unique_ptr<TableWriter> names_;

@@ -1,14 +1,13 @@
 #include "shardgrad/io/schema/column_options.h"
 
-#include <array>
-
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/schema/written_lists.h"
 
 namespace shardgrad::detail {
-namespace {
 
-constexpr std::array<std::string_view, 5> kLabelNames = {"label", "click", "clicked", "target", "y"};
+bool has_usual_label(const DataSchema& schema) {
+  return std::ranges::any_of(kLabelNames, [&](std::string_view name) { return schema.find(name) >= 0; });
+}
 
 std::string default_label(const DataSchema& schema) {
   std::vector<std::string_view> found;
@@ -21,6 +20,8 @@ std::string default_label(const DataSchema& schema) {
   if (found.empty()) schema.require("label", advice("name the label column with `label`"));
   return std::string(found.front());
 }
+
+namespace {
 
 // The label, and how to read it, are the earlier model's as far as nothing else is said.
 void inherit_label(const ColumnOptions& options, DataSchema& schema) {
@@ -129,9 +130,8 @@ class RoleAssigner {
     std::vector<TargetSpec>& targets = schema_->targets = options_->targets;
     if (options_->earlier != nullptr) inherit_label(*options_, *schema_);
     // A model that names its own targets needs no other label.
-    const auto exists = [&](std::string_view name) { return schema_->find(name) >= 0; };
     if (targets.size() > 1 && targets[0].column.empty() && !targets[1].may_be_missing &&
-        std::ranges::none_of(kLabelNames, exists))
+        !has_usual_label(*schema_))
       targets.erase(targets.begin());
     for (TargetSpec& target : targets) {
       const std::string name = target.column.empty() ? default_label(*schema_) : target.column;

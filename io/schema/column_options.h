@@ -1,8 +1,16 @@
 #pragma once
 
+#include <array>
+
 #include "shardgrad/io/schema/shared_ids.h"
 
 namespace shardgrad::detail {
+
+/// A column of such a name is the label, unless a setting names another.
+inline constexpr std::array<std::string_view, 5> kLabelNames = {"label", "click", "clicked", "target", "y"};
+bool has_usual_label(const DataSchema& schema);
+/// That column. Throws unless there is one.
+std::string default_label(const DataSchema& schema);
 
 /// The columns to which a setting gives a role.
 struct NamedRole {

@@ -72,6 +72,9 @@ struct ColumnSurvey {
   bool is_nearly_unique(Index all_rows);
 };
 
+/// Which spellings of such a column's ids are one id.
+Spelling spelling_of_ids(ColumnSurvey& seen);
+
 /// For each column, why its 1.234 may stand for 1234, or an empty text.
 std::vector<std::string> thousands_doubts(std::span<const ColumnSurvey> surveys, const DataSchema& schema);
 

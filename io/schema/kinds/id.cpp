@@ -5,7 +5,6 @@
 #include "shardgrad/io/schema/kinds/kind.h"
 
 namespace shardgrad::detail {
-namespace {
 
 Spelling spelling_of_ids(ColumnSurvey& seen) {
   const Index cells = seen.filled();
@@ -18,6 +17,8 @@ Spelling spelling_of_ids(ColumnSurvey& seen) {
                                                    seen.numbers.distinct();
   return has_twins ? Spelling::text : Spelling::number;
 }
+
+namespace {
 
 class IdKind final : public ColumnKind {
  public:

@@ -26,9 +26,10 @@ class ParquetWriter {
   virtual void finish() = 0;
 };
 
-/// `sink` gets the file's bytes.
+/// The `last_texts` of the copied columns stand after the floats. `sink` gets the file's bytes.
 std::unique_ptr<ParquetWriter> make_parquet_writer(const std::vector<ParquetWriter::Copied>& copied,
                                                    const std::vector<std::string>& float_names,
+                                                   Index last_texts,
                                                    std::function<void(std::string_view)> sink);
 
 }  // namespace shardgrad::detail

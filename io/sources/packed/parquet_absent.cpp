@@ -21,6 +21,7 @@ std::shared_ptr<const Source> open_parquet(const Communicator& /*world*/,
 
 std::unique_ptr<ParquetWriter> make_parquet_writer(const std::vector<ParquetWriter::Copied>& /*copied*/,
                                                    const std::vector<std::string>& /*float_names*/,
+                                                   Index /*last_texts*/,
                                                    std::function<void(std::string_view)> /*sink*/) {
   fail<InputError>("writing Parquet needs Apache Arrow's libparquet, which this build lacks; {}",
                    kGetParquet);

@@ -85,14 +85,18 @@ std::string bytes_of(const std::string& text, const ParquetWriter::Copied& colum
 class ArrowWriter final : public ParquetWriter {
  public:
   ArrowWriter(const std::vector<Copied>& copied, const std::vector<std::string>& float_names,
-              std::function<void(std::string_view)> sink)
-      : copied_(copied), text_columns_(copied.size()), float_columns_(float_names.size()) {
+              Index last_texts, std::function<void(std::string_view)> sink)
+      : copied_(copied),
+        text_columns_(copied.size()),
+        float_columns_(float_names.size()),
+        last_texts_(last_texts) {
     arrow::FieldVector fields;
     for (const Copied& column : copied)
       fields.push_back(arrow::field(column.name, column.is_hex && column.arrow_format.starts_with('w')
                                                      ? arrow::binary()
                                                      : type_named(column.arrow_format)));
-    for (const std::string& name : float_names) fields.push_back(arrow::field(name, arrow::float32()));
+    for (const std::string& name : float_names)
+      fields.insert(fields.end() - last_texts, arrow::field(name, arrow::float32()));
     schema_ = arrow::schema(fields);
     if (!schema_->HasDistinctFieldNames())
       fail<InputError>("Parquet needs distinct names for its columns, but they would be {}",
@@ -118,13 +122,13 @@ class ArrowWriter final : public ParquetWriter {
         PARQUET_THROW_NOT_OK(texts[i].empty() ? builder.AppendNull()
                                               : builder.Append(bytes_of(texts[i], copied_[c])));
       PARQUET_ASSIGN_OR_THROW(auto bytes, builder.Finish());
-      columns.push_back(converted(std::move(bytes), *schema_->field(static_cast<int>(c))));
+      columns.push_back(converted(std::move(bytes), *schema_->GetFieldByName(copied_[c].name)));
     }
     for (std::size_t c = 0; c < float_columns_; ++c) {
       arrow::FloatBuilder builder;
       for (std::size_t i = c; i < floats.size(); i += float_columns_)
         PARQUET_THROW_NOT_OK(builder.Append(floats[i]));
-      PARQUET_THROW_NOT_OK(builder.Finish(&columns.emplace_back()));
+      PARQUET_THROW_NOT_OK(builder.Finish(&*columns.emplace(columns.end() - last_texts_)));
     }
     PARQUET_THROW_NOT_OK(
         writer_->WriteRecordBatch(*arrow::RecordBatch::Make(schema_, static_cast<Index>(rows), columns)));
@@ -135,6 +139,7 @@ class ArrowWriter final : public ParquetWriter {
  private:
   std::vector<Copied> copied_;
   std::size_t text_columns_, float_columns_;
+  Index last_texts_;
   std::shared_ptr<arrow::Schema> schema_;
   std::unique_ptr<parquet::arrow::FileWriter> writer_;
 };
@@ -143,8 +148,9 @@ class ArrowWriter final : public ParquetWriter {
 
 std::unique_ptr<ParquetWriter> make_parquet_writer(const std::vector<ParquetWriter::Copied>& copied,
                                                    const std::vector<std::string>& float_names,
+                                                   Index last_texts,
                                                    std::function<void(std::string_view)> sink) {
-  return std::make_unique<ArrowWriter>(copied, float_names, std::move(sink));
+  return std::make_unique<ArrowWriter>(copied, float_names, last_texts, std::move(sink));
 }
 
 }  // namespace shardgrad::detail

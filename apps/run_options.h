@@ -12,6 +12,17 @@
 
 namespace shardgrad {
 
+/// A share of the rows, or a span of time such as "7d".
+struct HoldoutSize {
+  HoldoutSize(double of_rows = 0) : share(of_rows) {}
+  HoldoutSize(int of_rows) : share(of_rows) {}
+  HoldoutSize(const char* of_time) : span(of_time) {}
+  bool operator==(const HoldoutSize&) const = default;
+
+  double share = 0;
+  std::string span;
+};
+
 /// Each is the flag that has its name.
 struct RunOptions {
   std::string out;  ///< without it nothing is saved

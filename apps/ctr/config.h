@@ -40,17 +40,6 @@ struct HoldoutBy {
   static constexpr const char *random = "random", *tail = "tail";
 };
 
-/// A share of the rows, or a span of time such as "7d".
-struct HoldoutSize {
-  HoldoutSize(double of_rows = 0) : share(of_rows) {}
-  HoldoutSize(int of_rows) : share(of_rows) {}
-  HoldoutSize(const char* of_time) : span(of_time) {}
-  bool operator==(const HoldoutSize&) const = default;
-
-  double share = 0;
-  std::string span;
-};
-
 /// A column of text whose cells are lists.
 struct ListColumn {
   std::string column;

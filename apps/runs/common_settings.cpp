@@ -5,6 +5,27 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/parallel.h"
 #include "shardgrad/io/files/paths.h"
+#include "shardgrad/io/sources/cell_values.h"
+#include "shardgrad/io/sources/times.h"
+
+namespace shardgrad::cli {
+
+void parse_value(const Setting& setting, const std::string& text, HoldoutSize& value) {
+  if (detail::seconds_in(text)) {
+    value.span = text;
+  } else if (detail::parse_number(text)) {
+    parse_value(setting, text, value.share);
+  } else {
+    fail<InputError>("{}: {} is not a number such as 0.1, nor a span such as 7d, 12h or 30m",
+                     detail::setting(setting.name), detail::quote(text));
+  }
+}
+
+std::string format_value(const Setting& setting, const HoldoutSize& value) {
+  return value.span.empty() ? format_value(setting, value.share) : value.span;
+}
+
+}  // namespace shardgrad::cli
 
 namespace shardgrad::detail {
 

@@ -6,6 +6,13 @@
 #include "shardgrad/apps/run_options.h"
 #include "shardgrad/io/dataset.h"
 
+namespace shardgrad::cli {
+
+void parse_value(const Setting& setting, const std::string& text, HoldoutSize& value);
+std::string format_value(const Setting& setting, const HoldoutSize& value);
+
+}  // namespace shardgrad::cli
+
 namespace shardgrad::detail {
 
 void add_skip_bad_rows(cli::SettingTable& table, Defaulted<Index>& rows);

@@ -5,7 +5,6 @@
 #include "shardgrad/apps/ctr/config/built_in_models.h"
 #include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/io/sources/cell_values.h"
 #include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::cli {
@@ -22,21 +21,6 @@ void parse_value(const Setting& setting, const std::string& text, ctr::FieldFile
 
 std::string format_value(const Setting& /*setting*/, const ctr::FieldFile& value) {
   return value.field + "=" + value.path;
-}
-
-void parse_value(const Setting& setting, const std::string& text, ctr::HoldoutSize& value) {
-  if (detail::seconds_in(text)) {
-    value.span = text;
-  } else if (detail::parse_number(text)) {
-    parse_value(setting, text, value.share);
-  } else {
-    fail<InputError>("{}: {} is not a number such as 0.1, nor a span such as 7d, 12h or 30m",
-                     detail::setting(setting.name), detail::quote(text));
-  }
-}
-
-std::string format_value(const Setting& setting, const ctr::HoldoutSize& value) {
-  return value.span.empty() ? format_value(setting, value.share) : value.span;
 }
 
 template <class T>

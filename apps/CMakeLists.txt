@@ -16,7 +16,6 @@ shardgrad_library(ctr SOURCES ctr/*.cpp
                        ctr/network/memory_budget.cpp ctr/network/model_card.cpp ctr/network/registry.cpp
                        ctr/network/saved_model.cpp ctr/search/search.cpp ctr/search/tournament.cpp ctr/search/trials.cpp
                        ctr/search/candidates.cpp ctr/analysis/analyses.cpp ctr/network/pretrained.cpp ctr/schema.cpp
-                       ctr/analysis/backtest.cpp
                   PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
 
 # Everything, under one name.
@@ -28,7 +27,7 @@ target_link_libraries(shardgrad_all INTERFACE shardgrad::ctr)
 if(PROJECT_IS_TOP_LEVEL)
   shardgrad_library(retrieval SOURCES retrieval/*.cpp
                     COLD retrieval/config/*.cpp retrieval/train/job.cpp retrieval/train/report.cpp
-                         retrieval/data/log_schema.cpp
+                         retrieval/data/log_schema.cpp retrieval/model/recipe.cpp retrieval/programs/*.cpp
                     PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
   foreach(name train_ctr predict_ctr train_retrieval recommend)
     shardgrad_program(${name} programs/${name}.cpp)
@@ -37,6 +36,7 @@ if(PROJECT_IS_TOP_LEVEL)
   endforeach()
   file(GLOB tool_sources CONFIGURE_DEPENDS programs/tool/*.cpp)
   shardgrad_program(shardgrad ${tool_sources})
+  target_link_libraries(shardgrad PRIVATE shardgrad::retrieval)
   shardgrad_cold(shardgrad)
   add_subdirectory(capi)
   add_subdirectory(python)

@@ -11,7 +11,7 @@ namespace {
 struct Request {
   RecommendConfig config;
   std::string model, output;
-  std::vector<std::string> input, items;
+  std::vector<std::string> input, items, exclude, candidates;
   bool similar = false;
   std::optional<std::string> vectors;
 
@@ -25,10 +25,13 @@ std::optional<Request> read_request(const cli::Invocation& call) {
   table.add("model", &request.model, "a run folder of train_retrieval, its model/, or a checkpoint");
   table
       .add("input", &request.input,
-           "a log of the users and of what they have taken: files, folders or patterns")
+           "the users, as a list or as a log that adds to their histories: files, folders or patterns")
       .many();
   table.add("output", &request.output, "a CSV file, or FILE.parquet; by default the standard output");
   table.add("items", &request.items, "files that list the only items to recommend").many();
+  table.add("exclude", &request.exclude, "files of items not to recommend, or of users and such items")
+      .many();
+  table.add("candidates", &request.candidates, "files of users and the only items to rank for each").many();
   table.add("similar", &request.similar, "list the items most like each item of --input, or of the model");
   table
       .add("vectors", &request.vectors,
@@ -39,14 +42,17 @@ std::optional<Request> read_request(const cli::Invocation& call) {
   if (!cli::read_command_line(
           table, call,
           {"Writes each user's best items, by a model of train_retrieval.",
-           call.program + " --model runs/next --input log.csv --top 10 --output top.csv"}))
+           call.program + " --model runs/next --input users.csv --top 10 --output top.csv"}))
     return std::nullopt;
 
   if (request.model.empty()) refuse("`model` is needed; see {} `help`", call.program);
   if (request.input.empty() && !request.is_of_items())
     refuse("`input` is needed: the users; see {} `help`", call.program);
-  if (request.vectors && (request.similar || !request.items.empty()))
-    refuse("`vectors` does not go with `similar` or `items`; name the items with `input`");
+  if (request.vectors &&
+      (request.similar || request.items.size() + request.exclude.size() + request.candidates.size() > 0))
+    refuse(
+        "`vectors` does not go with `similar`, `items`, `exclude` or `candidates`; name the items with "
+        "`input`");
   if (request.vectors && request.format() == TableFormat::csv)
     refuse("`vectors` needs `output FILE.npy` or FILE.parquet");
   if (!request.vectors && (request.format() == TableFormat::npy || request.output.ends_with(".gz")))
@@ -59,19 +65,25 @@ std::optional<Request> read_request(const cli::Invocation& call) {
 
 Coverage write_lists(Recommender& model, const Request& request, TableWriter* writer,
                      const Communicator& world) {
-  const Dataset input = Dataset::files(request.input), allowed = Dataset::files(request.items);
+  const ListRequest lists{Dataset::files(request.input), Dataset::files(request.items),
+                          Dataset::files(request.exclude), Dataset::files(request.candidates)};
   constexpr const char* kArrowInt64 = "l";
   world.on_first_rank([&] {
-    writer->start(
-        {{{request.similar ? "item" : "user"}, {request.similar ? "similar" : "item"}, {"rank", kArrowInt64}},
-         {"score"}});
+    writer->start({{{request.similar ? "item" : "user"},
+                    {request.similar ? "similar" : "item"},
+                    {"rank", kArrowInt64},
+                    {"source"}},
+                   {"score"},
+                   std::nullopt,
+                   true,
+                   1});
   });
   const auto write = [&](const ListEntry& entry) {
     if (writer != nullptr)
-      writer->add({entry.subject, entry.item, std::to_string(entry.rank)}, {&entry.score, 1});
+      writer->add({entry.subject, entry.item, std::to_string(entry.rank), entry.source}, {&entry.score, 1});
   };
-  return request.similar ? model.similar(request.config, input, allowed, write)
-                         : model.recommend(request.config, input, allowed, write);
+  return request.similar ? model.similar(request.config, lists, write)
+                         : model.recommend(request.config, lists, write);
 }
 
 Coverage write_vectors(Recommender& model, const Request& request, TableWriter* writer) {
@@ -96,7 +108,8 @@ int recommend_main(const cli::Invocation& call) {
   if (!request) return 0;
   WarningsOnly observer;
   CallScope scope(observer, request->config.threads);
-  for (const std::vector<std::string>& inputs : {request->input, request->items}) {
+  for (const std::vector<std::string>& inputs :
+       {request->input, request->items, request->exclude, request->candidates}) {
     require_apart(request->output, inputs, call.world);
     if (request->format() == TableFormat::npy) require_apart(request->output + ".csv", inputs, call.world);
   }
@@ -110,10 +123,15 @@ int recommend_main(const cli::Invocation& call) {
                                          : write_lists(model, *request, writer.get(), call.world);
   if (request->config.strict) scope.warnings().refuse_any(call.world);
   call.world.on_first_rank([&] { writer->finish(); });
-  if (call.speaks())
-    say(fmt::format("{} {}; {} are unknown to the model, and {}", done.subjects,
-                    request->is_of_items() ? "items" : "users", done.unknown,
-                    request->similar || request->vectors ? "were left out" : "got popular items"));
+  if (!call.speaks()) return 0;
+  if (done.rows.without_user > 0)
+    say(fmt::format("{} rows name no user, and were passed over", done.rows.without_user));
+  if (done.rows.with_items > 0)
+    say(fmt::format("{} rows have an item, of which the model does not know {}", done.rows.with_items,
+                    done.rows.with_unknown_items));
+  say(fmt::format("{} {}; {} are unknown to the model, and {}", done.subjects,
+                  request->is_of_items() ? "items" : "users", done.unknown,
+                  request->similar || request->vectors ? "were left out" : "got popular items"));
   return 0;
 }
 

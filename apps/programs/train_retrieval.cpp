@@ -21,7 +21,7 @@ int train_main(const cli::Invocation& call) {
       program.read_arguments(settings_of(config), config.run,
                              {"Learns to recommend from a log of who took what, alone or under mpirun.",
                               fmt::format("mpirun -n 2 {} --train log.csv --user user --item item --time "
-                                          "time --model sasrec --out runs/next",
+                                          "time --out runs/next",
                                           call.program)});
   if (!trains) return 0;
 

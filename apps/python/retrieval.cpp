@@ -4,7 +4,7 @@
 
 #include "shardgrad/apps/python/bridge.h"
 #include "shardgrad/apps/retrieval/config/settings.h"
-#include "shardgrad/apps/retrieval/rank/recommender.h"
+#include "shardgrad/apps/retrieval/rank/comparison.h"
 #include "shardgrad/apps/retrieval/train/train.h"
 #include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/apps/runs/run_paths.h"
@@ -24,16 +24,20 @@ py::list retrieval_settings() {
 }
 
 // Nothing if the run was stopped.
-std::optional<std::string> train_retrieval(const cli::SettingValues& values,
+std::optional<std::string> train_retrieval(const py::function& type_of_column,
+                                           const cli::SettingValues& values,
                                            const std::optional<std::string>& config_file, const Dataset& data,
                                            const Dataset& eval, bool is_temporary, py::handle target) {
   Listener listener(target);
   retrieval::Summary summary;
+  const auto item_type =
+      type_of_column(to_text(*retrieval_config<retrieval::TrainConfig>(values, config_file).columns.item))
+          .cast<std::string>();
   call_library(Ranks::all, listener, [&](const Communicator& world) {
     require_same_settings(values, world);
     auto config = retrieval_config<retrieval::TrainConfig>(values, config_file);
     config.run.is_temporary = is_temporary;
-    summary = retrieval::train(config, {data, eval}, listener, world);
+    summary = retrieval::train(config, {data, eval, item_type}, listener, world);
   });
   return summary.run.finished ? std::optional(retrieval::to_json(summary)) : std::nullopt;
 }
@@ -69,11 +73,24 @@ class LoadedRecommender {
 
   py::str folder() const { return to_text(folder_); }
 
-  // The subjects, their items, ranks and scores, and how many subjects are unknown.
-  py::tuple lists(bool of_items, const Dataset& data, const Dataset& allowed,
-                  const cli::SettingValues& values, py::handle target) {
+  // The names of the columns of users and items, and the type that the items had, if that is known.
+  py::tuple columns() const {
+    const retrieval::TrainConfig::Columns& names = model_.value().trained().columns;
+    return py::make_tuple(to_text(*names.user), to_text(*names.item), model_->card().item_type);
+  }
+
+  // Whether the users' and the items' texts were numbers.
+  std::pair<bool, bool> are_numbers() const {
+    const retrieval::ModelCard& card = model_.value().card();
+    return {card.user_spelling == detail::Spelling::number, card.item_spelling == detail::Spelling::number};
+  }
+
+  // The subjects, their items, ranks, scores and sources, and how many subjects are unknown.
+  py::tuple lists(bool of_items, const Dataset& data, const Dataset& allowed, const Dataset& exclude,
+                  const Dataset& candidates, const cli::SettingValues& values, py::handle target) {
+    const retrieval::ListRequest request{data, allowed, exclude, candidates};
     const auto config = retrieval_config<retrieval::RecommendConfig>(values);
-    TokenColumn subjects, items;
+    TokenColumn subjects, items, sources;
     std::vector<Index> ranks;
     std::vector<float> scores;
     const auto add = [&](const retrieval::ListEntry& entry) {
@@ -81,13 +98,36 @@ class LoadedRecommender {
       items.add(entry.item);
       ranks.push_back(entry.rank);
       scores.push_back(entry.score);
+      sources.add(entry.source);
     };
     retrieval::Coverage done;
     call(config, target, [&](const Communicator& /*world*/) {
-      done = of_items ? model_->similar(config, data, allowed, add)
-                      : model_->recommend(config, data, allowed, add);
+      done = of_items ? model_->similar(config, request, add) : model_->recommend(config, request, add);
     });
-    return py::make_tuple(subjects.to_list(), items.to_list(), ranks, to_buffer(scores), done.unknown);
+    return py::make_tuple(subjects.to_list(), items.to_list(), ranks, to_buffer(scores), sources.to_list(),
+                          done.unknown);
+  }
+
+  std::string evaluate(const Dataset& later, const cli::SettingValues& values, py::handle target) {
+    const auto config = retrieval_config<retrieval::RecommendConfig>(values);
+    std::string json;
+    call(config, target, [&](const Communicator& /*world*/) {
+      json = detail::readable(json_of(model_->evaluate(config, later)));
+    });
+    return json;
+  }
+
+  std::string compare_with(LoadedRecommender& newer, const Dataset& later, const cli::SettingValues& values,
+                           py::handle target) {
+    if (newer.ranks_ != ranks_)
+      fail<InputError>("one of the models is spread over the ranks, and the other is not");
+    const auto config = retrieval_config<retrieval::RecommendConfig>(values);
+    std::string json;
+    call(config, target, [&](const Communicator& /*world*/) {
+      json =
+          detail::readable(json_of(retrieval::compare(model_.value(), newer.model_.value(), config, later)));
+    });
+    return json;
   }
 
   py::tuple vectors(bool of_items, const Dataset& data, const cli::SettingValues& values, py::handle target) {
@@ -135,9 +175,20 @@ void bind_retrieval(py::module_& module) {
                return to_text(retrieval_config<retrieval::TrainConfig>(values, file).run.out);
              });
   module.def("train_retrieval", train_retrieval);
+  module.def("is_recommender", [](const std::string& path, py::handle target) {
+    Listener listener(target);
+    bool answer = false;
+    call_library(Ranks::this_one, listener,
+                 [&](const Communicator& alone) { answer = retrieval::is_recommender(path, alone); });
+    return answer;
+  });
   py::class_<LoadedRecommender>(module, "LoadedRecommender")
       .def(py::init<const std::string&, bool, py::handle>())
       .def("folder", &LoadedRecommender::folder)
+      .def("columns", &LoadedRecommender::columns)
+      .def("are_numbers", &LoadedRecommender::are_numbers)
+      .def("evaluate", &LoadedRecommender::evaluate)
+      .def("compare_with", &LoadedRecommender::compare_with)
       .def("lists", &LoadedRecommender::lists)
       .def("vectors", &LoadedRecommender::vectors);
 }

@@ -129,9 +129,12 @@ class Format1 {
   }
 
   Document recommender() const {
+    std::vector<std::string> sources{"popular"};
+    if (flag("model") != "popular") sources.insert(sources.begin(), "towers");
     return {{"file", json("log schema")},
             {"user_features", json("user features")},
-            {"item_features", json("item features")}};
+            {"item_features", json("item features")},
+            {"recipe", {{"blend", {{"sources", sources}}}}}};
   }
 
   Document run() const {

@@ -19,7 +19,7 @@ SUBFOLDERS = {
     "io/schema": ["kinds"],
     "apps": ["cli", "runs", "ctr", "retrieval", "programs", "python", "capi", "examples"],
     "apps/ctr": ["models", "config", "checks", "network", "train", "analysis", "search", "programs"],
-    "apps/retrieval": ["config", "data", "model", "rank", "train"],
+    "apps/retrieval": ["config", "data", "model", "rank", "train", "programs"],
     "apps/programs": ["tool"],
 }
 PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps", "apps/ctr", "apps/ctr/models"}

@@ -8,10 +8,6 @@ namespace {
 
 const char* loss_key(Task task) { return task == Task::binary ? "logloss" : "mse"; }
 
-Json json_of(const Estimate& estimate) {
-  return {{"value", estimate.value}, {"low", estimate.low()}, {"high", estimate.high()}};
-}
-
 Json json_of(const OutputScores& output) {
   Json json{{loss_key(output.task), output.scores.loss}};
   for (const auto& [name, value] : figures_of(output)) json[name] = value;

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/analysis/estimate.h"
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/summary.h"
+#include "shardgrad/apps/runs/estimate.h"
 
 namespace shardgrad::ctr::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "shardgrad/apps/ctr/analysis/estimate.h"
 #include "shardgrad/apps/ctr/network/network.h"
+#include "shardgrad/apps/runs/estimate.h"
 
 namespace shardgrad::ctr::detail {
 

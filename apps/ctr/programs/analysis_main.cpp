@@ -42,10 +42,6 @@ Model load_any(const MakeRegistry& make_registry, const std::string& path, const
 
 const char* loss_title(Task task) { return task == Task::binary ? "log loss" : "mean squared error"; }
 
-std::string text_of(const Estimate& estimate) {
-  return fmt::format("{:+.6f}  ({:+.6f} to {:+.6f})", estimate.value, estimate.low(), estimate.high());
-}
-
 std::string text_of(const Comparison& result) {
   const char* loss = loss_title(result.new_model.task);
   std::string text = fmt::format("old: {}\nnew: {}\nnew minus old, with 95% intervals:\n  {:<20}{}\n",

@@ -1,151 +1,97 @@
-// The command `backtest`, and the forms of its result.
-
-#include "shardgrad/apps/ctr/analysis/backtest.h"
+#include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/config/table.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/programs/programs.h"
+#include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/apps/ctr/train/run_data.h"
+#include "shardgrad/apps/runs/backtest.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/core/base/file.h"
-#include "shardgrad/io/files/json.h"
-#include "shardgrad/io/sources/times.h"
+#include "shardgrad/io/schema/kinds/time.h"
+#include "shardgrad/io/schema/time_columns.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
-Json json_of(const Backtest& result, double every) {
-  const auto figures = [](const OutputScores& scores) {
-    Json json = Json::object();
+class ReplayedClicks final : public Replayed {
+ public:
+  ReplayedClicks(const ModelRegistry& models, const MakeRegistry& make_registry, const TrainConfig& config,
+                 RunObserver& observer, const Communicator& world)
+      : models_(models), make_registry_(make_registry), config_(config), world_(world) {
+    if (*config.search.automatic) refuse("a backtest continues its models, which `auto` cannot");
+    const ColumnOptions columns = column_options(config, models.targets(), nullptr);
+    data_ = open_data(Dataset::files(*config.data.train), columns.hints(), config, world);
+    world.together([&] {
+      const RowSample sample(*data_);
+      schema_ = infer_schema(sample, columns);
+      sampled_times_ = row_times(sample, schema_);
+    });
+    require_dates(schema_, "a backtest");
+    observer.note(describe(schema_));
+    reader_.emplace(*data_, schema_, Labels::required);
+  }
+
+  const Source& log() const override { return *data_; }
+  std::vector<double> sampled_times() const override { return sampled_times_; }
+
+  double time_of(const Row& row) const override {
+    double time = -HUGE_VAL;
+    reader_.value().read({&row, 1}, [&](int c, const Cell& cell) {
+      const std::optional<TimeSpec>& spec = schema_.columns[c].time;
+      if (spec && spec->is_of_row) time = time_in(cell, *spec).value_or(time);
+    });
+    return time;
+  }
+
+  std::optional<std::vector<std::string>> train(const Dataset& rows, const RunOptions& run,
+                                                RunObserver& observer) override {
+    TrainConfig config = config_;
+    config.run = run;
+    if (!run.continue_from) {
+      // The first rows alone may not show which column is the time, nor how it is written.
+      const Column& column = schema_.columns[schema_.row_time()];
+      config.columns.time = column.name;
+      if (config.columns.time_format->empty())
+        config.columns.time_format = {{{column.name, column.time.value().format}}};
+    }
+    QuietObserver<Observer> quiet(observer);
+    const Summary summary = train_with(models_, config, {rows}, quiet, world_);
+    return summary.finished ? std::optional(summary.warnings) : std::nullopt;
+  }
+
+  Json score(const std::shared_ptr<const Source>& rows, const std::string& run) override {
+    const Model model(run, world_, {make_registry_(), config_.growth.table_memory});
+    // The rows are the training data's, which may have kept only some negatives.
+    Validation validation(*rows, model.card().schema, config_.data, world_,
+                          RowChoice{rows->size(), rows->size(), true});
+    OutputScores scores;
+    model.with_network([&](Network& network) { scores = validation.of(network).front(); });
+    Json json{{"examples", scores.scores.examples}};
     if (scores.task == Task::binary) json["auc"] = nullptr;
     for (const auto& [name, value] : figures_of(scores)) json[name] = value;
     return json;
-  };
-  Json json{{"periods", Json::array()}, {"warnings", result.warnings}};
-  for (const BacktestPeriod& period : result.periods)
-    json["periods"].push_back({{"start", time_in_words(period.start)},
-                               {"end", time_in_words(period.start + every)},
-                               {"examples", period.frozen.scores.examples},
-                               {"continued", figures(period.continued)},
-                               {"frozen", figures(period.frozen)},
-                               {"trained", period.is_trained}});
-  return json;
-}
-
-// The usual metrics that these periods have.
-std::vector<std::string> metrics_in(const Json& periods) {
-  std::vector<std::string> names{"auc", "logloss", "rmse", "calibration"};
-  std::erase_if(names, [&](const std::string& name) {
-    return std::ranges::none_of(periods,
-                                [&](const Json& period) { return period.at("frozen").contains(name); });
-  });
-  return names;
-}
-
-// NaN if the period has none.
-double figure_in(const Json& period, const char* model, const std::string& metric) {
-  const Json value = period.at(model).value(metric, Json());
-  return value.is_number() ? value.get<double>() : NAN;
-}
-
-std::string table_of(const Json& periods) {
-  std::string text = fmt::format("{:<29}", ""), heads = fmt::format("{:<19}{:>10}", "period", "rows");
-  for (const std::string& metric : metrics_in(periods)) {
-    text += fmt::format("{:>22}", metric);
-    heads += fmt::format("{:>13}{:>9}", "continued", "frozen");
   }
-  text += "\n" + heads;
-  for (const Json& period : periods) {
-    text += fmt::format("\n{:<19}{:>10}", period.at("start").get<std::string>(),
-                        period.at("examples").get<Index>());
-    for (const std::string& metric : metrics_in(periods))
-      text += fmt::format("{:>13.4f}{:>9.4f}", figure_in(period, "continued", metric),
-                          figure_in(period, "frozen", metric));
-    if (period.at("trained") == false) text += "  passed over";
-  }
-  return text;
-}
 
-// A panel for each metric, one below the other. No text in it is the user's.
-std::string plot_of(const Json& periods) {
-  constexpr double kLeft = 70, kWidth = 540, kHeight = 140, kPanel = 200;
-  constexpr std::array<std::pair<const char*, const char*>, 2> kLines{
-      {{"continued", "#1f77b4"}, {"frozen", "#d95f02"}}};
-  std::string svg;
-  double top = 40;
-  const auto label = [&](double x, double y, std::string_view anchor, std::string_view text,
-                         const char* colour = "black") {
-    svg += fmt::format(R"(<text x="{}" y="{}" text-anchor="{}" fill="{}">{}</text>)", x, y, anchor, colour,
-                       text);
-  };
-  for (const std::string& metric : metrics_in(periods)) {
-    double low = HUGE_VAL, high = -HUGE_VAL;
-    for (const Json& period : periods) {
-      for (const auto& [model, colour] : kLines) {
-        low = std::fmin(low, figure_in(period, model, metric) - 1e-4);
-        high = std::fmax(high, figure_in(period, model, metric) + 1e-4);
-      }
-    }
-    if (low > high) continue;
-    svg += fmt::format(R"(<rect x="{}" y="{}" width="{}" height="{}" fill="none" stroke="grey"/>)", kLeft,
-                       top, kWidth, kHeight);
-    label(kLeft, top - 8, "start", metric);
-    label(kLeft - 6, top + 10, "end", fmt::format("{:.4g}", high));
-    label(kLeft - 6, top + kHeight, "end", fmt::format("{:.4g}", low));
-    label(kLeft, top + kHeight + 16, "start", periods.front().at("start").get<std::string>());
-    label(kLeft + kWidth, top + kHeight + 16, "end", periods.back().at("start").get<std::string>());
-    for (double right = kLeft + kWidth - 70; const auto& [model, colour] : kLines) {
-      label(std::exchange(right, right + 70), top - 8, "end", model, colour);
-      std::string points;
-      for (double place = 0.5; const Json& period : periods) {
-        const double x = kLeft + kWidth * place++ / static_cast<double>(periods.size());
-        const double y = top + kHeight * (high - figure_in(period, model, metric)) / (high - low);
-        if (std::isnan(y)) continue;
-        points += fmt::format("{:.1f},{:.1f} ", x, y);
-        svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="{}"/>)", x, y, colour);
-      }
-      svg += fmt::format(R"(<polyline points="{}" fill="none" stroke="{}"/>)", points, colour);
-    }
-    top += kPanel;
-  }
-  return fmt::format(
-      R"(<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{}" font-family="sans-serif" )"
-      R"(font-size="13" style="background:white">{}</svg>)",
-      top - 30, svg);
-}
-
-double span_of(const std::string& text, std::string_view name) {
-  const double seconds = seconds_in(text).value_or(0);
-  if (seconds < 1) refuse("{}: {} is not a span such as 7d, 12h or 30m", setting(name), quote(text));
-  return seconds;
-}
+ private:
+  const ModelRegistry& models_;
+  const MakeRegistry& make_registry_;
+  TrainConfig config_;
+  Communicator world_;
+  std::shared_ptr<const Source> data_;
+  DataSchema schema_;
+  std::vector<double> sampled_times_;
+  std::optional<ColumnReader> reader_;
+};
 
 }  // namespace
 
 int backtest_main(const MakeRegistry& make_registry, const cli::Invocation& call) {
-  catch_stop_signals();
   const ModelRegistry models = make_registry();
   TrainConfig config;
-  std::string every = "1d", last = "7d";
-  cli::SettingTable table = settings_of(config, models.own_settings());
-  table.section("Backtest", cli::Lifetime::call);
-  table.add("every", &every, "the length of a period");
-  table.add("last", &last, "how much of the log's end to replay");
-  TrainingProgram program(call);
-  if (!program.read_arguments(
-          table, config.run,
-          {kBacktestPurpose, call.program + " --train clicks.csv --time time --every 1d --last 7d"}))
-    return 0;
-
-  Console console(call.world);
-  const BacktestSpans spans{span_of(every, "every"), span_of(last, "last")};
-  const std::optional<Backtest> result = backtest(models, make_registry, config, spans, console, call.world);
-  if (!result) return program.report_stop("during the backtest");
-  const Json json = json_of(*result, spans.every);
-  call.world.on_first_rank([&] {
-    if (config.run.out.empty()) return;
-    write_atomically(config.run.out + "/backtest.svg", plot_of(json.at("periods")) + "\n");
-    write_atomically(config.run.out + "/backtest.json", readable(json) + "\n");
-  });
-  return program.report_summary(readable(json), table_of(json.at("periods")));
+  return run_backtest(
+      call, settings_of(config, models.own_settings()), config.run, [&](RunObserver& observer) {
+        return std::make_unique<ReplayedClicks>(models, make_registry, config, observer, call.world);
+      });
 }
 
 }  // namespace shardgrad::ctr::detail

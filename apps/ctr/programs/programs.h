@@ -16,8 +16,6 @@ using MakeRegistry = std::function<ModelRegistry()>;
 constexpr const char* kComparePurpose =
     "Compares two models on the same rows; status 1 if NEW is significantly worse.";
 constexpr const char* kImportancePurpose = "Shows how much the loss rises when each column is shuffled.";
-constexpr const char* kBacktestPurpose =
-    "Replays daily training on a log, and scores each day with a continued and a frozen model.";
 int backtest_main(const MakeRegistry& make_registry, const cli::Invocation& call);
 int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call);
 int importance_main(const MakeRegistry& make_registry, const cli::Invocation& call);

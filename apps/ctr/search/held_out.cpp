@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "shardgrad/apps/ctr/analysis/estimate.h"
+#include "shardgrad/apps/runs/estimate.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/parallel.h"
 

@@ -16,6 +16,9 @@ struct Call : cli::Invocation {
 int inspect(const Call& call);
 int verify(const Call& call);
 int export_model(const Call& call);
+int compare_models(const Call& call);
+int backtest(const Call& call);
+int importance(const Call& call);
 int diff(const Call& call);
 int embeddings(const Call& call);
 int make_clicks(const Call& call);

@@ -2,6 +2,7 @@
 
 #include "shardgrad/apps/ctr/programs/programs.h"
 #include "shardgrad/apps/programs/tool/commands.h"
+#include "shardgrad/apps/runs/backtest.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/error.h"
 
@@ -13,20 +14,15 @@ struct Command {
   int (*run)(const Call&);
 };
 
-ctr::detail::ModelRegistry built_in_models() { return {}; }
-int compare(const Call& call) { return ctr::detail::compare_main(built_in_models, call); }
-int importance(const Call& call) { return ctr::detail::importance_main(built_in_models, call); }
-int backtest(const Call& call) { return ctr::detail::backtest_main(built_in_models, call); }
-
 constexpr std::array kCommands = {
     Command{"inspect", "Lists the variables of a checkpoint or model.", "runs/first/model", inspect},
     Command{"verify", "Reads and checks every byte; status 0 only if all is valid.",
             "runs/first/checkpoints/step-100", verify},
     Command{"diff", "Shows which variables differ and by how much; status 0 only if none does.",
             "runs/first/model runs/second/model", diff},
-    Command{"compare", ctr::detail::kComparePurpose, "", compare},
+    Command{"compare", ctr::detail::kComparePurpose, "", compare_models},
     Command{"importance", ctr::detail::kImportancePurpose, "", importance},
-    Command{"backtest", ctr::detail::kBacktestPurpose, "", backtest},
+    Command{"backtest", detail::kBacktestPurpose, "", backtest},
     Command{"export", "Writes a checkpoint's weights without training state.",
             "runs/first/checkpoints/step-100 exported --only 'embedding/*'", export_model},
     Command{"embeddings", "Writes a field's vectors for the tokens in a file.",

@@ -48,6 +48,9 @@ class LoadedFolder:
     def __repr__(self) -> str:
         return f"<shardgrad.{type(self).__name__} from {str(self._folder)!r}>"
 
+    def _compare_with(self, new: Any, data: Data, by: str | None, settings: dict[str, Any]) -> str:
+        raise NotImplementedError
+
     def _current_stamp(self) -> tuple[int, int] | None:
         manifest = self._folder / "manifest.h5"
         return (manifest.stat().st_ino, manifest.stat().st_mtime_ns) if manifest.exists() else None
@@ -123,17 +126,26 @@ class Model(LoadedFolder):
                                                         READING.values(settings), self._listener())
         return tokens, np.frombuffer(buffer, np.float32).reshape(len(tokens), width)
 
+    def _compare_with(self, new: Any, data: Data, by: str | None, settings: dict[str, Any]) -> str:
+        return self._loaded.compare_with(new._loaded, to_dataset(data), to_bytes(by or ""), READING.values(settings),
+                                         new._listener())
+
     def _listener(self) -> Listener:
         return Listener(self._speaks)
 
 
-def load(path: str | os.PathLike[str], *, spread: bool = False, table_memory: int | str | None = None) -> Model:
-    """Loads a run folder, its model/, or a checkpoint.
+def load(path: str | os.PathLike[str], *, spread: bool = False, table_memory: int | str | None = None) -> Any:
+    """Loads a run folder, its model/, or a checkpoint, as a `Model` or, if train_retrieval made it, a `Recommender`.
 
     Under mpirun, each rank that calls this gets the whole model for itself. With `spread`, the ranks hold one model
     between them, and must all make each call on it. `table_memory`, such as "8G", keeps the other rows on disk.
     """
-    return Model(path, spread, table_memory)
+    if not _core.is_recommender(os.fsencode(os.path.abspath(path)), Listener(False)):
+        return Model(path, spread, table_memory)
+    if table_memory is not None:
+        raise InputError("a recommender is held in memory, so it takes no `table_memory`")
+    from .retrieval import Recommender
+    return Recommender(path, spread=spread)
 
 
 @dataclass(frozen=True)
@@ -146,12 +158,13 @@ class Comparison:
     """The loss for each value of the column `by`."""
 
 
-def compare(old: Model | str | os.PathLike[str], new: Model | str | os.PathLike[str], data: Data,
+def compare(old: LoadedFolder | str | os.PathLike[str], new: LoadedFolder | str | os.PathLike[str], data: Data,
             by: str | None = None, **settings: Any) -> Comparison:
-    """Compares two models, or the paths of two, on the same rows."""
-    first, second = (each if isinstance(each, Model) else load(each) for each in (old, new))
-    result = json.loads(first._loaded.compare_with(second._loaded, to_dataset(data), to_bytes(by or ""),
-                                                   READING.values(settings), second._listener()))
+    """Compares two models, or the paths of two, on the same rows. For recommenders those are what came next."""
+    first, second = (each if isinstance(each, LoadedFolder) else load(each) for each in (old, new))
+    if type(first) is not type(second):
+        raise InputError("a recommender cannot be compared with a model that scores rows")
+    result = json.loads(first._compare_with(second, data, by, settings))
     metrics = [{"metric": name, "old": result["old"][name], "new": result["new"][name], "difference": change["value"],
                 "low": change["low"], "high": change["high"]} for name, change in result["difference"].items()]
     return Comparison(result["worse"], to_frame(metrics).set_index("metric"), to_frame(result.get("slices", [])))

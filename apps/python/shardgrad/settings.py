@@ -126,4 +126,4 @@ ESTIMATING = TRAINING.without({"label", "positive", "label_threshold", "task", "
                                "label_weights"})
 RETRIEVAL = Settings(Setting(**row) for row in _core.retrieval_settings()).without({"train", "eval"})
 RECOMMENDING = Settings(Setting(**row) for row in _core.recommend_settings())
-EMBEDDING = RECOMMENDING.without({"top", "keep_seen"})
+EMBEDDING = RECOMMENDING.without({"top", "keep_seen", "drop_seen"})

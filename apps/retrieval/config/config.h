@@ -14,7 +14,17 @@
 
 namespace shardgrad::retrieval {
 
-enum class Architecture : std::uint8_t { mf, two_tower, sasrec, popular };
+enum class Architecture : std::uint8_t {
+  automatic,
+  mf,
+  two_tower,
+  sasrec,
+  popular,
+  trending,
+  repeat,
+  neighbours
+};
+enum class HoldoutBy : std::uint8_t { time, last, random };
 
 struct ListColumn {
   std::string column;
@@ -35,12 +45,20 @@ struct TrainConfig {
     Defaulted<std::string> item = Default{"item"};
     std::optional<std::string> time;
     std::optional<TimeFormat> time_format;
+    std::optional<std::string> label, weight;
+    Names positive;
+    std::optional<double> label_threshold;
     Names user_features, item_features, categorical;
     Defaulted<std::vector<ListColumn>> multi;
+
+    bool has_features() const { return !user_features->empty() || !item_features->empty(); }
+    /// All that are read, but the label.
+    std::vector<std::string> named() const;
   } columns;
 
   struct Model {
-    Defaulted<Architecture> architecture = Default{Architecture::mf};
+    Defaulted<Architecture> architecture = Default{Architecture::automatic};
+    std::optional<std::string> half_life;
     Defaulted<Index> dim = Default{64};
     std::optional<double> temperature;
     Defaulted<Index> length = Default{50};
@@ -62,23 +80,32 @@ struct TrainConfig {
 
   struct Validation {
     Defaulted<Index> top = Default{10};
-    Defaulted<bool> keep_seen;
+    Defaulted<bool> keep_seen, drop_seen;
+    std::optional<HoldoutSize> holdout;
+    std::optional<HoldoutBy> holdout_by;
     Defaulted<bool> no_refit;
-    Defaulted<Index> users = Default{30'000};
+    std::optional<Index> users;
     std::optional<Index> eval_every, patience;
   } validation;
 
   RunOptions run;
 
   bool is(Architecture kind) const { return *model.architecture == kind; }
+  bool has_towers() const {
+    return is(Architecture::automatic) || is(Architecture::mf) || is(Architecture::two_tower) ||
+           is(Architecture::sasrec);
+  }
+  bool keeps_neighbours() const { return is(Architecture::automatic) || is(Architecture::neighbours); }
   bool stops_early() const { return !training.epochs && !training.steps; }
-  bool holds_out() const { return stops_early() || *validation.no_refit || is(Architecture::popular); }
+  bool holds_out() const {
+    return stops_early() || *validation.no_refit || is(Architecture::automatic) || !has_towers();
+  }
 };
 
 /// What is left unset is as in the model's run.
 struct RecommendConfig {
   std::optional<Index> top;
-  bool keep_seen = false;
+  Defaulted<bool> keep_seen, drop_seen;
   std::optional<std::string> user, item, time;
   TextLayout layout;
   std::optional<Index> threads;

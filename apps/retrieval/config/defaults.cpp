@@ -5,6 +5,8 @@
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/io/sources/cell_values.h"
+#include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::retrieval {
 namespace {
@@ -21,21 +23,56 @@ Index batch_size_for(Index rows) {
 
 }  // namespace
 
+std::vector<std::string> TrainConfig::Columns::named() const {
+  std::vector<std::string> all = {*user, *item};
+  if (time) all.push_back(*time);
+  if (weight && !weight->empty()) all.push_back(*weight);
+  for (const Names* names : {&user_features, &item_features})
+    all.insert(all.end(), (*names)->begin(), (*names)->end());
+  return all;
+}
+
+std::optional<bool> keeps_seen(const Defaulted<bool>& keep, const Defaulted<bool>& drop) {
+  if (*keep && *drop) refuse("give `keep_seen` or `drop_seen`, not both");
+  if (*keep || *drop || keep.is_set()) return *keep;
+  return drop.is_set() ? std::optional(true) : std::nullopt;
+}
+
+std::optional<double> given_half_life(const TrainConfig& config, bool has_dates) {
+  const std::string& text = config.model.half_life.value();
+  if (text == "none") return std::nullopt;
+  const double length = (has_dates ? seconds_in(text) : parse_number(text)).value_or(0);
+  if (!(length > 0))
+    refuse("`half_life`: {} is not {}, nor none", quote(text),
+           has_dates ? "a span such as 7d, 12h or 30m" : "a positive number, as the times are");
+  return length;
+}
+
 void check_combinations(const TrainConfig& config) {
   const TrainConfig::Columns& columns = config.columns;
   std::vector<std::string> features = *columns.user_features;
   features.insert(features.end(), columns.item_features->begin(), columns.item_features->end());
-  if (!features.empty() && !config.is(Architecture::two_tower))
-    refuse("`user_features` and `item_features` need `model two_tower`");
+  if (!features.empty() && !config.is(Architecture::two_tower) && !config.is(Architecture::automatic))
+    refuse("`user_features` and `item_features` need `model two_tower` or auto");
+  const TrainConfig::Validation& validation = config.validation;
+  if (keeps_seen(validation.keep_seen, validation.drop_seen) == false && config.is(Architecture::repeat))
+    refuse("`model repeat` recommends only seen items, so it cannot take `drop_seen`");
+  if (!columns.positive->empty() && columns.label_threshold)
+    refuse("give `positive` or `label_threshold`, not both");
+  if (validation.holdout && validation.holdout_by.value_or(HoldoutBy::time) != HoldoutBy::time)
+    refuse("`holdout` cuts the log at a moment, so it goes only with `holdout_by time`");
+  if (!columns.time &&
+      (validation.holdout || validation.holdout_by.value_or(HoldoutBy::random) != HoldoutBy::random))
+    refuse("`holdout` and `holdout_by` need `time`, the column that puts the rows in order");
 
-  std::vector<std::string> all = features;
-  all.insert(all.end(), {*columns.user, *columns.item});
-  if (columns.time) all.push_back(*columns.time);
+  const std::vector<std::string> all = columns.named();
   for (const std::string& name : all) {
     if (name.empty()) refuse("the name of a column cannot be empty");
     if (std::ranges::count_if(all, std::bind_front(same_name, name)) > 1)
-      refuse("column {} is named twice among `user`, `item`, `time`, `user_features` and `item_features`",
-             quote(name));
+      refuse(
+          "column {} is named twice among `user`, `item`, `time`, `weight`, `user_features` and "
+          "`item_features`",
+          quote(name));
   }
 
   std::vector<std::string> described = *columns.categorical;
@@ -57,7 +94,10 @@ void check_combinations(const TrainConfig& config) {
 void derive_defaults(TrainConfig& config, Index rows) {
   if (!config.model.temperature) config.model.temperature = config.is(Architecture::sasrec) ? 0.1 : 0.125;
   // A small log's Recall is noisy, and its epochs cost little.
-  if (!config.validation.patience) config.validation.patience = std::clamp<Index>(2'000'000 / rows, 4, 10);
+  const bool blends = config.is(Architecture::automatic);
+  if (!config.validation.patience)
+    config.validation.patience = std::clamp<Index>(2'000'000 / rows, 4, 10) / (blends ? 2 : 1);
+  if (!config.validation.users) config.validation.users = blends ? 10'000 : 30'000;
 
   TrainConfig::Training& training = config.training;
   if (!training.batch_size) training.batch_size = batch_size_for(rows);

@@ -19,6 +19,11 @@ class RunSettings : public SettingsOf<TrainConfig> {
 /// Throws for settings that make no sense together. Call it once they have been inherited.
 void check_combinations(const TrainConfig& config);
 
+/// What these two settings say, if anything.
+std::optional<bool> keeps_seen(const Defaulted<bool>& keep, const Defaulted<bool>& drop);
+/// Of a configuration that gives one, on a clock of seconds or of plain numbers.
+std::optional<double> given_half_life(const TrainConfig& config, bool has_dates);
+
 /// Settles what was left open and is needed to read a log of so many rows.
 void derive_defaults(TrainConfig& config, Index rows);
 /// Settles the rest.

@@ -23,19 +23,27 @@ void add_log(SettingTable& table, TrainConfig::Data& data, TrainConfig::Columns&
   table.section("Columns", Lifetime::columns);
   table.add("user", &columns.user, "the column of users");
   table.add("item", &columns.item, "the column of items");
-  table.add("time", &columns.time, "a column of times or numbers that orders a user's rows");
+  table.add("time", &columns.time, "a column of times, or of numbers that order the rows");
   table.add("time-format", &columns.time_format, "how times are written, where that is in doubt")
       .one_of({kTimeFormatNames.begin(), kTimeFormatNames.end()});
+  table.add("label", &columns.label,
+            "only rows with a positive label are taken; by default a column called label, click, clicked, "
+            "target or y");
+  table.add("positive", &columns.positive, "these labels are positive, and all others negative");
+  table.add("label-threshold", &columns.label_threshold, "labels of at least this are positive");
+  table.add("weight", &columns.weight, "a column of the rows' weights");
   table.section("Columns", Lifetime::network);
-  table.add("user-features", &columns.user_features, "for two_tower: columns that describe the user");
-  table.add("item-features", &columns.item_features, "for two_tower: columns that describe the item");
+  table.add("user-features", &columns.user_features,
+            "for auto and two_tower: columns that describe the user");
+  table.add("item-features", &columns.item_features, "and those that describe the item");
   table.add("categorical", &columns.categorical, "features whose numbers are ids");
   table.add("multi", &columns.multi, "COLUMN=SEPARATOR: a feature that holds lists").many();
 }
 
 void add_network(SettingTable& table, TrainConfig::Model& model) {
   table.section("Model", Lifetime::network);
-  table.add("model", &model.architecture, "the network").one_of({"mf", "two_tower", "sasrec", "popular"});
+  table.add("model", &model.architecture, "one source of lists, or a blend of them")
+      .one_of({"auto", "mf", "two_tower", "sasrec", "popular", "trending", "repeat", "neighbours"});
   table.add("dim", &model.dim, "width of a user's or item's vector").range(1, 4096);
   table
       .add("temperature", &model.temperature,
@@ -45,6 +53,9 @@ void add_network(SettingTable& table, TrainConfig::Model& model) {
   table.add("layers", &model.layers, "transformer blocks of sasrec").range(1, 64);
   table.add("heads", &model.heads, "attention heads of sasrec").range(1, 1024);
   table.section("Model", Lifetime::run);
+  table.add(
+      "half-life", &model.half_life,
+      "of a row's weight in all sources: a span such as 2h, a number, or none; by default from the data");
   table.add("dropout", &model.dropout, "share of sasrec's units, or of two_tower's ids, to drop")
       .range(0, 0.99);
 }
@@ -72,9 +83,26 @@ void add_learning(SettingTable& table, TrainConfig::Training& training) {
 void add_stopping(SettingTable& table, TrainConfig::Validation& validation) {
   table.section("Validation", Lifetime::order);
   table.add("top", &validation.top, "the length of a user's list, for the metrics").range(1, kMostRanked);
-  table.add("keep-seen", &validation.keep_seen, "the metrics rank a user's earlier items too");
+  table
+      .add("keep-seen", &validation.keep_seen,
+           "recommend a user's earlier items too; by default if the log often repeats them")
+      .instead_of("drop-seen");
+  table.add("drop-seen", &validation.drop_seen, "never recommend them").instead_of("keep-seen");
+  table
+      .add("holdout", &validation.holdout,
+           "the log's end to validate on: a span such as 1h, or a share; by default from how fast items turn "
+           "over")
+      .range(0.0001, 0.99);
+  table
+      .add("holdout-by", &validation.holdout_by,
+           "cut the log at a moment, or take each user's last item, or a tenth of them; by default from the "
+           "data")
+      .one_of({"time", "last", "random"});
   table.add("no-refit", &validation.no_refit, "keep the validated model, and never train on held-out rows");
-  table.add("validation-users", &validation.users, "validate on a sample of about so many users").range(1);
+  table
+      .add("validation-users", &validation.users,
+           "validate on a sample of about so many users; by default 30000, and 10000 for auto")
+      .range(1);
   table.section("Validation", Lifetime::run);
   table.add("eval-every", &validation.eval_every, "steps between validations; by default an epoch")
       .range(1)
@@ -101,7 +129,9 @@ SettingTable settings_of(TrainConfig& config) {
 SettingTable settings_of(RecommendConfig& config) {
   SettingTable table;
   table.add("top", &config.top, "items for each user; by default as in training").range(1, kMostRanked);
-  table.add("keep-seen", &config.keep_seen, "also recommend the items that a user has in the input");
+  table.add("keep-seen", &config.keep_seen,
+            "recommend a user's earlier items too; by default as in training");
+  table.add("drop-seen", &config.drop_seen, "never recommend them");
   table.add("user", &config.user, "the column of users, if it is not named as in training");
   table.add("item", &config.item, "the same for items");
   table.add("time", &config.time, "the same for times");

@@ -1,9 +1,10 @@
 #include "shardgrad/apps/retrieval/data/log_schema.h"
 
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/log.h"
 #include "shardgrad/io/schema/binding.h"
+#include "shardgrad/io/schema/column_survey.h"
 #include "shardgrad/io/schema/inference.h"
-#include "shardgrad/io/schema/stored.h"
 #include "shardgrad/io/schema/time_format.h"
 
 namespace shardgrad::retrieval {
@@ -34,15 +35,32 @@ std::optional<DataSchema> infer_features(const RowSample& sample, const std::vec
   return schema;
 }
 
-TimeFormat infer_time_format(const RowSample& sample, const TrainConfig::Columns& columns) {
-  const DataSchema file = bare_schema(sample.source().parts().front());
-  const int time = file.find(columns.time.value_or(""));
-  if (time < 0) return TimeFormat::count;
-  TimeSurvey survey(file.columns[time].name, columns.time_format, /*is_named=*/true);
+// The column that says whether a row's item was taken. One that no flag names must hold labels.
+std::optional<TargetSpec> infer_label(const RowSample& sample, const DataSchema& file,
+                                      const TrainConfig::Columns& columns) {
+  if (columns.label == "") return std::nullopt;
+  TargetSpec label{.positive = *columns.positive, .threshold = columns.label_threshold};
+  const bool is_asked_for = columns.label || !label.reads_booleans();
+  DataSchema others = file;
+  std::erase_if(others.columns, [&](const Column& column) { return has_name(columns.named(), column.name); });
+  if (!is_asked_for && !has_usual_label(others)) return std::nullopt;
+  const int place = file.require(columns.label ? *columns.label : default_label(others), setting("label"));
+  label.column = file.columns[place].name;
+  TargetSurvey survey(label);
   for_each_sampled(sample, file, Labels::optional, [&](int c, const Cell& cell) {
-    if (c == time) survey.add(cell);
+    if (c == place) survey.add(cell);
   });
-  return survey.format().value_or(TimeFormat::count);
+  try {
+    survey.check();
+  } catch (const InputError&) {
+    if (is_asked_for) throw;
+    warn(
+        advice("column {} holds {}, so it is not taken for a label, and every row counts; to choose rows by "
+               "it, pass `positive`, and to hear no more of it, `label ''`",
+               quote(label.column), survey.values_seen()));
+    return std::nullopt;
+  }
+  return label;
 }
 
 ReadHints reading(ReadHints hints, const std::vector<std::string>& columns) {
@@ -58,42 +76,49 @@ ReadHints reading(ReadHints hints, const std::vector<std::string>& columns) {
 LogSchema LogSchema::infer(const Source& log, const TrainConfig::Columns& columns) {
   if (!is_sparse(log.parts().front().format)) require_columns(log.parts().front());
   const RowSample sample(log);
-  return {bare_schema(log.parts().front()),
-          infer_features(sample, *columns.user_features, "user_features", columns),
-          infer_features(sample, *columns.item_features, "item_features", columns),
-          infer_time_format(sample, columns)};
+  LogSchema schema{bare_schema(log.parts().front()),
+                   infer_features(sample, *columns.user_features, "user_features", columns),
+                   infer_features(sample, *columns.item_features, "item_features", columns)};
+  const DataSchema& file = schema.file;
+  const int user = file.find(*columns.user), item = file.find(*columns.item);
+  const int time = file.find(columns.time.value_or(""));
+  TimeSurvey times(columns.time.value_or(""), columns.time_format, /*is_named=*/true);
+  ColumnSurvey users, items;
+  for_each_sampled(sample, file, Labels::optional, [&](int c, const Cell& cell) {
+    if (c == time) times.add(cell);
+    if (c == user || c == item) (c == user ? users : items).add(cell);
+  });
+  if (time >= 0) schema.time_format = times.format().value_or(TimeFormat::count);
+  schema.user_spelling = spelling_of_ids(users);
+  schema.item_spelling = spelling_of_ids(items);
+  schema.label = infer_label(sample, file, columns);
+  return schema;
 }
 
 ReadHints LogSchema::hints(const std::vector<std::string>& columns) const {
   ReadHints all = reading(file.hints(), columns);
+  if (label) all.want({label->column});
   for (const std::optional<DataSchema>* features : {&user_features, &item_features}) {
     if (*features) all.want((*features)->hints().needed.value());
   }
   return all;
 }
 
-SHARDGRAD_STORED(LogSchema, file, user_features, item_features, time_format)
-
-LogSchema LogSchema::of(const Record& record, const std::string& path) {
-  record.require_kind(ModelKind::retrieval, path);
-  return read_strictly<LogSchema>(record.model, path);
+ReadHints first_hints(const TrainConfig::Columns& columns) {
+  ReadHints hints = reading({}, columns.named());
+  if (columns.label) hints.want({*columns.label});
+  hints.needed->insert(hints.needed->end(), kLabelNames.begin(), kLabelNames.end());
+  return hints;
 }
 
-Document LogSchema::to_document() const { return *this; }
-
-ReadHints first_hints(const TrainConfig::Columns& columns) {
-  std::vector<std::string> all = {*columns.user, *columns.item};
-  if (columns.time) all.push_back(*columns.time);
-  for (const TrainConfig::Names* names : {&columns.user_features, &columns.item_features})
-    all.insert(all.end(), (*names)->begin(), (*names)->end());
-  return reading({}, all);
+bool has_column(const Source& data, const std::string& name) {
+  return bare_schema(data.parts().front()).find(name) >= 0;
 }
 
 const DataSchema* features_in(const Source& data, const std::optional<DataSchema>& features) {
   if (!features) return nullptr;
-  const DataSchema file = bare_schema(data.parts().front());
   const auto is_there = [&](const Column& column) {
-    return column.role != Role::ignored && file.find(column.name) >= 0;
+    return column.role != Role::ignored && has_column(data, column.name);
   };
   return std::ranges::any_of(features->columns, is_there) ? &*features : nullptr;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "shardgrad/apps/retrieval/config/config.h"
-#include "shardgrad/apps/runs/record.h"
 #include "shardgrad/io/schema/schema.h"
 
 namespace shardgrad::retrieval {
@@ -13,18 +12,20 @@ struct LogSchema {
   DataSchema file;  ///< only the names and the layout
   std::optional<DataSchema> user_features, item_features;
   TimeFormat time_format = TimeFormat::count;
+  Spelling user_spelling = Spelling::exact, item_spelling = Spelling::exact;
+  std::optional<TargetSpec> label;
+
+  bool has_dates() const { return time_format != TimeFormat::count; }
 
   static LogSchema infer(const Source& log, const TrainConfig::Columns& columns);
-  /// For more data, of which these columns and the features are read.
+  /// For more data, of which these columns, the label and the features are read.
   ReadHints hints(const std::vector<std::string>& columns) const;
-
-  /// Throws unless train_retrieval wrote the record at `path`.
-  static LogSchema of(const Record& record, const std::string& path);
-  Document to_document() const;
 };
 
 /// For a log whose schema is to be inferred.
 ReadHints first_hints(const TrainConfig::Columns& columns);
+
+bool has_column(const Source& data, const std::string& name);
 
 /// Those features if the data has any of their columns, and then it needs them all; else null.
 const DataSchema* features_in(const Source& data, const std::optional<DataSchema>& features);

@@ -4,7 +4,9 @@
 // then its contents; a text is filled up with zeros to a whole word.
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <numeric>
 #include <string_view>
 
 #include "shardgrad/core/base/hash.h"
@@ -18,6 +20,16 @@ using namespace shardgrad::detail;
 using Words = std::vector<Index>;
 
 constexpr std::size_t words_for(std::size_t bytes) { return (bytes + sizeof(Index) - 1) / sizeof(Index); }
+
+/// One word for a number below 2^32 and a float.
+inline Index packed(Index number, float value) { return number << 32 | std::bit_cast<std::uint32_t>(value); }
+inline Index number_in(Index word) { return static_cast<Index>(static_cast<std::uint64_t>(word) >> 32); }
+inline float float_in(Index word) { return std::bit_cast<float>(static_cast<std::uint32_t>(word)); }
+
+inline void sort_distinct(Words& words) {
+  std::ranges::sort(words);
+  words.erase(std::ranges::unique(words).begin(), words.end());
+}
 
 inline void put_list(Words& words, std::span<const Index> list) {
   words.push_back(std::ssize(list));
@@ -37,6 +49,7 @@ class WordReader {
   explicit WordReader(std::span<const Index> words) : rest_(words) {}
 
   bool done() const { return rest_.empty(); }
+  std::size_t size() const { return rest_.size(); }
   Index word() { return take(1)[0]; }
   std::span<const Index> list() { return take(word()); }
   std::string_view text() {
@@ -64,6 +77,21 @@ inline std::vector<Words> deliver(std::vector<Words> outgoing, const Communicato
   std::vector<Words> incoming;
   world.all_to_all(outgoing, incoming);
   return incoming;
+}
+
+/// A collective: all ranks' values end to end, on every rank.
+template <class T>
+std::vector<T> concatenated(std::vector<T> mine, const Communicator& world) {
+  std::vector<T> all;
+  for (const std::vector<T>& some : world.all_gather(std::move(mine)))
+    all.insert(all.end(), some.begin(), some.end());
+  return all;
+}
+
+/// A collective: the sum of `value` over the ranks before this one.
+inline Index sum_before(Index value, const Communicator& world) {
+  const Words by_rank = concatenated(Words{value}, world);
+  return std::accumulate(by_rank.begin(), by_rank.begin() + world.rank(), Index{0});
 }
 
 /// Calls `work(first, size)` for pieces of this rank's `count` things, and equally often on every rank, so

@@ -1,27 +1,32 @@
 #pragma once
 
+#include "shardgrad/apps/retrieval/data/log_schema.h"
 #include "shardgrad/io/encode/encoder.h"
 #include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::retrieval {
 
-using namespace shardgrad::detail;
-
 /// The columns to read. One whose name is empty is not read.
 struct LogColumns {
-  std::string user, item, time;
+  const LogSchema* schema = nullptr;
+  std::string user, item, time, label, weight;
   const DataSchema* user_features = nullptr;
   const DataSchema* item_features = nullptr;
-  TimeFormat time_format = TimeFormat::count;
-  bool allows_empty_items = false;  ///< such a row then only names a user
+  bool names_users = false;  ///< whether a row whose item is missing or not taken still names its user
 };
 
 /// One row. Its texts and lists are valid during the call that gets it.
 struct Interaction {
+  struct Id {
+    std::string_view token;  ///< empty if it is missing
+    Index key = 0;
+    std::vector<Index> features;
+  };
+
   Index row = 0;
-  std::string_view user, item;
+  Id user, item;
   Moment time;
-  std::vector<Index> user_features, item_features;
+  float weight = 1;  ///< 0 if the item was not taken
 };
 
 /// Makes interactions of a source's rows. Threads may parse together.
@@ -36,8 +41,12 @@ class RowParser {
 
  private:
   struct Places {
-    int user, item, time;  // -1 for one that is not read
+    int user, item, time, label, weight;  // -1 for one that is not read
   };
+
+  // Returns what is wrong with the cells, or nothing.
+  std::string read(const Cells& cells, const Places& places, std::array<NumberText, 2>& tokens,
+                   Interaction& parsed) const;
 
   const Source* data_;
   LogColumns columns_;

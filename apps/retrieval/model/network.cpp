@@ -43,7 +43,7 @@ Network::Network(const TrainConfig& config, const LogSchema& schema, const Commu
       dim_(*config.model.dim),
       history_length_(config.is(Architecture::sasrec) ? *config.model.length : 0),
       temperature_(config.model.temperature.value()) {
-  if (config.is(Architecture::popular)) return;
+  if (!config.has_towers()) return;
   store_.set_creation_hooks(hooks);
   items_ = std::make_unique<Tower>(store_ / "items", config.model, schema.item_features.has_value());
   if (history_length_ > 0) {
@@ -54,9 +54,11 @@ Network::Network(const TrainConfig& config, const LogSchema& schema, const Commu
   store_.set_creation_hooks({});
 }
 
-Subject Network::subject_of(const User& user, std::span<const Index> history) const {
+Subject Network::subject_of(const User& user, Index end, Words& storage) const {
   if (history_length_ == 0) return {user.key, user.features};
-  return {user.key, history.last(std::min(std::ssize(history), history_length_))};
+  for (Index i = std::max<Index>(0, end - history_length_); i < end; ++i)
+    storage.push_back(user.events[i].item);
+  return {user.key, storage};
 }
 
 void Network::declare(const TrainingBlock& block, const Declaration& ids) const {
@@ -69,7 +71,8 @@ Var Network::losses(const TrainingBlock& block) const {
   const Var users = of_users(block.users);
   const Var targets = of_items(block.targets);
   return sampled_softmax_loss(users, targets, of_items(block.negatives.items), block.negatives.log_weights,
-                              block.hits);
+                              block.hits) *
+         block.weights;
 }
 
 bool Network::has_overflowed(const TrainingBlock& block) const {
@@ -79,8 +82,13 @@ bool Network::has_overflowed(const TrainingBlock& block) const {
   return !is_finite(users_->vectors(block.users)) || !is_finite(items_->vectors(block.targets));
 }
 
-Vectors Network::user_vectors(std::span<const Subject> users) {
-  return vectors_of(users_.get(), users, [&](const SideInputs& inputs) {
+Vectors Network::user_vectors(std::span<const User* const> users) {
+  std::vector<Words> histories(users.size());
+  std::vector<Subject> subjects;
+  subjects.reserve(users.size());
+  for (const User* user : users)
+    subjects.push_back(subject_of(*user, std::ssize(user->events), histories[subjects.size()]));
+  return vectors_of(users_.get(), subjects, [&](const SideInputs& inputs) {
     if (history_length_ == 0) return of_users(inputs).value();
     std::vector<Index> last_entries(inputs.entries.splits.begin() + 1, inputs.entries.splits.end());
     for (Index& end : last_entries) --end;
@@ -129,9 +137,9 @@ Vectors Network::vectors_of(const Side* side, std::span<const Subject> subjects,
 }
 
 void Network::restore(const Checkpoint& checkpoint, const RestoreOptions& options) const {
-  RestoreOptions all_but_catalogue = options;
-  all_but_catalogue.partial = true;
-  const std::shared_ptr<const Restoration> done = checkpoint.restore(store_, all_but_catalogue);
+  RestoreOptions only_weights = options;
+  only_weights.partial = true;
+  const std::shared_ptr<const Restoration> done = checkpoint.restore(store_, only_weights);
   std::vector<std::string> lacking = done->missing;
   lacking.insert(lacking.end(), done->mismatched.begin(), done->mismatched.end());
   if (!lacking.empty())

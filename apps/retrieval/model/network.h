@@ -1,7 +1,6 @@
 #pragma once
 
 #include "shardgrad/apps/retrieval/data/catalogue.h"
-#include "shardgrad/apps/retrieval/data/log.h"
 #include "shardgrad/apps/retrieval/data/log_schema.h"
 #include "shardgrad/apps/retrieval/model/sides.h"
 #include "shardgrad/optim/block_step.h"
@@ -18,6 +17,7 @@ struct Negatives {
 struct TrainingBlock {
   SideInputs users, targets;
   Negatives negatives;
+  Tensor weights;
   Tensor hits;  ///< where each target is among the negatives, or -1
 
   Index size() const { return targets.size(); }
@@ -32,7 +32,7 @@ struct Vectors {
   std::span<const float> row(Index i) const { return std::span(values).subspan(i * dim, dim); }
 };
 
-/// A model on the block step. That of `popular` has no weights, and knows nobody.
+/// A model on the block step. One without towers has no weights, and knows nobody.
 class Network {
  public:
   /// A collective.
@@ -43,7 +43,8 @@ class Network {
   BlockStep& step() { return step_; }
   /// The most items of a history that it reads; 0 if it reads none.
   Index history_length() const { return history_length_; }
-  Subject subject_of(const User& user, std::span<const Index> history) const;
+  /// With the events before `end`. It may point into `storage`.
+  Subject subject_of(const User& user, Index end, Words& storage) const;
 
   void declare(const TrainingBlock& block, const Declaration& ids) const;
   Var losses(const TrainingBlock& block) const;
@@ -53,7 +54,7 @@ class Network {
 
   // The others are collectives, in which each rank passes its own subjects.
 
-  Vectors user_vectors(std::span<const Subject> users);
+  Vectors user_vectors(std::span<const User* const> users);
   /// These have length 1.
   Vectors item_vectors(std::span<const Item> items);
 

@@ -1,29 +1,29 @@
 #include "shardgrad/apps/retrieval/rank/recommender.h"
 
-#include <bit>
 #include <limits>
 
 #include "shardgrad/apps/retrieval/config/settings.h"
-#include "shardgrad/apps/retrieval/rank/ranker.h"
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
-#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::retrieval {
 namespace {
 
 constexpr Index kVectorsAtOnce = 1024;
 
+using RecordsByRow = std::map<Index, WordReader>;
+
 // Goes through all ranks' subjects, which are sorted by `first_row`, in rounds of at most `piece` on a rank.
-// `make(first, size)` may call collectives, and gives a record for each. Every rank takes all records, in
-// order.
+// `make(first, size)` gives a record for each, or an empty one. Every rank takes all records of a round. Both
+// functions may call collectives.
 template <class Named>
 void in_order(const Communicator& world, const std::vector<Named>& subjects, Index piece,
               const std::function<std::vector<Words>(Index, Index)>& make,
-              const std::function<void(WordReader)>& take) {
+              const std::function<void(const RecordsByRow&)>& take) {
   constexpr Index kEnd = std::numeric_limits<Index>::max();
   for (Index first = 0, limit = 0; limit != kEnd;) {
+    world.together(check_stop);
     limit = world.min(first + piece < std::ssize(subjects) ? subjects[first + piece].first_row : kEnd);
     const Index end = std::ranges::lower_bound(subjects, limit, {}, &Named::first_row) - subjects.begin();
     Words mine;
@@ -31,29 +31,21 @@ void in_order(const Communicator& world, const std::vector<Named>& subjects, Ind
       mine.push_back(subjects[first++].first_row);
       put_list(mine, record);
     }
-    const std::vector<Words> all = world.all_gather(std::move(mine));
-    std::map<Index, std::span<const Index>> records;
-    for (const Words& words : all) {
-      for (WordReader reader(words); !reader.done();) {
-        const Index row = reader.word();
-        records[row] = reader.list();
-      }
+    const Words all = concatenated(std::move(mine), world);
+    RecordsByRow records;
+    for (WordReader reader(all); !reader.done();) {
+      const Index row = reader.word();
+      if (const WordReader record(reader.list()); !record.done()) records.emplace(row, record);
     }
-    world.together([&] {
-      check_stop();
-      for (const auto& [row, record] : records) take(WordReader(record));
-    });
+    take(records);
   }
-}
-
-Index count_unknown(const Vectors& vectors) {
-  return std::count(vectors.is_known.begin(), vectors.is_known.end(), false);
 }
 
 template <class Named>
 Coverage send_vectors(const Communicator& world, const std::vector<Named>& subjects, const Vectors& vectors,
                       const VectorSink& sink) {
-  const Coverage coverage{world.sum(std::ssize(subjects)), world.sum(count_unknown(vectors))};
+  const Coverage coverage{world.sum(std::ssize(subjects)),
+                          world.sum(std::count(vectors.is_known.begin(), vectors.is_known.end(), false))};
   world.together([&] { sink.start(coverage.subjects - coverage.unknown, vectors.dim); });
   const auto make = [&](Index first, Index size) {
     std::vector<Words> records(size);
@@ -65,85 +57,90 @@ Coverage send_vectors(const Communicator& world, const std::vector<Named>& subje
     }
     return records;
   };
-  std::vector<float> row(vectors.dim);
-  in_order(world, subjects, kVectorsAtOnce, make, [&](WordReader record) {
-    if (record.done()) return;
-    const std::string_view token = record.text(), bytes = record.text();
-    std::memcpy(row.data(), bytes.data(), bytes.size());
-    sink.add(token, row);
+  std::vector<float> vector(vectors.dim);
+  in_order(world, subjects, kVectorsAtOnce, make, [&](const RecordsByRow& records) {
+    world.together([&] {
+      for (auto [row, record] : records) {
+        const std::string_view token = record.text(), bytes = record.text();
+        std::memcpy(vector.data(), bytes.data(), bytes.size());
+        sink.add(token, vector);
+      }
+    });
   });
   return coverage;
 }
 
+// A record is a subject's token, and for each entry its key, and its source and score. An item's token is
+// fetched once, however many lists have it.
+void send_lists(const RecordsByRow& records, const Catalogue& items, const TrainConfig& trained,
+                const Recommender::ListSink& sink) {
+  Words keys;
+  for (auto [row, record] : records) {
+    for (record.text(); !record.done(); record.word()) keys.push_back(record.word());
+  }
+  sort_distinct(keys);
+  const std::vector<Item> chosen = items.fetch(keys);
+  std::array<std::string, kListSources> names;
+  for (std::size_t i = 0; i < names.size(); ++i) names[i] = name_of(static_cast<ListSource>(i), trained);
+  items.world().together([&] {
+    for (auto [row, record] : records) {
+      const std::string_view subject = record.text();
+      for (Index rank = 1; !record.done(); ++rank) {
+        const Item& item = chosen[std::ranges::lower_bound(keys, record.word()) - keys.begin()];
+        const Index word = record.word();
+        sink({subject, item.token, rank, float_in(word), names[number_in(word)]});
+      }
+    }
+  });
+}
+
+std::vector<const User*> pointers_to(std::span<const User> users) {
+  std::vector<const User*> pointers;
+  for (const User& user : users) pointers.push_back(&user);
+  return pointers;
+}
+
 }  // namespace
+
+bool is_recommender(const std::filesystem::path& path, const Communicator& world) try {
+  return read_record(open_model(path, world), path).kind == ModelKind::retrieval;
+} catch (const InputError&) {
+  return false;
+}
 
 Recommender::Recommender(const std::filesystem::path& path, const Communicator& world) : world_(world) {
   const Checkpoint checkpoint = open_model(path, world);
   const Record record = read_record(checkpoint, path);
-  schema_ = LogSchema::of(record, path);
+  card_ = ModelCard::of(record, path);
   RunSettings settings({});
   settings.inherit(record, Inheritance::resume);
   trained_ = settings.config;
-  catalogue_ = Catalogue::load(checkpoint, world);
-  network_.emplace(trained_, schema_, world).restore(checkpoint, {.training_state = false});
+  log_ = KnownLog::load(checkpoint, world);
+  network_.emplace(trained_, card_, world).restore(checkpoint, {.training_state = false});
 }
 
 void Recommender::require_vectors() const {
-  if (trained_.is(Architecture::popular))
-    refuse("this model only counts items, and has no vectors; train `model mf`");
+  if (!trained_.has_towers()) refuse("this model only counts rows, and has no vectors; train `model mf`");
+  if (!has(card_.recipe.blend.sources, ListSource::towers))
+    warn(advice(
+        "this model's lists do not use its vectors, whose training may have been cut short; for better "
+        "ones, train `model {}`",
+        name_of(ListSource::towers, trained_)));
 }
 
-std::vector<User> Recommender::read_users(const RecommendConfig& config, const Dataset& log,
-                                          Seen seen) const {
-  if (!log) refuse("a log of the users is needed");
-  const bool reads_histories = network_->history_length() > 0;
-  LogColumns columns{.user = config.user.value_or(*trained_.columns.user),
-                     .time_format = schema_.time_format,
-                     .allows_empty_items = true};
-  const std::string item = config.item.value_or(*trained_.columns.item);
-  const std::string time = config.time.value_or(trained_.columns.time.value_or(""));
-  const std::shared_ptr<const Source> data =
-      log.open(world_, schema_.hints({columns.user, item, time}).overridden_by(config.layout));
-  const DataSchema file = bare_schema(data->parts().front());
-  if (seen == Seen::needed && !reads_histories && file.find(item) < 0)
-    file.require(item, advice("{} must list what users have seen, unless you pass `keep_seen`",
-                              data->parts().front().name));
-
-  if (seen == Seen::needed || reads_histories) columns.item = item;
-  columns.user_features = features_in(*data, schema_.user_features);
-  // Times also choose among a user's features.
-  if (reads_histories || (columns.user_features != nullptr && file.find(time) >= 0)) columns.time = time;
-  if (schema_.user_features && columns.user_features == nullptr)
-    warn(fmt::format("{} lacks the columns that describe users, so the model has only their ids",
-                     data->parts().front().name));
-  std::vector<User> users = read_log(*data, {.columns = columns, .lanes = world_.size()}, world_).users;
-  std::ranges::sort(users, {}, &User::first_row);
-  return users;
+Recipe Recommender::recipe_for(const RecommendConfig& config) const {
+  Recipe recipe = card_.recipe;
+  recipe.keeps_seen = keeps_seen(config.keep_seen, config.drop_seen).value_or(recipe.keeps_seen);
+  return recipe;
 }
 
-std::vector<Item> Recommender::read_items(const RecommendConfig& config, const Dataset& items) const {
-  if (!items) {
-    std::vector<Item> all = catalogue_.mine();
-    for (Index place = 0; place < std::ssize(all); ++place)
-      all[place].first_row = catalogue_.items_before() + place;
-    return all;
-  }
-  LogColumns columns{.item = config.item.value_or(*trained_.columns.item)};
-  const std::shared_ptr<const Source> data =
-      items.open(world_, schema_.hints({columns.item}).overridden_by(config.layout));
-  columns.item_features = features_in(*data, schema_.item_features);
-  std::vector<Item> listed = read_log(*data, {.columns = columns, .lists_items = true}, world_).items;
-  for (Item& item : listed) {
-    const Item* saved = catalogue_.find(item.key);
-    item.count = saved == nullptr ? 0 : saved->count;
-    if (saved != nullptr) item.features = saved->features;
-  }
-  std::ranges::sort(listed, {}, &Item::first_row);
-  return listed;
+Ranker Recommender::ranker_of(const Catalogue& items) {
+  const bool has_towers = has(card_.recipe.blend.sources, ListSource::towers);
+  return {log_, items, has_towers ? network_->item_vectors(items.mine()) : Vectors()};
 }
 
 Catalogue Recommender::read_allowed(const RecommendConfig& config, const Dataset& allowed) {
-  std::vector<Item> listed = read_items(config, allowed), usable;
+  std::vector<Item> listed = inputs(config).items(allowed), usable;
   const Vectors vectors = network_->item_vectors(listed);
   for (std::size_t i = 0; i < listed.size(); ++i) {
     if (listed[i].count > 0 || vectors.is_known[i]) usable.push_back(std::move(listed[i]));
@@ -157,91 +154,149 @@ Catalogue Recommender::read_allowed(const RecommendConfig& config, const Dataset
   return items;
 }
 
-Vectors Recommender::vectors_of(std::span<const User> users) {
-  std::vector<Subject> subjects;
-  for (const User& user : users) subjects.push_back(network_->subject_of(user, user.items));
-  return network_->user_vectors(subjects);
-}
-
 // `ask` makes the queries of some subjects.
 template <class Named, class Ask>
-Coverage Recommender::list(const RecommendConfig& config, const std::vector<Named>& subjects,
-                           const Dataset& allowed, const Ask& ask, const ListSink& sink) {
-  const Catalogue some = allowed ? read_allowed(config, allowed) : Catalogue();
-  const Catalogue& items = allowed ? some : catalogue_;
-  const Ranker ranker(items, network_->item_vectors(items.mine()), items.counts());
-  const Index top = config.top.value_or(*trained_.validation.top);
-  Index unknown = 0, short_lists = 0;
+Coverage Recommender::list(const RecommendConfig& config, const ListRequest& request,
+                           const std::vector<Named>& subjects, const Blend& blend, const Ask& ask,
+                           const ListSink& sink) {
+  constexpr bool kOfUsers = std::is_same_v<Named, User>;
+  const InputReader reader = inputs(config);
+  const Catalogue some = request.items ? read_allowed(config, request.items) : Catalogue();
+  const Catalogue& items = request.items ? some : log_.items;
+  std::optional<Ranker> of_some;
+  std::optional<Ranker>& kept = request.items ? of_some : ranker_;
+  const Ranker& ranker = kept ? *kept : kept.emplace(ranker_of(items));
 
+  const std::vector<User> candidates = reader.pairs(request.candidates, false);
+  std::vector<User> excluded;
+  Words barred;
+  if (request.exclude && kOfUsers && reader.names_users(request.exclude)) {
+    excluded = reader.pairs(request.exclude, false);
+  } else if (request.exclude) {
+    std::ranges::transform(reader.items(request.exclude), std::back_inserter(barred), &Item::key);
+    barred = concatenated(std::move(barred), world_);
+    sort_distinct(barred);
+  }
+
+  const Index top = config.top.value_or(*trained_.validation.top), depth = depth_for({&blend, 1}, top);
+  Index unknown = 0, short_lists = 0, unknown_candidates = 0;
   const auto make = [&](Index first, Index size) {
-    const Queries queries = ask(std::span(subjects).subspan(first, size));
-    unknown += count_unknown(queries.vectors);
-    const std::vector<Ranking> rankings = ranker.best(queries, top);
-    std::vector<Index> keys;
-    for (const Ranking& ranking : rankings)
-      std::ranges::transform(ranking, std::back_inserter(keys), &Choice::key);
-    const std::vector<Item> chosen = items.fetch(keys);
-
-    std::vector<Words> records(size);
-    for (Index i = 0, next = 0; i < size; next += std::ssize(rankings[i]), ++i) {
-      // Popular items suit an unknown user, but are not like an unknown item.
-      if (std::is_same_v<Named, Item> && !queries.vectors.is_known[i]) continue;
-      short_lists += std::ssize(rankings[i]) < top ? 1 : 0;
-      put_text(records[i], subjects[first + i].token);
-      for (Index place = 0; place < std::ssize(rankings[i]); ++place) {
-        put_text(records[i], chosen[next + place].token);
-        records[i].push_back(std::bit_cast<std::int32_t>(rankings[i][place].score));
+    Queries queries = ask(std::span(subjects).subspan(first, size));
+    queries.barred = barred;
+    for (Index i = 0; i < size; ++i) {
+      Query& query = queries.each[i];
+      if (const User* user = find_user(excluded, subjects[first + i].key)) {
+        std::ranges::copy(user->items(), std::back_inserter(query.excluded));
+        sort_distinct(query.excluded);
       }
+      if (!request.candidates) continue;
+      const User* user = find_user(candidates, subjects[first + i].key);
+      for (const Index key : query.only.emplace(user == nullptr ? Words() : user->items()))
+        unknown_candidates += items.number_of(key) < 0 ? 1 : 0;
+    }
+    const std::vector<Candidates> found = ranker.candidates(queries, blend.sources, depth);
+    std::vector<Words> records(size);
+    for (Index i = 0; i < size; ++i) {
+      Ranking ranking = ranking_by(blend, found[i], features_of(found[i]), top);
+      if constexpr (kOfUsers) {
+        unknown += is_unknown(subjects[first + i], found[i], blend, log_.items) ? 1 : 0;
+        short_lists += std::ssize(ranking) < top && !request.candidates ? 1 : 0;
+      } else {
+        // Popular items suit an unknown user, but are not like an item.
+        std::erase_if(ranking, [](const Choice& choice) { return is_common(choice.source); });
+        unknown += ranking.empty() ? 1 : 0;
+      }
+      put_text(records[i], subjects[first + i].token);
+      for (const Choice& choice : ranking)
+        records[i].insert(records[i].end(),
+                          {choice.key, packed(static_cast<Index>(choice.source), choice.score)});
     }
     return records;
   };
-  in_order(world_, subjects, ranker.queries_at_once(top), make, [&](WordReader record) {
-    const std::string_view subject = record.done() ? "" : record.text();
-    for (Index rank = 1; !record.done(); ++rank)
-      sink({subject, record.text(), rank, std::bit_cast<float>(static_cast<std::int32_t>(record.word()))});
-  });
+  in_order(world_, subjects, ranker.queries_at_once(depth), make,
+           [&](const RecordsByRow& records) { send_lists(records, items, trained_, sink); });
 
   if (const Index count = world_.sum(short_lists); count > 0)
     warn(fmt::format("{} lists have fewer than {} items, since no more are left of the {}", count, top,
                      items.size()));
+  if (const Index count = world_.sum(unknown_candidates); count > 0)
+    warn(advice("`candidates`: {} are not among the items to rank, and are left out", count));
+  const auto lacks_candidates = [&](const Named& subject) {
+    return find_user(candidates, subject.key) == nullptr;
+  };
+  if (const Index count =
+          request.candidates ? world_.sum(std::ranges::count_if(subjects, lacks_candidates)) : 0;
+      count > 0)
+    warn(advice("`candidates` has none for {} users, who get no list", count));
   return {world_.sum(std::ssize(subjects)), world_.sum(unknown)};
 }
 
-Coverage Recommender::recommend(const RecommendConfig& config, const Dataset& log, const Dataset& allowed,
+Coverage Recommender::recommend(const RecommendConfig& config, const ListRequest& request,
                                 const ListSink& sink) {
+  const Recipe recipe = recipe_for(config);
   const auto ask = [&](std::span<const User> users) {
-    Queries queries{vectors_of(users)};
-    for (const User& user : users)
-      queries.excluded.push_back(config.keep_seen ? std::span<const Index>() : user.items);
-    return queries;
+    return queries_for(pointers_to(users), recipe, recipe.blend.sources, log_.items, &*network_);
   };
-  return list(config, read_users(config, log, config.keep_seen ? Seen::unused : Seen::needed), allowed, ask,
-              sink);
+  InputRows rows;
+  Coverage done = list(config, request, inputs(config).users(request.input, !recipe.keeps_seen, rows),
+                       recipe.blend, ask, sink);
+  done.rows = rows;
+  return done;
 }
 
-Coverage Recommender::similar(const RecommendConfig& config, const Dataset& items, const Dataset& allowed,
+Coverage Recommender::similar(const RecommendConfig& config, const ListRequest& request,
                               const ListSink& sink) {
-  require_vectors();
+  if (request.candidates) refuse("`candidates` are for users; limit similar items with `items`");
+  const bool by_cosine = has(card_.recipe.blend.sources, ListSource::towers);
+  if (!by_cosine && !trained_.keeps_neighbours())
+    refuse("this model does not know which items are alike; train `model neighbours` or mf");
   const auto ask = [&](std::span<const Item> some) {
-    Queries queries{network_->item_vectors(some)};
-    for (const Item& item : some) queries.excluded.emplace_back(&item.key, 1);
+    Queries queries{.vectors = by_cosine ? network_->item_vectors(some) : Vectors()};
+    for (const Item& item : some) {
+      Query& query = queries.each.emplace_back();
+      query.excluded = {item.key};
+      if (const Index number = log_.items.number_of(item.key); number >= 0 && !by_cosine)
+        query.leads = {packed(number, 1)};
+    }
     return queries;
   };
-  return list(config, read_items(config, items), allowed, ask, sink);
+  return list(config, request, inputs(config).items(request.input),
+              alone(by_cosine ? ListSource::towers : ListSource::neighbours), ask, sink);
 }
 
 Coverage Recommender::user_vectors(const RecommendConfig& config, const Dataset& log,
                                    const VectorSink& sink) {
   require_vectors();
-  const std::vector<User> users = read_users(config, log, Seen::unused);
-  return send_vectors(world_, users, vectors_of(users), sink);
+  InputRows rows;
+  const std::vector<User> users = inputs(config).users(log, false, rows);
+  return send_vectors(world_, users, network_->user_vectors(pointers_to(users)), sink);
 }
 
 Coverage Recommender::item_vectors(const RecommendConfig& config, const Dataset& items,
                                    const VectorSink& sink) {
   require_vectors();
-  const std::vector<Item> listed = read_items(config, items);
+  const std::vector<Item> listed = inputs(config).items(items);
   return send_vectors(world_, listed, network_->item_vectors(listed), sink);
+}
+
+Evaluation Recommender::evaluate(const RecommendConfig& config, const Dataset& later,
+                                 std::map<Index, ListScores>* by_user) {
+  if (!log_.has_histories)
+    refuse(
+        "this model was saved without histories, which an evaluation needs; continue it on its log with "
+        "`epochs 0`");
+  const std::vector<User> users = inputs(config).pairs(later, true);
+  if (world_.sum(std::ssize(users)) == 0)
+    refuse("no row to evaluate on has a user and an item that was taken");
+  TrainConfig asked = trained_;
+  asked.validation.top = config.top.value_or(*trained_.validation.top);
+  const Recipe recipe = recipe_for(config);
+  ListSources sources = sources_of(trained_, recipe.keeps_seen);
+  if (!trained_.keeps_neighbours()) std::erase(sources, ListSource::neighbours);
+  std::vector<ListScores> scores;
+  const Evaluation evaluation = retrieval::evaluate(users, log_, recipe, sources, *network_, asked, &scores);
+  for (std::size_t i = 0; by_user != nullptr && i < users.size(); ++i) (*by_user)[users[i].key] = scores[i];
+  return evaluation;
 }
 
 }  // namespace shardgrad::retrieval

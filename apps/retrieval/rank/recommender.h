@@ -1,6 +1,7 @@
 #pragma once
 
-#include "shardgrad/apps/retrieval/model/network.h"
+#include "shardgrad/apps/retrieval/rank/inputs.h"
+#include "shardgrad/apps/retrieval/rank/metrics.h"
 
 namespace shardgrad::retrieval {
 
@@ -8,6 +9,7 @@ struct ListEntry {
   std::string_view subject, item;  ///< as the data spells them
   Index rank;                      ///< from 1
   float score;
+  std::string_view source;
 };
 
 struct VectorSink {
@@ -17,47 +19,66 @@ struct VectorSink {
 
 struct Coverage {
   Index subjects = 0;
-  Index unknown = 0;  ///< of those: users who got popular items, or else subjects that were left out
+  Index unknown = 0;  ///< of those: users who got the common list, or else subjects that were left out
+  InputRows rows;
 };
+
+/// What lists are asked for. All but the first may be empty.
+struct ListRequest {
+  Dataset input;
+  Dataset items;       ///< the only ones to rank
+  Dataset exclude;     ///< items, or users and items
+  Dataset candidates;  ///< users, and the only items to rank for each
+};
+
+/// A collective: whether train_retrieval made the model there. False if it cannot be opened.
+bool is_recommender(const std::filesystem::path& path, const Communicator& world);
 
 /// A saved model, spread over the ranks. Every function is a collective.
 ///
 /// Results come in the order in which the input first names their subjects, and every rank's sink gets them
-/// all. `allowed` limits the items that are ranked, and may be empty for all.
+/// all.
 class Recommender {
  public:
   using ListSink = std::function<void(const ListEntry&)>;
 
   Recommender(const std::filesystem::path& path, const Communicator& world);
+  Recommender(const Recommender&) = delete;
+  Recommender& operator=(const Recommender&) = delete;
+  ~Recommender() = default;
 
-  Coverage recommend(const RecommendConfig& config, const Dataset& log, const Dataset& allowed,
-                     const ListSink& sink);
-  /// By cosine. Without `items`, for all of the model's.
-  Coverage similar(const RecommendConfig& config, const Dataset& items, const Dataset& allowed,
-                   const ListSink& sink);
+  const TrainConfig& trained() const { return trained_; }
+  const ModelCard& card() const { return card_; }
+  const Catalogue& items() const { return log_.items; }
+
+  Coverage recommend(const RecommendConfig& config, const ListRequest& request, const ListSink& sink);
+  /// By the towers' cosine, or else by neighbours. Without an input, for all of the model's items.
+  Coverage similar(const RecommendConfig& config, const ListRequest& request, const ListSink& sink);
 
   Coverage user_vectors(const RecommendConfig& config, const Dataset& log, const VectorSink& sink);
   Coverage item_vectors(const RecommendConfig& config, const Dataset& items, const VectorSink& sink);
 
- private:
-  enum class Seen : std::uint8_t { needed, unused };
+  /// By what users took `later`. `by_user` gets the scores of this rank's, by their keys.
+  Evaluation evaluate(const RecommendConfig& config, const Dataset& later,
+                      std::map<Index, ListScores>* by_user = nullptr);
 
-  std::vector<User> read_users(const RecommendConfig& config, const Dataset& log, Seen seen) const;
-  /// This rank's, with what the model has saved of them, in the order of the data.
-  std::vector<Item> read_items(const RecommendConfig& config, const Dataset& items) const;
+ private:
+  InputReader inputs(const RecommendConfig& config) const { return {card_, trained_, log_, config}; }
+  Recipe recipe_for(const RecommendConfig& config) const;
+  Ranker ranker_of(const Catalogue& items);
   Catalogue read_allowed(const RecommendConfig& config, const Dataset& allowed);
-  Vectors vectors_of(std::span<const User> users);
   void require_vectors() const;
 
   template <class Named, class Ask>
-  Coverage list(const RecommendConfig& config, const std::vector<Named>& subjects, const Dataset& allowed,
-                const Ask& ask, const ListSink& sink);
+  Coverage list(const RecommendConfig& config, const ListRequest& request, const std::vector<Named>& subjects,
+                const Blend& blend, const Ask& ask, const ListSink& sink);
 
   Communicator world_;
   TrainConfig trained_;
-  LogSchema schema_;
-  Catalogue catalogue_;
+  ModelCard card_;
+  KnownLog log_;
   std::optional<Network> network_;
+  std::optional<Ranker> ranker_;  // of all items, from the first call that needs it
 };
 
 }  // namespace shardgrad::retrieval

@@ -2,19 +2,18 @@
 
 #include <unordered_map>
 
+#include "shardgrad/apps/retrieval/model/known_log.h"
 #include "shardgrad/apps/retrieval/train/negatives.h"
 
 namespace shardgrad::retrieval {
-
-enum class Rows : std::uint8_t { all, kept };
 
 /// The training batches. In each epoch, each lane shuffles its own examples and spreads them evenly over the
 /// steps.
 class Feed {
  public:
-  /// A collective. `counts` are the items' counts in those rows. All else that it is given must outlive it.
-  Feed(const std::vector<User>& users, Rows rows, const Catalogue& items, const std::vector<Index>& counts,
-       const TrainConfig& config, Network& network);
+  /// A collective. The examples are the events of the log in hand. All that it is given must outlive it.
+  Feed(const KnownLog& log, const Recipe& recipe, std::optional<double> half_life, const TrainConfig& config,
+       Network& network);
 
   /// In an epoch. There are no steps if there are no examples.
   Index examples() const { return examples_; }
@@ -38,11 +37,10 @@ class Feed {
     std::vector<Index> step_starts;  // among them
   };
 
-  Index items_of(const User& user) const {
-    return std::ssize(user.items) - (rows_ == Rows::kept ? user.held_out : 0);
-  }
   // The first item of a history has nothing to be predicted from.
   Index first_target() const { return network_->history_length() > 0 ? 1 : 0; }
+  void add_windows(const User& user, std::uint32_t number, std::vector<Window>& windows) const;
+  double weight_of(const Event& event) const;
   Index window_start(Index end) const {
     return std::max(first_target(), end - std::max<Index>(1, network_->history_length()));
   }
@@ -51,7 +49,9 @@ class Feed {
   TrainingBlock block_of(Index step, Index number, const Negatives& negatives);
 
   Network* network_;
-  Rows rows_;
+  double now_;
+  std::optional<double> half_life_;
+  double mean_weight_ = 1;
   NegativeSampler sampler_;
   Random random_;
   std::vector<Lane> lanes_;  // those of other ranks are empty

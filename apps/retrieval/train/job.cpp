@@ -3,11 +3,13 @@
 #include <chrono>
 
 #include "shardgrad/apps/retrieval/config/settings.h"
-#include "shardgrad/apps/retrieval/train/evaluation.h"
+#include "shardgrad/apps/retrieval/rank/inputs.h"
 #include "shardgrad/apps/retrieval/train/feed.h"
+#include "shardgrad/apps/retrieval/train/validation.h"
 #include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/apps/runs/memory_budget.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
 #include "shardgrad/core/parallel.h"
 
@@ -17,15 +19,28 @@ namespace shardgrad::retrieval {
 struct TrainingState {
   double step_seconds = 0;
   std::optional<double> last_loss;  ///< of the last line of metrics
-  Metrics best;                     ///< of the best validation
+  // Of the best validation; see `Verdict`.
+  Metrics best, best_towers;
+  std::map<std::string, double> gains;
 };
-SHARDGRAD_STORED(Metrics, users, unknown_users, recall, ndcg, mrr, coverage)
-SHARDGRAD_STORED(TrainingState, step_seconds, last_loss, best)
+SHARDGRAD_STORED(Metrics, users, unknown_users, recall, ndcg, mrr, coverage, new_users, new_recall, new_ndcg,
+                 known_recall, known_ndcg)
+SHARDGRAD_STORED(TrainingState, step_seconds, last_loss, best, best_towers, gains)
 
 namespace {
 
 // For early stopping. NDCG only breaks ties, as when Recall has reached 1.
 double loss_of(const Metrics& metrics) { return -(metrics.recall + metrics.ndcg / 100); }
+
+// The lists of a model for which no validation has chosen.
+Blend usual_blend(const TrainConfig& config, bool keeps_seen) {
+  using enum ListSource;
+  if (config.is(Architecture::automatic)) return alone(keeps_seen ? repeat : neighbours);
+  if (config.has_towers()) return alone(towers);
+  if (config.is(Architecture::popular)) return alone(popular);
+  if (config.is(Architecture::trending)) return alone(trending);
+  return alone(config.is(Architecture::repeat) ? repeat : neighbours);
+}
 
 class TrainingJob final : public Job {
  public:
@@ -48,19 +63,20 @@ class TrainingJob final : public Job {
     const Dataset rows = data_.train ? data_.train : Dataset::files(*config_.data.train);
     if (!rows) refuse("`train` is needed: the log to learn from");
     if (start.checkpoint) {
-      schema_ = LogSchema::of(start.record, start.path);
-      if (schema_.user_features.has_value() == columns.user_features->empty() ||
-          schema_.item_features.has_value() == columns.item_features->empty())
+      card_ = ModelCard::of(start.record, start.path);
+      if (card_.user_features.has_value() == columns.user_features->empty() ||
+          card_.item_features.has_value() == columns.item_features->empty())
         refuse("{} has other features than `user_features` and `item_features` name; leave those out",
                start.path);
     }
     check_combinations(config_);
-    train_ = open_source(rows, start.checkpoint
-                                   ? schema_.hints({*columns.user, *columns.item, columns.time.value_or("")})
-                                   : first_hints(columns));
-    if (!start.checkpoint) world_.together([&] { schema_ = LogSchema::infer(*train_, columns); });
+    const bool keeps_schema = is_resumed || start.kind == Start::Kind::continued;
+    train_ = open_source(rows, keeps_schema ? card_.hints(columns.named()) : first_hints(columns));
+    if (!keeps_schema) world_.together([&] { infer_card(start.kind == Start::Kind::warm); });
+    if (!data_.item_type.empty() && !is_resumed) card_.item_type = data_.item_type;
+    if (config_.model.half_life) given_half_life(config_, card_.has_dates());
     settings_.derive([&] { derive_defaults(config_, train_->size()); });
-    is_read_ = false;
+    log_.reset();
   }
 
   std::map<std::string, const Source*> data() const override { return {{"train", train_.get()}}; }
@@ -72,9 +88,9 @@ class TrainingJob final : public Job {
     feed_.reset();
     network_.reset();
     validated_.reset();
-    if (!is_read_) read_train(start);
+    if (!log_) read_train(start);
     RankMemory memory(world_);
-    if (!config_.is(Architecture::popular)) world_.together([&] { add_vectors(memory); });
+    if (config_.has_towers()) world_.together([&] { add_vectors(memory); });
     // A dense weight comes with Adam's two moments, one block's gradient and the total.
     const auto add_weights = [&](const CreationHooks::Allocation& variable) {
       if (variable.trainable)
@@ -82,17 +98,18 @@ class TrainingJob final : public Job {
                    fmt::format("these {} weights", to_string(variable.shape)),
                    advice("; lower `dim`, `layers` or `length`"));
     };
-    network_.emplace(config_, schema_, world_, CreationHooks{.before_allocating = add_weights});
+    network_.emplace(config_, card_, world_, CreationHooks{.before_allocating = add_weights});
     if (start.checkpoint)
       network_->restore(*start.checkpoint, {.training_state = start.kind != Start::Kind::warm});
-    log_.catalogue.put_into(store());
-    if (config_.is(Architecture::popular)) return;
+    log_->all.put_into(store());
+    if (!config_.has_towers()) return;
 
-    feed_.emplace(log_.users, holds_out() ? Rows::kept : Rows::all, log_.catalogue,
-                  holds_out() ? validation_->counts() : log_.catalogue.counts(), config_, *network_);
-    if (feed_->steps() == 0)
+    feed_.emplace(holds_out() ? validation_->kept() : log_->all,
+                  holds_out() ? validation_->recipe() : card_.recipe, towers_half_life(), config_, *network_);
+    if (feed_->steps() == 0 && config_.is(Architecture::sasrec))
       refuse("no user has two rows{}, so `model sasrec` has nothing to learn from; check `user`",
-             holds_out() ? " beside the held-out one" : "");
+             holds_out() ? " beside the held-out ones" : "");
+    if (feed_->steps() == 0) refuse("no row is left to train on beside the held-out ones; shorten `holdout`");
     settings_.derive([&] { derive_intervals(config_, feed_->steps()); });
     const TrainConfig::Training& training = config_.training;
     const VariableGroup tables{&AnyVariable::is_dynamic,
@@ -108,14 +125,15 @@ class TrainingJob final : public Job {
   void begin(const Start& start, const RunState& run) override {
     read_eval();
     std::vector<std::string> notes{
-        fmt::format("{} users and {} items; {} rank(s) of {} thread(s); batches of {} in {} block(s)", users_,
-                    log_.catalogue.size(), world_.size(), thread_count(), config_.training.batch_size.value(),
+        fmt::format("{} users and {} items; {} rank(s) of {} thread(s); batches of {} in {} block(s)",
+                    log_->users, items(), world_.size(), thread_count(), config_.training.batch_size.value(),
                     blocks_in_batch(config_))};
     if (const std::optional<std::string> idle = idle_cores_note(blocks_in_batch(config_), world_))
       notes.push_back(*idle);
-    if (config_.is(Architecture::two_tower) && !schema_.user_features && !schema_.item_features)
+    if (config_.is(Architecture::two_tower) && !config_.columns.has_features())
       notes.push_back(advice("without `user_features` or `item_features`, two_tower is the same as mf"));
-    if (!validation_ && world_.sum(std::ssize(log_.eval_users)) == 0)
+    notes.insert(notes.end(), notes_.begin(), notes_.end());
+    if (!config_.holds_out() && !has_eval_)
       notes.push_back(advice("all rows are trained on; for metrics, give `eval` or `no_refit`"));
     if (start.kind == Start::Kind::resumed)
       notes.push_back(fmt::format("resuming from step {}", run.run_step(store().step())));
@@ -128,17 +146,18 @@ class TrainingJob final : public Job {
 
   Plan plan() const override {
     if (!feed_) return {};
-    const Index steps = steps_within(config_.training.epochs, config_.training.steps, feed_->steps());
+    const bool has_length = validation_ || !config_.stops_early();
+    const Index steps =
+        steps_within(has_length ? config_.training.epochs : 1, config_.training.steps, feed_->steps());
     // After an epoch each user and item has a row, with Adagrad's sums beside it.
     return {.epoch_steps = feed_->steps(),
             .most_steps = steps,
-            .validates = config_.holds_out(),
+            .validates = validation_.has_value(),
             .eval_every = config_.validation.eval_every,
             .patience = config_.validation.patience.value(),
             .refit = *config_.validation.no_refit ? Refitting::none : Refitting::anew,
             .has_bounded_loss = true,
-            .least_checkpoint_bytes =
-                steps >= feed_->steps() ? 2 * bytes_of(user_rows() + log_.catalogue.size()) : 0,
+            .least_checkpoint_bytes = steps >= feed_->steps() ? 2 * bytes_of(user_rows() + items()) : 0,
             .divergence_remedy = advice("a lower `lr` or `dense_lr`"),
             .memory_remedy = config_.is(Architecture::sasrec)
                                  ? advice("lower `block_size`, `negatives`, `length`, `heads` or `dim`")
@@ -159,7 +178,7 @@ class TrainingJob final : public Job {
       return BlockLoss{
           block.size(),
           network_->has_overflowed(block) ? HUGE_VAL : sum(network_->losses(block)).value().item(),
-          static_cast<double>(block.size()) * std::log(log_.catalogue.size())};
+          static_cast<double>(block.size()) * std::log(items())};
     });
   }
 
@@ -167,32 +186,52 @@ class TrainingJob final : public Job {
     // Recall can creep up for hundreds of epochs, so a rise by less than this share does not renew the
     // patience.
     constexpr double kLeastGain = 0.002;
-    return {loss_of(validate()), kLeastGain * validate().recall};
+    const Verdict& verdict = validate();
+    if (!config_.is(Architecture::automatic))
+      return {loss_of(verdict.model), kLeastGain * verdict.model.recall};
+    // Towers that add nothing yet go on only while they learn fast.
+    constexpr double kShareOfTowers = 0.1;
+    return {loss_of(verdict.model) + kShareOfTowers * loss_of(verdict.towers),
+            2 * kLeastGain * verdict.model.recall};
   }
 
   LogLine report(const RunProgress& now, bool validates) override {
-    progress_ = {now, holds_out(), validates ? std::optional(beside_popular(validate())) : std::nullopt};
+    progress_ = {
+        now,
+        holds_out(),
+    };
+    if (validates) progress_.validation = validation_->beside_sources(validate().model, validate().towers);
     if (now.train_loss) state_.last_loss = now.train_loss;
     return {to_json(progress_), scalars_of(progress_)};
   }
 
   void reported(Report kind) override {
-    if (kind == Report::best_validation) state_.best = validate();
+    if (kind == Report::best_validation) adopt(validate());
     world_.together([&] { observer_.progress(progress_); });
   }
 
   void describe(Record& record) override {
-    record.model = schema_.to_document();
+    record.model = card_.to_document();
     record.job_state = state_;
   }
 
   void conclude(const RunResult& result) override {
-    summary_ = {.users = users_,
-                .items = log_.catalogue.size(),
-                .skipped_rows = log_.skipped_rows,
-                .eval = evaluate(*network_, log_, config_)};
-    if (validation_)
-      summary_.validation = beside_popular(phase_ == RunPhase::refit ? state_.best : validate());
+    if (validation_ && phase_ == RunPhase::first) adopt(validate());
+    summary_ = {.users = log_->users,
+                .items = items(),
+                .left_out = log_->left_out,
+                .recipe = card_.recipe,
+                .gains = state_.gains,
+                .cut = cut_,
+                .has_dates = card_.has_dates()};
+    for (const ListSource source : card_.recipe.blend.sources)
+      summary_.sources.push_back(name_of(source, config_));
+    if (validation_) summary_.validation = validation_->beside_sources(state_.best, state_.best_towers);
+    if (has_eval_) {
+      if (!config_.keeps_neighbours()) log_->all.count_neighbours(card_.recipe, false);
+      summary_.eval = evaluate(eval_users_, log_->all, card_.recipe,
+                               sources_of(config_, card_.recipe.keeps_seen), *network_, config_);
+    }
     if (result.steps() == 0) return;
     const auto epochs_in = [&](Index steps) {
       return static_cast<double>(steps) / static_cast<double>(feed_->steps());
@@ -201,10 +240,16 @@ class TrainingJob final : public Job {
     summary_.epoch_seconds = state_.step_seconds / epochs_in(result.steps());
     summary_.train_loss = state_.last_loss;
     const std::optional<Evaluation>& scores = summary_.eval ? summary_.eval : summary_.validation;
-    if (scores && loss_of(scores->model) >= loss_of(scores->popular))
+    if (!scores || config_.is(Architecture::automatic) ||
+        mostly_unknown(scores->model.unknown_users, scores->model.users))
+      return;
+    const auto& [name, best] = scores->best_counted();
+    if (loss_of(scores->model) >= loss_of(scores->sources.front().second) ||
+        scores->model.recall < best.recall / 2)
       warn(
-          fmt::format("the model is no better than the popular items: Recall@{} is {:.4f}, and theirs {:.4f}",
-                      scores->top, scores->model.recall, scores->popular.recall));
+          advice("the model is no better than the {} items: Recall@{} is {:.4f}, and theirs {:.4f}; try "
+                 "`model auto`",
+                 name, scores->top, scores->model.recall, best.recall));
   }
 
   std::string summarise(const RunResult& result) override { return to_json(summary(result)); }
@@ -215,18 +260,45 @@ class TrainingJob final : public Job {
   }
 
  private:
-  bool holds_out() const { return config_.holds_out() && phase_ == RunPhase::first; }
-  Index user_rows() const { return config_.is(Architecture::sasrec) ? 0 : users_; }
+  bool holds_out() const { return validation_ && phase_ == RunPhase::first; }
+  Index items() const { return log_->all.items.size(); }
+  Index user_rows() const { return config_.is(Architecture::sasrec) ? 0 : log_->users; }
   Index bytes_of(Index vectors) const { return vectors * *config_.model.dim * size_of(DType::float32); }
 
-  const Metrics& validate() {
+  const Verdict& validate() {
     if (!validated_ || validated_->first != store().step())
       validated_ = {store().step(), validation_->of(*network_)};
     return validated_->second;
   }
 
-  Evaluation beside_popular(const Metrics& model) const {
-    return {*config_.validation.top, model, validation_->of_popular()};
+  void adopt(const Verdict& verdict) {
+    card_.recipe.blend = verdict.blend;
+    state_.best = verdict.model;
+    state_.best_towers = verdict.towers;
+    state_.gains = verdict.gains;
+  }
+
+  // A warm start keeps what the weights' keys depend on.
+  void infer_card(bool is_warm) {
+    const ModelCard earlier = std::exchange(card_, {LogSchema::infer(*train_, config_.columns)});
+    const Part& part = train_->parts().front();
+    const int item = card_.file.find(*config_.columns.item);
+    if (item >= 0 && item < std::ssize(part.arrow_formats) &&
+        is_one_of(part.arrow_formats[item], {"u", "vu"}))
+      card_.item_type = "str";
+    if (!is_warm) return;
+    card_.user_features = earlier.user_features;
+    card_.item_features = earlier.item_features;
+    card_.user_spelling = earlier.user_spelling;
+    card_.item_spelling = earlier.item_spelling;
+  }
+
+  // It does not come from validation, so that a run of a given length is the same as a refit.
+  std::optional<double> towers_half_life() const {
+    constexpr double kWindows = 4;
+    if (config_.model.half_life) return given_half_life(config_, card_.has_dates());
+    const bool is_cut = config_.validation.holdout_by.value_or(HoldoutBy::time) == HoldoutBy::time;
+    return log_->clock.is_shared && is_cut ? std::optional(kWindows * log_->clock.window) : std::nullopt;
   }
 
   std::shared_ptr<const Source> open_source(const Dataset& rows, const ReadHints& known) const {
@@ -243,49 +315,102 @@ class TrainingJob final : public Job {
   }
 
   void read_train(const Start& start) {
-    std::vector<Item> earlier =
-        start.checkpoint ? Catalogue::load(*start.checkpoint, world_).mine() : std::vector<Item>();
-    if (start.kind != Start::Kind::resumed) {
-      for (Item& item : earlier) item.earlier_count = item.count;
-    }
     const TrainConfig::Columns& columns = config_.columns;
-    LogReading all =
-        reading({*columns.user, *columns.item, columns.time.value_or(""),
-                 schema_.user_features ? &*schema_.user_features : nullptr,
-                 schema_.item_features ? &*schema_.item_features : nullptr, schema_.time_format});
+    LogReading all = reading({&card_, *columns.user, *columns.item, columns.time.value_or(""),
+                              card_.label ? card_.label->column : "", columns.weight.value_or(""),
+                              card_.user_features ? &*card_.user_features : nullptr,
+                              card_.item_features ? &*card_.item_features : nullptr});
     all.lists_items = true;
-    Log log = read_log(*train_, all, world_);
-    if (log.skipped_rows == train_->size())
-      refuse("no row is left to train on, since `skip_bad_rows` skipped them all");
-    hold_out(log.users, columns.time.has_value());
-    log_ = {.users = std::move(log.users),
-            .catalogue = with_earlier_items(std::move(log.items), {std::move(earlier), world_}, world_),
-            .skipped_rows = log.skipped_rows};
-    users_ = world_.sum(std::ssize(log_.users));
-    if (log_.catalogue.size() < 2)
-      refuse("column {} holds one item only, so there is nothing to rank; check `item`",
-             quote(*columns.item));
-    if (config_.holds_out()) validation_.emplace(log_, config_);
-    is_read_ = true;
+    validation_.reset();
+    notes_.clear();
+    const TrainingLog& log = log_.emplace(*train_, all, start, card_, world_);
+    if (card_.label)
+      notes_.push_back(fmt::format("only rows with a positive {} are taken", quote(card_.label->column)));
+    for (const auto& [count, what] :
+         {std::pair(log.left_out.without_user, "name no user, and are passed over"),
+          {log.left_out.not_taken, "are not taken, by their label or weight"},
+          {log.rows_known_before, "are in the model already, and do not count twice"}}) {
+      if (count > 0) notes_.push_back(fmt::format("{} rows {}", count, what));
+    }
+    settle_seen();
+    settle_recipe();
+    if (config_.holds_out()) prepare_validation(all);
+
+    Recipe& recipe = card_.recipe;
+    if (validation_) recipe.half_lives = validation_->recipe().half_lives;
+    log_->all.popularity = log.all.faded_counts(recipe, std::nullopt);
+    log_->all.trends = log.all.faded_counts(recipe, recipe.half_lives.trending);
+    if (config_.keeps_neighbours()) log_->all.count_neighbours(recipe, true);
+  }
+
+  void settle_seen() {
+    constexpr double kOftenRepeating = 0.15;
+    TrainConfig::Validation& given = config_.validation;
+    const bool keeps =
+        keeps_seen(given.keep_seen, given.drop_seen)
+            .value_or(config_.is(Architecture::repeat) || log_->repeating_share >= kOftenRepeating);
+    settings_.derive([&] { (keeps ? given.keep_seen : given.drop_seen) = true; });
+    card_.recipe.keeps_seen = keeps;
+    notes_.push_back(
+        fmt::format("{:.0f}% of the rows repeat an item of their user; {}", 100 * log_->repeating_share,
+                    keeps ? advice("seen items may be recommended, unless you pass `drop_seen`")
+                          : advice("seen items are not recommended, unless you pass `keep_seen`")));
+  }
+
+  // As it is before any validation. What an earlier run has chosen stays until then.
+  void settle_recipe() {
+    Recipe& recipe = card_.recipe;
+    const Clock& clock = log_->clock;
+    card_.has_shared_clock = clock.is_shared;
+    recipe.now = clock.now;
+    recipe.mean_weight = mean_over(log_->all.users, &Event::weight, world_);
+    if (recipe.blend.sources.empty() || !config_.is(Architecture::automatic))
+      recipe.blend = usual_blend(config_, recipe.keeps_seen);
+    HalfLives& lives = recipe.half_lives;
+    if (config_.model.half_life) {
+      lives.trending = lives.repeat = lives.neighbours = given_half_life(config_, card_.has_dates());
+    } else if (!lives.trending && clock.span > 0) {
+      lives.trending = clock.window;
+    }
+  }
+
+  void prepare_validation(const LogReading& all) {
+    Split split = hold_out(log_->all.users, log_->clock, card_.has_dates(), config_, world_);
+    Index rows = 0;
+    for (const User& user : split.later) rows += std::ssize(user.events);
+    if (rows = world_.sum(rows); rows > 0) {
+      notes_.push_back(fmt::format("validating on {}: {} rows", split.note, rows));
+      cut_ = split.cut;
+      validation_.emplace(std::move(split), *log_, *train_, all, card_.recipe, config_);
+    } else if (config_.run.continue_from) {
+      if (config_.stops_early())
+        warn(
+            "no new row is left to validate on, so the earlier run's choices stay, and towers train one "
+            "epoch");
+    } else if (config_.has_towers() && !config_.is(Architecture::automatic)) {
+      refuse("no user has enough rows to hold one out; check `user`, or give `epochs` without `no_refit`");
+    } else if (!config_.is(Architecture::popular)) {
+      warn(advice(
+          "no user has enough rows to hold one out, so nothing is chosen by validation; check `user`"));
+    }
   }
 
   // Each user and item will get a row, with Adagrad's sums beside it, and ranking copies the items' vectors.
   void add_vectors(RankMemory& memory) const {
-    memory.add(static_cast<double>(bytes_of(2 * user_rows() + 3 * log_.catalogue.size())) / world_.size(),
-               "the vectors", advice("; lower `dim`, or use more machines"));
+    memory.add(static_cast<double>(bytes_of(2 * user_rows() + 4 * items())) / world_.size(), "the vectors",
+               advice("; lower `dim`, or use more machines"));
   }
 
   void read_eval() {
     const Dataset rows = data_.eval ? data_.eval : Dataset::files(*config_.data.eval);
     if (!rows) return;
-    LogColumns columns{*config_.columns.user, *config_.columns.item};
-    const std::shared_ptr<const Source> eval = open_source(rows, schema_.hints({columns.user, columns.item}));
-    columns.user_features = features_in(*eval, schema_.user_features);
-    Log log = read_log(*eval, reading(columns), world_);
-    if (log.skipped_rows == eval->size())
-      refuse("no row of `eval` is left, since `skip_bad_rows` skipped them all");
-    log_.eval_users = std::move(log.users);
-    log_.skipped_rows += log.skipped_rows;
+    const std::shared_ptr<const Source> eval = open_source(rows, card_.hints(config_.columns.named()));
+    Log log = read_log(*eval, reading(taken_items_in(*eval, card_, config_.columns)), world_);
+    has_eval_ = true;
+    if (world_.sum(std::ssize(log.users)) == 0)
+      refuse("no row of `eval` is left: each is bad, has no user, or was not taken");
+    eval_users_ = std::move(log.users);
+    log_->left_out.bad += log.left_out.bad;
   }
 
   RunSettings& settings_;
@@ -295,18 +420,20 @@ class TrainingJob final : public Job {
   Communicator world_;
 
   std::shared_ptr<const Source> train_;
-  LogSchema schema_;
+  ModelCard card_;
   TrainingState state_;
-  bool is_read_ = false;
-  TrainingLog log_;
-  Index users_ = 0;  // on all ranks
+  std::optional<TrainingLog> log_;
+  std::vector<std::string> notes_;  // on how that was read
+  std::optional<double> cut_;
   std::optional<Validation> validation_;
+  std::vector<User> eval_users_;
+  bool has_eval_ = false;
 
   RunPhase phase_ = RunPhase::first;
   std::optional<Network> network_;
   std::optional<Feed> feed_;  // none for a model that does not train
   std::optional<Optimizer> optimizer_;
-  std::optional<std::pair<Index, Metrics>> validated_;  // the latest, with the store's step
+  std::optional<std::pair<Index, Verdict>> validated_;  // the latest, with the store's step
   Progress progress_;
   Summary summary_;
 };

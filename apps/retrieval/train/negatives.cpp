@@ -1,22 +1,21 @@
 #include "shardgrad/apps/retrieval/train/negatives.h"
 
-#include <bit>
 #include <numeric>
 
 #include "shardgrad/core/kernels/plain_math.h"
 
 namespace shardgrad::retrieval {
 
-NegativeSampler::NegativeSampler(const Catalogue& items, const std::vector<Index>& counts,
-                                 const TrainConfig::Training& settings)
+NegativeSampler::NegativeSampler(const Catalogue& items, const TrainConfig::Training& settings)
     : items_(&items),
       takes_all_(items.size() <= *settings.negatives),
       by_count_(static_cast<Index>(*settings.popular_negatives * static_cast<double>(*settings.negatives))),
       evenly_(*settings.negatives - by_count_) {
-  const Index mine = std::accumulate(counts.begin(), counts.end(), Index{0});
+  Index mine = 0;
+  for (const Item& item : items.mine()) mine += item.count;
   rows_ = items.world().sum(mine);
   starts_.push_back(sum_before(mine, items.world()));
-  for (const Index count : counts) starts_.push_back(starts_.back() + count);
+  for (const Item& item : items.mine()) starts_.push_back(starts_.back() + item.count);
 }
 
 // Every rank makes all draws, and keeps those that fall on its own items.
@@ -55,7 +54,7 @@ Negatives NegativeSampler::draw(const Random& random) const {
     while (end != places.end() && *end == *first) ++end;
     const Item& item = items_->mine()[*first];
     const auto weight = static_cast<float>(static_cast<double>(end - first) / expected_draws(*first));
-    mine.insert(mine.end(), {item.key, std::bit_cast<std::int32_t>(plain::log(weight))});
+    mine.insert(mine.end(), {item.key, packed(0, plain::log(weight))});
     put_list(mine, item.features);
   }
 
@@ -65,7 +64,7 @@ Negatives NegativeSampler::draw(const Random& random) const {
   for (const Words& words : all) {
     for (WordReader reader(words); !reader.done();) {
       const Index key = reader.word();
-      log_weights.push_back(std::bit_cast<float>(static_cast<std::int32_t>(reader.word())));
+      log_weights.push_back(float_in(reader.word()));
       subjects.push_back({key, reader.list()});
     }
   }

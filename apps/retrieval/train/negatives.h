@@ -9,9 +9,8 @@ namespace shardgrad::retrieval {
 /// over all items.
 class NegativeSampler {
  public:
-  /// A collective. `counts` are those of `items.mine()`. The catalogue must outlive the sampler.
-  NegativeSampler(const Catalogue& items, const std::vector<Index>& counts,
-                  const TrainConfig::Training& settings);
+  /// A collective. The catalogue must outlive the sampler.
+  NegativeSampler(const Catalogue& items, const TrainConfig::Training& settings);
 
   /// A collective. A catalogue that is no larger than the number to draw is taken whole.
   Negatives draw(const Random& random) const;

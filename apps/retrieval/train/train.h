@@ -2,16 +2,11 @@
 
 // Training a recommender, and what the run says about itself. docs/recommending.md explains the figures.
 
+#include "shardgrad/apps/retrieval/data/log.h"
 #include "shardgrad/apps/retrieval/rank/metrics.h"
 #include "shardgrad/apps/runs/job.h"
 
 namespace shardgrad::retrieval {
-
-/// Of the same users.
-struct Evaluation {
-  Index top = 0;
-  Metrics model, popular;
-};
 
 struct Progress : RunProgress {
   bool holds_out = false;  ///< whether it is still training without the held-out rows
@@ -20,7 +15,13 @@ struct Progress : RunProgress {
 
 struct Summary {
   RunResult run;  ///< the others are set only if that has finished
-  Index users = 0, items = 0, skipped_rows = 0;
+  Index users = 0, items = 0;
+  RowsLeftOut left_out;
+  Recipe recipe;
+  std::vector<std::string> sources;     ///< the names of those in the recipe's blend
+  std::map<std::string, double> gains;  ///< the validation's Recall that is lost without each
+  std::optional<double> cut;            ///< the time after which rows were held out
+  bool has_dates = false;
   double epochs = 0;         ///< that the saved model was trained for
   double epoch_seconds = 0;  ///< for an epoch's steps alone
   std::optional<double> train_loss;
@@ -29,7 +30,7 @@ struct Summary {
 
 class Observer : public virtual RunObserver {
  public:
-  virtual void progress(const Progress& now) = 0;
+  virtual void progress(const Progress& /*now*/) {}
 };
 
 /// A line of metrics.jsonl.
@@ -43,6 +44,7 @@ std::string to_text(const Summary& summary);
 
 struct TrainingData {
   Dataset train, eval;
+  std::string item_type;  ///< of a frame, as Python names it
 };
 
 /// Trains as train_retrieval does, but prints nothing and handles no signal. A collective, with the same

@@ -93,6 +93,31 @@ class Recommending(LogTest):
         self.assert_refused("recommend", *ask, "--strict", "--output", output, words=["1 of these 4"])
         self.assertFalse(output.exists())
 
+    def test_exclusions_and_candidates_are_the_same_on_any_ranks(self):
+        fit("--train", self.log, *SMALL, "--epochs", 4, "--out", self.out)
+        ask = ["--model", self.out, "--input", self.test]
+        whole = recommend(*ask, "--top", 6)
+        firsts, others = ([row for row in whole if (row["rank"] == "1") == is_first] for is_first in (True, False))
+        without = recommend(*ask, "--exclude", write_rows(self.folder / "firsts.csv", firsts), ranks=3)
+        self.assertFalse({(row["user"], row["item"]) for row in firsts} & {(row["user"], row["item"]) for row in without})
+        among = [recommend(*ask, "--candidates", write_rows(self.folder / "others.csv", others), ranks=ranks) for ranks in (1, 3)]
+        self.assertEqual(*among)
+        self.assertEqual({user: set(items) for user, items in by_subject(among[0]).items()},
+                         {user: set(items) for user, items in by_subject(others).items()})
+
+    def test_current_features_count_for_known_items(self):
+        ask = [*self.trained("two_tower"), "--input", self.test, "--keep-seen", "--items"]
+        scores = [by_subject(recommend(*ask, write_rows(self.folder / "one.csv", [row_of(0, genre, 1, 0) | {"item": "i0-1"}])),
+                             value="score") for genre in (0, 1)]
+        self.assertGreater(float(scores[0]["u0"][0]), float(scores[1]["u0"][0]))
+        self.assertLess(float(scores[0]["u1"][0]), float(scores[1]["u1"][0]))
+
+    def test_ids_that_the_model_does_not_know_are_reported(self):
+        model = self.trained()
+        for column, words in [("user", ["no history of 400"]), ("item", ["does not know the items"])]:
+            other = write_rows(self.folder / "other.csv", [row | {column: "0" + row[column]} for row in self.rows])
+            self.assert_refused("recommend", *model, "--input", other, "--strict", words=words, ranks=2)
+
     def test_tokens_come_back_as_they_were_written(self):
         odd = ['a,"b"', "007", "7", "9007199254740993", "9007199254740992", "Zoë", "two\nlines", "=1+1"]
         write_rows(self.log, [{"user": user, "item": item} for user in odd for item in odd])

@@ -3,6 +3,7 @@
 import collections
 import datetime
 import gzip
+import hashlib
 import json
 import shutil
 import sys
@@ -76,7 +77,9 @@ class Runs(LogTest):
                 self.assertEqual(summaries[1:], [summaries[0]] * 2)
 
     def test_a_run_resumes_from_any_checkpoint_on_other_ranks(self):
-        fit(*self.flags(), "--patience", 1, "--out", self.folder / "day1")
+        day1 = write_rows(self.folder / "day1.csv", [row for row in self.rows if row["time"] < 3])
+        fit("--train", day1, *SMALL, "--time", "time", "--user-features", "club", "--item-features", "genre",
+            "--patience", 1, "--out", self.folder / "day1")
         for name, flags in {"new": self.flags("sasrec"),
                             "continued": ["--train", self.log, "--continue-from", self.folder / "day1"]}.items():
             whole = self.folder / name
@@ -139,7 +142,11 @@ class Runs(LogTest):
 
 class Input(LogTest):
     def digest(self, *flags):
-        return fit(*SMALL, "--model", "sasrec", "--time", "time", "--steps", 4, *flags)["model_digest"]
+        """Of the weights alone, since the histories keep the times as they were written."""
+        shutil.rmtree(self.out, ignore_errors=True)
+        fit(*SMALL, "--model", "sasrec", "--time", "time", "--half-life", "none", "--steps", 4, "--out", self.out, *flags)
+        run("recommend", "--model", self.out, "--vectors", "items", "--output", self.folder / "items.npy")
+        return hashlib.sha256((self.folder / "items.npy").read_bytes()).hexdigest()
 
     def test_other_forms_of_a_log_give_the_same_model(self):
         def timed(spell):
@@ -163,7 +170,7 @@ class Input(LogTest):
 
     def test_bad_rows_are_named_or_skipped(self):
         expected = self.digest("--train", self.log)
-        for change, words in [({"time": "soon"}, ["'soon'", "'time'"]), ({"user": ""}, ["'user' is empty"])]:
+        for change, words in [({"time": "soon"}, ["'soon'", "'time'"]), ({"item": "NULL"}, ["'item'", "no item"])]:
             write_rows(self.log, [*self.rows[:7], self.rows[0] | change, *self.rows[7:]])
             self.assert_refused("train_retrieval", *self.flags("sasrec"), words=["line 9", *words], ranks=2)
             self.assertEqual(self.digest("--train", self.log, "--skip-bad-rows", 1), expected)
@@ -174,8 +181,14 @@ class Input(LogTest):
                 (["--train", self.log, "--item", "itme"], ["--item", "'item'"]),
                 (["--train", self.log, "--item", "user"], ["'user'", "twice"]),
                 (["--train", self.log, "--model", "sasrec"], ["--time"]),
-                (["--train", self.log, "--user-features", "club"], ["two_tower"]),
-                (["--train", singles], ["hold one out"]),
+                (["--train", self.log, "--model", "mf", "--user-features", "club"], ["two_tower"]),
+                (["--train", self.log, "--holdout", "1h"], ["--time"]),
+                (["--train", self.log, "--time", "time", "--holdout", "1h"], ["--holdout"]),
+                (["--train", self.log, "--time", "time", "--half-life", "1h"], ["--half-life", "number"]),
+                (["--train", self.log, "--keep-seen", "--drop-seen"], ["not both"]),
+                (["--train", self.log, "--model", "repeat", "--drop-seen"], ["--drop-seen"]),
+                (["--train", self.log, "--label", "club", "--positive", "none of them"], ["--positive"]),
+                (["--train", singles, "--model", "mf"], ["hold one out"]),
                 (["--train", singles, "--model", "sasrec", "--time", "time", "--epochs", 1], ["two rows"])]:
             self.assert_refused("train_retrieval", *flags, words=words, ranks=2)
 

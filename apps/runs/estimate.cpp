@@ -1,8 +1,16 @@
-#include "shardgrad/apps/ctr/analysis/estimate.h"
+#include "shardgrad/apps/runs/estimate.h"
 
 #include "shardgrad/core/base/scalar_math.h"
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad::detail {
+
+Json json_of(const Estimate& estimate) {
+  return {{"value", estimate.value}, {"low", estimate.low()}, {"high", estimate.high()}};
+}
+
+std::string text_of(const Estimate& estimate) {
+  return fmt::format("{:+.6f}  ({:+.6f} to {:+.6f})", estimate.value, estimate.low(), estimate.high());
+}
 
 void RowMean::add(double value, double weight) {
   if (weight == 0) return;
@@ -14,7 +22,7 @@ void RowMean::add(double value, double weight) {
 
 void RowMean::merge(const Communicator& world) {
   rows_ = world.sum(rows_);
-  for (shardgrad::detail::ExactSum& sum : sums_) world.sum(sum.words());
+  for (ExactSum& sum : sums_) world.sum(sum.words());
 }
 
 Estimate RowMean::estimate() const {
@@ -27,9 +35,9 @@ Estimate RowMean::estimate() const {
 }
 
 double row_loss(Task task, float output, float label) {
-  if (task == Task::binary) return shardgrad::detail::log_loss<double>(output, label);
+  if (task == Task::binary) return log_loss<double>(output, label);
   const double error = double{output} - label;
   return error * error;
 }
 
-}  // namespace shardgrad::ctr::detail
+}  // namespace shardgrad::detail

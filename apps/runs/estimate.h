@@ -5,8 +5,9 @@
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/task.h"
 #include "shardgrad/dist/communicator.h"
+#include "shardgrad/io/files/json.h"
 
-namespace shardgrad::ctr::detail {
+namespace shardgrad::detail {
 
 /// A figure of some rows, as an estimate of that figure for all rows like them.
 struct Estimate {
@@ -19,6 +20,9 @@ struct Estimate {
 
   static constexpr double kErrorsIn95 = 1.96;
 };
+
+Json json_of(const Estimate& estimate);
+std::string text_of(const Estimate& estimate);
 
 /// The weighted mean of one value for each row, the same however the rows are spread over ranks.
 class RowMean {
@@ -34,10 +38,10 @@ class RowMean {
  private:
   Index rows_ = 0;
   // Of w, wx, w², w²x and w²x².
-  std::array<shardgrad::detail::ExactSum, 5> sums_;
+  std::array<ExactSum, 5> sums_;
 };
 
 /// Log loss of a logit, or squared error.
 double row_loss(Task task, float output, float label);
 
-}  // namespace shardgrad::ctr::detail
+}  // namespace shardgrad::detail

@@ -1,0 +1,33 @@
+#include "shardgrad/apps/retrieval/model/recipe.h"
+
+#include "shardgrad/io/schema/stored.h"
+
+namespace shardgrad::retrieval {
+
+// NOLINTBEGIN(*-avoid-c-arrays)
+NLOHMANN_JSON_SERIALIZE_ENUM(ListSource, {{ListSource::popular, "popular"},
+                                          {ListSource::trending, "trending"},
+                                          {ListSource::repeat, "repeat"},
+                                          {ListSource::neighbours, "neighbours"},
+                                          {ListSource::towers, "towers"}})
+// NOLINTEND(*-avoid-c-arrays)
+SHARDGRAD_STORED(Blend, sources, weights)
+SHARDGRAD_STORED(HalfLives, trending, repeat, neighbours, reach)
+SHARDGRAD_STORED(Recipe, blend, half_lives, keeps_seen, now, mean_weight)
+SHARDGRAD_STORED(ModelCard, file, user_features, item_features, time_format, user_spelling, item_spelling,
+                 label, recipe, has_shared_clock, item_type)
+
+std::string name_of(ListSource source, const TrainConfig& config) {
+  if (source != ListSource::towers) return Document(source);
+  if (config.is(Architecture::sasrec)) return "sasrec";
+  return config.is(Architecture::two_tower) || config.columns.has_features() ? "two_tower" : "mf";
+}
+
+ModelCard ModelCard::of(const Record& record, const std::string& path) {
+  record.require_kind(ModelKind::retrieval, path);
+  return read_strictly<ModelCard>(record.model, path);
+}
+
+Document ModelCard::to_document() const { return *this; }
+
+}  // namespace shardgrad::retrieval

@@ -1,0 +1,126 @@
+#include "shardgrad/apps/retrieval/rank/inputs.h"
+
+#include "shardgrad/apps/retrieval/rank/metrics.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/log.h"
+
+namespace shardgrad::retrieval {
+namespace {
+
+// Puts a user's remembered rows before those of the input. Only dates can say that a new row is an older one.
+void add_history(User& user, const User* remembered, const ModelCard& card, bool has_times) {
+  if (remembered != nullptr) add_earlier(user, *remembered, has_times);
+  for (Event& event : user.events) {
+    if (event.is_new() && !(has_times && card.has_dates() && card.has_shared_clock))
+      event.time = card.recipe.now;
+  }
+  std::ranges::stable_sort(user.events, {}, &Event::time);
+}
+
+}  // namespace
+
+LogColumns taken_items_in(const Source& data, const LogSchema& schema, const TrainConfig::Columns& columns) {
+  const auto if_there = [&](const std::string& name) { return has_column(data, name) ? name : ""; };
+  return {.schema = &schema,
+          .user = *columns.user,
+          .item = *columns.item,
+          .label = if_there(schema.label ? schema.label->column : ""),
+          .weight = if_there(columns.weight.value_or("")),
+          .user_features = features_in(data, schema.user_features)};
+}
+
+TrainConfig::Columns InputReader::columns() const {
+  TrainConfig::Columns names = trained.columns;
+  if (config.user) names.user = *config.user;
+  if (config.item) names.item = *config.item;
+  if (config.time) names.time = config.time;
+  return names;
+}
+
+std::shared_ptr<const Source> InputReader::open(const Dataset& rows) const {
+  return rows.open(known.items.world(), card.hints(columns().named()).overridden_by(config.layout));
+}
+
+bool InputReader::names_users(const Dataset& rows) const {
+  const std::shared_ptr<const Source> data = open(rows);
+  return data->parts().front().width > 1 && has_column(*data, *columns().user);
+}
+
+std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputRows& rows) const {
+  if (!log) refuse("the users are needed, as a list or a log");
+  const Communicator& world = known.items.world();
+  const std::shared_ptr<const Source> data = open(log);
+  const Part& first = data->parts().front();
+  LogColumns read = taken_items_in(*data, card, columns());
+  read.names_users = true;
+  const bool reads_order = trained.is(Architecture::sasrec);
+  if (!known.has_histories && (needs_seen || reads_order)) {
+    if (!has_column(*data, read.item))
+      refuse(
+          "{} has no column {}, but must list what users have seen: this model was saved without histories",
+          first.name, quote(read.item));
+  } else if (!config.item && (first.width == 1 || !has_column(*data, read.item))) {
+    read.item.clear();
+  }
+  // Times also choose among a user's features.
+  const std::string time = columns().time.value_or("");
+  const bool uses_times = read.user_features != nullptr || (known.has_histories && !read.item.empty());
+  const bool needs_times = !read.item.empty() && (reads_order || config.time);
+  if (needs_times || (uses_times && has_column(*data, time))) read.time = time;
+  if (card.user_features && read.user_features == nullptr && !known.has_histories)
+    warn(
+        fmt::format("{} lacks the columns that describe users, so the model has only their ids", first.name));
+
+  Log found = read_log(*data, {.columns = read, .lanes = world.size()}, world);
+  Index with_items = 0, unknown_items = 0, new_users = 0;
+  for (User& user : found.users) {
+    with_items += std::ssize(user.events);
+    for (const Event& event : user.events) unknown_items += known.items.number_of(event.item) < 0 ? 1 : 0;
+    const User* remembered = find_user(known.users, user.key);
+    new_users += remembered == nullptr ? 1 : 0;
+    add_history(user, remembered, card, !read.time.empty());
+  }
+  rows = {world.sum(with_items), world.sum(unknown_items), found.left_out.without_user};
+  const Index all = world.sum(std::ssize(found.users));
+  if (all == 0) refuse("{}: column {} names no user", first.name, quote(read.user));
+  if (const Index count = world.sum(new_users); known.has_histories && mostly_unknown(count, all))
+    warn(fmt::format("the model has no history of {} of these {} users; check how their ids are spelled",
+                     count, all));
+  if (rows.with_items >= 20 && 2 * rows.with_unknown_items > rows.with_items)
+    warn(fmt::format(
+        "the model does not know the items of {} of these {} rows; check how their ids are spelled",
+        rows.with_unknown_items, rows.with_items));
+  std::ranges::sort(found.users, {}, &User::first_row);
+  return std::move(found.users);
+}
+
+std::vector<Item> InputReader::items(const Dataset& listed) const {
+  if (!listed) {
+    std::vector<Item> all = known.items.mine();
+    for (Index place = 0; place < std::ssize(all); ++place)
+      all[place].first_row = known.items.items_before() + place;
+    return all;
+  }
+  const std::shared_ptr<const Source> data = open(listed);
+  const LogColumns read{
+      .schema = &card, .item = *columns().item, .item_features = features_in(*data, card.item_features)};
+  std::vector<Item> found =
+      read_log(*data, {.columns = read, .lists_items = true}, known.items.world()).items;
+  for (Item& item : found) {
+    const Item* saved = known.items.find(item.key);
+    item.count = saved == nullptr ? 0 : saved->count;
+    if (saved != nullptr && read.item_features == nullptr) item.features = saved->features;
+  }
+  std::ranges::sort(found, {}, &Item::first_row);
+  return found;
+}
+
+std::vector<User> InputReader::pairs(const Dataset& rows, bool is_log) const {
+  if (!rows) return {};
+  const std::shared_ptr<const Source> data = open(rows);
+  const LogColumns read =
+      is_log ? taken_items_in(*data, card, columns()) : LogColumns{&card, *columns().user, *columns().item};
+  return read_log(*data, {.columns = read, .lanes = known.items.world().size()}, known.items.world()).users;
+}
+
+}  // namespace shardgrad::retrieval

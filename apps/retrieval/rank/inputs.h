@@ -1,0 +1,36 @@
+#pragma once
+
+#include "shardgrad/apps/retrieval/data/log.h"
+#include "shardgrad/apps/retrieval/model/known_log.h"
+
+namespace shardgrad::retrieval {
+
+/// Of an input that names users, on all ranks.
+struct InputRows {
+  Index with_items = 0, with_unknown_items = 0, without_user = 0;
+};
+
+/// The columns of a log that are read as in training: its label and weight, if it has them.
+LogColumns taken_items_in(const Source& data, const LogSchema& schema, const TrainConfig::Columns& columns);
+
+/// Reads what a saved model is asked about. Every function is a collective, and gives this rank's share.
+struct InputReader {
+  const ModelCard& card;
+  const TrainConfig& trained;
+  const KnownLog& known;
+  const RecommendConfig& config;
+
+  /// In the order of the data, each with what the model knows of it and then with its rows.
+  std::vector<User> users(const Dataset& log, bool needs_seen, InputRows& rows) const;
+  /// In the order of the data, or else all of the model's. Features in the data replace the model's.
+  std::vector<Item> items(const Dataset& listed) const;
+  /// Sorted by key, and with their rows alone. `is_log` says that a label and features count.
+  std::vector<User> pairs(const Dataset& rows, bool is_log) const;
+  bool names_users(const Dataset& rows) const;
+
+ private:
+  TrainConfig::Columns columns() const;
+  std::shared_ptr<const Source> open(const Dataset& rows) const;
+};
+
+}  // namespace shardgrad::retrieval

@@ -50,7 +50,10 @@ class Format1 {
     if (is_click_model) record.update({{"kind", "ctr"}, {"model", click_model()}});
     if (saved_.contains("members") || (text("program").empty() && flag("auto") == "true"))
       record["kind"] = "blend";
-    if (saved_.contains("log schema")) record.update({{"kind", "retrieval"}, {"model", recommender()}});
+    if (saved_.contains("log schema")) {
+      record.update({{"kind", "retrieval"}, {"model", recommender()}});
+      record["settings"]["contrast"] = {"1"};
+    }
     // Those runs had no refit, and must not replace their model by one. A run that continues them has.
     if (is_click_model && saved_.contains("run/first_step")) {
       record["settings"]["no-refit"] = {"true"};

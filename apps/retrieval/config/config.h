@@ -60,7 +60,7 @@ struct TrainConfig {
     Defaulted<Architecture> architecture = Default{Architecture::automatic};
     std::optional<std::string> half_life;
     Defaulted<Index> dim = Default{64};
-    std::optional<double> temperature;
+    Defaulted<double> temperature = Default{0.1};
     Defaulted<Index> length = Default{50};
     Defaulted<Index> layers = Default{2};
     Defaulted<Index> heads = Default{2};
@@ -74,6 +74,7 @@ struct TrainConfig {
     Defaulted<double> lr = Default{0.1};
     Defaulted<double> dense_lr = Default{0.002};
     std::optional<double> initial_accumulator;
+    std::optional<double> contrast;
     Defaulted<Index> negatives = Default{1024};
     Defaulted<double> popular_negatives = Default{0.5};
   } training;

@@ -92,7 +92,6 @@ void check_combinations(const TrainConfig& config) {
 }
 
 void derive_defaults(TrainConfig& config, Index rows) {
-  if (!config.model.temperature) config.model.temperature = config.is(Architecture::sasrec) ? 0.1 : 0.125;
   // A small log's Recall is noisy, and its epochs cost little.
   const bool blends = config.is(Architecture::automatic);
   if (!config.validation.patience)
@@ -100,6 +99,7 @@ void derive_defaults(TrainConfig& config, Index rows) {
   if (!config.validation.users) config.validation.users = blends ? 10'000 : 30'000;
 
   TrainConfig::Training& training = config.training;
+  if (!training.contrast) training.contrast = config.is(Architecture::sasrec) ? 1 : 1.1;
   if (!training.batch_size) training.batch_size = batch_size_for(rows);
   if (!training.block_size) training.block_size = std::clamp<Index>(*training.batch_size / 4, 1, 256);
   // Gradients are those of a batch's mean.

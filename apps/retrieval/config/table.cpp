@@ -45,9 +45,7 @@ void add_network(SettingTable& table, TrainConfig::Model& model) {
   table.add("model", &model.architecture, "one source of lists, or a blend of them")
       .one_of({"auto", "mf", "two_tower", "sasrec", "popular", "trending", "repeat", "neighbours"});
   table.add("dim", &model.dim, "width of a user's or item's vector").range(1, 4096);
-  table
-      .add("temperature", &model.temperature,
-           "a score is a cosine over this; by default one that suits the model")
+  table.add("temperature", &model.temperature, "a score of the towers is a cosine over this")
       .range(0.001, 1000);
   table.add("length", &model.length, "how many of a user's last items sasrec reads").range(1, 4096);
   table.add("layers", &model.layers, "transformer blocks of sasrec").range(1, 64);
@@ -73,6 +71,11 @@ void add_learning(SettingTable& table, TrainConfig::Training& training) {
       .add("initial-accumulator", &training.initial_accumulator, "of Adagrad; by default from the batch size")
       .range(0)
       .follows({"batch-size"});
+  table
+      .add("contrast", &training.contrast,
+           "how much more the negatives weigh in the loss than the item taken; by default 1.1, and 1 for "
+           "sasrec")
+      .range(0.1, 10);
   table.add("negatives", &training.negatives, "items that a batch draws to compare with").range(1, 1 << 17);
   table
       .add("popular-negatives", &training.popular_negatives,

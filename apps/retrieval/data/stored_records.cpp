@@ -11,30 +11,36 @@ Tensor numbers_from(Index first, Index count) {
   return numbers;
 }
 
-void store_words(const Scope& scope, const char* name, const Words& mine, Index before) {
-  constexpr Index kWordsAtOnce = Index{1} << 18;
+// Writes this rank's records, of so many words in all, in pieces.
+void store_words(const Scope& scope, const char* name, Index size, Index count,
+                 const std::function<void(Index, Words&)>& put) {
+  constexpr std::size_t kWordsAtOnce = std::size_t{1} << 18;
   const Communicator& world = scope.communicator();
-  const Variable variable =
-      scope.variable(name, {world.sum(std::ssize(mine))},
-                     {.dtype = DType::int64, .partitioner = fixed_shards(world.size())});
-  in_pieces(world, std::ssize(mine), kWordsAtOnce, [&](Index first, Index size) {
-    variable.scatter_update({numbers_from(before + first, size),
-                             Tensor::of(Words(mine.begin() + first, mine.begin() + first + size))});
-  });
+  const Variable variable = scope.variable(
+      name, {world.sum(size)}, {.dtype = DType::int64, .partitioner = fixed_shards(world.size())});
+  for (Index next = sum_before(size, world), record = 0; world.max(count - record) > 0;) {
+    world.together(check_stop);
+    Words words;
+    while (words.size() < kWordsAtOnce && record < count) put(record++, words);
+    variable.scatter_update({numbers_from(next, std::ssize(words)), Tensor::of(words)});
+    next += std::ssize(words);
+  }
 }
 
 }  // namespace
 
 void store_records(const Scope& scope, Index count, const std::function<void(Index, Words&)>& put) {
-  Words words, starts;
+  // Each record is made twice, so that they are never all in memory beside the variable.
+  Words starts{0}, record;
   for (Index i = 0; i < count; ++i) {
-    starts.push_back(std::ssize(words));
-    put(i, words);
+    record.clear();
+    put(i, record);
+    starts.push_back(starts.back() + std::ssize(record));
   }
-  const Index words_before = sum_before(std::ssize(words), scope.communicator());
-  for (Index& start : starts) start += words_before;
-  store_words(scope, "records", words, words_before);
-  store_words(scope, "starts", starts, sum_before(count, scope.communicator()));
+  const Index before = sum_before(starts.back(), scope.communicator());
+  store_words(scope, "records", starts.back(), count, put);
+  store_words(scope, "starts", count, count,
+              [&](Index i, Words& words) { words.push_back(before + starts[i]); });
 }
 
 bool has_records(const Checkpoint& checkpoint, const std::string& name) {

@@ -20,11 +20,9 @@ std::vector<float> KnownLog::faded_counts(const Recipe& recipe, std::optional<do
   return counts;
 }
 
-void KnownLog::count_neighbours(const Recipe& recipe, bool stored) {
+void KnownLog::link_neighbours(const Recipe& recipe) {
   links = {};
-  neighbours = find_neighbours(users, items, recipe);
-  links = Links(neighbours, items);
-  if (!stored) neighbours.clear();
+  links = Links(neighbours ? *std::exchange(neighbours, {}) : find_neighbours(users, items, recipe), items);
 }
 
 void KnownLog::put_into(const VariableStore& store) const {
@@ -33,7 +31,7 @@ void KnownLog::put_into(const VariableStore& store) const {
   store_records(store / "counts", std::ssize(items.mine()), [&](Index place, Words& words) {
     words.insert(words.end(),
                  {items.mine()[place].key, packed(0, popularity[place]), packed(0, trends[place])});
-    put_list(words, neighbours.empty() ? std::span<const Index>() : neighbours[place]);
+    put_list(words, neighbours ? (*neighbours)[place] : std::span<const Index>());
   });
 }
 
@@ -55,7 +53,7 @@ KnownLog KnownLog::load(const Checkpoint& checkpoint, const Communicator& world)
         const std::span<const Index> listed = record.list();
         neighbours[place].assign(listed.begin(), listed.end());
       });
-  log.links = Links(neighbours, log.items);
+  log.links = Links(std::move(neighbours), log.items);
   return log;
 }
 

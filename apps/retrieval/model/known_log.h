@@ -11,12 +11,12 @@ struct KnownLog {
   Catalogue items;
   // By place among those.
   std::vector<float> popularity, trends;
-  std::vector<Words> neighbours;
-  Links links;
+  std::optional<std::vector<Words>> neighbours;  ///< if they are to be stored
+  Links links;                                   ///< if they are to be ranked by
 
   std::vector<float> faded_counts(const Recipe& recipe, std::optional<double> half_life) const;
-  /// They are only `stored` if the model is to have them, and else only linked.
-  void count_neighbours(const Recipe& recipe, bool stored);
+  /// Replaces `links` by those of `neighbours`, which are used up, or else counted.
+  void link_neighbours(const Recipe& recipe);
 
   /// Makes the variables under catalogue/, histories/ and counts/.
   void put_into(const VariableStore& store) const;

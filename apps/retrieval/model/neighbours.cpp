@@ -41,19 +41,25 @@ Words strongest(Index number, const std::vector<const Index*>& baskets, const st
   Words found;
   for (const Index* basket : baskets) {
     const float factor = float_in(basket[1]);
+    std::size_t count = found.size();
+    found.resize(count + basket[0]);
     for (const Index word : std::span(basket + 2, basket[0] - 1)) {
       float& sum = sums[number_in(word)];
-      if (sum == 0) found.push_back(number_in(word));
+      // Without a branch, so that the cache misses overlap.
+      found[count] = number_in(word);
+      count += sum == 0 ? 1 : 0;
       sum += factor * float_in(word);
     }
+    found.resize(count);
   }
   const float own_share = std::pow(shares[number], 0.5F / 0.3F);
   for (Index& word : found) word = packed(word, std::exchange(sums[word], 0) * shares[word] * own_share);
   std::erase_if(found, [&](Index word) { return number_in(word) == number; });
   const auto end = found.begin() +
                    std::min({std::ssize(found), kMostNeighbours, kNeighboursPerUser * std::ssize(baskets)});
-  std::ranges::nth_element(found, end, {}, [](Index word) { return std::pair(-float_in(word), word); });
-  std::sort(found.begin(), end);
+  // The bits of a positive float grow with it, so rotated words are ordered by weight.
+  std::ranges::nth_element(found, end, std::greater(),
+                           [](Index word) { return std::rotl(static_cast<std::uint64_t>(word), 32); });
   return {found.begin(), end};
 }
 
@@ -112,24 +118,31 @@ std::vector<Words> find_neighbours(const std::vector<User>& users, const Catalog
   return neighbours;
 }
 
-Links::Links(const std::vector<Words>& neighbours, const Catalogue& items) {
+Links::Links(std::vector<Words> neighbours, const Catalogue& items) {
   const Communicator& world = items.world();
   const Words firsts = concatenated(Words{items.items_before()}, world);
   std::vector<Words> outgoing(world.size()), counts(world.size(), Words(items.mine().size()));
+  const auto owner_of_word = [&](Index word) {
+    return std::ranges::upper_bound(firsts, number_in(word)) - firsts.begin() - 1;
+  };
   for (std::size_t place = 0; place < neighbours.size(); ++place) {
-    for (const Index word : neighbours[place]) {
-      const Index owner = std::ranges::upper_bound(firsts, number_in(word)) - firsts.begin() - 1;
+    for (const Index word : neighbours[place]) ++counts[owner_of_word(word)][place];
+  }
+  for (int rank = 0; rank < world.size(); ++rank)
+    outgoing[rank].reserve(std::reduce(counts[rank].begin(), counts[rank].end()));
+  for (const Words& some : std::exchange(neighbours, {})) {
+    for (const Index word : some) {
+      const Index owner = owner_of_word(word);
       outgoing[owner].push_back(packed(number_in(word) - firsts[owner], float_in(word)));
-      ++counts[owner][place];
     }
   }
-  starts_.push_back(0);
-  for (const Words& some : deliver(std::move(counts), world)) {
-    for (const Index count : some) starts_.push_back(starts_.back() + count);
-  }
-  for (Words& some : deliver(std::move(outgoing), world)) {
-    if (links_.empty()) links_.swap(some);
-    links_.insert(links_.end(), some.begin(), some.end());
+  counts = deliver(std::move(counts), world);
+  links_ = deliver(std::move(outgoing), world);
+  for (int rank = 0; rank < world.size(); ++rank) {
+    for (const Index* next = links_[rank].data(); const Index count : counts[rank]) {
+      by_item_.emplace_back(next, count);
+      next += count;
+    }
   }
 }
 

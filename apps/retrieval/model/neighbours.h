@@ -29,17 +29,19 @@ std::vector<Words> find_neighbours(const std::vector<User>& users, const Catalog
 class Links {
  public:
   Links() = default;
+  Links(Links&&) = default;
+  Links& operator=(Links&&) = default;
   /// A collective.
-  Links(const std::vector<Words>& neighbours, const Catalogue& items);
+  Links(std::vector<Words> neighbours, const Catalogue& items);
 
   /// As `packed` places and weights.
   std::span<const Index> from(Index number) const {
-    if (starts_.empty()) return {};
-    return {links_.begin() + starts_[number], links_.begin() + starts_[number + 1]};
+    return by_item_.empty() ? std::span<const Index>() : by_item_[number];
   }
 
  private:
-  Words starts_, links_;
+  std::vector<Words> links_;  // by the rank that counted them
+  std::vector<std::span<const Index>> by_item_;
 };
 
 }  // namespace shardgrad::retrieval

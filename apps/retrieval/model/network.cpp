@@ -42,7 +42,8 @@ Network::Network(const TrainConfig& config, const LogSchema& schema, const Commu
       step_(store_),
       dim_(*config.model.dim),
       history_length_(config.is(Architecture::sasrec) ? *config.model.length : 0),
-      temperature_(config.model.temperature.value()) {
+      temperature_(*config.model.temperature),
+      contrast_(config.training.contrast.value()) {
   if (!config.has_towers()) return;
   store_.set_creation_hooks(hooks);
   items_ = std::make_unique<Tower>(store_ / "items", config.model, schema.item_features.has_value());
@@ -69,7 +70,8 @@ void Network::declare(const TrainingBlock& block, const Declaration& ids) const 
 
 Var Network::losses(const TrainingBlock& block) const {
   const Var users = of_users(block.users);
-  const Var targets = of_items(block.targets);
+  // The bilateral softmax loss (J. Wu and others, 2024), up to a factor.
+  const Var targets = of_items(block.targets) * (1 / contrast_);
   return sampled_softmax_loss(users, targets, of_items(block.negatives.items), block.negatives.log_weights,
                               block.hits) *
          block.weights;

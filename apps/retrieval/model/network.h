@@ -72,7 +72,7 @@ class Network {
   VariableStore store_;
   BlockStep step_;
   Index dim_, history_length_;
-  double temperature_;
+  double temperature_, contrast_;
   std::unique_ptr<Side> items_, users_;
 };
 

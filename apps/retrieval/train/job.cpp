@@ -228,7 +228,7 @@ class TrainingJob final : public Job {
       summary_.sources.push_back(name_of(source, config_));
     if (validation_) summary_.validation = validation_->beside_sources(state_.best, state_.best_towers);
     if (has_eval_) {
-      if (!config_.keeps_neighbours()) log_->all.count_neighbours(card_.recipe, false);
+      log_->all.link_neighbours(card_.recipe);
       summary_.eval = evaluate(eval_users_, log_->all, card_.recipe,
                                sources_of(config_, card_.recipe.keeps_seen), *network_, config_);
     }
@@ -340,7 +340,8 @@ class TrainingJob final : public Job {
     if (validation_) recipe.half_lives = validation_->recipe().half_lives;
     log_->all.popularity = log.all.faded_counts(recipe, std::nullopt);
     log_->all.trends = log.all.faded_counts(recipe, recipe.half_lives.trending);
-    if (config_.keeps_neighbours()) log_->all.count_neighbours(recipe, true);
+    if (config_.keeps_neighbours())
+      log_->all.neighbours = find_neighbours(log.all.users, log.all.items, recipe);
   }
 
   void settle_seen() {

@@ -52,6 +52,7 @@ Validation::Validation(Split split, const TrainingLog& log, const Source& data, 
   }
   for (const Metrics& each : Judge(kept_, recipe_, nullptr, *config.validation.top).measure(probes_, blends))
     counted_.emplace_back(name_of(blends[counted_.size()].sources.front(), config), each);
+  if (!config.keeps_neighbours()) kept_.links = {};
 }
 
 // Users and items have the features of their latest rows, which may be held out. Those of an earlier run's
@@ -94,6 +95,8 @@ void Validation::choose(std::optional<double>& half_life, const std::vector<doub
   for (const double length : lengths) {
     const double merit = merit_of(length);
     if (merit > best_merit) std::tie(best, best_merit) = std::pair(length, merit);
+    // Counting neighbours takes long, so their search ends once it goes downhill.
+    if (&half_life == &recipe_.half_lives.neighbours && best != length) break;
   }
   if (std::exchange(half_life, best) != best) count();
 }
@@ -109,7 +112,7 @@ void Validation::choose_half_lives(const Clock& clock) {
          [&] { kept_.trends = kept_.faded_counts(recipe_, lives.trending); });
   if (recipe_.keeps_seen) choose(lives.repeat, around_window(64, 2, 9), ListSource::repeat, [] {});
   choose(lives.neighbours, around_window(8, 4, 3), ListSource::neighbours,
-         [&] { kept_.count_neighbours(recipe_, false); });
+         [&] { kept_.link_neighbours(recipe_); });
   lives.reach.reset();
   if (config_->columns.time) choose(lives.reach, lengths_down(64, 4, 4), ListSource::neighbours, [] {});
 }

@@ -28,6 +28,7 @@ if(PROJECT_IS_TOP_LEVEL)
   shardgrad_library(retrieval SOURCES retrieval/*.cpp
                     COLD retrieval/config/*.cpp retrieval/train/job.cpp retrieval/train/report.cpp
                          retrieval/data/log_schema.cpp retrieval/model/recipe.cpp retrieval/programs/*.cpp
+                         retrieval/train/counted_log.cpp
                     PUBLIC shardgrad::runs HEADER_ONLY nlohmann_json::nlohmann_json)
   foreach(name train_ctr predict_ctr train_retrieval recommend)
     shardgrad_program(${name} programs/${name}.cpp)

@@ -4,8 +4,8 @@
 
 #include "shardgrad/apps/retrieval/config/settings.h"
 #include "shardgrad/apps/retrieval/rank/inputs.h"
+#include "shardgrad/apps/retrieval/train/counted_log.h"
 #include "shardgrad/apps/retrieval/train/feed.h"
-#include "shardgrad/apps/retrieval/train/validation.h"
 #include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/apps/runs/memory_budget.h"
 #include "shardgrad/core/base/advice.h"
@@ -31,16 +31,6 @@ namespace {
 
 // For early stopping. NDCG only breaks ties, as when Recall has reached 1.
 double loss_of(const Metrics& metrics) { return -(metrics.recall + metrics.ndcg / 100); }
-
-// The lists of a model for which no validation has chosen.
-Blend usual_blend(const TrainConfig& config, bool keeps_seen) {
-  using enum ListSource;
-  if (config.is(Architecture::automatic)) return alone(keeps_seen ? repeat : neighbours);
-  if (config.has_towers()) return alone(towers);
-  if (config.is(Architecture::popular)) return alone(popular);
-  if (config.is(Architecture::trending)) return alone(trending);
-  return alone(config.is(Architecture::repeat) ? repeat : neighbours);
-}
 
 class TrainingJob final : public Job {
  public:
@@ -69,6 +59,11 @@ class TrainingJob final : public Job {
         refuse("{} has other features than `user_features` and `item_features` name; leave those out",
                start.path);
     }
+    // A run of a given length chooses its blend after its last checkpoint.
+    if (start.kind == Start::Kind::continued &&
+        world_.min(std::filesystem::exists(RunPaths{start.path}.summary()) ? 1 : 0) == 1)
+      card_.recipe.blend =
+          ModelCard::of(read_record(open_model(start.path, world_), start.path), start.path).recipe.blend;
     check_combinations(config_);
     const bool keeps_schema = is_resumed || start.kind == Start::Kind::continued;
     train_ = open_source(rows, keeps_schema ? card_.hints(columns.named()) : first_hints(columns));
@@ -76,6 +71,7 @@ class TrainingJob final : public Job {
     if (!data_.item_type.empty() && !is_resumed) card_.item_type = data_.item_type;
     if (config_.model.half_life) given_half_life(config_, card_.has_dates());
     settings_.derive([&] { derive_defaults(config_, train_->size()); });
+    feed_.reset();
     log_.reset();
   }
 
@@ -104,8 +100,9 @@ class TrainingJob final : public Job {
     log_->all.put_into(store());
     if (!config_.has_towers()) return;
 
-    feed_.emplace(holds_out() ? validation_->kept() : log_->all,
-                  holds_out() ? validation_->recipe() : card_.recipe, towers_half_life(), config_, *network_);
+    feed_.emplace(holds_out() ? log_->validation->kept() : log_->all,
+                  holds_out() ? log_->validation->recipe() : card_.recipe, towers_half_life(), config_,
+                  *network_);
     if (feed_->steps() == 0 && config_.is(Architecture::sasrec))
       refuse("no user has two rows{}, so `model sasrec` has nothing to learn from; check `user`",
              holds_out() ? " beside the held-out ones" : "");
@@ -132,7 +129,7 @@ class TrainingJob final : public Job {
       notes.push_back(*idle);
     if (config_.is(Architecture::two_tower) && !config_.columns.has_features())
       notes.push_back(advice("without `user_features` or `item_features`, two_tower is the same as mf"));
-    notes.insert(notes.end(), notes_.begin(), notes_.end());
+    notes.insert(notes.end(), log_->notes.begin(), log_->notes.end());
     if (!config_.holds_out() && !has_eval_)
       notes.push_back(advice("all rows are trained on; for metrics, give `eval` or `no_refit`"));
     if (start.kind == Start::Kind::resumed)
@@ -146,13 +143,13 @@ class TrainingJob final : public Job {
 
   Plan plan() const override {
     if (!feed_) return {};
-    const bool has_length = validation_ || !config_.stops_early();
+    const bool has_length = log_->validation || !config_.stops_early();
     const Index steps =
         steps_within(has_length ? config_.training.epochs : 1, config_.training.steps, feed_->steps());
     // After an epoch each user and item has a row, with Adagrad's sums beside it.
     return {.epoch_steps = feed_->steps(),
             .most_steps = steps,
-            .validates = validation_.has_value(),
+            .validates = log_->validation.has_value(),
             .eval_every = config_.validation.eval_every,
             .patience = config_.validation.patience.value(),
             .refit = *config_.validation.no_refit ? Refitting::none : Refitting::anew,
@@ -200,7 +197,8 @@ class TrainingJob final : public Job {
         now,
         holds_out(),
     };
-    if (validates) progress_.validation = validation_->beside_sources(validate().model, validate().towers);
+    if (validates)
+      progress_.validation = log_->validation->beside_sources(validate().model, validate().towers);
     if (now.train_loss) state_.last_loss = now.train_loss;
     return {to_json(progress_), scalars_of(progress_)};
   }
@@ -216,17 +214,18 @@ class TrainingJob final : public Job {
   }
 
   void conclude(const RunResult& result) override {
-    if (validation_ && phase_ == RunPhase::first) adopt(validate());
+    if (log_->validation && phase_ == RunPhase::first) adopt(validate());
     summary_ = {.users = log_->users,
                 .items = items(),
                 .left_out = log_->left_out,
                 .recipe = card_.recipe,
                 .gains = state_.gains,
-                .cut = cut_,
+                .cut = log_->cut,
                 .has_dates = card_.has_dates()};
     for (const ListSource source : card_.recipe.blend.sources)
       summary_.sources.push_back(name_of(source, config_));
-    if (validation_) summary_.validation = validation_->beside_sources(state_.best, state_.best_towers);
+    if (log_->validation)
+      summary_.validation = log_->validation->beside_sources(state_.best, state_.best_towers);
     if (has_eval_) {
       log_->all.link_neighbours(card_.recipe);
       summary_.eval = evaluate(eval_users_, log_->all, card_.recipe,
@@ -260,14 +259,14 @@ class TrainingJob final : public Job {
   }
 
  private:
-  bool holds_out() const { return validation_ && phase_ == RunPhase::first; }
+  bool holds_out() const { return log_->validation && phase_ == RunPhase::first; }
   Index items() const { return log_->all.items.size(); }
   Index user_rows() const { return config_.is(Architecture::sasrec) ? 0 : log_->users; }
   Index bytes_of(Index vectors) const { return vectors * *config_.model.dim * size_of(DType::float32); }
 
   const Verdict& validate() {
     if (!validated_ || validated_->first != store().step())
-      validated_ = {store().step(), validation_->of(*network_)};
+      validated_ = {store().step(), log_->validation->of(*network_)};
     return validated_->second;
   }
 
@@ -321,79 +320,7 @@ class TrainingJob final : public Job {
                               card_.user_features ? &*card_.user_features : nullptr,
                               card_.item_features ? &*card_.item_features : nullptr});
     all.lists_items = true;
-    validation_.reset();
-    notes_.clear();
-    const TrainingLog& log = log_.emplace(*train_, all, start, card_, world_);
-    if (card_.label)
-      notes_.push_back(fmt::format("only rows with a positive {} are taken", quote(card_.label->column)));
-    for (const auto& [count, what] :
-         {std::pair(log.left_out.without_user, "name no user, and are passed over"),
-          {log.left_out.not_taken, "are not taken, by their label or weight"},
-          {log.rows_known_before, "are in the model already, and do not count twice"}}) {
-      if (count > 0) notes_.push_back(fmt::format("{} rows {}", count, what));
-    }
-    settle_seen();
-    settle_recipe();
-    if (config_.holds_out()) prepare_validation(all);
-
-    Recipe& recipe = card_.recipe;
-    if (validation_) recipe.half_lives = validation_->recipe().half_lives;
-    log_->all.popularity = log.all.faded_counts(recipe, std::nullopt);
-    log_->all.trends = log.all.faded_counts(recipe, recipe.half_lives.trending);
-    if (config_.keeps_neighbours())
-      log_->all.neighbours = find_neighbours(log.all.users, log.all.items, recipe);
-  }
-
-  void settle_seen() {
-    constexpr double kOftenRepeating = 0.15;
-    TrainConfig::Validation& given = config_.validation;
-    const bool keeps =
-        keeps_seen(given.keep_seen, given.drop_seen)
-            .value_or(config_.is(Architecture::repeat) || log_->repeating_share >= kOftenRepeating);
-    settings_.derive([&] { (keeps ? given.keep_seen : given.drop_seen) = true; });
-    card_.recipe.keeps_seen = keeps;
-    notes_.push_back(
-        fmt::format("{:.0f}% of the rows repeat an item of their user; {}", 100 * log_->repeating_share,
-                    keeps ? advice("seen items may be recommended, unless you pass `drop_seen`")
-                          : advice("seen items are not recommended, unless you pass `keep_seen`")));
-  }
-
-  // As it is before any validation. What an earlier run has chosen stays until then.
-  void settle_recipe() {
-    Recipe& recipe = card_.recipe;
-    const Clock& clock = log_->clock;
-    card_.has_shared_clock = clock.is_shared;
-    recipe.now = clock.now;
-    recipe.mean_weight = mean_over(log_->all.users, &Event::weight, world_);
-    if (recipe.blend.sources.empty() || !config_.is(Architecture::automatic))
-      recipe.blend = usual_blend(config_, recipe.keeps_seen);
-    HalfLives& lives = recipe.half_lives;
-    if (config_.model.half_life) {
-      lives.trending = lives.repeat = lives.neighbours = given_half_life(config_, card_.has_dates());
-    } else if (!lives.trending && clock.span > 0) {
-      lives.trending = clock.window;
-    }
-  }
-
-  void prepare_validation(const LogReading& all) {
-    Split split = hold_out(log_->all.users, log_->clock, card_.has_dates(), config_, world_);
-    Index rows = 0;
-    for (const User& user : split.later) rows += std::ssize(user.events);
-    if (rows = world_.sum(rows); rows > 0) {
-      notes_.push_back(fmt::format("validating on {}: {} rows", split.note, rows));
-      cut_ = split.cut;
-      validation_.emplace(std::move(split), *log_, *train_, all, card_.recipe, config_);
-    } else if (config_.run.continue_from) {
-      if (config_.stops_early())
-        warn(
-            "no new row is left to validate on, so the earlier run's choices stay, and towers train one "
-            "epoch");
-    } else if (config_.has_towers() && !config_.is(Architecture::automatic)) {
-      refuse("no user has enough rows to hold one out; check `user`, or give `epochs` without `no_refit`");
-    } else if (!config_.is(Architecture::popular)) {
-      warn(advice(
-          "no user has enough rows to hold one out, so nothing is chosen by validation; check `user`"));
-    }
+    log_.emplace(*train_, all, start, settings_, card_, world_);
   }
 
   // Each user and item will get a row, with Adagrad's sums beside it, and ranking copies the items' vectors.
@@ -423,10 +350,7 @@ class TrainingJob final : public Job {
   std::shared_ptr<const Source> train_;
   ModelCard card_;
   TrainingState state_;
-  std::optional<TrainingLog> log_;
-  std::vector<std::string> notes_;  // on how that was read
-  std::optional<double> cut_;
-  std::optional<Validation> validation_;
+  std::optional<CountedLog> log_;
   std::vector<User> eval_users_;
   bool has_eval_ = false;
 

@@ -183,6 +183,13 @@ class Memory(LogsTest):
         self.assertTrue(self.lists("dropped", range(300)).merge(log).empty)
         self.assertFalse(self.lists("dropped", range(300), "--keep-seen").merge(log).empty)
 
+    def test_the_same_rows_again_keep_the_blend(self):
+        first = self.fit(shop_log(), "first", "--epochs", 2)
+        again = self.fit(shop_log(), "again", "--continue-from", self.folder / "first", "--epochs", 0)
+        self.assertGreater(len(first["sources"]), 2)
+        self.assertNotIn("validation", again)
+        pd.testing.assert_frame_equal(self.lists("again", range(300)), self.lists("first", range(300)))
+
     def test_stale_items_fade_whatever_the_times_are(self):
         log = news_log(72)
         days = [rows.assign(item=rows["item"] % 40 + 100 * day) for day, rows in log.groupby((log["time"] - START) // (24 * HOUR))]

@@ -89,7 +89,7 @@ class Files(ProgramTest):
         self.data.write_text("label,user,item,seen\n" + "".join(
             f"{n % 2},u{n % 4},i{n},{'|'.join(['i1', 'i2', 'i3'] * 3000) if n < 64 else ''}\n" for n in range(30000)))
         for program, flags in [("train_retrieval", ["--negatives", 131072, "--batch-size", 65536,
-                                                    "--block-size", 65536]),
+                                                    "--block-size", 65536, "--label", ""]),
                                ("train_ctr", ["--multi", "seen=|", "--share", "seen=item", "--model", "bst",
                                               "--keep-last", 9000, "--no-shuffle"])]:
             said = run(program, *self.flags, *flags, "--threads", 1, status=2,

@@ -126,6 +126,8 @@ int recommend_main(const cli::Invocation& call) {
   if (!call.speaks()) return 0;
   if (done.rows.without_user > 0)
     say(fmt::format("{} rows name no user, and were passed over", done.rows.without_user));
+  if (done.rows.lacks_items)
+    say(advice("the input has no column of items, so it only names users; see `item`"));
   if (done.rows.with_items > 0)
     say(fmt::format("{} rows have an item, of which the model does not know {}", done.rows.with_items,
                     done.rows.with_unknown_items));

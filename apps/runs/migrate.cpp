@@ -50,10 +50,7 @@ class Format1 {
     if (is_click_model) record.update({{"kind", "ctr"}, {"model", click_model()}});
     if (saved_.contains("members") || (text("program").empty() && flag("auto") == "true"))
       record["kind"] = "blend";
-    if (saved_.contains("log schema")) {
-      record.update({{"kind", "retrieval"}, {"model", recommender()}});
-      record["settings"]["contrast"] = {"1"};
-    }
+    if (saved_.contains("log schema")) record.update({{"kind", "retrieval"}, {"model", recommender()}});
     // Those runs had no refit, and must not replace their model by one. A run that continues them has.
     if (is_click_model && saved_.contains("run/first_step")) {
       record["settings"]["no-refit"] = {"true"};
@@ -132,12 +129,9 @@ class Format1 {
   }
 
   Document recommender() const {
-    std::vector<std::string> sources{"popular"};
-    if (flag("model") != "popular") sources.insert(sources.begin(), "towers");
     return {{"file", json("log schema")},
             {"user_features", json("user features")},
-            {"item_features", json("item features")},
-            {"recipe", {{"blend", {{"sources", sources}}}}}};
+            {"item_features", json("item features")}};
   }
 
   Document run() const {
@@ -190,12 +184,25 @@ class Format1 {
   cli::SettingValues settings_, own_settings_;
 };
 
+// A recommender from before blends lists by its towers, or else by its counts of rows.
+Document with_recipe(Document record) {
+  if (record.value("kind", "") != "retrieval" || !record["model"].is_object() ||
+      record["model"].contains("recipe"))
+    return record;
+  const bool has_towers = record["settings"].value("model", cli::Texts()) != cli::Texts{"popular"};
+  record["model"]["recipe"]["blend"]["sources"] =
+      has_towers ? cli::Texts{"towers", "popular"} : cli::Texts{"popular"};
+  record["settings"]["contrast"] = cli::Texts{"1"};
+  return record;
+}
+
 Record read_any_format(const Metadata& saved, const std::string& place, const OwnFlags& own,
                        const Checkpoint* checkpoint) {
   try {
-    return parse_record(saved.contains(kRecordKey) ? read_document(saved.at(kRecordKey))
-                                                   : Format1(saved, own, checkpoint).to_format_2(),
-                        place);
+    return parse_record(
+        with_recipe(saved.contains(kRecordKey) ? read_document(saved.at(kRecordKey))
+                                               : Format1(saved, own, checkpoint).to_format_2()),
+        place);
   } catch (const Document::exception& error) {
     fail<InputError>("{} cannot be read: {}", place, error.what());
   }

@@ -81,7 +81,7 @@ int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call)
   cli::SettingTable table;
   table.add_positional("OLD", &old_path, "the model in use");
   table.add_positional("NEW", &new_path, "the one that would replace it");
-  table.add("by", &by, "also compare the loss for each value of this column");
+  table.add("by", &by, "also compare the loss for each value of this column; not for recommenders");
   table.add("tolerance", &tolerance, "a share of the loss or AUC, such as 0.02, by which NEW may be worse")
       .range(0, 1);
   arguments.add_to(table);

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from . import _core
 from .data import Data, to_dataset
 from .errors import InputError
-from .ids import as_pairs, as_table, column_of, id_type, is_polars, typed
+from .ids import as_pairs, as_table, column_of, id_type, is_empty, is_polars, typed
 from .job import TemporaryFolder, rank
 from .listener import Listener
 from .model import LoadedFolder
@@ -44,12 +44,14 @@ class Recommender(LoadedFolder):
 
         `log` names the users, and its rows add to their histories. `items` are the only ones to recommend. `exclude`
         and `candidates` are frames of users and items, or dicts from a user to items; `exclude` may also be items for
-        all users. Without `log`, the users are those of `candidates`. A pandas frame's `attrs["unknown"]` counts the
-        users of whom the model knows nothing, who get popular items.
+        all users. Without `log`, the users are those of such `candidates`. A pandas frame's `attrs["unknown"]` counts
+        the users of whom the model knows nothing, who get popular items.
         """
         user, item = self._names(settings)
         pairs = as_pairs(candidates, user, item)
-        users = as_table(column_of(pairs, user) if log is None else log, user)
+        named = next((each for each in (log, column_of(pairs, user), column_of(pairs, "user")) if each is not None),
+                     None)
+        users = as_table(named, user, may_be_folders=True)
         tables = as_table(items, item), as_table(as_pairs(exclude, user, item), item), pairs
         lists = self._lists(False, (users, *tables), settings)
         ids = {"user": self._typed_users(lists[0], users, user), "item": self._typed_items(lists[1], users, item)}
@@ -73,7 +75,7 @@ class Recommender(LoadedFolder):
     def user_vectors(self, log: Data, **settings: Any) -> tuple[list[Any], NDArray[np.float32]]:
         """The users of the log for whom the model has vectors, and those as rows."""
         user = self._names(settings)[0]
-        table = as_table(log, user)
+        table = as_table(log, user, may_be_folders=True)
         tokens, vectors = self._vectors(False, table, settings)
         return self._typed_users(tokens, table, user).tolist(), vectors
 
@@ -90,7 +92,11 @@ class Recommender(LoadedFolder):
         return self._loaded.compare_with(new._loaded, to_dataset(data), RECOMMENDING.values(settings), self._listener)
 
     def _lists(self, of_items: bool, tables: Sequence[Data], settings: dict[str, Any]) -> tuple[Any, ...]:
-        data, items, exclude, candidates = map(to_dataset, tables)
+        data, items, exclude, candidates = tables
+        if any(map(is_empty, (data, items, candidates))):
+            return [], [], [], b"", [], 0
+        data, items, exclude, candidates = map(to_dataset,
+                                               (data, items, None if is_empty(exclude) else exclude, candidates))
         return self._loaded.lists(of_items, data, items, exclude, candidates, RECOMMENDING.values(settings),
                                   self._listener)
 
@@ -99,10 +105,11 @@ class Recommender(LoadedFolder):
         return settings.get("user") or user, settings.get("item") or item
 
     def _typed_users(self, tokens: list[str], data: Data, column: str) -> NDArray[Any]:
-        return typed(tokens, id_type(data, column) or ("int64" if self._loaded.are_numbers()[0] else "str"))
+        kind = id_type(data, column) or id_type(data, "user")
+        return typed(tokens, kind or ("int64" if self._loaded.are_numbers()[0] else "str"))
 
     def _typed_items(self, tokens: list[str], data: Data, column: str) -> NDArray[Any]:
-        kind = id_type(data, column) or self._loaded.columns()[2]
+        kind = self._loaded.columns()[2] or id_type(data, column).replace("float", "int")
         return typed(tokens, kind or ("int64" if self._loaded.are_numbers()[1] else "str"))
 
     def _vectors(self, of_items: bool, data: Data, settings: dict[str, Any]) -> tuple[list[str], NDArray[np.float32]]:

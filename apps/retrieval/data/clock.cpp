@@ -1,10 +1,11 @@
 #include "shardgrad/apps/retrieval/data/clock.h"
 
 #include "shardgrad/apps/retrieval/data/log.h"
-#include "shardgrad/io/schema/time_columns.h"
 
 namespace shardgrad::retrieval {
 namespace {
+
+constexpr double kLongGap = 20;  // times the log's span
 
 using Picks = bool (*)(const Event&);
 
@@ -36,10 +37,24 @@ double greatest(const std::vector<User>& users, const Value& value, const Commun
   return std::ranges::max(concatenated(std::vector{most}, world));
 }
 
+// Later times are mistakes, which would make all other rows stale: up to a hundredth of the rows after a gap
+// that is long beside the latest twentieth, or a tenth after one that is long beside the whole log.
+double last_sound_time(const std::vector<Event>& sorted) {
+  const std::size_t size = sorted.size();
+  for (std::size_t i = size - 1 - size / 10;; ++i) {
+    const double time = sorted[i].time;
+    const auto recent = std::ranges::lower_bound(sorted, sorted[i - i / 20].time, {}, &Event::time);
+    const bool is_near_end = 100 * (size - 1 - i) <= size && recent != sorted.begin();
+    const double gap =
+        is_near_end ? 2 * (time - std::prev(recent)->time) : kLongGap * (time - sorted.front().time);
+    if (i + 1 == size || (gap > 0 && sorted[i + 1].time > time + gap)) return gap > 0 ? time + gap : HUGE_VAL;
+  }
+}
+
 // A sixteenth of the median age at which items are now taken, but no more than a tenth of the rows, and
 // enough of them to validate on.
 double turnover_window(const std::vector<User>& users, const Catalogue& items, const Clock& clock) {
-  constexpr double kAgeUnits = 0x1p50, kLeastRows = 5000;
+  constexpr double kAgeUnits = 0x1p50, kLeastRows = 2000;
   const auto units_before_now = [&](double time) {
     return std::llround((clock.now - time) / clock.span * kAgeUnits);
   };
@@ -102,21 +117,30 @@ double latest_known_time(const std::vector<User>& users, const Communicator& wor
 Clock set_clock(std::vector<User>& users, const Catalogue& items, bool is_shared, bool has_dates) {
   const Communicator& world = items.world();
   const double before = latest_known_time(users, world);
-  double lift = 0, latest = std::max(0.0, before + 1);
+  double lift = 0, earliest = 0, latest = std::max(0.0, before + 1);
   if (const std::vector<double> times = new_times(users, world); is_shared && !times.empty()) {
-    // A few rows from the far future must not make all others stale.
-    const std::span<const double> sound = without_strays(times);
-    const double limit =
-        sound.back() + std::max<double>(kSecondsPerDay, (sound.back() - sound[sound.size() / 2]) / 4);
+    const auto is_in_log = [](const Event& event) { return event.found != Found::in_model; };
+    const std::vector<Event> sample = sample_events(users, is_in_log, world);
+    const double limit = last_sound_time(sample);
     latest = greatest(
         users,
-        [&](const Event& event) { return event.is_new() && event.time <= limit ? event.time : -HUGE_VAL; },
+        [&](const Event& event) { return is_in_log(event) && event.time <= limit ? event.time : -HUGE_VAL; },
         world);
-    // Numbers may start again in each day's file.
-    if (!has_dates && times[times.size() / 2] < before) lift = before + 1 - times.front();
+    earliest = sample.front().time;
+    // Numbers may start again in each day's file, from where they first did.
+    const double start =
+        -greatest(users, [](const Event& event) { return event.is_new() ? -HUGE_VAL : -event.time; }, world);
+    const double middle = times[times.size() / 2];
+    if (!has_dates && middle < before && times.front() - start <= (middle - times.front()) / 10)
+      lift = before + 1 - times.front();
   }
+  Index strays = 0;
   for (User& user : users) {
     for (Event& event : user.events) {
+      strays += is_shared && event.is_new() && event.time > latest ? 1 : 0;
+      // A time that is quite wrong must not make its item trend.
+      if (is_shared && event.is_new() && event.time - latest > kLongGap * (latest - earliest))
+        event.time = earliest;
       if (event.is_new()) event.time = is_shared ? std::min(event.time, latest) + lift : latest;
     }
     if (!std::ranges::is_sorted(user.events, {}, &Event::time))
@@ -125,6 +149,7 @@ Clock set_clock(std::vector<User>& users, const Catalogue& items, bool is_shared
 
   Clock clock{is_shared, greatest(users, [](const Event& event) { return event.time; }, world)};
   clock.span = clock.now + greatest(users, [](const Event& event) { return -event.time; }, world);
+  clock.strays = world.sum(strays);
   if (is_shared && clock.span > 0) clock.window = turnover_window(users, items, clock);
   return clock;
 }

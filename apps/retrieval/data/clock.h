@@ -11,6 +11,7 @@ struct Clock {
   double now = 0;     ///< the latest
   double span = 0;    ///< back from there to the earliest
   double window = 1;  ///< for which the popular items stay much the same; the scale of all half-lives
+  Index strays = 0;   ///< new rows from long after all others, which were moved into the span
 };
 
 /// Of a row that is this old. Nothing fades without a half-life.

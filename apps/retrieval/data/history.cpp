@@ -1,6 +1,9 @@
 #include "shardgrad/apps/retrieval/data/history.h"
 
+#include <fmt/format.h>
+
 #include "shardgrad/apps/retrieval/data/stored_records.h"
+#include "shardgrad/core/log.h"
 #include "shardgrad/dist/exchange/block_sums.h"
 
 namespace shardgrad::retrieval {
@@ -17,11 +20,9 @@ const User* find_user(const std::vector<User>& users, Index key) {
   return found != users.end() && found->key == key ? &*found : nullptr;
 }
 
-void add_earlier(User& user, const User& known, bool has_times) {
+void add_earlier(User& user, const User& known, bool by_stamp) {
   if (user.features.empty()) user.features = known.features;
-  const auto identity = [&](const Event& event) {
-    return std::pair(event.item, has_times ? event.stamp : 0);
-  };
+  const auto identity = [&](const Event& event) { return std::pair(event.item, by_stamp ? event.stamp : 0); };
   // Each known event stands for one row, so a row that the log has twice and the model once is new once.
   std::multimap<std::pair<Index, int>, std::size_t> unmatched;
   for (std::size_t i = 0; i < user.events.size(); ++i) unmatched.emplace(identity(user.events[i]), i);
@@ -35,6 +36,20 @@ void add_earlier(User& user, const User& known, bool has_times) {
   }
   std::ranges::copy_if(user.events, std::back_inserter(all), &Event::is_new);
   user.events = std::move(all);
+}
+
+void warn_of_known_rows(const std::vector<User>& users, const std::vector<User>& trained,
+                        const Communicator& world) {
+  Index all = 0, known = 0;
+  for (User user : users) {
+    all += std::ssize(user.events);
+    if (const User* earlier = find_user(trained, user.key)) add_earlier(user, *earlier, true);
+    known +=
+        std::ranges::count_if(user.events, [](const Event& event) { return event.found == Found::in_both; });
+  }
+  if (known = world.sum(known); 10 * known > world.sum(all))
+    warn(fmt::format(
+        "a model was trained on {} of the rows that are to judge it, so its figures are too high", known));
 }
 
 Lanes::Lanes(Index count, int ranks) {
@@ -52,9 +67,13 @@ void store_histories(const std::vector<User>& users, const VariableStore& store)
   });
 }
 
+bool has_histories(const Checkpoint& checkpoint) {
+  return std::ranges::count(checkpoint.variables(), "histories/starts", &SavedVariable::name) > 0;
+}
+
 std::optional<std::vector<User>> load_histories(const Checkpoint& checkpoint, const Lanes& lanes,
                                                 const Communicator& world) {
-  if (!has_records(checkpoint, "histories")) return std::nullopt;
+  if (!has_histories(checkpoint)) return std::nullopt;
   std::vector<User> users;
   load_records(checkpoint, "histories", world, std::bind_front(&Lanes::rank_of, &lanes),
                [&](WordReader record) {

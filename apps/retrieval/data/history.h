@@ -15,13 +15,15 @@ struct Event {
   Index item = 0;
   double time = 0;  ///< on the model's `Clock`
   float weight = 1;
-  std::uint32_t stamp : 30 = 0;  ///< tells apart the times as they were written
+  std::uint32_t stamp : 30 = 0;  ///< a hash of the time as it was written, or else of the row before
   Found found : 2 = Found::in_log;
 
   bool is_new() const { return found == Found::in_log; }
 };
 
-inline std::uint32_t stamp_of(Moment time) { return scramble(scramble(time.whole) + time.fraction) >> 34; }
+inline std::uint32_t stamp_of(Moment time) {
+  return scramble(static_cast<Index>(scramble(time.whole) + time.fraction)) >> 34;
+}
 
 struct User {
   Index key = 0;
@@ -38,8 +40,12 @@ struct User {
 const User* find_user(const std::vector<User>& users, Index key);
 
 /// Puts what is `known` of a user before its events, and drops those that are among the known ones. Without
-/// `has_times`, the item alone tells.
-void add_earlier(User& user, const User& known, bool has_times);
+/// `by_stamp`, the item alone tells.
+void add_earlier(User& user, const User& known, bool by_stamp);
+
+/// A collective that warns if many events that are to judge a model are among those that it was `trained` on.
+void warn_of_known_rows(const std::vector<User>& users, const std::vector<User>& trained,
+                        const Communicator& world);
 
 /// Users are dealt into lanes by their keys. Lane b fills block b of every batch, so a rank needs only the
 /// users of its own blocks, and a block's contents do not depend on the number of ranks.
@@ -54,7 +60,9 @@ class Lanes {
 
 /// A collective that makes the variables under histories/. `users` are those of this rank's lanes.
 void store_histories(const std::vector<User>& users, const VariableStore& store);
-/// A collective. Nothing for a model of a release that kept none.
+/// False for a model of a release that kept none.
+bool has_histories(const Checkpoint& checkpoint);
+/// A collective. Nothing for such a model.
 std::optional<std::vector<User>> load_histories(const Checkpoint& checkpoint, const Lanes& lanes,
                                                 const Communicator& world);
 

@@ -55,13 +55,10 @@ std::optional<double> find_cut(const std::vector<User>& users, const Clock& cloc
 
 Choose last_item(const User& user) {
   const std::vector<Event>& events = user.events;
-  // Rows of one time may be sorted by item, which a model would learn. So a hash says which is the last.
-  const auto order = [&](const Event& event) {
-    return event.stamp == events.back().stamp && event.is_new() ? std::optional(row_key(user.key, event))
-                                                                : std::nullopt;
+  const std::optional<Index> last = last_of(user);
+  const auto is_last = [last](const User& each, std::size_t i) {
+    return row_key(each.key, each.events[i]) == last;
   };
-  const std::optional<Index> last = order(std::ranges::max(events, {}, order));
-  const auto is_last = [=](const User& /*user*/, std::size_t i) { return order(events[i]) == last; };
   // A user keeps a row of this log. Of those who have only earlier ones to keep, a few are enough.
   bool keeps_any = false, keeps_new = false;
   for (std::size_t i = 0; i < events.size(); ++i) {
@@ -85,6 +82,15 @@ Choose random_items(const User& user, bool keeps_seen) {
 
 }  // namespace
 
+std::optional<Index> last_of(const User& user) {
+  std::optional<Index> last;
+  for (const Event& event : user.events) {
+    if (event.is_new() && event.stamp == user.events.back().stamp)
+      last = std::max(last, {row_key(user.key, event)});
+  }
+  return last;
+}
+
 Split hold_out(const std::vector<User>& users, const Clock& clock, bool has_dates, const TrainConfig& config,
                const Communicator& world) {
   const TrainConfig::Validation& settings = config.validation;
@@ -94,6 +100,9 @@ Split hold_out(const std::vector<User>& users, const Clock& clock, bool has_date
     cut = find_cut(users, clock, has_dates, settings.holdout, world);
   if (must_cut && !cut && !config.run.continue_from)
     refuse("the log cannot be cut at a moment, since all its rows have one time; pass `holdout_by last`");
+
+  // Rows that came late say nothing about the future.
+  if (!cut && clock.is_shared && config.run.continue_from && (must_cut || !settings.holdout_by)) return {};
 
   Split split;
   if (cut) {

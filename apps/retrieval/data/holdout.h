@@ -12,6 +12,10 @@ struct Split {
   std::string note;           ///< which rows these are, for people
 };
 
+/// The `row_key` of a user's last event, if that is new. Rows of one time may be sorted by item, which a
+/// model would learn; so a hash says which of them is the last.
+std::optional<Index> last_of(const User& user);
+
 /// A collective. It may find no row to hold out.
 Split hold_out(const std::vector<User>& users, const Clock& clock, bool has_dates, const TrainConfig& config,
                const Communicator& world);

@@ -10,17 +10,20 @@ namespace shardgrad::retrieval {
 namespace {
 
 constexpr Index kChunkRows = 4096;
-constexpr Index kChunksAtOnce = 16;  // on each rank
+constexpr Index kRowsLookedBack = 128;  // for the taken row before a chunk's first
+constexpr Index kChunksAtOnce = 16;     // on each rank
 
 // Each occurrence of a user or item in a row goes to the rank that owns it, as the record
 //
-//     key, row number, whole time, its fraction, token, features, a list of the item and weight or of nothing
-void put_occurrence(Words& words, const Interaction::Id& id, const Interaction& row, bool lists_item) {
+//     key, row number, whole time, its fraction, token, features, a list: the item, stamp and weight, or
+//     nothing
+void put_occurrence(Words& words, const Interaction::Id& id, const Interaction& row,
+                    std::optional<std::uint32_t> stamp) {
   words.insert(words.end(), {id.key, row.row, row.time.whole, row.time.fraction});
   put_text(words, id.token);
   put_list(words, id.features);
-  const std::array taken{row.item.key, packed(0, row.weight)};
-  put_list(words, std::span(taken).first(lists_item ? 2 : 0));
+  const std::array taken{row.item.key, packed(stamp.value_or(0), row.weight)};
+  put_list(words, std::span(taken).first(stamp ? 2 : 0));
 }
 
 // Groups occurrences by their user or item. They must come in the order of their rows.
@@ -28,8 +31,7 @@ class IdGroups {
  public:
   struct Taken {
     Moment time;
-    Index item;
-    float weight;
+    Index item, stamp_and_weight;
   };
   struct Entry {
     Index first_row;
@@ -52,7 +54,7 @@ class IdGroups {
         entry.latest = time;
         entry.features.assign(features.begin(), features.end());
       }
-      if (!taken.empty()) entry.events.push_back({time, taken[0], float_in(taken[1])});
+      if (!taken.empty()) entry.events.push_back({time, taken[0], taken[1]});
     }
   }
 
@@ -68,8 +70,9 @@ std::vector<User> users_in(IdGroups groups) {
     std::ranges::stable_sort(entry.events, {}, &IdGroups::Taken::time);
     std::vector<Event> events;
     events.reserve(entry.events.size());
-    for (const auto& [time, item, weight] : entry.events)
-      events.push_back(Event{item, time.seconds(), weight, stamp_of(time)});
+    for (const auto& [time, item, rest] : entry.events)
+      events.push_back(
+          Event{item, time.seconds(), float_in(rest), static_cast<std::uint32_t>(number_in(rest))});
     users.push_back(
         {node.key(), entry.first_row, std::move(entry.token), std::move(entry.features), std::move(events)});
   }
@@ -114,24 +117,31 @@ Log read_log(const Source& data, const LogReading& reading, const Communicator& 
 
   const auto read_chunk = [&](Index first) {
     Chunk chunk{std::vector<Words>(world.size()), std::vector<Words>(world.size())};
+    Moment row_before;
     const auto route = [&](const Interaction& row) {
       const bool has_user = !row.user.token.empty(), is_taken = row.weight > 0 && !row.item.token.empty();
+      const std::uint32_t stamp = stamp_of(columns.time.empty() ? row_before : row.time);
+      if (has_user && is_taken) row_before = {row.user.key, row.item.key};
+      if (row.row < first) return;
       if (!has_user && !columns.user.empty()) return void(++chunk.left_out.without_user);
       chunk.left_out.not_taken += row.weight > 0 ? 0 : 1;
       if (!reading.hidden.empty() &&
-          std::ranges::binary_search(reading.hidden,
-                                     row_key(row.user.key, Event{row.item.key, 0, 0, stamp_of(row.time)})))
+          std::ranges::binary_search(reading.hidden, row_key(row.user.key, Event{row.item.key, 0, 0, stamp})))
         return;
       if (has_user && (is_taken || columns.names_users))
-        put_occurrence(chunk.of_users[lanes.rank_of(row.user.key)], row.user, row, is_taken);
+        put_occurrence(chunk.of_users[lanes.rank_of(row.user.key)], row.user, row,
+                       is_taken ? std::optional(stamp) : std::nullopt);
       if (reading.lists_items && is_taken)
-        put_occurrence(chunk.of_items[owner_of(row.item.key, world.size())], row.item, row, false);
+        put_occurrence(chunk.of_items[owner_of(row.item.key, world.size())], row.item, row, std::nullopt);
     };
-    scan_rows(data, {std::min(first, data.size()), std::min(first + kChunkRows, data.size())},
+    if (first >= data.size()) return chunk;
+    const Index earlier_rows = columns.time.empty() ? std::min(first, kRowsLookedBack) : 0;
+    scan_rows(data, {first - earlier_rows, std::min(first + kChunkRows, data.size())},
               [&](std::span<const Row> rows) {
                 std::ranges::move(parser->parse(rows, route), std::back_inserter(chunk.bad));
                 return true;
               });
+    std::erase_if(chunk.bad, [&](const BadRow& bad) { return bad.row.number < first; });
     return chunk;
   };
 

@@ -43,10 +43,6 @@ void store_records(const Scope& scope, Index count, const std::function<void(Ind
               [&](Index i, Words& words) { words.push_back(before + starts[i]); });
 }
 
-bool has_records(const Checkpoint& checkpoint, const std::string& name) {
-  return std::ranges::count(checkpoint.variables(), name + "/starts", &SavedVariable::name) > 0;
-}
-
 void load_records(const Checkpoint& checkpoint, const std::string& name, const Communicator& world,
                   const std::function<Index(Index)>& rank_of, const std::function<void(WordReader)>& take) {
   constexpr Index kRecordsAtOnce = 4096;

@@ -15,7 +15,7 @@ SHARDGRAD_STORED(Blend, sources, weights)
 SHARDGRAD_STORED(HalfLives, trending, repeat, neighbours, reach)
 SHARDGRAD_STORED(Recipe, blend, half_lives, keeps_seen, now, mean_weight)
 SHARDGRAD_STORED(ModelCard, file, user_features, item_features, time_format, user_spelling, item_spelling,
-                 label, recipe, has_shared_clock, item_type)
+                 label, recipe, has_shared_clock, has_repeats, has_sessions, item_type)
 
 std::string name_of(ListSource source, const TrainConfig& config) {
   if (source != ListSource::towers) return Document(source);

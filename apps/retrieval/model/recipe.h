@@ -47,7 +47,9 @@ struct Recipe {
 struct ModelCard : LogSchema {
   Recipe recipe;
   bool has_shared_clock = false;
-  std::string item_type;  ///< as Python names it
+  bool has_repeats = false;   ///< whether users often took an item again in the first log
+  bool has_sessions = false;  ///< whether hardly a user of the held-out rows was known
+  std::string item_type;      ///< as Python names it
 
   /// Throws unless train_retrieval wrote the record at `path`.
   static ModelCard of(const Record& record, const std::string& path);

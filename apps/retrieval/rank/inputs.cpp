@@ -29,8 +29,15 @@ LogColumns taken_items_in(const Source& data, const LogSchema& schema, const Tra
           .user_features = features_in(data, schema.user_features)};
 }
 
-TrainConfig::Columns InputReader::columns() const {
+TrainConfig::Columns InputReader::columns(const Source* data) const {
   TrainConfig::Columns names = trained.columns;
+  // Lists call them user and item, and may come back as an input.
+  if (data != nullptr && !has_column(*data, *names.user) && has_column(*data, "user") &&
+      !same_name(*names.item, "user"))
+    names.user = "user";
+  if (data != nullptr && !has_column(*data, *names.item) && has_column(*data, "item") &&
+      !same_name(*names.user, "item"))
+    names.item = "item";
   if (config.user) names.user = *config.user;
   if (config.item) names.item = *config.item;
   if (config.time) names.time = config.time;
@@ -38,12 +45,14 @@ TrainConfig::Columns InputReader::columns() const {
 }
 
 std::shared_ptr<const Source> InputReader::open(const Dataset& rows) const {
-  return rows.open(known.items.world(), card.hints(columns().named()).overridden_by(config.layout));
+  ReadHints hints = card.hints(columns().named()).overridden_by(config.layout);
+  hints.want({"user", "item"});
+  return rows.open(known.items.world(), hints);
 }
 
 bool InputReader::names_users(const Dataset& rows) const {
   const std::shared_ptr<const Source> data = open(rows);
-  return data->parts().front().width > 1 && has_column(*data, *columns().user);
+  return data->parts().front().width > 1 && has_column(*data, *columns(data.get()).user);
 }
 
 std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputRows& rows) const {
@@ -51,7 +60,7 @@ std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputR
   const Communicator& world = known.items.world();
   const std::shared_ptr<const Source> data = open(log);
   const Part& first = data->parts().front();
-  LogColumns read = taken_items_in(*data, card, columns());
+  LogColumns read = taken_items_in(*data, card, columns(data.get()));
   read.names_users = true;
   const bool reads_order = trained.is(Architecture::sasrec);
   if (!known.has_histories && (needs_seen || reads_order)) {
@@ -80,10 +89,12 @@ std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputR
     new_users += remembered == nullptr ? 1 : 0;
     add_history(user, remembered, card, !read.time.empty());
   }
-  rows = {world.sum(with_items), world.sum(unknown_items), found.left_out.without_user};
+  rows = {world.sum(with_items), world.sum(unknown_items), found.left_out.without_user,
+          read.item.empty() && first.width > 1};
   const Index all = world.sum(std::ssize(found.users));
   if (all == 0) refuse("{}: column {} names no user", first.name, quote(read.user));
-  if (const Index count = world.sum(new_users); known.has_histories && mostly_unknown(count, all))
+  if (const Index count = world.sum(new_users);
+      known.has_histories && !card.has_sessions && mostly_unknown(count, all))
     warn(fmt::format("the model has no history of {} of these {} users; check how their ids are spelled",
                      count, all));
   if (rows.with_items >= 20 && 2 * rows.with_unknown_items > rows.with_items)
@@ -102,8 +113,9 @@ std::vector<Item> InputReader::items(const Dataset& listed) const {
     return all;
   }
   const std::shared_ptr<const Source> data = open(listed);
-  const LogColumns read{
-      .schema = &card, .item = *columns().item, .item_features = features_in(*data, card.item_features)};
+  const LogColumns read{.schema = &card,
+                        .item = *columns(data.get()).item,
+                        .item_features = features_in(*data, card.item_features)};
   std::vector<Item> found =
       read_log(*data, {.columns = read, .lists_items = true}, known.items.world()).items;
   for (Item& item : found) {
@@ -117,10 +129,15 @@ std::vector<Item> InputReader::items(const Dataset& listed) const {
 
 std::vector<User> InputReader::pairs(const Dataset& rows, bool is_log) const {
   if (!rows) return {};
+  const Communicator& world = known.items.world();
   const std::shared_ptr<const Source> data = open(rows);
-  const LogColumns read =
-      is_log ? taken_items_in(*data, card, columns()) : LogColumns{&card, *columns().user, *columns().item};
-  return read_log(*data, {.columns = read, .lanes = known.items.world().size()}, known.items.world()).users;
+  const TrainConfig::Columns names = columns(data.get());
+  LogColumns read = is_log ? taken_items_in(*data, card, names) : LogColumns{&card, *names.user, *names.item};
+  if (is_log && card.has_shared_clock && has_column(*data, names.time.value_or("")))
+    read.time = names.time.value();
+  std::vector<User> users = read_log(*data, {.columns = read, .lanes = world.size()}, world).users;
+  if (!read.time.empty()) warn_of_known_rows(users, known.users, world);
+  return users;
 }
 
 }  // namespace shardgrad::retrieval

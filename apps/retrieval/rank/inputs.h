@@ -8,6 +8,7 @@ namespace shardgrad::retrieval {
 /// Of an input that names users, on all ranks.
 struct InputRows {
   Index with_items = 0, with_unknown_items = 0, without_user = 0;
+  bool lacks_items = false;  ///< though it has several columns
 };
 
 /// The columns of a log that are read as in training: its label and weight, if it has them.
@@ -29,7 +30,7 @@ struct InputReader {
   bool names_users(const Dataset& rows) const;
 
  private:
-  TrainConfig::Columns columns() const;
+  TrainConfig::Columns columns(const Source* data = nullptr) const;
   std::shared_ptr<const Source> open(const Dataset& rows) const;
 };
 

@@ -283,8 +283,8 @@ Evaluation Recommender::evaluate(const RecommendConfig& config, const Dataset& l
                                  std::map<Index, ListScores>* by_user) {
   if (!log_.has_histories)
     refuse(
-        "this model was saved without histories, which an evaluation needs; continue it on its log with "
-        "`epochs 0`");
+        "this model was saved without histories, which an evaluation needs; train it again, or continue it "
+        "on its whole log");
   const std::vector<User> users = inputs(config).pairs(later, true);
   if (world_.sum(std::ssize(users)) == 0)
     refuse("no row to evaluate on has a user and an item that was taken");

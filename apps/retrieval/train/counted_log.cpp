@@ -2,9 +2,14 @@
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::retrieval {
 namespace {
+
+constexpr double kOftenRepeating = 0.15;
+// Fewer held-out users cannot overturn what an earlier run has chosen.
+constexpr Index kLeastUsers = 30;
 
 // The lists of a model for which no validation has chosen.
 Blend usual_blend(const TrainConfig& config, bool keeps_seen) {
@@ -30,9 +35,20 @@ CountedLog::CountedLog(const Source& data, const LogReading& reading, const Star
         {rows_known_before, "are in the model already, and do not count twice"}}) {
     if (count > 0) notes.push_back(fmt::format("{} rows {}", count, what));
   }
+  if (!config.columns.time && (has_column(data, "time") || has_column(data, "timestamp")))
+    notes.push_back(
+        advice("the log seems to have times; name their column with `time` to favour recent rows and "
+               "validate on the future"));
+  if (clock.strays > 0) {
+    const std::string message =
+        fmt::format("{} rows have times long after all others, so the log is taken to end at {}",
+                    clock.strays, card.has_dates() ? time_in_words(clock.now) : fmt::format("{}", clock.now));
+    100 * clock.strays > data.size() ? warn(message) : notes.push_back(message);
+  }
   settle_seen(settings, card.recipe);
+  if (!continues_histories) card.has_repeats = card.recipe.keeps_seen || repeating_share >= kOftenRepeating;
   settle_recipe(config, card);
-  if (config.holds_out()) prepare_validation(data, reading, config, card);
+  if (config.holds_out()) prepare_validation(data, reading, start, config, card);
 
   Recipe& recipe = card.recipe;
   if (validation) recipe.half_lives = validation->recipe().half_lives;
@@ -43,7 +59,6 @@ CountedLog::CountedLog(const Source& data, const LogReading& reading, const Star
 
 void CountedLog::settle_seen(RunSettings& settings, Recipe& recipe) {
   const TrainConfig& config = settings.config;
-  constexpr double kOftenRepeating = 0.15;
   TrainConfig::Validation& given = settings.config.validation;
   const bool keeps = keeps_seen(given.keep_seen, given.drop_seen)
                          .value_or(config.is(Architecture::repeat) || repeating_share >= kOftenRepeating);
@@ -70,21 +85,36 @@ void CountedLog::settle_recipe(const TrainConfig& config, ModelCard& card) const
   }
 }
 
-void CountedLog::prepare_validation(const Source& data, const LogReading& reading, const TrainConfig& config,
-                                    const ModelCard& card) {
+void CountedLog::prepare_validation(const Source& data, const LogReading& reading, const Start& start,
+                                    const TrainConfig& config, ModelCard& card) {
   const Communicator& world = all.items.world();
   Split split = hold_out(all.users, clock, card.has_dates(), config, world);
   Index rows = 0;
   for (const User& user : split.later) rows += std::ssize(user.events);
-  if (rows = world.sum(rows); rows > 0) {
+  const Index later_users = world.sum(std::ssize(split.later));
+  if (rows = world.sum(rows); later_users >= (config.run.continue_from ? kLeastUsers : 1)) {
     notes.push_back(fmt::format("validating on {}: {} rows", split.note, rows));
     cut = split.cut;
+    if (start.kind == Start::Kind::warm && config.has_towers()) {
+      if (const auto trained =
+              load_histories(start.checkpoint.value(), Lanes(reading.lanes, world.size()), world))
+        warn_of_known_rows(split.later, *trained, world);
+    }
     validation.emplace(std::move(split), *this, data, reading, card.recipe, config);
+    card.has_sessions = validation->has_sessions();
+    if (card.has_sessions)
+      notes.emplace_back(
+          "hardly any of their users is known, as with sessions; so choices also go by each one's last item, "
+          "given the others");
+    if (later_users < kLeastUsers)
+      warn(
+          advice("only {} users have held-out rows, so the figures and all that is chosen by them are mostly "
+                 "chance; see `holdout`",
+                 later_users));
   } else if (config.run.continue_from) {
     if (config.stops_early())
-      warn(
-          "no new row is left to validate on, so the earlier run's choices stay, and towers train one "
-          "epoch");
+      warn(fmt::format("too few new rows are left to validate on, so the earlier run's choices stay{}",
+                       config.has_towers() ? ", and the towers train one epoch" : ""));
   } else if (config.has_towers() && !config.is(Architecture::automatic)) {
     refuse("no user has enough rows to hold one out; check `user`, or give `epochs` without `no_refit`");
   } else if (!config.is(Architecture::popular)) {

@@ -21,8 +21,8 @@ class CountedLog : public TrainingLog {
  private:
   void settle_seen(RunSettings& settings, Recipe& recipe);
   void settle_recipe(const TrainConfig& config, ModelCard& card) const;
-  void prepare_validation(const Source& data, const LogReading& reading, const TrainConfig& config,
-                          const ModelCard& card);
+  void prepare_validation(const Source& data, const LogReading& reading, const Start& start,
+                          const TrainConfig& config, ModelCard& card);
 };
 
 }  // namespace shardgrad::retrieval

@@ -29,9 +29,6 @@ SHARDGRAD_STORED(TrainingState, step_seconds, last_loss, best, best_towers, gain
 
 namespace {
 
-// For early stopping. NDCG only breaks ties, as when Recall has reached 1.
-double loss_of(const Metrics& metrics) { return -(metrics.recall + metrics.ndcg / 100); }
-
 class TrainingJob final : public Job {
  public:
   TrainingJob(RunSettings& settings, const TrainingData& data, Observer& observer, Communicator world)
@@ -65,9 +62,10 @@ class TrainingJob final : public Job {
       card_.recipe.blend =
           ModelCard::of(read_record(open_model(start.path, world_), start.path), start.path).recipe.blend;
     check_combinations(config_);
-    const bool keeps_schema = is_resumed || start.kind == Start::Kind::continued;
+    const bool keeps_schema =
+        is_resumed || (start.kind == Start::Kind::continued && has_histories(start.checkpoint.value()));
     train_ = open_source(rows, keeps_schema ? card_.hints(columns.named()) : first_hints(columns));
-    if (!keeps_schema) world_.together([&] { infer_card(start.kind == Start::Kind::warm); });
+    if (!keeps_schema) world_.together([&] { infer_card(start); });
     if (!data_.item_type.empty() && !is_resumed) card_.item_type = data_.item_type;
     if (config_.model.half_life) given_half_life(config_, card_.has_dates());
     settings_.derive([&] { derive_defaults(config_, train_->size()); });
@@ -179,18 +177,7 @@ class TrainingJob final : public Job {
     });
   }
 
-  ValidationLoss objective() override {
-    // Recall can creep up for hundreds of epochs, so a rise by less than this share does not renew the
-    // patience.
-    constexpr double kLeastGain = 0.002;
-    const Verdict& verdict = validate();
-    if (!config_.is(Architecture::automatic))
-      return {loss_of(verdict.model), kLeastGain * verdict.model.recall};
-    // Towers that add nothing yet go on only while they learn fast.
-    constexpr double kShareOfTowers = 0.1;
-    return {loss_of(verdict.model) + kShareOfTowers * loss_of(verdict.towers),
-            2 * kLeastGain * verdict.model.recall};
-  }
+  ValidationLoss objective() override { return validate().loss; }
 
   LogLine report(const RunProgress& now, bool validates) override {
     progress_ = {
@@ -277,15 +264,22 @@ class TrainingJob final : public Job {
     state_.gains = verdict.gains;
   }
 
-  // A warm start keeps what the weights' keys depend on.
-  void infer_card(bool is_warm) {
+  // From an earlier model it keeps what the weights' keys depend on.
+  void infer_card(const Start& start) {
     const ModelCard earlier = std::exchange(card_, {LogSchema::infer(*train_, config_.columns)});
     const Part& part = train_->parts().front();
     const int item = card_.file.find(*config_.columns.item);
     if (item >= 0 && item < std::ssize(part.arrow_formats) &&
         is_one_of(part.arrow_formats[item], {"u", "vu"}))
       card_.item_type = "str";
-    if (!is_warm) return;
+    if (!start.checkpoint) return;
+    for (const auto& [name, column] : {std::pair("time", config_.columns.time),
+                                       {"label", config_.columns.label},
+                                       {"weight", config_.columns.weight}}) {
+      if (!column && start.record.settings.contains(name))
+        warn(fmt::format("{} was trained with {}, which a warm start does not inherit; pass it again",
+                         start.path, setting(name)));
+    }
     card_.user_features = earlier.user_features;
     card_.item_features = earlier.item_features;
     card_.user_spelling = earlier.user_spelling;

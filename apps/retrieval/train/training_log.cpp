@@ -20,8 +20,6 @@ KnownLog earlier_log(const Start& start, const Lanes& lanes, const Communicator&
   if (start.kind == Start::Kind::resumed) {
     for (User& user : log.users) std::erase_if(user.events, std::mem_fn(&Event::is_new));
     std::erase_if(log.users, [](const User& user) { return user.events.empty(); });
-  } else if (!log.has_histories) {
-    for (Item& item : items) item.earlier_count = item.count;
   }
   log.items = {std::move(items), world};
   return log;
@@ -71,17 +69,20 @@ TrainingLog::TrainingLog(const Source& data, const LogReading& reading, const St
   KnownLog earlier = earlier_log(start, Lanes(reading.lanes, world.size()), world);
   if (start.kind == Start::Kind::continued) warn_of_other_ids(log, earlier, world);
   const bool has_times = !reading.columns.time.empty();
-  const bool is_shared = earlier.has_histories || start.kind == Start::Kind::resumed
+  continues_histories = earlier.has_histories;
+  const bool is_shared = continues_histories || start.kind == Start::Kind::resumed
                              ? card.has_shared_clock
                              : has_times && (card.has_dates() || !numbers_rows(log.users, world));
   if (!has_times) put_held_out_last(log.users);
 
+  // Where users seldom repeat an item, a second row of the two is the first one again, in any order.
+  const bool by_stamp = has_times || card.has_repeats;
   auto next = log.users.begin();
   for (User& known : earlier.users) {
     for (; next != log.users.end() && next->key < known.key; ++next) all.users.push_back(std::move(*next));
     const bool is_in_log = next != log.users.end() && next->key == known.key;
     User& user = all.users.emplace_back(is_in_log ? std::move(*next++) : User{known.key});
-    add_earlier(user, std::exchange(known, {}), has_times);
+    add_earlier(user, std::exchange(known, {}), by_stamp);
     rows_known_before +=
         std::ranges::count_if(user.events, [](const Event& each) { return each.found == Found::in_both; });
   }
@@ -95,7 +96,18 @@ TrainingLog::TrainingLog(const Source& data, const LogReading& reading, const St
     item.earlier_count = place < 0 ? 0 : items[place].earlier_count;
     (place < 0 ? items.emplace_back() : items[place]) = std::move(item);
   }
-  all.items = Catalogue(std::move(items), world).counted_in(all.users);
+  all.items = {std::move(items), world};
+  if (start.checkpoint && !continues_histories && start.kind != Start::Kind::resumed) {
+    // The earlier model has only counts, and this log may repeat the rows behind them.
+    const Words rows = all.items.tally(all.users, [](const Event& /*event*/) { return 1; });
+    items = all.items.mine();
+    for (std::size_t place = 0; place < items.size(); ++place) {
+      const Item* before = earlier.items.find(items[place].key);
+      items[place].earlier_count = before == nullptr ? 0 : std::max<Index>(0, before->count - rows[place]);
+    }
+    all.items = {std::move(items), world};
+  }
+  all.items = all.items.counted_in(all.users);
   if (all.items.size() < 2)
     refuse("column {} holds one item only, so there is nothing to rank; check `item`",
            quote(reading.columns.item));

@@ -12,6 +12,7 @@ struct TrainingLog {
   Clock clock;
   RowsLeftOut left_out;
   Index users = 0;  ///< on all ranks
+  bool continues_histories = false;
   Index rows_known_before = 0;
   double repeating_share = 0;  ///< of the rows, whose user has taken their item at an earlier time
 

@@ -41,6 +41,7 @@ Validation::Validation(Split split, const TrainingLog& log, const Source& data, 
   probes_ = about(config.validation.users.value(), probes_for(split.later, kept_, newcomers_), world);
   if (world.sum(std::ssize(probes_)) == 0)
     refuse("the sample to validate on is empty; raise `validation_users`");
+  probe_sessions(split.later);
   few_probes_ = about(kFewUsers, probes_, world);
   if (!recipe_.keeps_seen) warn_of_repeats(probes_, world);
 
@@ -53,6 +54,24 @@ Validation::Validation(Split split, const TrainingLog& log, const Source& data, 
   for (const Metrics& each : Judge(kept_, recipe_, nullptr, *config.validation.top).measure(probes_, blends))
     counted_.emplace_back(name_of(blends[counted_.size()].sources.front(), config), each);
   if (!config.keeps_neighbours()) kept_.links = {};
+}
+
+void Validation::probe_sessions(const std::vector<User>& later) {
+  const Communicator& world = kept_.items.world();
+  const auto is_known = [](const Probe& probe) { return !probe.user->events.empty(); };
+  if (20 * world.sum(std::ranges::count_if(probes_, is_known)) >= world.sum(std::ssize(probes_))) return;
+  for (const Probe& probe : probes_) {
+    User begun = *find_user(later, probe.user->key);
+    const std::optional<Index> last = last_of(begun);
+    Words wanted;
+    std::erase_if(begun.events, [&](const Event& event) {
+      if (row_key(begun.key, event) == last) wanted = {event.item};
+      return row_key(begun.key, event) == last;
+    });
+    if (!begun.events.empty())
+      session_probes_.push_back({&newcomers_.emplace_back(std::move(begun)), wanted});
+  }
+  is_by_sessions_ = world.sum(std::ssize(session_probes_)) > 0;
 }
 
 // Users and items have the features of their latest rows, which may be held out. Those of an earlier run's
@@ -110,6 +129,7 @@ void Validation::choose_half_lives(const Clock& clock) {
   };
   choose(lives.trending, around_window(32, 2, 11), ListSource::trending,
          [&] { kept_.trends = kept_.faded_counts(recipe_, lives.trending); });
+  if (is_by_sessions_) few_probes_ = about(kFewUsers, session_probes_, kept_.items.world());
   if (recipe_.keeps_seen) choose(lives.repeat, around_window(64, 2, 9), ListSource::repeat, [] {});
   choose(lives.neighbours, around_window(8, 4, 3), ListSource::neighbours,
          [&] { kept_.link_neighbours(recipe_); });
@@ -135,7 +155,7 @@ Verdict Validation::best_blend(const Judge& judge) const {
     some.insert(some.end(), {ListSource::popular, ListSource::trending});
     blends.push_back(fit.of(some));
   }
-  const std::vector<Metrics> scores = judge.measure(probes_, blends);
+  const std::vector<Metrics> scores = judge.measure(choosing_probes(), blends);
   const double floor = std::ranges::max(std::span(scores).first(sources.size()), {}, &Metrics::recall).recall;
   const auto merit_of = [&](std::size_t b) {
     const double cost = kCostOfSource * static_cast<double>(blends[b].sources.size());
@@ -159,9 +179,24 @@ Verdict Validation::best_blend(const Judge& judge) const {
 
 Verdict Validation::of(Network& network) const {
   const Judge judge(kept_, recipe_, &network, *config_->validation.top);
-  if (config_->is(Architecture::automatic)) return best_blend(judge);
-  const Metrics metrics = judge.measure(probes_, {&recipe_.blend, 1})[0];
-  return {recipe_.blend, metrics, metrics};
+  // Recall can creep up for hundreds of epochs, so a rise by less than this share does not renew the
+  // patience.
+  constexpr double kLeastGain = 0.002;
+  // Towers that add nothing to a blend yet go on only while they learn fast.
+  constexpr double kShareOfTowers = 0.1;
+  Verdict verdict{recipe_.blend};
+  if (config_->is(Architecture::automatic)) {
+    verdict = best_blend(judge);
+  } else {
+    verdict.model = judge.measure(choosing_probes(), {&recipe_.blend, 1})[0];
+  }
+  verdict.loss = {loss_of(verdict.model) + kShareOfTowers * loss_of(verdict.towers),
+                  kLeastGain * verdict.model.recall};
+  if (!is_by_sessions_) return verdict;
+  verdict.model = judge.measure(probes_, {&verdict.blend, 1})[0];
+  if (config_->is(Architecture::automatic))
+    verdict.towers = judge.measure(probes_, std::vector{alone(ListSource::towers)})[0];
+  return verdict;
 }
 
 Evaluation Validation::beside_sources(const Metrics& model, const Metrics& towers) const {

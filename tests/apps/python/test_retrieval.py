@@ -95,7 +95,8 @@ class Ids(LogTest):
     @unittest.skipUnless(importlib.util.find_spec("polars"), "needs the conda route")
     def test_polars_gives_polars(self):
         import polars
-        frame = polars.DataFrame({"user": self.frame["user"].to_numpy(np.int32), "item": self.frame["item"].astype(str).tolist()})
+        frame = polars.DataFrame({"user": self.frame["user"].to_numpy(np.int32),
+                                  "item": self.frame["item"].astype(str).tolist()})
         model = self.fitted(frame)
         for users in (frame, frame["user"]):
             top = model.recommend(users, top=2)
@@ -112,10 +113,24 @@ class Ids(LogTest):
         whole = lists([1, 2], top=60)
         self.assertEqual(lists([1, 2], top=3, exclude={1: whole[1][:2]}), {1: whole[1][2:5], 2: whole[2][:3]})
         self.assertEqual(lists([1, 2], top=3, exclude=whole[2][:2]),
-                         {user: [item for item in items if item not in whole[2][:2]][:3] for user, items in whole.items()})
+                         {user: [item for item in items if item not in whole[2][:2]][:3] for user,
+                          items in whole.items()})
         some = {1: whole[1][50:55], 2: whole[2][5:7]}
         self.assertEqual(lists(candidates={user: items[::-1] for user, items in some.items()}), some)
         self.assertEqual(lists([2], items=whole[2][9:3:-1], top=2), {2: whole[2][4:6]})
+
+    def test_its_lists_and_empty_collections_serve_as_inputs(self):
+        named = self.frame.assign(item=self.frame["item"] + 2**60).set_axis(["customer", "sku"], axis=1)
+        model = shardgrad.train_retrieval(named, user="customer", item="sku", model="neighbours").model
+        top = model.recommend([1, 9], top=4)
+        pd.testing.assert_frame_equal(model.recommend(candidates=top), top)
+        pd.testing.assert_frame_equal(model.recommend({"customer": [1, 9], "sku": [np.nan] * 2}, top=4), top)
+        for nothing in ([], {}, {1: []}, top[:0]):
+            pd.testing.assert_frame_equal(model.recommend([1, 9], top=4, exclude=nothing), top)
+        for first in (top[:4], top[:4].groupby("user")["item"].apply(list)):
+            rest = model.recommend([1, 9], top=4, exclude=first)
+            self.assertEqual(list(rest.merge(top, on=["user", "item"])["user"]), [9] * 4)
+        self.assertEqual((list(model.recommend([])), len(model.recommend([]))), (list(top), 0))
 
     def test_a_model_is_pickled_saved_loaded_evaluated_and_compared(self):
         later = pd.DataFrame(self.later)
@@ -127,7 +142,8 @@ class Ids(LogTest):
             self.assertEqual(model.evaluate(later), done.summary["eval"])
         popular = shardgrad.train_retrieval(self.log, model="popular").model
         self.assertTrue(shardgrad.compare(self.out, popular, later).worse)
-        self.assertEqual(shardgrad.compare(popular, self.out, later).metrics["new"]["recall"], done.summary["eval"]["recall"])
+        self.assertEqual(shardgrad.compare(popular, self.out, later).metrics["new"]["recall"],
+                         done.summary["eval"]["recall"])
 
 
 if __name__ == "__main__":

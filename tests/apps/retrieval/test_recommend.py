@@ -99,15 +99,18 @@ class Recommending(LogTest):
         whole = recommend(*ask, "--top", 6)
         firsts, others = ([row for row in whole if (row["rank"] == "1") == is_first] for is_first in (True, False))
         without = recommend(*ask, "--exclude", write_rows(self.folder / "firsts.csv", firsts), ranks=3)
-        self.assertFalse({(row["user"], row["item"]) for row in firsts} & {(row["user"], row["item"]) for row in without})
-        among = [recommend(*ask, "--candidates", write_rows(self.folder / "others.csv", others), ranks=ranks) for ranks in (1, 3)]
+        self.assertFalse({(row["user"], row["item"]) for row in firsts} & {(row["user"], row["item"])
+                                                                           for row in without})
+        among = [recommend(*ask, "--candidates", write_rows(self.folder / "others.csv", others), ranks=ranks)
+                 for ranks in (1, 3)]
         self.assertEqual(*among)
         self.assertEqual({user: set(items) for user, items in by_subject(among[0]).items()},
                          {user: set(items) for user, items in by_subject(others).items()})
 
     def test_current_features_count_for_known_items(self):
         ask = [*self.trained("two_tower"), "--input", self.test, "--keep-seen", "--items"]
-        scores = [by_subject(recommend(*ask, write_rows(self.folder / "one.csv", [row_of(0, genre, 1, 0) | {"item": "i0-1"}])),
+        scores = [by_subject(recommend(*ask, write_rows(self.folder / "one.csv",
+                                                        [row_of(0, genre, 1, 0) | {"item": "i0-1"}])),
                              value="score") for genre in (0, 1)]
         self.assertGreater(float(scores[0]["u0"][0]), float(scores[1]["u0"][0]))
         self.assertLess(float(scores[0]["u1"][0]), float(scores[1]["u1"][0]))

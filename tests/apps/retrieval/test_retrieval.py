@@ -144,7 +144,8 @@ class Input(LogTest):
     def digest(self, *flags):
         """Of the weights alone, since the histories keep the times as they were written."""
         shutil.rmtree(self.out, ignore_errors=True)
-        fit(*SMALL, "--model", "sasrec", "--time", "time", "--half-life", "none", "--steps", 4, "--out", self.out, *flags)
+        fit(*SMALL, "--model", "sasrec", "--time", "time", "--half-life", "none", "--steps", 4, "--out", self.out,
+            *flags)
         run("recommend", "--model", self.out, "--vectors", "items", "--output", self.folder / "items.npy")
         return hashlib.sha256((self.folder / "items.npy").read_bytes()).hexdigest()
 

@@ -29,7 +29,8 @@ def shop_log(seed=0):
     user = draw.integers(300, size=9000)
     staple = draw.integers(400, size=(300, 5))[user, draw.integers(5, size=len(user))]
     item = np.where(draw.random(len(user)) < 0.5, staple, (400 * draw.random(len(user)) ** 3).astype(int))
-    return pd.DataFrame({"user": user, "item": item, "time": START + np.sort(draw.integers(2000 * HOUR, size=len(user)))})
+    return pd.DataFrame({"user": user, "item": item,
+                         "time": START + np.sort(draw.integers(2000 * HOUR, size=len(user)))})
 
 
 class LogsTest(ProgramTest):
@@ -68,7 +69,8 @@ class Sources(LogsTest):
         np.fill_diagonal(links, 0)
         for row, count in zip(links, np.minimum(200, 20 * has.sum(0))):
             row[np.argsort(-row)[count:]] = 0
-        expected = {"popular": np.tile(whole.sum(0), (300, 1)), "trending": np.tile(faded.sum(0), (300, 1)), "repeat": faded}
+        expected = {"popular": np.tile(whole.sum(0), (300, 1)), "trending": np.tile(faded.sum(0), (300, 1)),
+                    "repeat": faded}
         for model, scores in expected.items():
             with self.subTest(model):
                 self.fit(log, model, "--model", model, "--weight", "worth", "--half-life", "500h", ranks=2)
@@ -76,7 +78,8 @@ class Sources(LogsTest):
 
         self.fit(log, "near", "--model", "neighbours", "--weight", "worth", "--half-life", "500h", ranks=2)
         alike = pd.DataFrame(recommend("--model", self.folder / "near", "--similar", ranks=3))
-        alike = alike.rename(columns={"item": "user", "similar": "item"}).astype({"user": int, "item": int, "score": float})
+        alike = alike.rename(columns={"item": "user", "similar": "item"}).astype({"user": int, "item": int,
+                                                                                  "score": float})
         self.assert_best(alike, links, "neighbours")
 
     def test_without_times_a_users_neighbours_add_up(self):
@@ -139,7 +142,36 @@ class Future(LogsTest):
                 sources = [each for each in ("popular", "trending", "repeat", "neighbours", "mf") if each in scores]
                 self.assertGreaterEqual(scores["recall"], max(scores[each]["recall"] for each in sources))
                 self.assertEqual((first["keep_seen"], "repeat" in first["sources"]), (name != "news",) * 2)
-                pd.testing.assert_frame_equal(self.lists(f"{name}1", range(300)), self.lists(f"{name}3", range(300), ranks=2))
+                pd.testing.assert_frame_equal(self.lists(f"{name}1", range(300)),
+                                              self.lists(f"{name}3", range(300), ranks=2))
+
+    def test_sessions_get_lists_by_their_own_first_items(self):
+        draw = np.random.default_rng(0)
+        session = np.arange(12000) // 4
+        item = 8 * draw.integers(50, size=3000)[session] + draw.integers(8, size=12000)
+        log = pd.DataFrame({"user": session, "item": item, "time": START + 60 * np.arange(12000)})
+        self.assertIn("neighbours", self.fit(log, "auto", "--drop-seen")["sources"])
+        begun = pd.DataFrame({"user": range(-50, 0), "item": range(0, 400, 8)})
+        lists = self.lists("auto", begun, "--top", 5, "--strict")
+        self.assertEqual(list(lists["item"] // 8), list(lists["user"] + 50))
+
+    def test_rows_from_the_far_future_do_not_make_the_others_stale(self):
+        log = news_log()
+        flags = ["--model", "trending", "--holdout", "1h"]
+        self.fit(log, "clean", *flags)
+        expected = set(self.lists("clean", [-1], "--top", 20)["item"])
+        for rows, hours, warnings, start in [(1, 20, 0, []), (400, 10**5, 1, []),
+                                             (2, 10**5, 0, ["--continue-from", self.folder / "clean"])]:
+            strays = log[:rows].assign(item=0, time=log["time"].max() + hours * HOUR)
+            summary = self.fit(pd.concat([log, strays]), f"strays{rows}", *flags, *start, ranks=2)
+            self.assertEqual(sum("long after" in line for line in summary["warnings"]), warnings)
+            self.assertLessEqual(set(self.lists(f"strays{rows}", [-1], "--top", 5)["item"]), expected)
+
+    def test_a_warm_start_counts_no_row_twice_and_warns_of_known_ones(self):
+        first = self.fit(shop_log(), "first", "--model", "mf", "--epochs", 1, "--no-refit")
+        warm = self.fit(shop_log(), "warm", "--warm-start", self.folder / "first", "--epochs", 1, "--no-refit")
+        self.assertEqual(warm["validation"]["popular"], first["validation"]["popular"])
+        self.assertIn("too high", " ".join(warm["warnings"]))
 
     def test_compare_and_backtest_take_recommenders(self):
         log = news_log()
@@ -152,9 +184,11 @@ class Future(LogsTest):
         self.assertAlmostEqual(result["difference"]["recall"]["value"], recalls[1] - recalls[0])
         run("shardgrad", "compare", *models[::-1], "--input", later, status=1)
 
-        replay = ["shardgrad", "backtest", "--train", self.write(log), "--time", "time", "--every", "2h", "--last", "8h", "--json"]
+        replay = ["shardgrad", "backtest", "--train", self.write(log), "--time", "time", "--every", "2h", "--last",
+                  "8h", "--json"]
         for flags in (["--model", "trending"], []):
-            last = json.loads(run(*replay, *flags, "--out", self.folder / f"replay{len(flags)}", ranks=2).stdout)["periods"][-1]
+            last = json.loads(run(*replay, *flags, "--out", self.folder / f"replay{len(flags)}",
+                                  ranks=2).stdout)["periods"][-1]
             self.assertEqual(last["examples"], (log["time"] >= START + 46 * HOUR).sum())
             self.assertGreater(last["continued"]["recall"], 3 * last["frozen"]["recall"])
 
@@ -190,9 +224,28 @@ class Memory(LogsTest):
         self.assertNotIn("validation", again)
         pd.testing.assert_frame_equal(self.lists("again", range(300)), self.lists("first", range(300)))
 
+    def test_without_times_a_days_repeats_are_new_and_its_overlap_is_not(self):
+        log, flags = shop_log()[["user", "item"]], ["--model", "repeat", "--half-life", "none"]
+        self.fit(log, "whole", *flags)
+        self.fit(log[:6000], "first", *flags)
+        self.fit(log[5000:], "next", "--continue-from", self.folder / "first", ranks=2)
+        whole, continued = (self.lists(name, range(300))["score"].sum() for name in ("whole", "next"))
+        self.assertAlmostEqual(continued, whole, delta=5)
+
+    def test_late_rows_leave_the_choices_alone(self):
+        for name, shift in {"dates": 0, "numbers": START}.items():
+            log = news_log()
+            log["time"] -= shift
+            is_late = (log.index % 10 == 0) & (log.index > 3000) & (log.index < 9000)
+            first = self.fit(log[~is_late], name, "--model", "trending")
+            late = self.fit(log[is_late], f"late-{name}", "--continue-from", self.folder / name)
+            self.assertEqual(late["half_lives"], first["half_lives"])
+            self.assertEqual(*(list(self.lists(each, [-1], "--top", 3)["item"]) for each in (name, f"late-{name}")))
+
     def test_stale_items_fade_whatever_the_times_are(self):
         log = news_log(72)
-        days = [rows.assign(item=rows["item"] % 40 + 100 * day) for day, rows in log.groupby((log["time"] - START) // (24 * HOUR))]
+        days = [rows.assign(item=rows["item"] % 40 + 100 * day) for day,
+                rows in log.groupby((log["time"] - START) // (24 * HOUR))]
         forms = {"dates": lambda rows: rows, "none": lambda rows: rows[["user", "item"]],
                  "restarting": lambda rows: rows.assign(time=range(len(rows)))}
         for name, form in forms.items():

@@ -82,9 +82,25 @@ void multiply_panel(const Product<float>& p, const Panel& panel, Lookahead next)
   if (row < p.rows) tile<kPaired, 1, kVectors>(p, panel, row);
 }
 
+// One row uses each element of b once, so b is read in place and in order, and not packed.
+void multiply_row(const Product<float>& p) {
+  const Floats d;
+  float* const out = p.out;
+  const Index columns = p.columns;
+  std::fill_n(out, columns, 0.0F);
+  for (Index k = 0; k < p.depth; ++k) {
+    const auto left = hn::Set(d, p.a.data[k * p.a.column_stride]);
+    const float* right = p.b.from(k, 0).data;
+    for (Index j = 0; j < columns; j += kLanes)
+      hn::StoreU(add_product<false>(left, hn::LoadU(d, right + j), hn::LoadU(d, out + j)), d, out + j);
+  }
+}
+
 }  // namespace
 
 void multiply_float(const Product<float>& p, MappedBuffer& scratch) {
+  const bool is_plain = p.bias == nullptr && !p.relu && !p.is_paired;
+  if (p.rows == 1 && is_plain && p.b.column_stride == 1 && p.columns % kLanes == 0) return multiply_row(p);
   scratch.reserve((p.depth + 1) * kPanelColumns * sizeof(float));
   auto* packed = scratch.as<float>();
   for (Index first = 0; first < p.columns; first += kPanelColumns) {

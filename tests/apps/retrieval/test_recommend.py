@@ -48,6 +48,8 @@ class Recommending(LogTest):
                 rows = recommend(*ask, "--threads", 2)
                 self.assert_best(rows, ("user", "item"), users, items, scores, 7)
                 self.assertEqual(recommend(*ask, ranks=3), rows)
+                alone = write_rows(self.folder / "alone.csv", [{"user": users[0]}])
+                self.assertEqual(recommend(*model, "--input", alone, "--top", 7), rows[:7])
 
         cosines = of_items @ of_items.T
         np.fill_diagonal(cosines, -np.inf)

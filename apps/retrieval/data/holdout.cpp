@@ -40,6 +40,9 @@ std::optional<double> find_cut(const std::vector<User>& users, const Clock& cloc
       refuse("`holdout {}` needs dates, but the times are plain numbers; give a share such as 0.1",
              size->span);
     const double cut = clock.now - seconds_in(size->span).value();
+    // A first run's span may be longer than a day's log.
+    if (cut < times.front() && known > -HUGE_VAL)
+      return find_cut(users, clock, has_dates, std::nullopt, world);
     if (cut < times.front())
       refuse("`holdout {}` leaves no row to train on: the log spans {}", size->span,
              short_time(clock.now - times.front()));

@@ -80,7 +80,7 @@ void CountedLog::settle_recipe(const TrainConfig& config, ModelCard& card) const
   HalfLives& lives = recipe.half_lives;
   if (config.model.half_life) {
     lives.trending = lives.repeat = lives.neighbours = given_half_life(config, card.has_dates());
-  } else if (!lives.trending && clock.span > 0) {
+  } else if (!lives.trending && clock.span > 0 && !(continues_histories && clock.is_shared)) {
     lives.trending = clock.window;
   }
 }

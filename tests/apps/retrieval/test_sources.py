@@ -232,6 +232,12 @@ class Memory(LogsTest):
         whole, continued = (self.lists(name, range(300))["score"].sum() for name in ("whole", "next"))
         self.assertAlmostEqual(continued, whole, delta=5)
 
+    def test_a_day_that_is_shorter_than_the_first_holdout_still_validates(self):
+        log = news_log()
+        self.fit(log[:10000], "first", "--model", "trending", "--holdout", "12h")
+        day = self.fit(log[10000:], "next", "--continue-from", self.folder / "first")
+        self.assertGreater(day["validation"]["users"], 100)
+
     def test_late_rows_leave_the_choices_alone(self):
         for name, shift in {"dates": 0, "numbers": START}.items():
             log = news_log()

@@ -120,8 +120,8 @@ class Recommender(LoadedFolder):
 
 def _frame(ids: dict[str, NDArray[Any]], lists: tuple[Any, ...], as_polars: bool) -> Any:
     _, _, ranks, scores, sources, unknown = lists
-    columns = ids | {"rank": np.array(ranks, np.int64), "score": np.frombuffer(scores, np.float32),
-                     "source": np.array(sources, object)}
+    columns: dict[str, NDArray[Any]] = {**ids, "rank": np.array(ranks, np.int64),
+                                        "score": np.frombuffer(scores, np.float32), "source": np.array(sources, object)}
     if as_polars:
         import polars
         return polars.DataFrame({name: each.tolist() if each.dtype == object else each

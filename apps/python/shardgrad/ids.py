@@ -78,7 +78,7 @@ def id_type(data: Data, name: str) -> str:
     dtype = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
     if number := re.match(r"u?int\d+|float(32|64)", dtype):
         return number[0]
-    for value in () if column is None else column:
+    for value in column if isinstance(column, Iterable) else ():
         value = value.as_py() if hasattr(value, "as_py") else value
         if value is None or simplified(value) is None or (isinstance(value, float) and np.isnan(value)):
             continue

@@ -112,9 +112,11 @@ void CountedLog::prepare_validation(const Source& data, const LogReading& readin
                  "chance; see `holdout`",
                  later_users));
   } else if (config.run.continue_from) {
-    if (config.stops_early())
-      warn(fmt::format("too few new rows are left to validate on, so the earlier run's choices stay{}",
-                       config.has_towers() ? ", and the towers train one epoch" : ""));
+    // A small day is nothing odd, but one without any new row is.
+    const std::string message =
+        fmt::format("too few new rows are left to validate on, so the earlier run's choices stay{}",
+                    config.has_towers() && config.stops_early() ? ", and the towers train one epoch" : "");
+    rows == 0 && config.stops_early() ? warn(message) : notes.push_back(message);
   } else if (config.has_towers() && !config.is(Architecture::automatic)) {
     refuse("no user has enough rows to hold one out; check `user`, or give `epochs` without `no_refit`");
   } else if (!config.is(Architecture::popular)) {

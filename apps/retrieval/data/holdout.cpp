@@ -98,14 +98,16 @@ Split hold_out(const std::vector<User>& users, const Clock& clock, bool has_date
                const Communicator& world) {
   const TrainConfig::Validation& settings = config.validation;
   const bool must_cut = settings.holdout_by == HoldoutBy::time || (!settings.holdout_by && settings.holdout);
-  std::optional<double> cut;
-  if (clock.is_shared && (must_cut || !settings.holdout_by))
-    cut = find_cut(users, clock, has_dates, settings.holdout, world);
+  const bool tries_cut = clock.is_shared && settings.holdout_by.value_or(HoldoutBy::time) == HoldoutBy::time;
+  const std::optional<double> cut =
+      tries_cut ? find_cut(users, clock, has_dates, settings.holdout, world) : std::nullopt;
   if (must_cut && !cut && !config.run.continue_from)
-    refuse("the log cannot be cut at a moment, since all its rows have one time; pass `holdout_by last`");
+    refuse(
+        "the log cannot be cut at a moment, since its times are all one, or only number each user's rows; "
+        "pass `holdout_by last`");
 
   // Rows that came late say nothing about the future.
-  if (!cut && clock.is_shared && config.run.continue_from && (must_cut || !settings.holdout_by)) return {};
+  if (tries_cut && !cut && config.run.continue_from) return {};
 
   Split split;
   if (cut) {

@@ -53,7 +53,8 @@ CountedLog::CountedLog(const Source& data, const LogReading& reading, const Star
   Recipe& recipe = card.recipe;
   if (validation) recipe.half_lives = validation->recipe().half_lives;
   all.popularity = all.faded_counts(recipe, std::nullopt);
-  all.trends = all.faded_counts(recipe, recipe.half_lives.trending);
+  all.trends =
+      recipe.half_lives.trending ? all.faded_counts(recipe, recipe.half_lives.trending) : all.popularity;
   if (config.keeps_neighbours()) all.neighbours = find_neighbours(all.users, all.items, recipe);
 }
 

@@ -180,10 +180,7 @@ class TrainingJob final : public Job {
   ValidationLoss objective() override { return validate().loss; }
 
   LogLine report(const RunProgress& now, bool validates) override {
-    progress_ = {
-        now,
-        holds_out(),
-    };
+    progress_ = {now, holds_out()};
     if (validates)
       progress_.validation = log_->validation->beside_sources(validate().model, validate().towers);
     if (now.train_loss) state_.last_loss = now.train_loss;

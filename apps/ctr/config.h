@@ -106,6 +106,7 @@ struct TrainConfig {
     Defaulted<Index> heads = Default{2};
     Defaulted<Index> experts = Default{4};
     std::optional<Index> pieces;
+    Names statistics;  ///< each as "user" or "user:item"; or only "none"
   } model;
 
   struct Training {

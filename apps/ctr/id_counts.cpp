@@ -24,7 +24,7 @@ Variable make_sketch(const Scope& vars, detail::Features& features) {
 
 IdCounts::IdCounts(const Scope& vars, const Fields& fields) : sketch_(make_sketch(vars, *fields.features_)) {
   for (const detail::Field& field : fields.fields_) {
-    if (field.sources.size() != 1)
+    if (field.list >= 0 || field.sources.size() != 1)
       fail("IdCounts '{}': field '{}' is a list or a cross", vars.path(), field.name);
     sources_.push_back(field.sources.front());
   }

@@ -97,17 +97,23 @@ Reader::Reader(const VariableStore& store, const Dataset& data, const TrainConfi
         {.rows = state.data->size(), .schema = &state.card.schema, .scanned_rows = state.holdout.scanned()});
   });
   StartingData start;
+  const auto is_trained = [&state](Index row) { return !state.holdout.holds(row); };
+  std::optional<Slicer> slicer;
+  world.together(
+      [&] { slicer.emplace(*state.sample, state.card.schema, settled.validation, is_trained, false); });
   if (saved.empty()) {
-    world.together([&] {
-      follow_times(*state.sample, [&](Index row) { return !state.holdout.holds(row); }, state.card.schema);
-    });
+    world.together([&] { follow_times(*state.sample, is_trained, state.card.schema); });
     start = {&*state.sample, state.holdout,
              starting_data(*state.sample, state.card.schema, settled, world).base_outputs};
+    start.choose_statistics = [&state, is_trained] {
+      choose_statistics(state.settings, *state.sample, state.card.schema, state.training.weight_scale,
+                        state.feed->slicer(), is_trained, state.store.communicator());
+    };
   }
   state.features = make_features(settled, state.card, start, store);
   state.schema.emplace(state.features);
   state.feed.emplace(*state.data, state.holdout, state.card.schema, settled, state.training.weight_scale,
-                     world);
+                     world, slicer);
 }
 
 Reader::Reader(Reader&&) noexcept = default;
@@ -121,6 +127,7 @@ Index Reader::steps_per_epoch() const { return state_->feed->batching().steps();
 PreparedBatch<Block> Reader::batch(BlockStep& step, const Declare& declare) {
   State& state = *state_;
   const Index number = state.store.step();
+  if (number == 0) state.feed->count_into(*state.features, EarlierTotals::dropped);
   BadRowCount bad_rows{.allowed = *state.settings.config.data.skip_bad_rows,
                        .seen = state.training.skipped_rows};
   // Later epochs meet the same rows again.

@@ -11,7 +11,7 @@ namespace shardgrad::ctr {
 namespace {
 
 std::vector<std::string> beside_dense_inputs(const detail::Inputs& inputs,
-                                             int detail::Inputs::Slots::* field) {
+                                             int detail::Inputs::Slots::*field) {
   std::vector<std::string> names;
   for (const detail::Inputs::Slots& slots : inputs.slots) {
     if (slots.dense >= 0 && slots.*field >= 0) names.push_back(inputs.fields[slots.*field]);
@@ -33,6 +33,22 @@ std::vector<std::string> fields_in(const std::string& cross, const detail::Featu
     first = last;
   }
   return names;
+}
+
+// A cross of one field is that field.
+detail::Field crossed(const std::vector<std::string>& names, const detail::Features& features,
+                      std::string_view given_by) {
+  detail::Field cross;
+  for (const std::string& name : names) {
+    const detail::Field part = features.field(name, detail::setting(given_by));
+    if (names.size() == 1) return part;
+    if (part.list >= 0 && given_by == "cross")
+      detail::refuse("`cross`: '{}' is a list, and only single-valued fields can be crossed", name);
+    cross.name += (cross.name.empty() ? "" : ":") + part.name;
+    cross.sources.push_back(part.sources[0]);
+  }
+  cross.owner = cross.name;
+  return cross;
 }
 
 }  // namespace
@@ -73,16 +89,7 @@ Fields Schema::fields(const std::vector<std::string>& names) const {
 
 Fields Schema::cross(const std::vector<std::string>& names) const {
   if (names.size() < 2) detail::refuse("`cross`: a cross needs two or more fields, as in user:item");
-  detail::Field crossed;
-  for (const std::string& name : names) {
-    const detail::Field part = features_->field(name, detail::setting("cross"));
-    if (part.list >= 0)
-      detail::refuse("`cross`: '{}' is a list, and only single-valued fields can be crossed", name);
-    crossed.name += (crossed.name.empty() ? "" : ":") + part.name;
-    crossed.sources.push_back(part.sources[0]);
-  }
-  crossed.owner = crossed.name;
-  return {features_, {crossed}};
+  return {features_, {crossed(names, *features_, "cross")}};
 }
 
 std::vector<Schema::History> Schema::histories() const {
@@ -152,6 +159,15 @@ Fields Schema::crosses() const {
   features_->crosses_used = true;
   Fields all = fields({});
   for (const std::string& names : features_->crosses) all = all + cross(fields_in(names, *features_));
+  return all;
+}
+
+Fields Schema::statistics() const {
+  Fields all = fields({});
+  for (const std::string& names : features_->statistic_names()) {
+    const Fields one(features_, {crossed(fields_in(names, *features_), *features_, "statistics")});
+    all += one - all;
+  }
   return all;
 }
 

@@ -16,7 +16,7 @@ struct Features;
 /// A single-valued field, a cross of several, or a list.
 struct Field {
   std::string name;
-  std::vector<int> sources;  ///< among the single-valued ones
+  std::vector<int> sources;  ///< among the single-valued ones, which the lists follow
   int list = -1;
   std::string owner;  ///< the field whose vectors it gets: itself, unless it shares another's ids
 };
@@ -40,6 +40,7 @@ class Fields {
   friend class Schema;
   friend class Embedding;
   friend class IdCounts;
+  friend class IdStatistics;
   Fields(std::shared_ptr<detail::Features> features, std::vector<detail::Field> fields)
       : features_(std::move(features)), fields_(std::move(fields)) {}
 
@@ -75,6 +76,9 @@ class Schema {
   Fields cross(const std::vector<std::string>& names) const;
   /// Those that --cross asks for.
   Fields crosses() const;
+  /// The fields and crosses of --statistics, for an `IdStatistics`. By default a trainer picks them from the
+  /// data.
+  Fields statistics() const;
 
   /// Lists that run in parallel, such as earlier items and their categories, and for each the single-valued
   /// field with the same ids.

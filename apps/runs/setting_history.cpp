@@ -97,7 +97,8 @@ Texts SettingHistory::inherit(const Record& saved, Inheritance kind) {
   }
 
   // A derived value is left out, and so derived anew, if a setting that it came from is new.
-  const std::set<std::string>& new_ones = kind == Inheritance::continuation ? given_ : changed;
+  const bool is_new_run = kind == Inheritance::continuation || kind == Inheritance::warm_start;
+  const std::set<std::string>& new_ones = is_new_run ? given_ : changed;
   const auto is_new = [&](const std::string& name) { return new_ones.contains(name); };
   const bool derives_all_anew = kind == Inheritance::restart && accepts_changes_;
   for (const cli::Setting& row : table_.rows()) {

@@ -210,6 +210,7 @@ class Encoder::Writer {
     if (out_.weights.defined())
       out_.weights.data<float>()[out_.size] = has_label_ && verdict == Verdict::ok ? scaled_weight() : 0;
     if (!row_.other_times.empty()) encode_distances(row_);
+    if (options_->slice_of) out_.slices.push_back(options_->slice_of({row.number, row_.time, group_}));
     append_lists();
     row_.dense += plans_->inputs.dense.size();
     row_.keys += plans_->inputs.fields.size();
@@ -390,7 +391,9 @@ class Encoder::Writer {
     if (part.group >= 0) {
       const Cell cell = cells[part.group];
       NumberText buffer;
-      out_.groups.data<Index>()[out_.size] = key_of(id_token(spelled(cell, buffer), cell.decimal_comma), 0);
+      const std::string_view token = id_token(spelled(cell, buffer), cell.decimal_comma);
+      out_.groups.data<Index>()[out_.size] = key_of(token, 0);
+      group_ = is_surely_missing(token) ? std::nullopt : std::optional(out_.groups.data<Index>()[out_.size]);
     }
     if (!part.copies.empty()) out_.copies.emplace_back();
     for (const int cell : part.copies) out_.copies.back() += as_csv(cells, cell) + ",";
@@ -408,6 +411,7 @@ class Encoder::Writer {
 
   // Of the row that is being read.
   RowFeatures row_;
+  std::optional<Index> group_;
   float weight_ = 1;
   bool has_label_ = false;
 };

@@ -7,13 +7,21 @@
 
 namespace shardgrad::detail {
 
+/// Where a row stands among the others.
+struct RowPlace {
+  Index number;
+  std::optional<double> time;
+  std::optional<Index> group;
+};
+
 struct EncoderOptions {
   Labels labels = Labels::required;
-  std::string group;                  ///< a column to hash into `groups`
-  std::vector<std::string> copy;      ///< columns for `copies`
-  std::string copy_setting = "copy";  ///< the setting that names those, for messages
-  double negative_weight = 1;         ///< a factor on the weight of rows whose label is 0
-  double weight_scale = 1;            ///< a factor on all weights
+  std::string group;                             ///< a column to hash into `groups`
+  std::vector<std::string> copy;                 ///< columns for `copies`
+  std::string copy_setting = "copy";             ///< the setting that names those, for messages
+  double negative_weight = 1;                    ///< a factor on the weight of rows whose label is 0
+  double weight_scale = 1;                       ///< a factor on all weights
+  std::function<int(const RowPlace&)> slice_of;  ///< for `slices`
 };
 
 /// Makes features of a source's cells. Threads may encode together.
@@ -26,6 +34,7 @@ class Encoder {
   const DataSchema& schema() const { return *schema_; }
   /// Whether examples have `weights`.
   bool has_weights() const;
+  bool has_slices() const { return static_cast<bool>(options_.slice_of); }
   Examples encode(std::span<const Row> rows) const;
 
  private:

@@ -1,5 +1,5 @@
-// A record is a row's keys, dense inputs, targets and weight, the length of each list, and then the lists'
-// keys and weights.
+// A record is a row's keys, dense inputs, targets, weight and slice, the length of each list, and then the
+// lists' keys and weights.
 
 #include "shardgrad/io/encode/example_cache.h"
 
@@ -38,7 +38,8 @@ ExampleCache::ExampleCache(const Encoder& encoder, const Inputs& inputs, const R
       fields_(std::ssize(inputs.fields)),
       lists_(std::ssize(inputs.lists)),
       targets_(std::ssize(encoder.schema().targets)),
-      weights_(encoder.has_weights() ? 1 : 0) {
+      weights_(encoder.has_weights() ? 1 : 0),
+      slices_(encoder.has_slices() ? 1 : 0) {
   const Index capacity = std::min<Index>(bytes / 4, UINT32_MAX),
               needed = kFirstStart + size() * (1 + fixed_words());
   if (needed > capacity) return;
@@ -47,7 +48,9 @@ ExampleCache::ExampleCache(const Encoder& encoder, const Inputs& inputs, const R
             std::min<std::size_t>(shared.size() / 4, capacity)};
 }
 
-Index ExampleCache::fixed_words() const { return 2 * fields_ + dense_ + targets_ + weights_ + lists_; }
+Index ExampleCache::fixed_words() const {
+  return 2 * fields_ + dense_ + targets_ + weights_ + slices_ + lists_;
+}
 
 bool ExampleCache::holds(RowRange range) const {
   if (words_.empty()) return false;
@@ -113,6 +116,7 @@ void ExampleCache::keep(std::span<const Row> rows, const Examples& examples) con
     put_words(examples.dense.data<float>() + e * dense_, dense_, to);
     for (const Tensor& target : examples.targets) put_words(target.data<float>() + e, 1, to);
     if (weights_ > 0) put_words(examples.weights.data<float>() + e, 1, to);
+    if (slices_ > 0) *to++ = examples.slices[e];
     for (Index bag = e * lists_; bag < (e + 1) * lists_; ++bag)
       *to++ = examples.lists.splits[bag + 1] - examples.lists.splits[bag];
     const Index first = entries_before(e), entries = entries_before(e + 1) - first;
@@ -147,6 +151,7 @@ Examples ExampleCache::recall(std::span<const Row> rows) const {
     take_words(from, dense_, dense + e * dense_);
     for (Tensor& target : examples.targets) take_words(from, 1, target.data<float>() + e);
     if (weights_ > 0) take_words(from, 1, examples.weights.data<float>() + e);
+    if (slices_ > 0) examples.slices.push_back(static_cast<int>(*from++));
     if (lists_ == 0) continue;
     std::vector<Index>& splits = examples.lists.splits;
     const Index first = splits.back();

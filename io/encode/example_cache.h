@@ -34,7 +34,7 @@ class ExampleCache final : public Source {
   const Encoder* encoder_;
   const Source* text_;
   RowChoice holdout_;
-  Index dense_, fields_, lists_, targets_, weights_;
+  Index dense_, fields_, lists_, targets_, weights_, slices_;
 
   // In words of four bytes: two for the number in use, one for each row's start or 0, and then the records.
   std::optional<SharedMemory> memory_;

@@ -30,6 +30,7 @@ struct Examples {
   std::vector<Tensor> targets;     ///< each [size, 1]; after the first, NaN where it is missing
   Tensor weights;  ///< [size, 1], if there is a weight column or labels are optional: 0 without a label
   Tensor groups;   ///< [size], if asked for
+  std::vector<int> slices;  ///< of training rows, if asked for
   /// For each example, the cells asked for as CSV, each followed by a comma.
   std::vector<std::string> copies;
   /// Where labels are optional: rows whose label or weight is there, but cannot be read. They weigh 0.

@@ -18,7 +18,7 @@ SUBFOLDERS = {
     "io/sources": ["text", "packed"],
     "io/schema": ["kinds"],
     "apps": ["cli", "runs", "ctr", "retrieval", "programs", "python", "capi", "examples"],
-    "apps/ctr": ["models", "config", "checks", "network", "train", "analysis", "search", "programs"],
+    "apps/ctr": ["models", "config", "checks", "network", "statistics", "train", "analysis", "search", "programs"],
     "apps/retrieval": ["config", "data", "model", "rank", "train", "programs"],
     "apps/programs": ["tool"],
 }

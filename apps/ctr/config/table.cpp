@@ -236,6 +236,10 @@ void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTabl
            "of the operands of matrix products; bf16 is faster on CPUs that have it")
       .one_of({"float32", "bf16"});
   table.add("cross", &model.cross, "feature crosses, each as FIELD:FIELD");
+  table
+      .add("statistics", &model.statistics,
+           "FIELD or FIELD:FIELD: whose counts and label rates are inputs, or none; by default from the data")
+      .follows({"warm-start-only"});
   table.add("tables", &model.tables, "hash tables, or ids hashed into --rows rows")
       .one_of({"dynamic", "sharded"});
   table.add("rows", &model.rows, "rows of a sharded table; by default from the data's size").range(1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/id_counts.h"
+#include "shardgrad/apps/ctr/id_statistics.h"
 #include "shardgrad/apps/ctr/model.h"
 #include "shardgrad/apps/ctr/piecewise_linear.h"
 
@@ -11,6 +12,7 @@ namespace shardgrad::ctr {
 /// useless ones fade.
 struct TabularModel {
   IdCounts counts;
+  IdStatistics statistics;
   Embedding vectors;
   PiecewiseLinear numbers;
   Index width;
@@ -21,14 +23,16 @@ struct TabularModel {
 
   TabularModel(const Scope& vars, const Schema& schema, const Settings& settings, Index pieces)
       : counts(vars / "counts", schema.single_valued() - schema.calendar() - left_out(schema, pieces)),
+        statistics(vars / "statistics", schema.statistics()),
         vectors(vars / "embedding", schema.categorical() - left_out(schema, pieces) + schema.crosses(),
                 {.linear = true,
                  .initializer = without_linear_weight(counts.for_common_ids(init::uniform(-0.1, 0.1), 30)),
                  .keeps_widths = true}),
         numbers(schema, pieces),
-        width(numbers.width() + counts.width() + vectors.width()),
+        width(numbers.width() + statistics.width() + counts.width() + vectors.width()),
         scales(vars.variable("scales", {width})),
-        linear(vars / "linear", numbers.width(), 1, {.initializer = 0, .initial_bias = schema.base_output()}),
+        linear(vars / "linear", numbers.width() + statistics.width(), 1,
+               {.initializer = 0, .initial_bias = schema.base_output()}),
         tower(vars / "tower", settings.tower(width), {.dropout = settings.dropout, .last = Activation::relu}),
         head(vars / "head", settings.hidden.back(), 1, {.initializer = 0}) {}
 
@@ -52,8 +56,9 @@ struct TabularModel {
     // multiplied too.
     const Var learned = scales;
     const Var factors = 1 + learned + 49 * stop_gradient(learned);
-    const std::vector<Var> parts = split(factors, 0, {numbers.width(), counts.width(), vectors.width()});
-    const Var pieces = numbers(x) * parts[0];
+    const std::vector<Var> parts =
+        split(factors, 0, {numbers.width() + statistics.width(), counts.width(), vectors.width()});
+    const Var pieces = concat({numbers(x), statistics(x)}, 1) * parts[0];
     const Var inputs = concat({pieces, counts(x) * parts[1], vectors.flat(x) * parts[2]}, 1);
     return vectors.linear(x) + linear(pieces) + head(tower(inputs));
   }

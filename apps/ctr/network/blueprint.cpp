@@ -20,6 +20,7 @@ AnyModel make_blend(const std::vector<BlendMember>& members, const std::shared_p
     features->root = features->store / "members" / std::to_string(networks.size());
     features->dim = *config.model.dim;
     features->crosses = *config.model.cross;
+    features->statistic_names = [names = statistics_of(config)] { return names; };
     for (auto& [field, vectors] : features->pretrained) vectors.table.reset();
     networks.emplace_back(ModelRegistry().make(config.model, features->root, Schema(features)),
                           member.weight);
@@ -53,7 +54,7 @@ Survey survey(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_ke
   Survey found;
   MemoryBudget trial = blueprint.memory;
   const auto note_table = [&](const std::string& name, DynamicOptions& options) {
-    if (options.grows && !blueprint.freezes(name)) found.tables[name];
+    if ((options.grows && !blueprint.freezes(name)) || StatisticTables::are_named(name)) found.tables[name];
   };
   const BuiltModel model =
       blueprint.build({.before_allocating = std::bind_front(&MemoryBudget::add_variable, &trial),
@@ -63,6 +64,9 @@ Survey survey(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_ke
   for (auto& [name, share] : found.tables) {
     for (const FieldGroup& group : model.features->groups)
       share.fields += group.table.name() == name ? group.size() : 0;
+    for (const StatisticTables& tables : model.features->statistics)
+      share.fields +=
+          tables.totals.name() == name || tables.slices.name() == name ? std::ssize(tables.fields) : 0;
     share.fields = std::max<Index>(share.fields, 1);
     share.values = share.fields * model.features->store.get(name).shape()[1];
     found.total.fields += share.fields;
@@ -78,9 +82,11 @@ Index portion(Index whole, Index some, Index all) {
 
 void apply_limits(const TrainConfig::Growth& growth, const Survey& shares, const std::string& name,
                   DynamicOptions& options) {
-  if (*growth.row_precision == Precision::bf16 && options.dtype == DType::float32)
+  // Statistics grow only as they are counted, and 16 bits cannot count.
+  const bool holds_statistics = StatisticTables::are_named(name);
+  if (*growth.row_precision == Precision::bf16 && options.dtype == DType::float32 && !holds_statistics)
     options.precision = Precision::bf16;
-  if (!options.grows) return;
+  if (!options.grows && !holds_statistics) return;
   if (*growth.min_count > 1) options.limits.min_count = *growth.min_count;
   if (*growth.ttl_steps > 0) options.limits.ttl_steps = *growth.ttl_steps;
   if (*growth.max_keys > 0) {
@@ -95,6 +101,11 @@ void apply_limits(const TrainConfig::Growth& growth, const Survey& shares, const
 
 }  // namespace
 
+std::vector<std::string> statistics_of(const TrainConfig& config) {
+  const std::vector<std::string>& names = *config.model.statistics;
+  return names.size() == 1 && same_name(names[0], kNoStatistics) ? std::vector<std::string>() : names;
+}
+
 std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCard& card,
                                         const StartingData& start, const VariableStore& store) {
   const TrainConfig::Model& model = config.model;
@@ -103,6 +114,10 @@ std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCa
   features->rows = *model.tables == TableKind::sharded ? model.rows.value() : 0;
   features->partitions = config.run.partitions.value_or(store.communicator().size());
   features->crosses = *model.cross;
+  features->statistic_names = [&config, choose = start.choose_statistics] {
+    if (choose && !config.model.statistics.is_set()) choose();
+    return statistics_of(config);
+  };
   for (const auto& [field, width] : card.widths) {
     const std::string owner = features->field(field, setting("init_embedding")).owner;
     if (!features->pretrained.emplace(owner, Pretrained{width}).second)
@@ -164,7 +179,9 @@ BuiltModel Blueprint::build(const CreationHooks& hooks) const {
   for (const std::string& pattern : *config.training.freeze_variables)
     require_match(store, pattern, "freeze_variables");
   for (const AnyVariable& variable : store.variables()) {
-    if (freezes(variable.name())) variable.freeze();
+    if (!freezes(variable.name())) continue;
+    variable.freeze();
+    features->frozen.insert(variable.name());
   }
   return built;
 }
@@ -181,9 +198,12 @@ BuiltModel build_with_limits(const Blueprint& blueprint, const CountFrozenKeys& 
     if (blueprint.freezes(name)) options.grows = false;
     apply_limits(growth, shares, name, options);
   };
-  return blueprint.build(
-      {.before_allocating = std::bind_front(&MemoryBudget::add_variable, &blueprint.memory),
-       .adjust_options = limit_table});
+  BuiltModel built =
+      blueprint.build({.before_allocating = std::bind_front(&MemoryBudget::add_variable, &blueprint.memory),
+                       .adjust_options = limit_table});
+  for (StatisticTables& tables : built.features->statistics)
+    apply_limits(growth, shares, tables.totals.name(), tables.limits);
+  return built;
 }
 
 }  // namespace shardgrad::ctr::detail

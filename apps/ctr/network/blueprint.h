@@ -6,6 +6,11 @@
 
 namespace shardgrad::ctr::detail {
 
+/// The value of `statistics` that turns them off.
+constexpr const char* kNoStatistics = "none";
+/// The names that the setting gives, and none for that value.
+std::vector<std::string> statistics_of(const TrainConfig& config);
+
 /// A model and its variables.
 struct BuiltModel {
   std::shared_ptr<Features> features;

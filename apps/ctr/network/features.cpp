@@ -79,13 +79,17 @@ BlockData declared_block(const Features& features, Examples examples, Random ran
   if (data.size() == 0) return data;
   for (const Tensor& target : data.examples.targets) {
     Tensor& filled = data.filled_targets.emplace_back(target.clone());
-    std::ranges::replace_if(filled.span<float>(), [](float value) { return std::isnan(value); }, 0.0F);
+    std::ranges::replace_if(
+        filled.span<float>(), [](float value) { return std::isnan(value); }, 0.0F);
   }
   for (const FieldGroup& group : features.groups) {
     const TableIds& ids = data.ids.emplace_back(group.ids_of(data.examples));
     declaration.add(group.table, ids.singles);
     declaration.add(group.table, ids.bags.ids);
   }
+  for (const StatisticTables& tables : features.statistics)
+    declaration.add(tables.table_for(data.examples.slices),
+                    data.statistic_keys.emplace_back(tables.keys_of(data.examples)));
   return data;
 }
 
@@ -97,8 +101,11 @@ Features::Features(DataSchema schema, const VariableStore& variables)
                ? name
                : lower(data.columns[column->second].shares);
   };
-  for (int list = 0; const std::string& name : inputs.lists)
-    fields_by_name.emplace(name, Field{name, {}, list++, owner_of(name)});
+  for (int list = 0; const std::string& name : inputs.lists) {
+    fields_by_name.emplace(
+        name, Field{name, {static_cast<int>(inputs.fields.size()) + list}, list, owner_of(name)});
+    ++list;
+  }
   for (int single = 0; const std::string& name : inputs.fields)
     fields_by_name.emplace(name, Field{name, {single++}, -1, owner_of(name)});
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "shardgrad/apps/ctr/block.h"
+#include "shardgrad/apps/ctr/network/statistic_tables.h"
 #include "shardgrad/apps/ctr/schema.h"
 #include "shardgrad/dist/lookup.h"
 #include "shardgrad/dist/store.h"
@@ -49,6 +50,8 @@ struct StartingData {
   const RowSample* rows = nullptr;
   RowChoice holdout;
   std::vector<double> base_outputs;  ///< by target
+  /// Settles `statistics`, for a model that asks for them.
+  std::function<void()> choose_statistics;
 };
 
 /// What a model's schema and embedding layers share: the data's meaning, and how tables are to be made.
@@ -78,7 +81,10 @@ struct Features {
   std::vector<double> task_weights;     ///< by target
   std::set<std::string> linear_tables;  ///< the variables whose rows end in a linear weight
   std::set<std::string> idle_tables;    ///< of layers over no field
+  std::set<std::string> frozen;         ///< the variables that `freeze_variables` names
   std::vector<FieldGroup> groups;
+  std::function<std::vector<std::string>()> statistic_names;  ///< only while the model is made
+  std::vector<StatisticTables> statistics;
   std::vector<Variable> id_counts;  ///< the sketches of `IdCounts`
 };
 
@@ -88,6 +94,7 @@ struct BlockData {
   Examples examples;
   Random random;
   std::vector<TableIds> ids;           ///< for each of the features' groups
+  std::vector<Tensor> statistic_keys;  ///< for each of their statistics
   std::vector<Tensor> filled_targets;  ///< with 0 for NaN
 
   Index size() const { return examples.size; }

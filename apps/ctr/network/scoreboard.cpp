@@ -5,8 +5,8 @@ namespace shardgrad::ctr::detail {
 namespace {
 
 // The rows of a block that have a target. An undefined tensor stays so.
-struct KnownRows {
-  explicit KnownRows(const Tensor& targets) : all(targets.size()) {
+struct LabelledRows {
+  explicit LabelledRows(const Tensor& targets) : all(targets.size()) {
     for (Index row = 0; row < all; ++row) {
       if (!std::isnan(targets.data<float>()[row])) rows.push_back(row);
     }
@@ -42,7 +42,7 @@ void Scoreboard::add(const Batch& batch, const BatchOutputs& outputs) {
     for (std::size_t b = 0; b < outputs.size(); ++b) {
       if (outputs[b].empty()) continue;
       const Examples& examples = batch.blocks()[b].examples;
-      const KnownRows known(examples.targets[output.target]);
+      const LabelledRows known(examples.targets[output.target]);
       const Tensor values = known.of(outputs[b][i]), labels = known.of(examples.targets[output.target]);
       const Tensor weights = known.of(examples.weights), groups = known.of(examples.groups);
       metrics_[i].add(values, labels, weights, groups);

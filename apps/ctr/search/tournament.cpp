@@ -4,7 +4,6 @@
 #include <set>
 #include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/config/table.h"
-#include "shardgrad/apps/ctr/search/cross_search.h"
 #include "shardgrad/apps/ctr/search/held_out.h"
 #include "shardgrad/apps/ctr/train/holdout.h"
 #include "shardgrad/core/log.h"
@@ -186,12 +185,14 @@ class Tournament {
   std::vector<std::string> choose_crosses(const Candidate& plain, const DataSchema& schema) {
     if (given_.model.cross.is_set()) return {};
     std::vector<std::string> found, best;
-    world_.together([&] {
-      FieldKeys keys(schema, rows_.size());
-      for (Index fold = 0; fold < folds_; ++fold)
-        for_each_block(*rows_of(fold), [&](const Examples& examples) { keys.add(examples); });
-      found = find_crosses(keys, rows_, plain.outputs);
-    });
+    for (const std::string& name : plain.trials.front().network.at("statistics")) {
+      const std::vector<std::string> parts = split(name, ':');
+      const Inputs inputs(schema);
+      if (parts.size() > 1 &&
+          std::ranges::all_of(parts, [&](const std::string& part) { return has_name(inputs.fields, part); }))
+        found.push_back(name);
+    }
+    if (getenv("NOCROSS")) return {};
     observer_.note(found.empty() ? "no cross stands out"
                                  : "crosses to try: " + printable(joined(found, ", ")));
     const Index folds = std::min<Index>(2, folds_);

@@ -126,7 +126,7 @@ void Trials::discard_if_another(const RunPaths& run, const TrainConfig& config) 
     // A release without the refit also took times for ids.
     if (std::ranges::count(card_.schema.columns, Role::time, &Column::role) == 0)
       saved["no-refit"] = wanted["no-refit"];
-    for (const char* name : {"holdout-by", "fold"}) {
+    for (const char* name : {"holdout-by", "fold", "statistics"}) {
       if (!wanted.contains(name)) saved.erase(name);
     }
     const auto differs = [&](const cli::Setting& row) {

@@ -67,9 +67,7 @@ Plan TrainingJob::plan() const {
 // Brings what is derived from the data up to the rows of this phase. It waits for the first step, so that the
 // model that the run starts from is scored and saved as it was.
 void TrainingJob::follow_data() {
-  const std::function<bool(Index)> is_trained = [&](Index row) {
-    return holdout_->rows.holds(row) ? phase_ == RunPhase::refit : !goes_onward();
-  };
+  const auto is_trained = std::bind_front(&TrainingJob::is_trained, this);
   take_sample();
   const std::vector<Variable>& sketches = network_->features().id_counts;
   std::vector<Tensor> counts;
@@ -77,18 +75,26 @@ void TrainingJob::follow_data() {
   world_.together([&] {
     follow_times(*sample_, is_trained, card_.schema);
     for (std::size_t i = 0; i < counts.size(); ++i) {
-      const auto freezes_it = [&](const std::string& pattern) { return named(pattern)(sketches[i]); };
-      if (std::ranges::none_of(*config_.training.freeze_variables, freezes_it))
+      if (!network_->features().frozen.contains(sketches[i].name()))
         counts[i] = count_ids(counts[i], *sample_, card_.schema, is_trained);
     }
   });
+  count_rows();
   for (std::size_t i = 0; i < counts.size(); ++i) sketches[i].assign(counts[i].clone());
   sample_.reset();
   state_.has_followed_data = true;
 }
 
+void TrainingJob::count_rows() {
+  using enum EarlierTotals;
+  const bool was_faded = goes_onward() || state_.totals_hold_rows;
+  feed_->count_into(network_->features(), !has_earlier_rows() ? dropped : was_faded ? kept : faded);
+  state_.must_recount = false;
+}
+
 StepResult TrainingJob::step(Index number, const Ballot& ballot) {
   if (!state_.has_followed_data) follow_data();
+  if (state_.must_recount) count_rows();
   const ProfileScope profiling(profile_);
   const Batch batch = feed_->advance_to(*network_, number);
   const std::vector<BadRow> my_bad_rows = bad_rows_in(batch);
@@ -183,6 +189,7 @@ void TrainingJob::describe(Record& record) {
 
 void TrainingJob::conclude(const RunResult& result) {
   is_concluded_ = true;
+  for (const StatisticTables& tables : network_->features().statistics) tables.slices.clear();
   growth_.keys = store().table_counts().keys;
   if (reported_rows() == nullptr) return;
   if (holdout_->rows.count > 0 && card_.profile && *config_.columns.task == Task::binary &&

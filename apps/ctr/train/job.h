@@ -24,10 +24,14 @@ struct TrainingState {
   std::optional<Fit> fit_before;  ///< of the model that the run started from
   Evaluation best;                ///< which a refit reports, since it has no rows left to validate on
   bool has_followed_data = true;  ///< in this phase; see `follow_data`
-  Index schedule_from = 0;        ///< the store's step at which the schedule began
+  bool must_recount = false;      ///< its statistics, since a resumed run has other data
+  bool totals_hold_rows =
+      false;                ///< whether that leaves the old form of its rows among those of earlier runs
+  Index schedule_from = 0;  ///< the store's step at which the schedule began
 };
 SHARDGRAD_STORED(TrainingState, skipped_rows, admitted, evicted, frozen_keys, train_rows, weight_scale,
-                 scales_weights, fit_before, best, has_followed_data, schedule_from)
+                 scales_weights, fit_before, best, has_followed_data, must_recount, totals_hold_rows,
+                 schedule_from)
 
 /// A search's trial does not warn of a poor fit, which is for the search to judge.
 enum class Purpose : std::uint8_t { model, trial };
@@ -75,6 +79,7 @@ class TrainingJob final : public Job {
   void study_data(const ModelCard* earlier);
   void choose_holdout();
   void enter_refit();
+  Slicer make_slicer();
   void make_feed();
   void make_network(const Start& start);
   void take_warm_weights(const Start& start);
@@ -90,7 +95,16 @@ class TrainingJob final : public Job {
   const Evaluation& validated();
   Refitting refitting() const;
   bool goes_onward() const { return phase_ == RunPhase::refit && refitting() == Refitting::onward; }
+  bool has_earlier_rows() const {
+    return config_.run.continue_from || config_.run.warm_start || goes_onward();
+  }
+  bool is_trained(Index row) const {
+    return holdout_->rows.holds(row) ? phase_ == RunPhase::refit : !goes_onward();
+  }
+  std::span<const RowPrints> earlier_prints() const;
+  void notice_other_data(const Start& start);
   void follow_data();
+  void count_rows();
   void count_growth();
   void run_hook(const std::function<void()>& hook);
   StepProfile step_profile() const;

@@ -26,7 +26,7 @@ std::optional<std::string> precision_note(const TrainConfig::Model& model, const
   constexpr Index kWeightsThatDominate = 100'000;
   Index weights = 0;
   for (const AnyVariable& variable : store.variables())
-    weights += variable.is_replicated() ? variable.shape().size() : 0;
+    weights += variable.is_replicated() && variable.trainable() ? variable.shape().size() : 0;
   const bool is_native = store.communicator().min(has_native_bf16() ? 1 : 0) == 1;
   if (is_native && weights >= kWeightsThatDominate && !model.precision.is_set())
     return advice("this CPU multiplies bfloat16, so `precision bf16` would train this model faster");
@@ -147,11 +147,14 @@ void TrainingJob::study_data(const ModelCard* earlier) {
       [&] { prints.push_back(config_.run.out.empty() ? RowPrints() : prints_of(*sample_, card_.schema)); });
 }
 
+std::span<const RowPrints> TrainingJob::earlier_prints() const {
+  const std::span<const RowPrints> prints = card_.trained_rows;
+  return prints.first(prints.size() - (prints.empty() ? 0 : 1));
+}
+
 void TrainingJob::choose_holdout() {
   take_sample();
-  const std::span<const RowPrints> prints = card_.trained_rows;
-  holdout_ = hold_out(config_, eval_ != nullptr, *sample_, card_.schema,
-                      prints.first(prints.size() - (prints.empty() ? 0 : 1)), world_);
+  holdout_ = hold_out(config_, eval_ != nullptr, *sample_, card_.schema, earlier_prints(), world_);
   if (holdout_->meets_known_rows && holdout_->rows.count == 0 && !eval_) {
     if (config_.run.warm_start) holdout_ = hold_out(config_, false, *sample_, card_.schema, {}, world_);
     warn(advice(
@@ -167,13 +170,36 @@ void TrainingJob::choose_holdout() {
 void TrainingJob::enter_refit() {
   if (!goes_onward()) state_.skipped_rows = state_.admitted = state_.evicted = 0;
   state_.skipped_rows -= validation_.value().skipped_rows();
-  state_.has_followed_data = false;
+  state_.has_followed_data = state_.totals_hold_rows = false;
+}
+
+// Totals that began with an earlier run cannot be counted anew. They serve as long as each row keeps its
+// number, and so its slice.
+void TrainingJob::notice_other_data(const Start& start) {
+  if (!state_.has_followed_data || !start.record.data_change("train", train_.get())) return;
+  if (has_earlier_rows() && state_.train_rows == train_->size()) return;
+  state_.must_recount = true;
+  state_.totals_hold_rows = has_earlier_rows();
+}
+
+Slicer TrainingJob::make_slicer() {
+  take_sample();
+  KnownRows known(*sample_, card_.schema, earlier_prints(), world_);
+  if (state_.totals_hold_rows) known.until = HUGE_VAL;
+  std::optional<Slicer> slicer;
+  world_.together([&] {
+    slicer.emplace(*sample_, card_.schema, config_.validation,
+                   std::bind_front(&TrainingJob::is_trained, this), has_earlier_rows(), known);
+  });
+  return slicer.value();
 }
 
 void TrainingJob::make_feed() {
   const Source& rows = goes_onward() ? held_out_.emplace(*train_, holdout_->rows) : *train_;
   feed_.emplace(rows, phase_ == RunPhase::refit ? RowChoice{rows.size()} : holdout_->rows, card_.schema,
-                config_, state_.weight_scale, world_);
+                config_, state_.weight_scale, world_,
+                network_->features().statistics.empty() ? std::nullopt : std::optional(make_slicer()),
+                goes_onward() ? std::optional(holdout_->rows) : std::nullopt);
 }
 
 void TrainingJob::build(const Start& start, RunPhase phase) {
@@ -194,6 +220,7 @@ void TrainingJob::build(const Start& start, RunPhase phase) {
   if (validation_) validation_->forget();
 
   make_network(start);
+  if (start.kind == Start::Kind::resumed && start.record.run) notice_other_data(start);
   card_.linear_tables = network_->features().linear_tables;
   card_.warn_if_edited(network_->fingerprint(), start.path);
   if (!models_.is_built_in()) card_.network = network_->fingerprint();
@@ -222,6 +249,13 @@ void TrainingJob::make_network(const Start& start) {
       start.checkpoint ? vectors_in(*start.checkpoint, *config_.run.warm_start_only) : CarriedVectors();
   take_sample();
   blueprint.start = starting_data(*sample_, card_.schema, config_, world_);
+  // The whole of a model without statistics fits no network with them.
+  if (!start.checkpoint || !config_.run.warm_start_only->empty())
+    blueprint.start.choose_statistics = [this] {
+      const Slicer slicer = make_slicer();
+      choose_statistics(settings_, *sample_, card_.schema, state_.weight_scale, slicer,
+                        std::bind_front(&TrainingJob::is_trained, this), world_);
+    };
   card_.widths = read_vector_widths(config_.model, carried, world_);
   network_.emplace(build_with_limits(blueprint, [&](const Features& features) {
     return load_frozen_vectors(config_.model, carried, features);
@@ -236,6 +270,9 @@ void TrainingJob::take_warm_weights(const Start& start) {
   const DataSchema earlier = ModelCard::of(start.record, start.path).schema;
   const std::vector<std::string> taken =
       take_weights(*start.checkpoint, earlier, *config_.run.warm_start_only, *network_);
+  if (!earlier.targets.front().means_the_same_as(card_.schema.targets.front())) {
+    for (const StatisticTables& tables : network_->features().statistics) tables.totals.clear();
+  }
   notes_.push_back("warm start: took " + joined(taken, ", "));
   notes_.push_back("warm start: " + roles_taken(earlier, card_.schema));
   if (start.record.settings.contains("negative-rate") && !config_.data.negative_rate)
@@ -271,6 +308,7 @@ void TrainingJob::begin(const Start& start, const RunState& run) {
 
 void TrainingJob::introduce(const Start& start) {
   const Index blocks = feed_->batching().blocks();
+  for (const StatisticTables& tables : network_->features().statistics) notes_.push_back(tables.describe());
   for (const std::optional<std::string>& note :
        {idle_cores_note(blocks, world_), precision_note(config_.model, store())}) {
     if (note) notes_.push_back(*note);
@@ -314,6 +352,8 @@ void TrainingJob::warn_of_settings(const Start& start, const RunState& run) cons
 // A run's config.toml names every setting, so only a value other than the default shows a wish.
 void TrainingJob::warn_of_ignored_settings() const {
   std::vector<std::string> ignored = network_->ignored_settings();
+  if (network_->features().statistics.empty() && !statistics_of(config_).empty())
+    ignored.emplace_back("statistics");
   const BuiltInModel* model = models_.built_in(config_.model);
   for (const std::string_view name : {"cross-layers", "heads", "experts", "pieces"}) {
     if (model == nullptr || name != model->own_setting) ignored.emplace_back(name);

@@ -11,6 +11,7 @@ RowPrints prints_of(const RowSample& sample, const DataSchema& schema);
 
 /// It errs towards calling a row known.
 struct KnownRows {
+  KnownRows() = default;
   /// A collective that reads all rows once, unless there are no prints.
   KnownRows(const RowSample& sample, const DataSchema& schema, std::span<const RowPrints> prints,
             const Communicator& world);

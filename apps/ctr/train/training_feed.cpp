@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/train/training_feed.h"
 
 #include "shardgrad/apps/ctr/config/settle.h"
+#include "shardgrad/apps/ctr/statistics/choice.h"
 #include "shardgrad/core/base/machine.h"
 
 namespace shardgrad::ctr::detail {
@@ -23,13 +24,42 @@ Index cache_bytes(const TrainConfig& config, const Batching& batching, const Com
                        : 0);
 }
 
+// The slicer, if there is one, must outlive the options.
+EncoderOptions training_options(const TrainConfig::Data& data, double weight_scale, const Slicer* slicer,
+                                const std::optional<RowChoice>& whole) {
+  EncoderOptions options{.negative_weight = negative_weight(data), .weight_scale = weight_scale};
+  if (slicer == nullptr) return options;
+  options.group = slicer->group();
+  options.slice_of = [slicer, whole](RowPlace row) {
+    if (whole) row.number = whole->row(row.number);
+    return (*slicer)(row);
+  };
+  return options;
+}
+
 }  // namespace
 
+void choose_statistics(RunSettings& settings, const RowSample& sample, const DataSchema& schema,
+                       double weight_scale, const Slicer& slicer,
+                       const std::function<bool(Index)>& is_trained, const Communicator& world) {
+  TrainConfig& config = settings.config;
+  settings.derive([&] {
+    world.together([&] {
+      const Encoder encoder(schema, sample.source(),
+                            training_options(config.data, weight_scale, &slicer, {}));
+      config.model.statistics = usual_statistics(config, sample, encoder, slicer.is_ordered(), is_trained);
+    });
+  });
+}
+
 TrainingFeed::TrainingFeed(const Source& data, const RowChoice& holdout, const DataSchema& schema,
-                           const TrainConfig& config, double weight_scale, const Communicator& world)
+                           const TrainConfig& config, double weight_scale, const Communicator& world,
+                           std::optional<Slicer> slicer, const std::optional<RowChoice>& whole)
     : kept_(holdout.marks ? std::make_unique<Subset>(data, holdout.others()) : nullptr),
+      slicer_(std::move(slicer)),
       encoder_(schema, kept_ ? *kept_ : data,
-               {.negative_weight = negative_weight(config.data), .weight_scale = weight_scale}),
+               training_options(config.data, weight_scale, slicer_ ? &*slicer_ : nullptr,
+                                kept_ ? holdout.others() : whole)),
       holdout_(kept_ ? RowChoice{kept_->size()} : holdout),
       batching_(batching_of(config, holdout.scanned())),
       node_(world.node()),
@@ -47,6 +77,13 @@ Examples TrainingFeed::examples_of(Index step, Index block) {
   std::ranges::copy_if(rows, std::back_inserter(kept),
                        [&](const Row& row) { return !holdout_.holds(row.number); });
   return cache_.encode(kept);
+}
+
+void TrainingFeed::count_into(const Features& features, EarlierTotals earlier) {
+  count_statistics(
+      features,
+      {batching_, std::bind_front(&TrainingFeed::examples_of, this), slicer_ && slicer_->is_ordered()},
+      earlier);
 }
 
 Batch TrainingFeed::prepare(Network& network, Index step) {

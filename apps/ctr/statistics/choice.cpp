@@ -1,0 +1,330 @@
+// Training a model for each pair of fields would take hours. Instead, each value corrects a simple model by
+// one shrunken Newton step, which it takes from the slices that its row may see. So rare values gain nothing
+// by luck, and with a time a pair must hold for later rows. The single fields correct it first, and then the
+// best cross in turn, until none is clearly better than chance.
+
+#include "shardgrad/apps/ctr/statistics/choice.h"
+
+#include <numeric>
+
+#include "shardgrad/apps/ctr/network/blueprint.h"
+#include "shardgrad/apps/ctr/network/statistic_tables.h"
+#include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/scalar_math.h"
+#include "shardgrad/core/base/stop.h"
+#include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/parallel.h"
+#include "shardgrad/core/rows/deduplicator.h"
+
+namespace shardgrad::ctr::detail {
+namespace {
+
+constexpr Index kMostSampledRows = Index{1} << 17, kMostSampledKeys = Index{1} << 22;
+constexpr Index kMostPairRows = Index{1} << 24;  // pairs times rows, in the first look at them
+
+// Numbers the distinct values of some rows from 0.
+struct Values {
+  explicit Values(std::span<const Index> keys) : of_row(keys.size()) {
+    thread_local Deduplicator distinct;
+    distinct.reset(std::ssize(keys));
+    distinct.add(keys, of_row.data());
+    count = distinct.size();
+  }
+
+  std::vector<std::uint32_t> of_row;
+  Index count;
+};
+
+// Rows in the order of their slices.
+struct SampledRows {
+  std::vector<Values> fields;
+  std::vector<float> labels, weights;
+  std::array<Index, kSlices + 1> starts{};
+};
+
+SampledRows sample_rows(const RowSample& sample, const Encoder& encoder, int fields,
+                        const std::function<bool(Index)>& is_trained) {
+  struct Slice {
+    std::vector<Index> keys;
+    std::vector<float> labels, weights;
+  };
+  std::array<Slice, kSlices> slices;
+  const auto add_run = [&](std::span<const Row> run) {
+    std::vector<Row> trained;
+    std::ranges::copy_if(run, std::back_inserter(trained),
+                         [&](const Row& row) { return is_trained(row.number); });
+    const Examples examples = encoder.encode(trained);
+    for (Index e = 0; e < examples.size; ++e) {
+      Slice& slice = slices.at(examples.slices[e] % kSlices);
+      for (int f = 0; f < fields; ++f) slice.keys.push_back(value_key(examples, e, f));
+      slice.labels.push_back(examples.targets.front().data<float>()[e]);
+      slice.weights.push_back(examples.weights.defined() ? examples.weights.data<float>()[e] : 1);
+    }
+  };
+  sample.for_each_run(add_run, std::min(kMostSampledRows, kMostSampledKeys / fields));
+  SampledRows rows;
+  for (int s = 0; s < kSlices; ++s) {
+    std::ranges::copy(slices[s].labels, std::back_inserter(rows.labels));
+    std::ranges::copy(slices[s].weights, std::back_inserter(rows.weights));
+    rows.starts[s + 1] = std::ssize(rows.labels);
+  }
+  for (int f = 0; f < fields; ++f) {
+    std::vector<Index> keys;
+    for (const Slice& slice : slices) {
+      for (std::size_t i = f; i < slice.keys.size(); i += fields) keys.push_back(slice.keys[i]);
+    }
+    rows.fields.emplace_back(keys);
+  }
+  return rows;
+}
+
+struct Contender {
+  std::vector<int> fields;
+  double merit = 0;                 // the standard errors by which it predicts what is left
+  std::array<double, 2> factors{};  // the best on each of its `Signals`
+};
+
+// What a value tells a row: a Newton step, and how much rarer it is than those of the row's slice.
+using Signals = std::array<float, 2>;
+
+class Corrections {
+ public:
+  Corrections(const SampledRows& rows, Task task, bool is_ordered)
+      : rows_(rows), task_(task), is_ordered_(is_ordered), labels_(rows.labels) {
+    const double weight = std::accumulate(rows.weights.begin(), rows.weights.end(), 1e-9);
+    const double mean =
+        std::inner_product(labels_.begin(), labels_.end(), rows.weights.begin(), 0.0) / weight;
+    const double rate = std::clamp(mean, 1e-6, 1 - 1e-6);
+    outputs_.assign(labels_.size(),
+                    task == Task::binary ? static_cast<float>(std::log(rate / (1 - rate))) : 0);
+    if (task == Task::regression) {
+      double squares = 1e-30;
+      for (const float label : labels_) squares += (label - mean) * (label - mean);
+      const double deviation = std::sqrt(squares / static_cast<double>(labels_.size()));
+      for (float& label : labels_) label = static_cast<float>((label - mean) / deviation);
+    }
+    take_slopes();
+  }
+
+  Index size() const { return std::ssize(outputs_); }
+
+  // From about the first `most_rows / kSlices` rows of each slice.
+  void judge(Contender& contender, Index most_rows) const {
+    std::array<double, 2> along{}, bend{1e-9, 1e-9}, noise = bend;
+    for_each_step(contender.fields, most_rows, [&](Index row, Signals signals) {
+      for (int i = 0; i < 2; ++i) {
+        along[i] += signals[i] * slopes_[row].error;
+        bend[i] += signals[i] * signals[i] * slopes_[row].bend;
+        noise[i] += signals[i] * signals[i] * slopes_[row].noise;
+      }
+    });
+    static const double kRare = knob("RARE", 1);
+    along[0] = std::max(along[0], 0.0);
+    along[1] *= kRare;
+    contender.merit = std::sqrt(along[0] * along[0] / noise[0] + along[1] * along[1] / noise[1]);
+    contender.factors = {std::min(along[0] / bend[0], 1.0), std::clamp(along[1] / bend[1], -2.0, 2.0)};
+  }
+
+  void apply(const Contender& contender, double share) {
+    for_each_step(contender.fields, size(), [&](Index row, Signals signals) {
+      outputs_[row] +=
+          static_cast<float>(share * (contender.factors[0] * signals[0] + contender.factors[1] * signals[1]));
+    });
+    take_slopes();
+  }
+
+ private:
+  struct Slopes {
+    float error, bend, noise;
+  };
+
+  void take_slopes() {
+    slopes_.clear();
+    for (Index row = 0; row < size(); ++row) {
+      const float weight = rows_.weights[row], rate = logistic(outputs_[row]);
+      const float error = labels_[row] - (task_ == Task::binary ? rate : outputs_[row]);
+      const float bend = task_ == Task::binary ? rate * (1 - rate) : 1;
+      // The larger of the expected and the seen, since a few odd labels must not look like evidence.
+      slopes_.push_back({weight * error, weight * bend, weight * weight * (bend + error * error) / 2});
+    }
+  }
+
+  template <class Visit>
+  void for_each_step(const std::vector<int>& fields, Index most_rows, Visit visit) const {
+    static const float kShrinkage = knob("SHRINK", 1);
+    std::array<RowRange, kSlices> slices;
+    std::vector<Index> keys;
+    for (int s = 0; s < kSlices; ++s) {
+      const Index begin = rows_.starts[s],
+                  count = (rows_.starts[s + 1] - begin) * std::min(most_rows, size()) / size();
+      slices[s] = {begin, begin + count};
+      keys.resize(keys.size() + count);
+      for (const int f : fields) {
+        const Values& field = rows_.fields[f];
+        for (Index i = 0; i < count; ++i)
+          (keys.end() - count)[i] = (keys.end() - count)[i] * field.count + field.of_row[begin + i];
+      }
+    }
+    const Values values(keys);
+    std::vector<std::array<float, 3>> sums(values.count);
+    const auto add = [&](RowRange slice, const std::uint32_t* value, float sign) {
+      for (Index row = slice.begin; row < slice.end; ++row, ++value) {
+        sums[*value][0] += sign * slopes_[row].error;
+        sums[*value][1] += sign * slopes_[row].bend;
+        sums[*value][2] += sign;
+      }
+    };
+    for (const std::uint32_t* first = values.of_row.data(); const RowRange& slice : slices) {
+      if (!is_ordered_) add(slice, first, 1);
+      first += slice.end - slice.begin;
+    }
+    for (const std::uint32_t* first = values.of_row.data(); const RowRange& slice : slices) {
+      if (!is_ordered_) add(slice, first, -1);
+      const auto rarity = [](float rows) { return 2 / (2 + rows); };
+      double usual = 0;
+      for (const std::uint32_t value : std::span(first, slice.end - slice.begin))
+        usual += rarity(sums[value][2]) / static_cast<float>(slice.end - slice.begin);
+      for (Index row = slice.begin; row < slice.end; ++row) {
+        const auto [error, bend, rows] = sums[first[row - slice.begin]];
+        visit(row, {std::clamp(error / (bend + kShrinkage), -2.0F, 2.0F),
+                    rarity(rows) - static_cast<float>(usual)});
+      }
+      add(slice, first, 1);
+      first += slice.end - slice.begin;
+    }
+  }
+
+  const SampledRows& rows_;
+  Task task_;
+  bool is_ordered_;
+  std::vector<float> labels_, outputs_;
+  std::vector<Slopes> slopes_;
+};
+
+bool is_better(const Contender& a, const Contender& b) {
+  return std::tie(b.merit, a.fields) < std::tie(a.merit, b.fields);
+}
+
+// Keeps the best few, in order.
+void keep_best(std::vector<Contender>& all, const Corrections& corrections, Index rows, std::size_t most) {
+  check_stop();
+  parallel_for(std::ssize(all), [&](Index i) { corrections.judge(all[i], rows); });
+  std::ranges::sort(all, is_better);
+  all.resize(std::min(all.size(), most));
+}
+
+std::vector<Contender> best_crosses(const std::vector<Contender>& singles, Corrections& corrections,
+                                    Index most) {
+  static const double kClearMerit = knob("MERIT", 4), kShare = knob("SHARE", 0.2);
+  static const std::size_t kShortlist = knob("SHORT", 64), kMostParts = knob("PARTS", 3);
+  std::vector<Contender> contenders, chosen;
+  for (std::size_t a = 0; a < singles.size(); ++a) {
+    for (std::size_t b = 0; b < a; ++b) {
+      const auto [first, second] = std::minmax(singles[a].fields[0], singles[b].fields[0]);
+      contenders.push_back({{first, second}});
+    }
+  }
+  if (contenders.size() > kShortlist)
+    keep_best(contenders, corrections, kMostPairRows / std::ssize(contenders), kShortlist);
+  keep_best(contenders, corrections, corrections.size(), kShortlist);
+  while (std::ssize(chosen) < most && !contenders.empty() && contenders.front().merit > kClearMerit) {
+    // Merits mostly fall as others are chosen, so only the leader is judged again.
+    Contender leader = contenders.front();
+    contenders.erase(contenders.begin());
+    corrections.judge(leader, corrections.size());
+    if (leader.merit > kClearMerit && (contenders.empty() || !is_better(contenders.front(), leader))) {
+      check_stop();
+      corrections.apply(chosen.emplace_back(leader), kShare);
+      if (getenv("V")) fmt::print(stderr, "statist {} {}\n", leader.merit, leader.factors[0]);
+      if (leader.fields.size() >= kMostParts || std::ssize(chosen) > knob("EXT", 4)) continue;
+      std::vector<Contender> longer;
+      for (const Contender& single : singles) {
+        std::vector<int> fields = leader.fields;
+        fields.insert(std::ranges::lower_bound(fields, single.fields[0]), single.fields[0]);
+        if (std::ranges::count(leader.fields, single.fields[0]) +
+                std::ranges::count(chosen, fields, &Contender::fields) +
+                std::ranges::count(contenders, fields, &Contender::fields) ==
+            0)
+          longer.push_back({fields});
+      }
+      keep_best(longer, corrections, corrections.size(), 8);
+      contenders.insert(contenders.end(), longer.begin(), longer.end());
+      std::ranges::sort(contenders, is_better);
+    } else {
+      contenders.insert(std::ranges::lower_bound(contenders, leader, is_better), leader);
+    }
+  }
+  return chosen;
+}
+
+// Hashed tables were chosen for their fixed size, which statistics would undo. Under `max_keys`, the vectors
+// keep at least half of the rows, and each table has room for a batch.
+Index most_statistics(const TrainConfig& config, Index fields, Index rows) {
+  if (*config.model.tables == TableKind::sharded) return 0;
+  const Index most = rows > 500'000 ? knob("BIG", 8) : knob("MOST", 40), keys = *config.growth.max_keys;
+  if (keys == 0) return most;
+  return std::min({most, fields / 2, (keys / config.training.batch_size.value() - fields) / 2 - 1});
+}
+
+}  // namespace
+
+std::vector<std::string> usual_statistics(const TrainConfig& config, const RowSample& sample,
+                                          const Encoder& encoder, bool is_ordered,
+                                          const std::function<bool(Index)>& is_trained) {
+  constexpr std::size_t kMostCrossedFields = 64;
+  const DataSchema& schema = encoder.schema();
+  const Inputs inputs(schema);
+  std::vector<std::string> names = inputs.fields;
+  names.insert(names.end(), inputs.lists.begin(), inputs.lists.end());
+  const Index most = most_statistics(config, std::ssize(names), sample.source().size());
+  if (names.empty() || most < 1) return {kNoStatistics};
+  const SampledRows rows = sample_rows(sample, encoder, static_cast<int>(names.size()), is_trained);
+  if (rows.labels.empty()) return {kNoStatistics};
+  Corrections corrections(rows, schema.targets.front().task, is_ordered);
+
+  std::vector<Contender> singles, chosen;
+  for (int f = 0; f < std::ssize(names); ++f) {
+    if (rows.fields[f].count > 1) singles.push_back({{f}});
+  }
+  // Buckets that tell all of a column's whole numbers apart are those numbers again.
+  for (const Inputs::Slots& slots : inputs.slots) {
+    if (slots.id >= 0 && slots.bucket >= 0 && rows.fields[slots.id].count <= rows.fields[slots.bucket].count)
+      std::erase_if(singles, [&](const Contender& single) { return single.fields[0] == slots.bucket; });
+    if (getenv("BK") && slots.id >= 0 && slots.bucket >= 0) {
+      Contender id{{slots.id}}, bucket{{slots.bucket}};
+      corrections.judge(id, corrections.size());
+      corrections.judge(bucket, corrections.size());
+      if (bucket.merit < knob("BK", 0) * id.merit)
+        std::erase_if(singles, [&](const Contender& single) { return single.fields[0] == slots.bucket; });
+    }
+  }
+  keep_best(singles, corrections, corrections.size(), kMostCrossedFields);
+  for (const Contender& single : singles) {
+    if (getenv("V"))
+      fmt::print(stderr, "statist single {} {} {}\n", names[single.fields[0]],
+                 rows.fields[single.fields[0]].count, single.merit);
+    if (rows.fields[single.fields[0]].count >= knob("VALUES", 100) && single.merit > knob("SMERIT", 2) &&
+        std::ssize(chosen) < most)
+      chosen.push_back(single);
+  }
+  for (int pass = 0; pass < knob("PASSES", 1); ++pass) {
+    for (Contender single : singles) {
+      corrections.judge(single, corrections.size());
+      corrections.apply(single, knob("SSHARE", 0.5));
+    }
+  }
+  std::ranges::copy(
+      best_crosses(singles, corrections, std::min<Index>(knob("PAIRS", 24), most - std::ssize(chosen))),
+      std::back_inserter(chosen));
+
+  std::vector<std::string> statistics;
+  for (const Contender& each : chosen) {
+    std::vector<std::string> parts;
+    for (const int f : each.fields) parts.push_back(names[f]);
+    statistics.push_back(joined(parts, ":"));
+  }
+  if (statistics.empty()) return {kNoStatistics};
+  return statistics;
+}
+
+}  // namespace shardgrad::ctr::detail

@@ -87,6 +87,7 @@ struct TrainConfig {
     ByName<TimeFormat> time_format;   ///< an empty name stands for all times
     Names extra_labels, extra_regression;
     ByName<std::string> extra_positive;
+    Names text;
   } columns;
 
   struct Model {

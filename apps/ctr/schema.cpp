@@ -42,7 +42,7 @@ detail::Field crossed(const std::vector<std::string>& names, const detail::Featu
   for (const std::string& name : names) {
     const detail::Field part = features.field(name, detail::setting(given_by));
     if (names.size() == 1) return part;
-    if (part.list >= 0 && given_by == "cross")
+    if (given_by == "cross" && !features.can_be_crossed(part))
       detail::refuse("`cross`: '{}' is a list, and only single-valued fields can be crossed", name);
     cross.name += (cross.name.empty() ? "" : ":") + part.name;
     cross.sources.push_back(part.sources[0]);

@@ -285,9 +285,9 @@ class Encoder::Writer {
     for (const int c : plans_->sparse.number_columns()) {
       if (verdict != Verdict::bad) verdict = std::max(verdict, read_value(plans[c], {kPaddedZero.data(), 1}));
     }
+    const std::span<const int> columns = plans_->sparse.columns_of(line.entries);
     for (std::size_t i = 0; i < line.entries.size() && verdict != Verdict::bad; ++i)
-      verdict =
-          std::max(verdict, read_entry(plans[plans_->sparse.column_of(line.entries[i], i)], line.entries[i]));
+      verdict = std::max(verdict, read_entry(plans[columns[i]], line.entries[i]));
     if (verdict == Verdict::bad) return verdict;
     if (schema_->sorts_entries) {
       for (RowFeatures::List& list : row_.lists) std::ranges::sort(list.entries);

@@ -117,9 +117,10 @@ void for_each_sampled(const RowSample& sample, const DataSchema& schema, Labels 
 
 void ColumnReader::read_sparse(const SparseCells& line, const Visitor& visit) const {
   std::vector<std::vector<Cell>> by_column(schema_->columns.size());
+  const std::span<const int> columns = sparse_.columns_of(line.entries);
   for (std::size_t i = 0; i < line.entries.size(); ++i) {
     const SparseEntry& entry = line.entries[i];
-    const int c = sparse_.column_of(entry, i);
+    const int c = columns[i];
     by_column[c].push_back(Cell::of(schema_->columns[c].role == Role::list ? entry.index : entry.value));
   }
   visit(0, Cell::of(line.label));

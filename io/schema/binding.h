@@ -18,17 +18,20 @@ class SparseBinding {
   /// The schema must outlive it.
   explicit SparseBinding(const DataSchema& schema);
 
-  int column_of(const SparseEntry& entry, std::size_t position) const;
+  /// Valid until the next call on this thread.
+  std::span<const int> columns_of(std::span<const SparseEntry> line) const;
   /// The columns that hold one entry's value, which is 0 where a line leaves it out.
   const std::vector<int>& number_columns() const { return number_columns_; }
 
  private:
+  int column_of(const SparseEntry& entry, std::size_t position) const;
   int named(std::string_view name) const;
 
   const DataSchema* schema_;
   int first_list_, other_;
   std::vector<int> number_columns_;
   std::unordered_map<std::string, int> by_name_;
+  std::unordered_map<Index, int> by_index_;
   std::vector<int> numbered_;  // a short cut to the columns f0 to f999
 };
 

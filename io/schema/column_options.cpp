@@ -59,7 +59,8 @@ void cut_lists(const std::vector<std::pair<std::string, Index>>& keep_last, Data
     if (!name.empty() && schema.columns[schema.require(name, setting("keep_last"))].role != Role::list)
       refuse("`keep_last`: column {} is no list; name it with `multi`", quote(name));
     for (Column& column : schema.columns) {
-      if (column.role == Role::list && (name.empty() ? column.keep_last == 0 : same_name(name, column.name)))
+      if (column.role == Role::list &&
+          (name.empty() ? column.keep_last == 0 && !column.has_words() : same_name(name, column.name)))
         column.keep_last = count;
     }
   }
@@ -154,7 +155,8 @@ class RoleAssigner {
         assign(name, named.role, {RoleOrigin::flag, named.setting});
     }
     for (const auto& [name, separator] : options_->lists)
-      assign(name, Role::list, {RoleOrigin::flag, "multi"}).list_separator = separator;
+      assign(name, Role::list, {RoleOrigin::flag, separator == kBetweenWords ? "text" : "multi"})
+          .list_separator = separator;
     for (const std::string& name : options_->ignore)
       assign(name, Role::ignored, {RoleOrigin::flag, "ignore"});
   }
@@ -171,7 +173,7 @@ class RoleAssigner {
 
   // Any file's type counts, since one that holds only nulls or empty lists shows none. Floats make a vector.
   void take_types(const std::vector<Part>& parts) {
-    const auto take = [&](std::vector<std::size_t> Part::* cells, Role role, std::string_view setting) {
+    const auto take = [&](std::vector<std::size_t> Part::*cells, Role role, std::string_view setting) {
       for (const Part& part : parts) {
         for (const std::size_t cell : part.*cells) {
           const auto found = by_name_.find(lower(part.names[cell]));
@@ -197,7 +199,7 @@ class RoleAssigner {
           (origin(c) == RoleOrigin::type && column.role == Role::list && written.holds_flags)) {
         assign(column.name, written.role, {RoleOrigin::type, written.role == Role::list ? "multi" : "vector"})
             .list_separator = written.separator;
-      } else if (origin(c) == RoleOrigin::flag && column.role == Role::list &&
+      } else if (origin(c) == RoleOrigin::flag && column.role == Role::list && !column.has_words() &&
                  written.lacks(column.list_separator)) {
         refuse("`multi`: column {} holds lists such as {}, and never a {}; name their separator",
                quote(column.name), quote(written.example), quote({&column.list_separator, 1}));

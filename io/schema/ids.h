@@ -2,6 +2,7 @@
 
 // The token under which a cell's id is hashed.
 
+#include "shardgrad/io/schema/words.h"
 #include "shardgrad/io/sources/cell_values.h"
 
 namespace shardgrad::detail {
@@ -44,6 +45,12 @@ class ListLiteral {
 template <class Visit>
 bool for_each_list_entry(const Cell& cell, char separator, Spelling spelling, Visit visit) {
   NumberText buffer;
+  if (separator == kBetweenWords) {
+    for (const Cell& part : cell.kind == Cell::Kind::list ? cell.items() : std::span(&cell, 1)) {
+      if (const std::string_view text = spelled(part, buffer); !is_missing(text)) for_each_word(text, visit);
+    }
+    return true;
+  }
   if (cell.kind == Cell::Kind::list) {
     for (const Cell& item : cell.items()) visit(id_token(spelled(item, buffer), false));
     return true;

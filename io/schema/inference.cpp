@@ -7,6 +7,7 @@
 #include "shardgrad/io/schema/binding.h"
 #include "shardgrad/io/schema/kinds/kind.h"
 #include "shardgrad/io/schema/time_columns.h"
+#include "shardgrad/io/schema/written_lists.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -89,6 +90,17 @@ void check_target(const Source& data, const DataSchema& schema, const TargetSpec
 bool needs_inference(const Column& column, RoleOrigin origin, FileFormat format) {
   if (origin != RoleOrigin::none || is_unnamed(column.name)) return false;
   return format == FileFormat::csv || (is_sparse(format) && column.role == Role::numeric);
+}
+
+// After the times, which may be written in words too.
+void take_texts(const RowSample& sample, std::span<RoleOrigin> origins, DataSchema& schema) {
+  if (schema.format != FileFormat::csv) return;
+  for (const int c : find_texts(sample, schema)) {
+    if (!needs_inference(schema.columns[c], origins[c], schema.format)) continue;
+    schema.columns[c].role = Role::list;
+    schema.columns[c].list_separator = kBetweenWords;
+    origins[c] = RoleOrigin::type;
+  }
 }
 
 // Surveys each column, and checks and fits the targets.
@@ -198,6 +210,7 @@ DataSchema infer_schema(const RowSample& sample, const ColumnOptions& given) {
   if (is_sparse(schema.format)) choose_sparse_columns(sample, given.earlier, schema);
   std::vector<RoleOrigin> origins = apply_options(given, sample, schema);
   find_times(sample, given, origins, schema);
+  take_texts(sample, origins, schema);
   choose_tasks(sample, schema);
   fit_columns(sample, given.earlier, origins, schema);
   for (Column& column : schema.columns) {

@@ -141,7 +141,8 @@ std::string describe(const DataSchema& schema) {
                                        ", with a column for each index",
                                        "",
                                        ", with a field for each range of indices",
-                                       ", with fields by a hash of the index"};
+                                       ", with fields by a hash of the index",
+                                       ", with a field for each group of indices that never meet"};
   std::string text =
       fmt::format("  {:<18}{}{}\n", "format", to_string(schema.format),
                   is_sparse(schema.format) ? kSparseModes.at(static_cast<std::size_t>(schema.sparse_mode))
@@ -151,15 +152,16 @@ std::string describe(const DataSchema& schema) {
   for (const TargetSpec& target : schema.targets)
     text +=
         fmt::format("  {:<18}{}\n", &target == schema.targets.data() ? "label" : "target", describe(target));
-  const auto add_line = [&](Role role, std::string_view title) {
+  const auto add_line = [&](Role role, std::string_view title, bool has_words = false) {
     std::vector<std::string> names;
     for (const Column& column : schema.columns) {
-      if (column.role == role) names.push_back(with_details(column));
+      if (column.role == role && column.has_words() == has_words) names.push_back(with_details(column));
     }
     if (!names.empty()) text += fmt::format("  {:<18}{}\n", title, listed(names));
   };
   add_line(Role::weight, "weight");
   for (const RoleTraits& traits : kRoles) add_line(traits.role, traits.title);
+  add_line(Role::list, "text", true);
   add_line(Role::ignored, "ignored");
   return text;
 }

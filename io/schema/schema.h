@@ -67,6 +67,7 @@ struct Column {
   /// Whether the model gets it as an input.
   bool is_feature() const;
   bool has_ids() const { return role == Role::categorical || role == Role::whole || role == Role::list; }
+  bool has_words() const { return role == Role::list && list_separator == kBetweenWords; }
   bool is_numeric() const { return role == Role::numeric || role == Role::whole; }
 };
 
@@ -94,6 +95,7 @@ enum class SparseMode : std::uint8_t {
   fields,     ///< into their libffm field's list
   ranges,     ///< into a list for each range of indices
   hashed,     ///< into one of several lists, by a hash of the index
+  groups,     ///< into the list that has their index, or else into one that the line has left empty
 };
 
 /// Whether data must have the target and weight columns of its schema.
@@ -116,6 +118,7 @@ struct DataSchema {
   // A sparse format's columns are the label, those for one index each, the lists, and the other entries.
   std::vector<Index> range_starts;
   Index hashed_lists = 0;
+  std::vector<std::vector<Index>> index_groups;
   bool sorts_entries = false;  ///< so that their order in a line does not change a sum's last bits
   bool damps_values = false;   ///< an entry of a list weighs 1 + log(x) if its value x is above 1
 

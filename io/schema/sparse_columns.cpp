@@ -8,6 +8,7 @@
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/error.h"
 #include "shardgrad/io/schema/binding.h"
+#include "shardgrad/io/schema/sparse_fields.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -78,13 +79,11 @@ class SparseSurvey {
   std::vector<std::vector<Index>> lines;
 };
 
-// Cuts the indices into the fewest ranges of which no line has two entries in one. None if they are not
-// numbers.
-std::vector<Index> exclusive_ranges(std::vector<std::vector<Index>> lines, const std::set<Index>& left_out) {
+// Cuts the indices into the fewest ranges of which no sorted line has two entries in one. None if they are
+// not numbers.
+std::vector<Index> exclusive_ranges(const std::vector<std::vector<Index>>& lines) {
   std::vector<std::pair<Index, Index>> neighbours;  // the higher first
-  for (std::vector<Index>& line : lines) {
-    std::erase_if(line, [&](Index index) { return left_out.contains(index); });
-    std::ranges::sort(line);
+  for (const std::vector<Index>& line : lines) {
     if (!line.empty() && line.front() < 0) return {};
     for (std::size_t i = 1; i < line.size(); ++i) neighbours.emplace_back(line[i], line[i - 1]);
   }
@@ -114,6 +113,11 @@ void choose_fields(const SparseSurvey& sample, const DataSchema* earlier, DataSc
   add_in_order(std::move(columns), schema);
 }
 
+// Those of the entries that have no column of their own, beside the last.
+Index count_lists(const DataSchema& schema) {
+  return schema.hashed_lists + std::ssize(schema.range_starts) + std::ssize(schema.index_groups);
+}
+
 // Lines of equal length hold one id for each of some fields, which models such as fm must see apart.
 void add_lists(const SparseSurvey& sample, const std::set<Index>& in_columns, DataSchema& schema) {
   constexpr Index kFewestHashed = 16;
@@ -121,16 +125,23 @@ void add_lists(const SparseSurvey& sample, const std::set<Index>& in_columns, Da
       std::ranges::max_element(sample.lengths, {}, [](const auto& entry) { return entry.second; })->first;
   const Index numbers = std::ssize(schema.columns) - 1, fields = static_cast<Index>(usual) - numbers;
   if (fields < 1 || usual > kMostSparseFields || !sample.mostly_has(usual, 0.9)) return;
-  std::vector<Index> starts = exclusive_ranges(sample.lines, in_columns);
+  std::vector<std::vector<Index>> lines = sample.lines;
+  for (std::vector<Index>& line : lines) {
+    std::erase_if(line, [&](Index index) { return in_columns.contains(index); });
+    std::ranges::sort(line);
+  }
+  std::vector<Index> starts = exclusive_ranges(lines);
   if (!starts.empty() && std::ssize(starts) <= fields + fields / 2) {
     schema.sparse_mode = SparseMode::ranges;
     schema.range_starts = std::move(starts);
+  } else if (schema.index_groups = exclusive_groups(lines, fields); !schema.index_groups.empty()) {
+    schema.sparse_mode = SparseMode::groups;
   } else {
     schema.sparse_mode = SparseMode::hashed;
     schema.hashed_lists = fields == 1 ? 1 : std::max(kFewestHashed, fields);
   }
   const char* stem = schema.hashed_lists > 1 ? "part" : numbers > 0 ? "field" : "f";
-  for (Index i = 0; i < schema.hashed_lists + std::ssize(schema.range_starts); ++i)
+  for (Index i = 0; i < count_lists(schema); ++i)
     schema.columns.push_back({fmt::format("{}{}", stem, i + 1), Role::list});
 }
 
@@ -166,6 +177,7 @@ void keep_columns(const DataSchema& earlier, DataSchema& schema) {
   schema.sparse_mode = earlier.sparse_mode;
   schema.range_starts = earlier.range_starts;
   schema.hashed_lists = earlier.hashed_lists;
+  schema.index_groups = earlier.index_groups;
   schema.columns.resize(1);
   for (std::size_t c = 1; c + 1 < earlier.columns.size(); ++c)
     schema.columns.push_back({earlier.columns[c].name, Role::list});
@@ -202,7 +214,11 @@ SparseBinding::SparseBinding(const DataSchema& schema)
       other_(static_cast<int>(schema.columns.size()) - 1),
       numbered_(kMostSparseFields, -1) {
   if (!is_sparse(schema.format) || schema.sparse_mode == SparseMode::positions) return;
-  first_list_ = other_ - static_cast<int>(schema.hashed_lists + std::ssize(schema.range_starts));
+  first_list_ = other_ - static_cast<int>(count_lists(schema));
+  for (int c = first_list_; const std::vector<Index>& group : schema.index_groups) {
+    for (const Index index : group) by_index_.emplace(index, c);
+    ++c;
+  }
   for (int c = 1; c < first_list_; ++c) {
     const Column& column = schema.columns[c];
     by_name_.emplace(column.name, c);
@@ -229,10 +245,32 @@ int SparseBinding::column_of(const SparseEntry& entry, std::size_t position) con
   }
   if (mode == SparseMode::hashed)
     return first_list_ + static_cast<int>(hash_text(entry.index) % schema_->hashed_lists);
+  if (mode == SparseMode::groups) {
+    const auto found = by_index_.find(number_of(entry.index));
+    return found == by_index_.end() ? other_ : found->second;
+  }
   const Index number = mode == SparseMode::ranges ? number_of(entry.index) : -1;
   if (number < 0) return other_;
   const std::vector<Index>& starts = schema_->range_starts;
   return first_list_ + static_cast<int>(std::ranges::upper_bound(starts, number) - starts.begin()) - 1;
+}
+
+std::span<const int> SparseBinding::columns_of(std::span<const SparseEntry> line) const {
+  thread_local std::vector<int> columns;
+  columns.clear();
+  for (std::size_t i = 0; i < line.size(); ++i) columns.push_back(column_of(line[i], i));
+  if (schema_->sparse_mode != SparseMode::groups) return columns;
+  // Rare indices fill the empty fields. They do so in their own order, since that of a line must not matter.
+  std::vector<std::pair<std::string_view, std::size_t>> rare;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (columns[i] == other_) rare.emplace_back(line[i].index, i);
+  }
+  std::ranges::sort(rare);
+  auto next = rare.begin();
+  for (int c = first_list_; c < other_ && next != rare.end(); ++c) {
+    if (std::ranges::count(columns, c) == 0) columns[next++->second] = c;
+  }
+  return columns;
 }
 
 }  // namespace shardgrad::detail

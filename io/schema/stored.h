@@ -51,7 +51,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(SparseMode, {{SparseMode::bag, "bag"},
                                           {SparseMode::columns, "columns"},
                                           {SparseMode::fields, "fields"},
                                           {SparseMode::ranges, "ranges"},
-                                          {SparseMode::hashed, "hashed"}})
+                                          {SparseMode::hashed, "hashed"},
+                                          {SparseMode::groups, "groups"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::ignored, "ignored"},
                                     {Role::target, "target"},
                                     {Role::weight, "weight"},
@@ -73,7 +74,7 @@ SHARDGRAD_STORED(Column, name, role, list_separator, boundaries, centre, scale, 
                  keep_last, lines_up_with, width, padding, takes_words, is_always_filled, time)
 SHARDGRAD_STORED(TargetSpec, column, task, positive, threshold, may_be_missing)
 SHARDGRAD_STORED(DataSchema, format, sparse_mode, has_header, encoding, columns, targets, layout,
-                 range_starts, hashed_lists, sorts_entries, damps_values)
+                 range_starts, hashed_lists, index_groups, sorts_entries, damps_values)
 
 SHARDGRAD_STORED(LabelSample, rows, mean, deviation)
 SHARDGRAD_STORED(ColumnProfile, role, rows, filled, nonzero, quantiles, length, common_ids, common_share,

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/io/schema/binding.h"
 #include "shardgrad/io/schema/column_survey.h"
 
@@ -115,7 +116,41 @@ std::optional<WrittenList> between_separators(const CompoundCells& cells) {
   return std::nullopt;
 }
 
+// Not "user 17" or a-b-c, which are ids. Only a script without spaces makes many words without one.
+bool is_phrase(std::string_view cell) {
+  Index words = 0, foreign = 0;
+  for_each_word(cell, [&](std::string_view word) {
+    words += is_digit(word[0]) ? 0 : 1;
+    foreign += (word[0] & 0xE0) == 0xE0 ? 1 : 0;
+  });
+  return cell.find(' ') != std::string_view::npos ? words >= 2 : foreign >= 6;
+}
+
 }  // namespace
+
+std::vector<int> find_texts(const RowSample& sample, const DataSchema& schema) {
+  // Fewer are categories, such as "Never married", each of which a model can learn as it is.
+  constexpr Index kFewestTexts = 64, kMostLookedAt = 1024;
+  struct Texts {
+    std::unordered_set<std::uint64_t> distinct;
+    Index cells = 0, phrases = 0;
+  };
+  std::vector<Texts> columns(schema.columns.size());
+  for_each_sampled(sample, schema, Labels::optional, [&](int c, const Cell& cell) {
+    auto& [distinct, cells, phrases] = columns[c];
+    if (cell.kind != Cell::Kind::text || std::ssize(distinct) == kMostLookedAt || is_missing(cell.text))
+      return;
+    ++cells;
+    if (distinct.insert(hash_text(cell.text)).second && is_phrase(cell.text)) ++phrases;
+  });
+  std::vector<int> found;
+  for (int c = 0; c < std::ssize(columns); ++c) {
+    const auto& [distinct, cells, phrases] = columns[c];
+    const Index enough = std::clamp(cells / 2, kCellsPerSlip, kFewestTexts);
+    if (std::ssize(distinct) >= enough && 2 * phrases > std::ssize(distinct)) found.push_back(c);
+  }
+  return found;
+}
 
 std::map<int, WrittenList> find_written_lists(const RowSample& sample, const DataSchema& schema) {
   constexpr Index kRowsSeen = 2048;

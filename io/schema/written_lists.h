@@ -21,4 +21,7 @@ struct WrittenList {
 /// By column.
 std::map<int, WrittenList> find_written_lists(const RowSample& sample, const DataSchema& schema);
 
+/// The columns whose cells are free text: many different ones, mostly of several words.
+std::vector<int> find_texts(const RowSample& sample, const DataSchema& schema);
+
 }  // namespace shardgrad::detail

@@ -47,8 +47,9 @@ class TokenList {
   }
 
   void add_entries(std::span<const SparseEntry> entries) {
+    const std::span<const int> columns = sparse_.columns_of(entries);
     for (std::size_t i = 0; i < entries.size(); ++i) {
-      if (&schema_->columns[sparse_.column_of(entries[i], i)] == field_) add_token(entries[i].index);
+      if (&schema_->columns[columns[i]] == field_) add_token(entries[i].index);
     }
   }
 

@@ -80,6 +80,7 @@ void add_columns(SettingTable& table, TrainConfig::Columns& columns) {
   table.add("categorical", &columns.categorical, "columns of ids or categories");
   table.add("ignore", &columns.ignore, "columns to leave out");
   table.add("multi", &columns.multi, "COLUMN=SEPARATOR: a column of lists").many();
+  table.add("text", &columns.text, "columns of free text, which become their words");
   table.add("share", &columns.share, "COLUMN=OTHER: it holds that column's ids, and gets the same vectors");
   table.add("keep-last", &columns.keep_last, "N or COLUMN=N: cut lists to their last entries")
       .range(1, kMostListEntries)

@@ -19,10 +19,10 @@ Tensor select_singles(const Examples& examples, const std::vector<Field>& fields
   Tensor keys = Tensor::empty({examples.size, std::ssize(fields)}, DType::int64);
   auto* next = keys.data<Index>();
   for (Index e = 0; e < examples.size; ++e) {
-    const Index* row = examples.keys.data<Index>() + e * all;
     for (const Field& field : fields) {
-      Index key = row[field.sources[0]];
-      for (std::size_t i = 1; i < field.sources.size(); ++i) key = cross_key(key, row[field.sources[i]]);
+      Index key = value_key(examples, e, field.sources[0]);
+      for (std::size_t i = 1; i < field.sources.size(); ++i)
+        key = cross_key(key, value_key(examples, e, field.sources[i]));
       *next++ = key;
     }
   }
@@ -116,6 +116,10 @@ std::optional<Field> Features::find_field(std::string_view name) const {
     if (const auto found = fields_by_name.find(spelling); found != fields_by_name.end()) return found->second;
   }
   return std::nullopt;
+}
+
+bool Features::can_be_crossed(const Field& field) const {
+  return field.list < 0 || is_sparse(data.format) || data.columns[columns_by_name.at(field.name)].has_words();
 }
 
 Field Features::field(std::string_view name, std::string_view context) const {

@@ -62,6 +62,9 @@ struct Features {
   /// The same, but throws an error that starts with `context` and lists the fields.
   Field field(std::string_view name, std::string_view context) const;
 
+  /// A text, and a field of a sparse line, stand for one value although they are lists.
+  bool can_be_crossed(const Field& field) const;
+
   DataSchema data;
   Inputs inputs;
   std::unordered_map<std::string, int> columns_by_name;

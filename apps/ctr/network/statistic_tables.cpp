@@ -15,16 +15,6 @@ DynamicVariable table_of_tallies(const Scope& vars, const char* name, Index tall
 
 }  // namespace
 
-Index value_key(const Examples& examples, Index example, int source) {
-  const Index singles = examples.keys.shape()[1];
-  if (source < singles) return examples.keys.data<Index>()[example * singles + source];
-  const Index bag = example * (examples.lists.bags() / examples.size) + source - singles;
-  std::uint64_t sum = 0;
-  for (Index i = examples.lists.splits[bag]; i < examples.lists.splits[bag + 1]; ++i)
-    sum += examples.lists.ids.data<Index>()[i];
-  return static_cast<Index>(sum);
-}
-
 StatisticTables::StatisticTables(const Scope& vars, const std::vector<Field>& counted)
     : totals(table_of_tallies(vars, kTotalsName, 1)),
       slices(table_of_tallies(vars, kSlicesName, kSlices)),

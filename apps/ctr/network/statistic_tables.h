@@ -34,7 +34,15 @@ struct Tally {
 };
 
 /// The key of an example's value in a field that is numbered as `Field::sources` are.
-Index value_key(const Examples& examples, Index example, int source);
+inline Index value_key(const Examples& examples, Index example, int source) {
+  const Index singles = examples.keys.shape()[1];
+  if (source < singles) return examples.keys.data<Index>()[example * singles + source];
+  const Index bag = example * (examples.lists.bags() / examples.size) + source - singles;
+  std::uint64_t sum = 0;
+  for (Index i = examples.lists.splits[bag]; i < examples.lists.splits[bag + 1]; ++i)
+    sum += examples.lists.ids.data<Index>()[i];
+  return static_cast<Index>(sum);
+}
 
 struct StatisticTables {
   StatisticTables(const Scope& vars, const std::vector<Field>& counted);

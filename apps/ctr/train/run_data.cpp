@@ -43,6 +43,7 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
     if (!is_target(target.column)) options.targets.push_back({target.column, target.task});
   }
   for (const auto& [column, separator] : *columns.multi) options.lists.emplace_back(column, separator);
+  for (const std::string& column : *columns.text) options.lists.emplace_back(column, kBetweenWords);
   for (const auto& [column, owner] : *columns.share) options.shares.emplace_back(column, owner);
   for (const auto& [column, count] : *columns.keep_last) options.keep_last.emplace_back(column, count);
   for (const auto& [column, format] : *columns.time_format) options.time_formats.emplace_back(column, format);

@@ -48,7 +48,7 @@ struct TrainConfig {
     std::optional<std::string> label, weight;
     Names positive;
     std::optional<double> label_threshold;
-    Names user_features, item_features, categorical;
+    Names user_features, item_features, categorical, text;
     Defaulted<std::vector<ListColumn>> multi;
 
     bool has_features() const { return !user_features->empty() || !item_features->empty(); }

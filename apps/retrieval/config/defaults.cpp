@@ -76,11 +76,12 @@ void check_combinations(const TrainConfig& config) {
   }
 
   std::vector<std::string> described = *columns.categorical;
+  described.insert(described.end(), columns.text->begin(), columns.text->end());
   for (const ListColumn& list : *columns.multi) described.push_back(list.column);
   for (const std::string& name : described) {
     if (std::ranges::none_of(features, std::bind_front(same_name, name)))
       refuse(
-          "`categorical` and `multi` are for features, but column {} is not among `user_features` or "
+          "`categorical`, `text` and `multi` are for features, but column {} is not among `user_features` or "
           "`item_features`",
           quote(name));
   }

@@ -37,6 +37,7 @@ void add_log(SettingTable& table, TrainConfig::Data& data, TrainConfig::Columns&
             "for auto and two_tower: columns that describe the user");
   table.add("item-features", &columns.item_features, "and those that describe the item");
   table.add("categorical", &columns.categorical, "features whose numbers are ids");
+  table.add("text", &columns.text, "features of free text, which become their words");
   table.add("multi", &columns.multi, "COLUMN=SEPARATOR: a feature that holds lists").many();
 }
 

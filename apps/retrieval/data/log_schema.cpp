@@ -25,6 +25,9 @@ std::optional<DataSchema> infer_features(const RowSample& sample, const std::vec
   for (const auto& [column, separator] : *columns.multi) {
     if (is_named(column)) options.lists.emplace_back(column, separator);
   }
+  for (const std::string& column : *columns.text) {
+    if (is_named(column)) options.lists.emplace_back(column, kBetweenWords);
+  }
   if (columns.time_format) options.time_formats = {{"", *columns.time_format}};
   DataSchema schema = infer_schema(sample, options);
   for (const Column& column : schema.columns) {

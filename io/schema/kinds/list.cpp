@@ -1,4 +1,4 @@
-// Lists of ids. Each entry weighs one over the length of its list.
+// Lists of ids, and free text as the list of its words. Each entry weighs one over the length of its list.
 
 #include <set>
 
@@ -13,7 +13,7 @@ class ListKind final : public ColumnKind {
  public:
   void survey(const Column& column, const Cell& cell, const DataSchema& schema,
               ColumnSurvey& seen) const override {
-    if (is_sparse(schema.format)) return;
+    if (is_sparse(schema.format) || column.has_words()) return;
     std::vector<std::string> entries;
     for_each_list_entry(cell, column.list_separator, Spelling::text,
                         [&](std::string_view id) { entries.emplace_back(id); });
@@ -106,7 +106,10 @@ class ListKind final : public ColumnKind {
         gaps.push_back(std::ssize(entries));
       }
     }
-    for (auto& entry : entries) entry.second = 1 / static_cast<float>(entries.size());
+    const auto length = static_cast<float>(entries.size());
+    static const double kPower = getenv("WP") ? atof(getenv("WP")) : 0.5;
+    for (auto& entry : entries)
+      entry.second = 1 / (column.has_words() ? static_cast<float>(std::pow(length, kPower)) : length);
     return Verdict::ok;
   }
 };

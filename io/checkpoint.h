@@ -40,6 +40,7 @@ struct RestoreOptions {
   bool training_state = true;
   bool partial = false;  ///< report what does not match instead of failing
   bool delayed = false;  ///< variables made later take their saved values, and skip their initializers
+  std::vector<std::string> except;  ///< shell patterns on names that are passed over, saved or in the store
 };
 
 /// What a restore has done, by the store's names. A delayed restore goes on adding to it.

@@ -106,4 +106,10 @@ class Dataset {
   std::shared_ptr<const detail::Source> in_memory_;
 };
 
+/// A side table, whose columns are added to each row by the value in its column `key`.
+struct Join {
+  std::string key;
+  Dataset rows;
+};
+
 }  // namespace shardgrad

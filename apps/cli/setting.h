@@ -12,6 +12,10 @@
 #include "shardgrad/core/defaulted.h"
 #include "shardgrad/core/dtype.h"
 
+namespace shardgrad {
+struct Join;
+}
+
 namespace shardgrad::cli {
 
 /// A value as the command line, TOML and checkpoints carry it: one text, or one for each entry of a list.
@@ -95,6 +99,9 @@ void parse_value(const Setting& setting, const std::string& text, double& value)
 void parse_value(const Setting& setting, const std::string& text, std::string& value);
 /// A separator: one character, or its name.
 void parse_value(const Setting& setting, const std::string& text, char& value);
+/// KEY=FILE. A table in memory is written without the file.
+void parse_value(const Setting& setting, const std::string& text, Join& value);
+std::string format_value(const Setting& setting, const Join& value);
 std::string format_value(const Setting& setting, bool value);
 std::string format_value(const Setting& setting, int value);
 std::string format_value(const Setting& setting, Index value);

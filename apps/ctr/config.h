@@ -70,6 +70,7 @@ struct TrainConfig {
     std::optional<std::string> group_by;
     TextLayout layout;
     std::optional<double> negative_rate;
+    Defaulted<std::vector<Join>> join;
   } data;
 
   struct Columns {

@@ -28,6 +28,9 @@ struct Reader::State {
       settings.inherit(record, Inheritance::resume);
       if (record.run) training = read_strictly<TrainingState>(record.job_state, place);
       data = open_data(dataset, card.schema.hints(), config, world);
+      card.joins.add(*config.data.join, *data, world);
+      card.joins.keep_needed(card.schema.hints());
+      data = card.join(data, world);
       if (const std::optional<std::string> change = record.data_change("train", data.get()))
         throw InputError(*change);
       return;
@@ -35,7 +38,10 @@ struct Reader::State {
     const ColumnOptions options = column_options(config, {}, nullptr);
     data = open_data(dataset, options.hints(), config, world);
     card.program = models.program();
-    world.together([&] { card.schema = infer_schema(sample.emplace(*data), options); });
+    infer_joined_schema(data, options, config, card, world);
+    data = card.join(data, world);
+    card.joins.report_on(*data, world);
+    world.together([&] { sample.emplace(*data); });
     // The loop's own loss sees the targets as they are, so scoring must not rescale them.
     for (Column& column : card.schema.columns) {
       if (column.role != Role::target) continue;
@@ -111,6 +117,7 @@ Reader::Reader(const VariableStore& store, const Dataset& data, const TrainConfi
     };
   }
   state.features = make_features(settled, state.card, start, store);
+  state.card.joins.put_into(store);
   state.schema.emplace(state.features);
   state.feed.emplace(*state.data, state.holdout, state.card.schema, settled, state.training.weight_scale,
                      world, slicer);

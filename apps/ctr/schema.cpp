@@ -11,7 +11,7 @@ namespace shardgrad::ctr {
 namespace {
 
 std::vector<std::string> beside_dense_inputs(const detail::Inputs& inputs,
-                                             int detail::Inputs::Slots::*field) {
+                                             int detail::Inputs::Slots::* field) {
   std::vector<std::string> names;
   for (const detail::Inputs::Slots& slots : inputs.slots) {
     if (slots.dense >= 0 && slots.*field >= 0) names.push_back(inputs.fields[slots.*field]);

@@ -15,6 +15,7 @@ struct ScoreConfig {
   std::optional<Index> table_memory;  ///< in bytes
   std::optional<Index> threads;       ///< for the length of the call; by default `thread_count()`
   bool strict = false;
+  Defaulted<std::vector<Join>> join;
 };
 
 /// Consecutive rows. A score is a probability for a binary target, and else the predicted value.
@@ -35,6 +36,7 @@ struct ScoreSummary {
   Evaluation evaluation;      ///< empty without labels, or with a warning if the metrics failed
   std::vector<std::string> warnings;
   UnknownIds unknown_ids;
+  std::vector<std::string> notes;  ///< how many keys each side table lacks
 };
 
 /// Scores every row with a saved built-in model, as predict_ctr does. It prints nothing, handles no signal

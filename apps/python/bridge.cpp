@@ -41,9 +41,28 @@ py::bytearray to_buffer(const std::vector<float>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
 }
 
-void require_same_settings(const cli::SettingValues& values, const Communicator& world) {
+cli::SettingValues texts_of(const Keywords& keywords) {
+  cli::SettingValues values;
+  for (const auto& [name, entries] : keywords) {
+    cli::Texts& texts = values[name];
+    for (const auto& entry : entries)
+      texts.push_back(entry.index() == 0 ? std::get<0>(entry) : std::get<1>(entry).first + "=");
+  }
+  return values;
+}
+
+void take_tables(const Keywords& keywords, Defaulted<std::vector<Join>>& joins) {
+  if (!keywords.contains("join")) return;
+  std::vector<Join> all = *joins;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (const auto* table = std::get_if<1>(&keywords.at("join")[i])) all[i].rows = table->second;
+  }
+  joins = all;
+}
+
+void require_same_settings(const Keywords& values, const Communicator& world) {
   std::string mine;
-  for (const auto& [name, texts] : values) {
+  for (const auto& [name, texts] : texts_of(values)) {
     if (name != "threads") mine += fmt::format("{}={} ", name, detail::joined(texts, ","));
   }
   const std::string first = world.broadcast(mine);

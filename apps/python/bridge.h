@@ -20,19 +20,32 @@ namespace py = pybind11;
 py::str to_text(std::string_view bytes);
 /// For numpy.frombuffer: py::array does not work between an old pybind11 and NumPy 2.
 py::bytearray to_buffer(const std::vector<float>& values);
+/// By setting. A table for `join` comes as its key and its rows.
+using Keywords =
+    std::map<std::string, std::vector<std::variant<std::string, std::pair<std::string, Dataset>>>>;
+/// With each such table as KEY=.
+cli::SettingValues texts_of(const Keywords& keywords);
+/// Gives those their rows.
+void take_tables(const Keywords& keywords, Defaulted<std::vector<Join>>& joins);
 /// A collective. A script, unlike a command line, can easily give each rank another seed.
-void require_same_settings(const cli::SettingValues& values, const Communicator& world);
+void require_same_settings(const Keywords& values, const Communicator& world);
 /// One dict for each row of the table.
 py::list describe(const cli::SettingTable& table);
 
 /// The settings that keywords and a TOML file give.
 template <class Config, class MakeTable>
-Config config_from(const MakeTable& make_table, const cli::SettingValues& values,
+Config config_from(const MakeTable& make_table, const Keywords& keywords,
                    const std::optional<std::string>& file = {}) {
   Config config;
   const cli::SettingTable table = make_table(config);
+  const cli::SettingValues values = texts_of(keywords);
   table.set(values);
   if (file) detail::set_from_file(table, *file, values);
+  if constexpr (requires { config.join; }) {
+    take_tables(keywords, config.join);
+  } else {
+    take_tables(keywords, config.data.join);
+  }
   return config;
 }
 

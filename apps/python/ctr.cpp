@@ -15,16 +15,15 @@ namespace {
 
 using namespace ctr::detail;
 
-ctr::TrainConfig train_config(const cli::SettingValues& values,
-                              const std::optional<std::string>& config_file) {
+ctr::TrainConfig train_config(const Keywords& values, const std::optional<std::string>& config_file) {
   return config_from<ctr::TrainConfig>([](auto& config) { return settings_of(config, nullptr); }, values,
                                        config_file);
 }
 
 // Nothing if the run was stopped.
-std::optional<std::string> train(const cli::SettingValues& values,
-                                 const std::optional<std::string>& config_file, const Dataset& data,
-                                 const Dataset& eval, bool is_temporary, py::handle target) {
+std::optional<std::string> train(const Keywords& values, const std::optional<std::string>& config_file,
+                                 const Dataset& data, const Dataset& eval, bool is_temporary,
+                                 py::handle target) {
   Listener listener(target);
   ctr::Summary summary;
   call_library(Ranks::all, listener, [&](const Communicator& world) {
@@ -36,13 +35,13 @@ std::optional<std::string> train(const cli::SettingValues& values,
   return summary.finished ? std::optional(to_json(summary)) : std::nullopt;
 }
 
-ctr::ScoreConfig score_config(const cli::SettingValues& values) {
+ctr::ScoreConfig score_config(const Keywords& values) {
   return config_from<ctr::ScoreConfig>([](auto& config) { return settings_of(config); }, values);
 }
 
 class LoadedModel {
  public:
-  LoadedModel(const cli::SettingValues& values, bool is_spread, py::handle target)
+  LoadedModel(const Keywords& values, bool is_spread, py::handle target)
       : ranks_(is_spread ? Ranks::all : Ranks::this_one) {
     const ctr::ScoreConfig config = score_config(values);
     call(config, target, [&](const Communicator& world, const WarningLog& /*warnings*/) {
@@ -59,7 +58,7 @@ class LoadedModel {
     return names;
   }
 
-  py::tuple score(const Dataset& data, const cli::SettingValues& values, py::handle target) {
+  py::tuple score(const Dataset& data, const Keywords& values, py::handle target) {
     const ctr::ScoreConfig config = score_config(values);
     ctr::ScoreSummary summary;
     call(config, target, [&](const Communicator& /*world*/, const WarningLog& warnings) {
@@ -69,8 +68,7 @@ class LoadedModel {
                           summary.unknown_ids.share());
   }
 
-  std::string importance(const Dataset& data, Index seed, const cli::SettingValues& values,
-                         py::handle target) {
+  std::string importance(const Dataset& data, Index seed, const Keywords& values, py::handle target) {
     const ctr::ScoreConfig config = score_config(values);
     Json result;
     call(config, target, [&](const Communicator& /*world*/, const WarningLog& /*warnings*/) {
@@ -80,7 +78,7 @@ class LoadedModel {
   }
 
   std::string compare_with(LoadedModel& newer, const Dataset& data, const std::string& by,
-                           const cli::SettingValues& values, py::handle target) {
+                           const Keywords& values, py::handle target) {
     if (ranks_ != newer.ranks_) fail<InputError>("load both models with the same `spread`");
     const ctr::ScoreConfig config = score_config(values);
     Json result;
@@ -91,7 +89,7 @@ class LoadedModel {
   }
 
   py::tuple embeddings(const std::string& field, const Dataset& data, const std::string& column,
-                       const cli::SettingValues& values, py::handle target) {
+                       const Keywords& values, py::handle target) {
     const ctr::ScoreConfig config = score_config(values);
     FieldVectors found;
     call(config, target, [&](const Communicator& /*world*/, const WarningLog& /*warnings*/) {
@@ -127,13 +125,12 @@ void bind_ctr(py::module_& module) {
     ctr::ScoreConfig config;
     return describe(settings_of(config));
   });
-  module.def("run_folder",
-             [](const cli::SettingValues& values, const std::optional<std::string>& config_file) {
-               return to_text(train_config(values, config_file).run.out);
-             });
+  module.def("run_folder", [](const Keywords& values, const std::optional<std::string>& config_file) {
+    return to_text(train_config(values, config_file).run.out);
+  });
   module.def("train", train);
   py::class_<LoadedModel>(module, "LoadedModel")
-      .def(py::init<const cli::SettingValues&, bool, py::handle>())
+      .def(py::init<const Keywords&, bool, py::handle>())
       .def("folder", &LoadedModel::folder)
       .def("outputs", &LoadedModel::outputs)
       .def("score", &LoadedModel::score)

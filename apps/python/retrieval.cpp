@@ -13,7 +13,7 @@ namespace shardgrad::python {
 namespace {
 
 template <class Config>
-Config retrieval_config(const cli::SettingValues& values, const std::optional<std::string>& file = {}) {
+Config retrieval_config(const Keywords& values, const std::optional<std::string>& file = {}) {
   return config_from<Config>([](Config& config) { return retrieval::settings_of(config); }, values, file);
 }
 
@@ -24,8 +24,7 @@ py::list retrieval_settings() {
 }
 
 // Nothing if the run was stopped.
-std::optional<std::string> train_retrieval(const py::function& type_of_column,
-                                           const cli::SettingValues& values,
+std::optional<std::string> train_retrieval(const py::function& type_of_column, const Keywords& values,
                                            const std::optional<std::string>& config_file, const Dataset& data,
                                            const Dataset& eval, bool is_temporary, py::handle target) {
   Listener listener(target);
@@ -87,7 +86,7 @@ class LoadedRecommender {
 
   // The subjects, their items, ranks, scores and sources, and how many subjects are unknown.
   py::tuple lists(bool of_items, const Dataset& data, const Dataset& allowed, const Dataset& exclude,
-                  const Dataset& candidates, const cli::SettingValues& values, py::handle target) {
+                  const Dataset& candidates, const Keywords& values, py::handle target) {
     const retrieval::ListRequest request{data, allowed, exclude, candidates};
     const auto config = retrieval_config<retrieval::RecommendConfig>(values);
     TokenColumn subjects, items, sources;
@@ -108,7 +107,7 @@ class LoadedRecommender {
                           done.unknown);
   }
 
-  std::string evaluate(const Dataset& later, const cli::SettingValues& values, py::handle target) {
+  std::string evaluate(const Dataset& later, const Keywords& values, py::handle target) {
     const auto config = retrieval_config<retrieval::RecommendConfig>(values);
     std::string json;
     call(config, target, [&](const Communicator& /*world*/) {
@@ -117,7 +116,7 @@ class LoadedRecommender {
     return json;
   }
 
-  std::string compare_with(LoadedRecommender& newer, const Dataset& later, const cli::SettingValues& values,
+  std::string compare_with(LoadedRecommender& newer, const Dataset& later, const Keywords& values,
                            py::handle target) {
     if (newer.ranks_ != ranks_)
       fail<InputError>("one of the models is spread over the ranks, and the other is not");
@@ -130,7 +129,7 @@ class LoadedRecommender {
     return json;
   }
 
-  py::tuple vectors(bool of_items, const Dataset& data, const cli::SettingValues& values, py::handle target) {
+  py::tuple vectors(bool of_items, const Dataset& data, const Keywords& values, py::handle target) {
     const auto config = retrieval_config<retrieval::RecommendConfig>(values);
     TokenColumn tokens;
     std::vector<float> matrix;
@@ -170,10 +169,9 @@ class LoadedRecommender {
 void bind_retrieval(py::module_& module) {
   module.def("retrieval_settings", retrieval_settings<retrieval::TrainConfig>);
   module.def("recommend_settings", retrieval_settings<retrieval::RecommendConfig>);
-  module.def("retrieval_folder",
-             [](const cli::SettingValues& values, const std::optional<std::string>& file) {
-               return to_text(retrieval_config<retrieval::TrainConfig>(values, file).run.out);
-             });
+  module.def("retrieval_folder", [](const Keywords& values, const std::optional<std::string>& file) {
+    return to_text(retrieval_config<retrieval::TrainConfig>(values, file).run.out);
+  });
   module.def("train_retrieval", train_retrieval);
   module.def("is_recommender", [](const std::string& path, py::handle target) {
     Listener listener(target);

@@ -25,12 +25,35 @@ std::string format_value(const Setting& setting, const HoldoutSize& value) {
   return value.span.empty() ? format_value(setting, value.share) : value.span;
 }
 
+void parse_value(const Setting& setting, const std::string& text, Join& value) {
+  if (text.size() > 1 && text.find('=') == text.size() - 1) {
+    value.key = text.substr(0, text.size() - 1);
+    return;
+  }
+  const auto [key, path] = name_and_value(setting, text);
+  value = {key, Dataset::files({detail::absolute_pattern(path)})};
+}
+
+std::string format_value(const Setting& /*setting*/, const Join& value) {
+  return value.key + "=" +
+         (value.rows.paths().size() == 1 ? detail::absolute_pattern(value.rows.paths().front()) : "");
+}
+
 }  // namespace shardgrad::cli
 
 namespace shardgrad::detail {
 
 void add_skip_bad_rows(cli::SettingTable& table, Defaulted<Index>& rows) {
   table.add("skip-bad-rows", &rows, "skip and report up to this many bad rows").range(0);
+}
+
+void add_join(cli::SettingTable& table, Defaulted<std::vector<Join>>& joins, bool is_for_training) {
+  table
+      .add("join", &joins,
+           is_for_training
+               ? "COLUMN=FILE: a table whose columns are added by that key, and which the model keeps"
+               : "COLUMN=FILE: newer rows for a table that the model keeps")
+      .many();
 }
 
 void add_threads(cli::SettingTable& table, std::optional<Index>& threads) {

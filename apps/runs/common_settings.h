@@ -16,6 +16,7 @@ std::string format_value(const Setting& setting, const HoldoutSize& value);
 namespace shardgrad::detail {
 
 void add_skip_bad_rows(cli::SettingTable& table, Defaulted<Index>& rows);
+void add_join(cli::SettingTable& table, Defaulted<std::vector<Join>>& joins, bool is_for_training);
 void add_threads(cli::SettingTable& table, std::optional<Index>& threads);
 
 void add_length(cli::SettingTable& table, std::optional<Index>& epochs, std::optional<Index>& steps);

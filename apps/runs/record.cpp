@@ -53,7 +53,8 @@ std::optional<std::string> Record::data_change(const std::string& name, const So
   }
   for (const auto& [column, fingerprint] : after.columns) {
     if (before.columns.contains(column) && before.columns.at(column) != fingerprint)
-      return differs("column " + quote(column));
+      return differs(column.starts_with("the table joined by ") ? printable(column)
+                                                                : "column " + quote(column));
   }
   return std::nullopt;
 }

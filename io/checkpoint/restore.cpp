@@ -35,7 +35,7 @@ class Matcher {
       }
     }
     for (const VariableEntry& saved : variables) {
-      if (!is_selected(options_.only, saved.name)) continue;
+      if (!is_selected(options_.only, saved.name) || is_passed_over(saved.name)) continue;
       const std::string name = options_.rename ? options_.rename(saved.name) : saved.name;
       if (!waiting_.emplace(name, &saved).second)
         fail("two saved variables would be restored into '{}'", name);
@@ -46,6 +46,7 @@ class Matcher {
   // Null if there is nothing for this table.
   const VariableEntry* match(const Table& table) {
     const std::string& name = table.about.name;
+    if (is_passed_over(name)) return nullptr;
     const auto found = waiting_.find(name);
     if (found == waiting_.end()) {
       // Under a renaming, the patterns say nothing about the store's names.
@@ -82,6 +83,10 @@ class Matcher {
   std::shared_ptr<Restoration> report = std::make_shared<Restoration>();
 
  private:
+  bool is_passed_over(const std::string& name) const {
+    return !options_.except.empty() && is_selected(options_.except, name);
+  }
+
   std::shared_ptr<SavedParts> parts_;
   RestoreOptions options_;
   std::map<std::string, const VariableEntry*> waiting_;

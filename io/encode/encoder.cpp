@@ -86,7 +86,7 @@ PartPlan plan_part(const Part& part, const DataSchema& schema, const std::vector
     const ColumnPlan& plan = plans[columns[cell]];
     if (plan.column->role == Role::ignored) continue;
     if (part.guesses_padding && plan.column->is_always_filled &&
-        std::cmp_less(cell, part.width - std::ssize(part.folder_names)))
+        std::cmp_less(cell, part.width - std::ssize(part.added_names)))
       planned.last_unpadded = {cell, &plan};
     if (std::ranges::binary_search(part.typed_cells, cell)) {
       planned.typed.push_back({cell, &plan});
@@ -108,7 +108,7 @@ PartPlan plan_part(const Part& part, const DataSchema& schema, const std::vector
 
 // A cell keeps its bytes, unless a comma-separated file needs it in quotes.
 std::string as_csv(const TextCells& cells, std::size_t i) {
-  if (cells.written.size() == 0) return csv_cell(cells.values[i]);
+  if (i >= cells.written.size()) return csv_cell(cells.values[i]);
   const std::string_view written = cells.written[i];
   if (const std::string_view trimmed = trim(written); trimmed.starts_with('"')) return std::string(trimmed);
   return written.find_first_of(",\"\r\n") == std::string_view::npos ? std::string(written)

@@ -173,7 +173,7 @@ class RoleAssigner {
 
   // Any file's type counts, since one that holds only nulls or empty lists shows none. Floats make a vector.
   void take_types(const std::vector<Part>& parts) {
-    const auto take = [&](std::vector<std::size_t> Part::*cells, Role role, std::string_view setting) {
+    const auto take = [&](std::vector<std::size_t> Part::* cells, Role role, std::string_view setting) {
       for (const Part& part : parts) {
         for (const std::size_t cell : part.*cells) {
           const auto found = by_name_.find(lower(part.names[cell]));

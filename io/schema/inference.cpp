@@ -13,10 +13,10 @@ namespace shardgrad::detail {
 namespace {
 
 void name_delimited_columns(const Part& part, DataSchema& schema) {
-  const Index own_width = part.width - std::ssize(part.folder_names);
+  const Index own_width = part.width - std::ssize(part.added_names);
   // A separator may end Criteo's rows.
   const Index width =
-      schema.format == FileFormat::criteo && own_width == kCriteoColumns + 1 && part.folder_names.empty()
+      schema.format == FileFormat::criteo && own_width == kCriteoColumns + 1 && part.added_names.empty()
           ? kCriteoColumns
           : own_width;
   if (schema.format == FileFormat::criteo && width != kCriteoColumns) {
@@ -31,8 +31,10 @@ void name_delimited_columns(const Part& part, DataSchema& schema) {
       schema.columns.push_back({fmt::format("C{}", c - kCriteoNumeric), Role::categorical});
     }
   }
-  for (const std::string& name : part.folder_names)
+  for (const std::string& name : part.added_names)
     schema.columns.push_back({name, schema.format == FileFormat::criteo ? Role::categorical : Role::ignored});
+  auto column = schema.columns.end() - std::ssize(part.join_keys);
+  for (const std::string& key : part.join_keys) column++->joined_by = key;
 }
 
 // An extra label that is not plainly binary, but holds numbers, is one to regress on.
@@ -89,7 +91,8 @@ void check_target(const Source& data, const DataSchema& schema, const TargetSpec
 
 bool needs_inference(const Column& column, RoleOrigin origin, FileFormat format) {
   if (origin != RoleOrigin::none || is_unnamed(column.name)) return false;
-  return format == FileFormat::csv || (is_sparse(format) && column.role == Role::numeric);
+  return format == FileFormat::csv || !column.joined_by.empty() ||
+         (is_sparse(format) && column.role == Role::numeric);
 }
 
 // After the times, which may be written in words too.

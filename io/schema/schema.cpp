@@ -99,7 +99,7 @@ Index DataSchema::key_of(const Column& column, std::string_view token) const {
 ReadHints DataSchema::hints(Labels labels) const {
   ReadHints hints{.earlier = layout,
                   .earlier_had_header = has_header,
-                  .width = std::ssize(columns),
+                  .width = std::ranges::count(columns, "", &Column::joined_by),
                   .needs_labels = labels == Labels::required,
                   .has_binary_label = targets.empty() || targets[0].reads_booleans()};
   if (labels == Labels::optional && !targets.empty()) hints.label_cell = find(targets[0].column);
@@ -108,8 +108,9 @@ ReadHints DataSchema::hints(Labels labels) const {
   for (const Column& column : columns) {
     if (!column.name.empty()) hints.names.push_back(column.name);
     if (column.role != Role::ignored) hints.needed->push_back(column.name);
+    if (!column.joined_by.empty()) hints.needed->push_back(column.joined_by);
+    if (!column.name.empty() && column.joined_by.empty()) hints.wanted.push_back(column.name);
   }
-  hints.wanted = hints.names;
   return hints;
 }
 

@@ -59,6 +59,7 @@ struct Column {
   bool takes_words = false;            ///< among whole numbers, as ids without a number
   bool is_always_filled = false;       ///< in training, so a short row that lacks it has been cut
   std::optional<TimeSpec> time;
+  std::string joined_by;  ///< the column of keys, if a side table gives this one
 
   /// A numeric column of truth values reads them as 1 and 0.
   Spelling id_spelling() const {

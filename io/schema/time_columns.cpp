@@ -66,6 +66,7 @@ int infer_row_time(const SampledTimes& sampled, const DataSchema& schema) {
     const Column& column = schema.columns[c];
     const TimeFormat format = column.time.value().format;
     const std::vector<double> filled = sampled.sorted(c);
+    if (!column.joined_by.empty()) continue;
     if (filled.empty() || 10 * filled.size() < 9 * times.size() || format == TimeFormat::clock) continue;
     const bool is_in_order = follows_the_rows(sampled, c) &&
                              !has_word(column.name, {"dob", "birth", "birthday", "birthdate", "born"});

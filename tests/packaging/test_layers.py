@@ -14,7 +14,7 @@ SUBFOLDERS = {
     "autograd": ["ops"],
     "dist": ["comm", "table", "exchange"],
     "optim": ["step"],
-    "io": ["files", "sources", "schema", "encode", "checkpoint", "vectors", "output", "events"],
+    "io": ["files", "sources", "schema", "encode", "checkpoint", "joins", "vectors", "output", "events"],
     "io/sources": ["text", "packed"],
     "io/schema": ["kinds"],
     "apps": ["cli", "runs", "ctr", "retrieval", "programs", "python", "capi", "examples"],

@@ -22,7 +22,8 @@ Comparison compare_on(const Model& old_model, const Model& new_model, const Data
             hints = new_model.card().schema.hints().overridden_by(layout);
   others.want({slice_column});
   hints.want(*others.needed);
-  const std::shared_ptr<const Source> source = new_model.open(data, hints, others.wanted);
+  const std::shared_ptr<const Source> source =
+      old_model.card().join(new_model.open(data, hints, others.wanted).rows, old_model.world());
   Comparison result;
   old_model.with_network([&](Network& before) {
     new_model.with_network([&](Network& after) { result = compare(before, after, *source, slice_column); });
@@ -32,7 +33,7 @@ Comparison compare_on(const Model& old_model, const Model& new_model, const Data
 
 Importance importance_on(const Model& model, const Dataset& data, const TextLayout& layout, Index seed) {
   const std::shared_ptr<const Source> source =
-      model.open(data, model.card().schema.hints().overridden_by(layout), {});
+      model.open(data, model.card().schema.hints().overridden_by(layout), {}).rows;
   Importance result;
   model.with_network([&](Network& network) { result = measure_importance(network, *source, seed); });
   return result;

@@ -53,6 +53,7 @@ void add_data(SettingTable& table, TrainConfig::Data& data) {
   table.add("train", &data.train, "files, folders or patterns: Parquet, or text that may be gzip or zstd")
       .many();
   table.add("eval", &data.eval, "the same, to validate and report on").many();
+  add_join(table, data.join, true);
   table.section("Data", Lifetime::process);
   add_skip_bad_rows(table, data.skip_bad_rows);
   table.add("group-by", &data.group_by, "also report the AUC within the groups of this column");
@@ -287,6 +288,7 @@ SettingTable settings_of(ScoreConfig& config) {
   table.add("group-by", &config.group_by,
             "with labels, also report the AUC within the groups of this column");
   table.add("strict", &config.strict, "a warning is an error, and --output is not written");
+  add_join(table, config.join, false);
   add_layout(table, config.layout);
   add_table_memory(table, config.table_memory);
   add_threads(table, config.threads);

@@ -79,8 +79,7 @@ BlockData declared_block(const Features& features, Examples examples, Random ran
   if (data.size() == 0) return data;
   for (const Tensor& target : data.examples.targets) {
     Tensor& filled = data.filled_targets.emplace_back(target.clone());
-    std::ranges::replace_if(
-        filled.span<float>(), [](float value) { return std::isnan(value); }, 0.0F);
+    std::ranges::replace_if(filled.span<float>(), [](float value) { return std::isnan(value); }, 0.0F);
   }
   for (const FieldGroup& group : features.groups) {
     const TableIds& ids = data.ids.emplace_back(group.ids_of(data.examples));

@@ -5,6 +5,7 @@
 #include "shardgrad/apps/ctr/config.h"
 #include "shardgrad/apps/ctr/network/registry.h"
 #include "shardgrad/apps/runs/migrate.h"
+#include "shardgrad/io/joins/side_tables.h"
 #include "shardgrad/io/schema/profile.h"
 
 namespace shardgrad::ctr::detail {
@@ -51,10 +52,16 @@ struct ModelCard {
   std::optional<Fit> fit;               ///< to its run's validation rows
   std::vector<BlendMember> members;     ///< none unless it is a blend
   std::vector<RowPrints> trained_rows;  ///< of its last few runs, its own last
+  SideTables joins;                     ///< stored as variables, and not in the record
 
   /// Throws if no trainer of click models wrote the record at `path`.
   static ModelCard of(const Record& record, const std::string& path);
   Document to_document() const;
+
+  /// A collective that adds the columns of its side tables.
+  std::shared_ptr<const Source> join(std::shared_ptr<const Source> rows, const Communicator& world) const {
+    return joins.join(std::move(rows), &schema, world);
+  }
 
   /// Throws unless `models` can build it.
   void require_built_by(const ModelRegistry& models, const std::string& path) const;

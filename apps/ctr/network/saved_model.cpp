@@ -32,7 +32,8 @@ struct Model::Scorer {
   Network network;
   // Planning how to read some columns takes longer than scoring a row, and most callers keep theirs.
   std::vector<std::string> columns;
-  std::optional<TextRows> rows;
+  std::shared_ptr<TextRows> rows;
+  std::shared_ptr<const Source> joined;
   std::optional<RowScan> scan;
 };
 
@@ -43,6 +44,7 @@ Model::Model(const std::filesystem::path& path, const Communicator& world, LoadO
   const Record record = read_record(checkpoint, path, settings.own_flags());
   card_ = ModelCard::of(record, path);
   for (const SavedVariable& saved : checkpoint.variables()) variable_names_.push_back(saved.name);
+  card_.joins = SideTables::load(checkpoint, world);
   if (!options.builds_network) {
     checkpoint_ = checkpoint;
     return;
@@ -55,7 +57,7 @@ Model::Model(const std::filesystem::path& path, const Communicator& world, LoadO
     world.together([&] { memory.add_saved_rows(checkpoint, *config_.growth.row_precision); });
   network_.emplace(build_with_limits({models_, config_, card_, world, memory}, {}));
   card_.warn_if_edited(network_->fingerprint(), path);
-  checkpoint.restore(network_->store(), {.training_state = false});
+  checkpoint.restore(network_->store(), {.training_state = false, .except = {SideTables::kVariables}});
 }
 
 Model::~Model() = default;
@@ -70,15 +72,18 @@ AnyVariable Model::variable(const std::string& name) const {
   return network_ ? network_->store().get(name) : checkpoint_->load(VariableStore(world_), name);
 }
 
-std::shared_ptr<const Source> Model::open(const Dataset& data, ReadHints hints,
-                                          const std::vector<std::string>& expected) const {
+Model::Opened Model::open(const Dataset& data, ReadHints hints, const std::vector<std::string>& expected,
+                          const std::vector<Join>& newer) const {
   hints.refuses_misquotes = true;
-  std::shared_ptr<const Source> source = data.open(world_, hints);
+  SideTables joins = card_.joins;
+  joins.update(newer, card_.schema.hints(), world_);
+  const std::shared_ptr<const Source> source = joins.join(data.open(world_, hints), &card_.schema, world_);
+  const std::vector<std::string> notes = joins.report_on(*source, world_);
   world_.together([&] {
     if (hints.needs_labels) warn_of_one_class(*source, card_.schema);
     card_.check_input(*source, expected);
   });
-  return source;
+  return {source, notes};
 }
 
 // A scorer whose work throws is dropped.
@@ -112,11 +117,12 @@ std::vector<float> Model::score(const std::vector<std::string>& columns,
     if (has_new_columns) {
       scorer.scan.reset();
       scorer.columns = columns;
-      scorer.rows.emplace(columns, "the input");
+      scorer.rows = std::make_shared<TextRows>(columns, "the input");
+      scorer.joined = card_.join(scorer.rows, world_);
     }
     scorer.rows->show(rows);
     if (has_new_columns)
-      scorer.scan.emplace(*scorer.rows, card_.schema, EncoderOptions{.labels = Labels::optional});
+      scorer.scan.emplace(*scorer.joined, card_.schema, EncoderOptions{.labels = Labels::optional});
     scores = scores_of(*scorer.scan, scorer.network, unknown);
   });
   return scores;

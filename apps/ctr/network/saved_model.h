@@ -48,9 +48,13 @@ class Model {
   AnyVariable variable(const std::string& name) const;
 
   /// Opens data with these hints, and warns of what is odd in it. `expected` are columns that are there for
-  /// another use.
-  std::shared_ptr<const Source> open(const Dataset& data, ReadHints hints,
-                                     const std::vector<std::string>& expected) const;
+  /// another use. The rows get the columns of its side tables, with any `newer` rows.
+  struct Opened {
+    std::shared_ptr<const Source> rows;
+    std::vector<std::string> notes;
+  };
+  Opened open(const Dataset& data, ReadHints hints, const std::vector<std::string>& expected,
+              const std::vector<Join>& newer = {}) const;
 
   /// Of the configuration it takes what concerns the data.
   ScoreSummary score(const Dataset& data, const ScoreConfig& config, const ScoreSinks& sinks,

@@ -82,14 +82,15 @@ ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const 
   hints.want(named);
   hints.keeps_empty_rows = true;  // or scores would slip against rows
   if (sinks.wants_exact_bytes) hints.verbatim = config.copy;
-  const std::shared_ptr<const Source> source = open(data, hints, named);
+  const Opened opened = open(data, hints, named, *config.join);
+  const std::shared_ptr<const Source>& source = opened.rows;
   std::vector<std::string> copied = config.copy;
   for (std::string& name : copied) name = has_verbatim(*source, name) ? verbatim_name(name) : name;
   const RowScan scan(*source, schema,
                      {.labels = Labels::optional, .group = config.group_by.value_or(""), .copy = copied});
   if (sinks.opened) sinks.opened(*source, outputs());
 
-  ScoreSummary summary{.finished = true};
+  ScoreSummary summary{.finished = true, .notes = opened.notes};
   const ScoreSink collect = [&](const ScoredRows& rows) {
     for (const std::vector<float>& share : world_.all_gather(rows.scores))
       summary.scores.insert(summary.scores.end(), share.begin(), share.end());

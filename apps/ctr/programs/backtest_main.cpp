@@ -21,14 +21,14 @@ class ReplayedClicks final : public Replayed {
     if (*config.search.automatic) refuse("a backtest continues its models, which `auto` cannot");
     const ColumnOptions columns = column_options(config, models.targets(), nullptr);
     data_ = open_data(Dataset::files(*config.data.train), columns.hints(), config, world);
-    world.together([&] {
-      const RowSample sample(*data_);
-      schema_ = infer_schema(sample, columns);
-      sampled_times_ = row_times(sample, schema_);
-    });
+    ModelCard card;
+    infer_joined_schema(data_, columns, config, card, world);
+    schema_ = card.schema;
+    joined_ = card.join(data_, world);
+    world.together([&] { sampled_times_ = row_times(RowSample(*joined_), schema_); });
     require_dates(schema_, "a backtest");
     observer.note(describe(schema_));
-    reader_.emplace(*data_, schema_, Labels::required);
+    reader_.emplace(*joined_, schema_, Labels::required);
   }
 
   const Source& log() const override { return *data_; }
@@ -62,7 +62,8 @@ class ReplayedClicks final : public Replayed {
   Json score(const std::shared_ptr<const Source>& rows, const std::string& run) override {
     const Model model(run, world_, {make_registry_(), config_.growth.table_memory});
     // The rows are the training data's, which may have kept only some negatives.
-    Validation validation(*rows, model.card().schema, config_.data, world_,
+    const std::shared_ptr<const Source> joined = model.card().join(rows, world_);
+    Validation validation(*joined, model.card().schema, config_.data, world_,
                           RowChoice{rows->size(), rows->size(), true});
     OutputScores scores;
     model.with_network([&](Network& network) { scores = validation.of(network).front(); });
@@ -77,7 +78,7 @@ class ReplayedClicks final : public Replayed {
   const MakeRegistry& make_registry_;
   TrainConfig config_;
   Communicator world_;
-  std::shared_ptr<const Source> data_;
+  std::shared_ptr<const Source> data_, joined_;
   DataSchema schema_;
   std::vector<double> sampled_times_;
   std::optional<ColumnReader> reader_;

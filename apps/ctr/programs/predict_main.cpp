@@ -54,6 +54,7 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   if (config.model.empty() || input.empty())
     fail<InputError>("--model and --input are needed; see {} --help", call.program);
   require_apart(output, input, call.world);
+  for (const Join& join : *config.join) require_apart(output, join.rows.paths(), call.world);
 
   Console console(call.world);
   const TableFormat format = format_of(output, TableFormat::csv);
@@ -63,6 +64,7 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   const ScoreSummary summary = score_with(models, config, Dataset::files(input), console, call.world,
                                           sinks_into(writer, format, config.copy));
 
+  for (const std::string& note : summary.notes) console.note(note);
   if (const UnknownIds& ids = summary.unknown_ids; shows_unknown || ids.share() > 0.5)
     console.note(fmt::format("{:.3g}% of the ids are unknown to the model ({} of {})", 100 * ids.share(),
                              ids.unknown, ids.ids));

@@ -54,8 +54,10 @@ Network assemble(const ModelCard& card, const Trials& trials, RunSettings& setti
     member.restore(network.store(),
                    {.only = {"*"},
                     .rename = [m](const std::string& name) { return fmt::format("members/{}/{}", m, name); },
-                    .training_state = false});
+                    .training_state = false,
+                    .except = {SideTables::kVariables}});
   }
+  SideTables::load(Checkpoint(first, world), world).put_into(network.store());
   return network;
 }
 
@@ -74,20 +76,21 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   check_combinations(config, true);
 
   const ColumnOptions columns = column_options(config, {}, nullptr);
-  const std::shared_ptr<const Source> source = open_data(train, columns.hints(), config, world);
+  const std::shared_ptr<const Source> log = open_data(train, columns.hints(), config, world);
+  ModelCard first_look;
+  infer_joined_schema(log, columns, config, first_look, world);
+  const std::shared_ptr<const Source> source = first_look.join(log, world);
   if (const auto change =
           saved && !saved->data.empty() ? saved->data_change("train", source.get()) : std::nullopt) {
     if (!config.run.accept_changes)
       refuse("{}; resume on the same data, or pass `accept_changes` to search anew", *change);
     changes.emplace_back("train data");
   }
-  ModelCard first_look;
   std::optional<RowSample> sample;
   TrainConfig searched = config;
   world.together([&] {
-    first_look.schema = infer_schema(sample.emplace(*source), columns);
     unless_set(searched.validation.holdout_by,
-               usual_holdout_by(config.validation, *sample, first_look.schema));
+               usual_holdout_by(config.validation, sample.emplace(*source), first_look.schema));
   });
   // A bad row of `eval` is found before the search, and not after it.
   std::shared_ptr<const Source> eval_source;
@@ -109,8 +112,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   folder.record_start(start);
   folder.mark_unfinished(settings.given_to_toml());
 
-  Trials trials(home, train.opened_as(source), *sample, first_look.schema, saved.has_value(), observer,
-                world);
+  Trials trials(home, train.opened_as(log), *sample, first_look.schema, saved.has_value(), observer, world);
   const auto require_no_warning = [&] {
     if (config.run.strict) warnings.refuse_any(world);
   };

@@ -70,7 +70,9 @@ std::vector<std::string> take_weights(const Checkpoint& warm, const DataSchema& 
                                       const std::vector<std::string>& only, const Network& network) {
   std::vector<std::string> taken;
   try {
-    taken = warm.restore(network.store(), {.only = only, .training_state = false})->matched;
+    taken = warm.restore(network.store(),
+                         {.only = only, .training_state = false, .except = {SideTables::kVariables}})
+                ->matched;
   } catch (const DamagedCheckpoint&) {
     throw;
   } catch (const InputError& error) {

@@ -74,7 +74,8 @@ class TrainingJob final : public Job {
   void open_train(const ReadHints& hints);
   void take_sample();
   void open_eval();
-  void infer_columns(const DataSchema* earlier);
+  void join_train();
+  void infer_columns(const DataSchema* earlier, SideTables joins);
   void suggest_shares();
   void study_data(const ModelCard* earlier);
   void choose_holdout();
@@ -117,8 +118,9 @@ class TrainingJob final : public Job {
   Communicator world_;
   Purpose purpose_;
 
-  std::shared_ptr<const Source> train_, eval_;
-  std::optional<RowSample> sample_;  // of `train_`, until the first step
+  std::shared_ptr<const Source> log_;           // the training rows as they were given
+  std::shared_ptr<const Source> train_, eval_;  // with the columns of side tables
+  std::optional<RowSample> sample_;             // of `train_`, until the first step
   std::optional<Holdout> holdout_;
   std::optional<Subset> held_out_;  // for a refit that takes only those
   RunPhase phase_ = RunPhase::first;

@@ -50,16 +50,21 @@ void TrainingJob::open(const Start& start) {
   feed_.reset();
   notes_.clear();
   holdout_.reset();
+  sample_.reset();
+  eval_.reset();
   state_ = {.has_followed_data = false};
   const std::optional<ModelCard> earlier =
       start.kind == fresh ? std::nullopt : std::optional(ModelCard::of(start.record, start.path));
   if (start.kind == fresh || start.kind == warm) {
-    infer_columns(earlier ? &earlier->schema : nullptr);
+    infer_columns(earlier ? &earlier->schema : nullptr, SideTables::load(start.checkpoint, world_));
     return study_data(earlier ? &*earlier : nullptr);
   }
 
   card_ = *earlier;
   open_train(card_.schema.hints());
+  card_.joins = SideTables::load(start.checkpoint, world_);
+  update_joins(config_, card_, world_);
+  join_train();
   const auto saved = read_strictly<TrainingState>(start.record.job_state, start.path);
   if (start.kind == continued) {
     take_sample();
@@ -80,7 +85,12 @@ void TrainingJob::open_train(const ReadHints& hints) {
   const Dataset rows = given_or_named(data_.train, config_.data.train);
   if (!rows) refuse("`train` is needed: the data to learn from");
   check_combinations(config_, static_cast<bool>(given_or_named(data_.eval, config_.data.eval)));
-  if (!train_) train_ = open_data(rows, hints, config_, world_);
+  if (!log_) log_ = open_data(rows, hints, config_, world_);
+}
+
+void TrainingJob::join_train() {
+  train_ = card_.join(log_, world_);
+  std::ranges::copy(card_.joins.report_on(*train_, world_), std::back_inserter(notes_));
 }
 
 void TrainingJob::take_sample() {
@@ -92,17 +102,18 @@ void TrainingJob::open_eval() {
   if (!eval_ && rows) eval_ = open_eval_data(rows, card_, config_, world_);
 }
 
-void TrainingJob::infer_columns(const DataSchema* earlier) {
+void TrainingJob::infer_columns(const DataSchema* earlier, SideTables joins) {
   const ModelTraits traits = models_.traits(config_.model);
   if (!config_.columns.extra_labels->empty() && !traits.takes_extra_labels)
     refuse("`extra_labels` needs a model for several tasks: `model mmoe`, ple or esmm");
   ColumnOptions options = column_options(config_, models_.targets(), earlier);
   options.takes_more_targets = traits.takes_extra_labels;
   open_train(options.hints());
+  card_ = {.program = models_.program(), .joins = std::move(joins)};
+  infer_joined_schema(log_, options, config_, card_, world_);
+  const DataSchema& schema = card_.schema;
+  join_train();
   take_sample();
-  card_ = {.program = models_.program()};
-  DataSchema& schema = card_.schema;
-  world_.together([&] { schema = infer_schema(*sample_, options); });
   if (earlier == nullptr) {
     suggest_shares();
   } else {
@@ -220,6 +231,7 @@ void TrainingJob::build(const Start& start, RunPhase phase) {
   if (validation_) validation_->forget();
 
   make_network(start);
+  card_.joins.put_into(store());
   if (start.kind == Start::Kind::resumed && start.record.run) notice_other_data(start);
   card_.linear_tables = network_->features().linear_tables;
   card_.warn_if_edited(network_->fingerprint(), start.path);
@@ -242,7 +254,7 @@ void TrainingJob::make_network(const Start& start) {
       world_.together([&] { memory_->add_saved_rows(*start.checkpoint, *config_.growth.row_precision); });
     network_.emplace(
         build_with_limits(blueprint, [&](const Features& /*features*/) { return state_.frozen_keys; }));
-    start.checkpoint->restore(store());
+    start.checkpoint->restore(store(), {.except = {SideTables::kVariables}});
     return;
   }
   const CarriedVectors carried =

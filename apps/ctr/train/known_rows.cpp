@@ -31,7 +31,8 @@ class RowHasher {
   std::vector<std::uint64_t> operator()(std::span<const Row> rows) const {
     std::vector<std::uint64_t> hashes;
     const ColumnReader::Visitor add = [&](int c, const Cell& cell) {
-      if (schema_->columns[c].role == Role::ignored) return;
+      // A side table may have changed since.
+      if (schema_->columns[c].role == Role::ignored || !schema_->columns[c].joined_by.empty()) return;
       NumberText buffer;
       // A column of whole numbers gets ".0" from pandas as soon as it has one gap.
       hashes.back() += hash_text(id_token(spelled(cell, buffer), cell.decimal_comma), seeds_[c]);

@@ -12,6 +12,24 @@
 
 namespace shardgrad::ctr::detail {
 
+namespace {
+
+ReadHints hints_of_run(const ReadHints& known, const TrainConfig& config) {
+  ReadHints hints = known.overridden_by(config.data.layout);
+  hints.refuses_misquotes = *config.data.skip_bad_rows == 0;
+  hints.left_out = config.run.out;
+  if (config.data.group_by) hints.want({*config.data.group_by});
+  if (const auto& by = config.validation.holdout_by; by && by != HoldoutBy::random && by != HoldoutBy::tail)
+    hints.want({*by});
+  for (const Join& join : *config.data.join) {
+    hints.want({join.key});
+    hints.names.push_back(join.key);
+  }
+  return hints;
+}
+
+}  // namespace
+
 ColumnOptions column_options(const TrainConfig& config, const std::vector<Target>& model_targets,
                              const DataSchema* earlier) {
   const TrainConfig::Columns& columns = config.columns;
@@ -52,18 +70,25 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
 
 std::shared_ptr<const Source> open_data(const Dataset& data, const ReadHints& known,
                                         const TrainConfig& config, const Communicator& world) {
-  ReadHints hints = known.overridden_by(config.data.layout);
-  hints.refuses_misquotes = *config.data.skip_bad_rows == 0;
-  hints.left_out = config.run.out;
-  if (config.data.group_by) hints.want({*config.data.group_by});
-  if (const auto& by = config.validation.holdout_by; by && by != HoldoutBy::random && by != HoldoutBy::tail)
-    hints.want({*by});
-  return data.open(world, hints);
+  return data.open(world, hints_of_run(known, config));
+}
+
+void infer_joined_schema(const std::shared_ptr<const Source>& rows, const ColumnOptions& options,
+                         const TrainConfig& config, ModelCard& card, const Communicator& world) {
+  card.joins.add(*config.data.join, *rows, world);
+  const std::shared_ptr<const Source> joined = card.joins.join(rows, nullptr, world);
+  world.together([&] { card.schema = infer_schema(RowSample(*joined), options); });
+  card.joins.keep_needed(hints_of_run(card.schema.hints(), config));
+}
+
+void update_joins(const TrainConfig& config, ModelCard& card, const Communicator& world) {
+  card.joins.update(*config.data.join, hints_of_run(card.schema.hints(), config), world);
 }
 
 std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCard& card,
                                              const TrainConfig& config, const Communicator& world) {
-  std::shared_ptr<const Source> eval = open_data(data, card.schema.hints(), config, world);
+  std::shared_ptr<const Source> eval = card.join(open_data(data, card.schema.hints(), config, world), world);
+  card.joins.report_on(*eval, world);
   world.together([&] {
     warn_of_one_class(*eval, card.schema);
     card.check_input(*eval, {config.data.group_by.value_or("")});

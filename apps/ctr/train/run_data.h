@@ -15,8 +15,14 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
 
 // The others are collectives.
 
+/// Without the columns of side tables.
 std::shared_ptr<const Source> open_data(const Dataset& data, const ReadHints& known,
                                         const TrainConfig& config, const Communicator& world);
+/// Gives the card the tables of `join`, beside those that it has, and the schema of the rows with them.
+void infer_joined_schema(const std::shared_ptr<const Source>& rows, const ColumnOptions& options,
+                         const TrainConfig& config, ModelCard& card, const Communicator& world);
+/// For a card that has its schema: takes the newer rows of `join`.
+void update_joins(const TrainConfig& config, ModelCard& card, const Communicator& world);
 /// Also holds it against the card's profile.
 std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCard& card,
                                              const TrainConfig& config, const Communicator& world);

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-_Values = dict[str, list[bytes]]
+_Values = dict[str, list[Any]]
 
 version: str
 

@@ -120,3 +120,9 @@ def to_dataset(data: Data) -> Dataset:
     advice = "call its collect() first" if hasattr(data, "collect") else "columns need names"
     raise ArgumentError("data must be a frame, an Arrow table, a dict of columns, or paths, "
                         f"not {type(data).__name__}; {advice}")
+
+
+def to_side_table(data: Data, key: str) -> Dataset:
+    """A pandas frame may have its keys as the index."""
+    is_indexed = is_pandas_frame(data) and key not in data.columns and data.index.name is not None
+    return to_dataset(data.reset_index() if is_indexed else data)

@@ -53,8 +53,11 @@ class Setting:
             return one
         return f"{one} | Iterable[{one}]" + (" | Mapping[str, Any]" if self.kind == "str" else "")
 
-    def texts(self, value: Any) -> list[bytes]:
-        """The value as the command line would carry it."""
+    def texts(self, value: Any) -> list[Any]:
+        """The value as the command line would carry it, but for the tables of `join`."""
+        if self.flag == "join" and isinstance(value, Mapping):
+            from .data import to_side_table
+            return [(to_bytes(key), to_side_table(rows, key)) for key, rows in value.items()]
         if getattr(value, "shape", None) == ():  # a NumPy scalar, whose text is its shortest
             value = bool(value) if value.dtype == bool else str(value)
         if isinstance(value, datetime.timedelta):
@@ -93,7 +96,7 @@ class Settings:
                 hint = f"Did you mean {nearest[0]!r}?" if nearest else "help() lists them."
                 raise ArgumentError(f"unknown setting {keyword!r}. {hint}")
 
-    def values(self, keywords: Mapping[str, Any]) -> dict[str, list[bytes]]:
+    def values(self, keywords: Mapping[str, Any]) -> dict[str, list[Any]]:
         """By flag. None stands for a setting that is left alone."""
         self.check(keywords)
         return {self.rows[keyword].flag: self.rows[keyword].texts(value)
@@ -118,7 +121,7 @@ TRAINING = Settings(Setting(**row) for row in _core.train_settings()).without({"
 _SCORING = Settings(Setting(**row) for row in _core.score_settings())
 LOADING = Settings(_SCORING.rows[keyword] for keyword in ("model", "table_memory"))
 SCORING = _SCORING.without({*LOADING.rows, "copy"})
-READING = SCORING.without({"group_by", "strict"})
+READING = SCORING.without({"group_by", "strict", "join"})
 # An estimator gets the label and weights from fit, and is fitted many times.
 ESTIMATING = TRAINING.without({"label", "positive", "label_threshold", "task", "weight", "extra_labels",
                                "extra_positive", "extra_regression", "task_weights", "out", "resume",

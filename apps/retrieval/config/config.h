@@ -38,6 +38,7 @@ struct TrainConfig {
     Names train, eval;
     Defaulted<Index> skip_bad_rows;
     TextLayout layout;
+    Defaulted<std::vector<Join>> join;
   } data;
 
   struct Columns {
@@ -111,6 +112,7 @@ struct RecommendConfig {
   TextLayout layout;
   std::optional<Index> threads;
   bool strict = false;
+  Defaulted<std::vector<Join>> join;
 };
 
 }  // namespace shardgrad::retrieval

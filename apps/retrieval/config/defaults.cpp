@@ -50,10 +50,9 @@ std::optional<double> given_half_life(const TrainConfig& config, bool has_dates)
 
 void check_combinations(const TrainConfig& config) {
   const TrainConfig::Columns& columns = config.columns;
-  std::vector<std::string> features = *columns.user_features;
-  features.insert(features.end(), columns.item_features->begin(), columns.item_features->end());
-  if (!features.empty() && !config.is(Architecture::two_tower) && !config.is(Architecture::automatic))
-    refuse("`user_features` and `item_features` need `model two_tower` or auto");
+  if ((columns.has_features() || !config.data.join->empty()) && !config.is(Architecture::two_tower) &&
+      !config.is(Architecture::automatic))
+    refuse("`user_features`, `item_features` and `join` need `model two_tower` or auto");
   const TrainConfig::Validation& validation = config.validation;
   if (keeps_seen(validation.keep_seen, validation.drop_seen) == false && config.is(Architecture::repeat))
     refuse("`model repeat` recommends only seen items, so it cannot take `drop_seen`");
@@ -71,17 +70,6 @@ void check_combinations(const TrainConfig& config) {
     if (std::ranges::count_if(all, std::bind_front(same_name, name)) > 1)
       refuse(
           "column {} is named twice among `user`, `item`, `time`, `weight`, `user_features` and "
-          "`item_features`",
-          quote(name));
-  }
-
-  std::vector<std::string> described = *columns.categorical;
-  described.insert(described.end(), columns.text->begin(), columns.text->end());
-  for (const ListColumn& list : *columns.multi) described.push_back(list.column);
-  for (const std::string& name : described) {
-    if (std::ranges::none_of(features, std::bind_front(same_name, name)))
-      refuse(
-          "`categorical`, `text` and `multi` are for features, but column {} is not among `user_features` or "
           "`item_features`",
           quote(name));
   }

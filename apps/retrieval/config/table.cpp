@@ -15,6 +15,7 @@ void add_log(SettingTable& table, TrainConfig::Data& data, TrainConfig::Columns&
   table.section("Data", Lifetime::input);
   table.add("train", &data.train, "the log: files, folders or patterns, as Parquet or text").many();
   table.add("eval", &data.eval, "later interactions, to report on once at the end").many();
+  add_join(table, data.join, true);
   table.section("Data", Lifetime::process);
   add_skip_bad_rows(table, data.skip_bad_rows);
   table.section("Data", Lifetime::order);
@@ -140,6 +141,7 @@ SettingTable settings_of(RecommendConfig& config) {
   table.add("item", &config.item, "the same for items");
   table.add("time", &config.time, "the same for times");
   table.add("strict", &config.strict, "a warning is an error, and nothing is written");
+  add_join(table, config.join, false);
   add_layout(table, config.layout);
   add_threads(table, config.threads);
   return table;

@@ -38,6 +38,17 @@ std::optional<DataSchema> infer_features(const RowSample& sample, const std::vec
   return schema;
 }
 
+std::vector<std::string> with_joined_columns(std::vector<std::string> named, const std::string& key,
+                                             const DataSchema& file) {
+  std::vector<std::string> all = named;
+  for (const Column& column : file.columns) {
+    if (!same_name(column.joined_by, key)) continue;
+    if (has_name(named, column.name)) return named;
+    all.push_back(column.name);
+  }
+  return all;
+}
+
 // The column that says whether a row's item was taken. One that no flag names must hold labels.
 std::optional<TargetSpec> infer_label(const RowSample& sample, const DataSchema& file,
                                       const TrainConfig::Columns& columns) {
@@ -45,7 +56,9 @@ std::optional<TargetSpec> infer_label(const RowSample& sample, const DataSchema&
   TargetSpec label{.positive = *columns.positive, .threshold = columns.label_threshold};
   const bool is_asked_for = columns.label || !label.reads_booleans();
   DataSchema others = file;
-  std::erase_if(others.columns, [&](const Column& column) { return has_name(columns.named(), column.name); });
+  std::erase_if(others.columns, [&](const Column& column) {
+    return has_name(columns.named(), column.name) || !column.joined_by.empty();
+  });
   if (!is_asked_for && !has_usual_label(others)) return std::nullopt;
   const int place = file.require(columns.label ? *columns.label : default_label(others), setting("label"));
   label.column = file.columns[place].name;
@@ -66,6 +79,31 @@ std::optional<TargetSpec> infer_label(const RowSample& sample, const DataSchema&
   return label;
 }
 
+void check_features(const std::vector<std::string>& features, const TrainConfig::Columns& columns,
+                    const DataSchema& file) {
+  std::vector<std::string> described = *columns.categorical;
+  described.insert(described.end(), columns.text->begin(), columns.text->end());
+  for (const ListColumn& list : *columns.multi) described.push_back(list.column);
+  for (const std::string& name : described) {
+    if (!has_name(features, name))
+      refuse(
+          "`categorical`, `text` and `multi` are for features, but column {} is not among `user_features` or "
+          "`item_features`",
+          quote(name));
+  }
+  for (const Column& column : file.columns) {
+    const auto is_used = [&](const Column& other) {
+      return other.joined_by == column.joined_by &&
+             (has_name(features, other.name) || has_name(columns.named(), other.name));
+    };
+    if (!column.joined_by.empty() && std::ranges::none_of(file.columns, is_used))
+      refuse(
+          "`join`: column {} holds neither users nor items, so name the table's columns in `user_features` "
+          "or `item_features`",
+          quote(column.joined_by));
+  }
+}
+
 ReadHints reading(ReadHints hints, const std::vector<std::string>& columns) {
   hints.needs_labels = false;
   hints.needed.emplace();
@@ -79,10 +117,14 @@ ReadHints reading(ReadHints hints, const std::vector<std::string>& columns) {
 LogSchema LogSchema::infer(const Source& log, const TrainConfig::Columns& columns) {
   if (!is_sparse(log.parts().front().format)) require_columns(log.parts().front());
   const RowSample sample(log);
-  LogSchema schema{bare_schema(log.parts().front()),
-                   infer_features(sample, *columns.user_features, "user_features", columns),
-                   infer_features(sample, *columns.item_features, "item_features", columns)};
+  LogSchema schema{bare_schema(log.parts().front())};
   const DataSchema& file = schema.file;
+  std::vector<std::string> features = with_joined_columns(*columns.user_features, *columns.user, file);
+  const std::vector<std::string> of_items = with_joined_columns(*columns.item_features, *columns.item, file);
+  schema.user_features = infer_features(sample, features, "user_features", columns);
+  schema.item_features = infer_features(sample, of_items, "item_features", columns);
+  features.insert(features.end(), of_items.begin(), of_items.end());
+  check_features(features, columns, file);
   const int user = file.find(*columns.user), item = file.find(*columns.item);
   const int time = file.find(columns.time.value_or(""));
   TimeSurvey times(columns.time.value_or(""), columns.time_format, /*is_named=*/true);

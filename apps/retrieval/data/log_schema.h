@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardgrad/apps/retrieval/config/config.h"
+#include "shardgrad/io/joins/side_tables.h"
 #include "shardgrad/io/schema/schema.h"
 
 namespace shardgrad::retrieval {
@@ -14,9 +15,14 @@ struct LogSchema {
   TimeFormat time_format = TimeFormat::count;
   Spelling user_spelling = Spelling::exact, item_spelling = Spelling::exact;
   std::optional<TargetSpec> label;
+  SideTables joins;  ///< stored as variables, and not in the record
 
   bool has_dates() const { return time_format != TimeFormat::count; }
 
+  bool has_features() const { return user_features || item_features; }
+
+  /// The columns that the log has from a side table of users or items are their features, unless some are
+  /// named.
   static LogSchema infer(const Source& log, const TrainConfig::Columns& columns);
   /// For more data, of which these columns, the label and the features are read.
   ReadHints hints(const std::vector<std::string>& columns) const;

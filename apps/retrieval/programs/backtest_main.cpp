@@ -4,6 +4,7 @@
 #include "shardgrad/apps/retrieval/train/train.h"
 #include "shardgrad/apps/runs/backtest.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::retrieval {
 namespace {
@@ -15,9 +16,14 @@ class ReplayedLog final : public Replayed {
     if (!columns.time) refuse("a backtest needs `time`, the column that says when a row happened");
     ReadHints hints = first_hints(columns).overridden_by(config_.data.layout);
     hints.left_out = config_.run.out;
+    for (const Join& join : *config_.data.join) hints.want({join.key});
     data_ = Dataset::files(*config_.data.train).open(world_, hints);
+    SideTables joins;
+    joins.add(*config_.data.join, *data_, world_);
+    const std::shared_ptr<const Source> joined = joins.join(data_, nullptr, world_);
     world_.together([&] {
-      schema_ = LogSchema::infer(*data_, columns);
+      schema_ = LogSchema::infer(*joined, columns);
+      schema_.file = bare_schema(data_->parts().front());
       parser_.emplace(
           *data_,
           LogColumns{

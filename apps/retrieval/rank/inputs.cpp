@@ -3,6 +3,7 @@
 #include "shardgrad/apps/retrieval/rank/metrics.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::retrieval {
 namespace {
@@ -27,6 +28,48 @@ LogColumns taken_items_in(const Source& data, const LogSchema& schema, const Tra
           .label = if_there(schema.label ? schema.label->column : ""),
           .weight = if_there(columns.weight.value_or("")),
           .user_features = features_in(data, schema.user_features)};
+}
+
+std::shared_ptr<const Source> with_joined(std::shared_ptr<const Source> data, const SideTables& joins,
+                                          const std::optional<DataSchema>& features, const std::string& key,
+                                          std::string& column, const Communicator& world) {
+  const auto rename = [&](Part& part) {
+    if (part.width == 1 && part.names.empty()) part.names = {column};
+    std::ranges::replace_if(part.names, std::bind_front(same_name, column), key);
+  };
+  Part first = data->parts().front();
+  rename(first);
+  std::vector<std::string> names = bare_schema(first).hints().names;
+  SideTables usable;
+  for (const std::shared_ptr<const SideTable>& table : joins.tables) {
+    if (!has_name(names, table->key())) continue;
+    usable.tables.push_back(table);
+    names.insert(names.end(), table->columns().begin(), table->columns().end());
+  }
+  const auto is_lacking = [&](const Column& each) {
+    return each.role != Role::ignored && !has_name(names, each.name);
+  };
+  if (!features || usable.tables.empty() || std::ranges::any_of(features->columns, is_lacking)) return data;
+  data = usable.join(std::move(data), nullptr, world, rename);
+  column = key;
+  return data;
+}
+
+void InputReader::require_joined(const std::string& key, const DataSchema* features) const {
+  if (features == nullptr && std::ranges::any_of(*config.join, std::bind_front(same_name, key), &Join::key))
+    refuse(
+        "`join`: newer rows for column {} take effect only beside the features that came from the log; give "
+        "those too",
+        quote(key));
+}
+
+Dataset InputReader::known_items() const {
+  Words mine;
+  for (const Item& item : known.items.mine()) put_text(mine, item.token);
+  const Words all = concatenated(std::move(mine), known.items.world());
+  std::vector<std::string> tokens;
+  for (WordReader reader(all); !reader.done();) tokens.emplace_back(reader.text());
+  return Dataset::columns({{*columns().item, tokens}});
 }
 
 TrainConfig::Columns InputReader::columns(const Source* data) const {
@@ -76,11 +119,15 @@ std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputR
   const bool uses_times = read.user_features != nullptr || (known.has_histories && !read.item.empty());
   const bool needs_times = !read.item.empty() && (reads_order || config.time);
   if (needs_times || (uses_times && has_column(*data, time))) read.time = time;
+  const std::shared_ptr<const Source> joined =
+      with_joined(data, joins, card.user_features, *trained.columns.user, read.user, world);
+  read.user_features = features_in(*joined, card.user_features);
+  require_joined(*trained.columns.user, read.user_features);
   if (card.user_features && read.user_features == nullptr && !known.has_histories)
     warn(
         fmt::format("{} lacks the columns that describe users, so the model has only their ids", first.name));
 
-  Log found = read_log(*data, {.columns = read, .lanes = world.size()}, world);
+  Log found = read_log(*joined, {.columns = read, .lanes = world.size()}, world);
   Index with_items = 0, unknown_items = 0, new_users = 0;
   for (User& user : found.users) {
     with_items += std::ssize(user.events);
@@ -106,16 +153,17 @@ std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputR
 }
 
 std::vector<Item> InputReader::items(const Dataset& listed) const {
-  if (!listed) {
+  if (!listed && config.join->empty()) {
     std::vector<Item> all = known.items.mine();
     for (Index place = 0; place < std::ssize(all); ++place)
       all[place].first_row = known.items.items_before() + place;
     return all;
   }
-  const std::shared_ptr<const Source> data = open(listed);
-  const LogColumns read{.schema = &card,
-                        .item = *columns(data.get()).item,
-                        .item_features = features_in(*data, card.item_features)};
+  std::shared_ptr<const Source> data = open(listed ? listed : known_items());
+  LogColumns read{.schema = &card, .item = *columns(data.get()).item};
+  data = with_joined(data, joins, card.item_features, *trained.columns.item, read.item, known.items.world());
+  read.item_features = features_in(*data, card.item_features);
+  require_joined(*trained.columns.item, read.item_features);
   std::vector<Item> found =
       read_log(*data, {.columns = read, .lists_items = true}, known.items.world()).items;
   for (Item& item : found) {
@@ -130,8 +178,12 @@ std::vector<Item> InputReader::items(const Dataset& listed) const {
 std::vector<User> InputReader::pairs(const Dataset& rows, bool is_log) const {
   if (!rows) return {};
   const Communicator& world = known.items.world();
-  const std::shared_ptr<const Source> data = open(rows);
-  const TrainConfig::Columns names = columns(data.get());
+  std::shared_ptr<const Source> data = open(rows);
+  TrainConfig::Columns names = columns(data.get());
+  if (std::string user = *names.user; is_log) {
+    data = with_joined(data, joins, card.user_features, *trained.columns.user, user, world);
+    names.user = user;
+  }
   LogColumns read = is_log ? taken_items_in(*data, card, names) : LogColumns{&card, *names.user, *names.item};
   if (is_log && card.has_shared_clock && has_column(*data, names.time.value_or("")))
     read.time = names.time.value();

@@ -112,11 +112,18 @@ Recommender::Recommender(const std::filesystem::path& path, const Communicator& 
   const Checkpoint checkpoint = open_model(path, world);
   const Record record = read_record(checkpoint, path);
   card_ = ModelCard::of(record, path);
+  card_.joins = SideTables::load(checkpoint, world);
   RunSettings settings({});
   settings.inherit(record, Inheritance::resume);
   trained_ = settings.config;
   log_ = KnownLog::load(checkpoint, world);
   network_.emplace(trained_, card_, world).restore(checkpoint, {.training_state = false});
+}
+
+InputReader Recommender::inputs(const RecommendConfig& config) const {
+  SideTables joins = card_.joins;
+  joins.update(*config.join, card_.hints({}), world_);
+  return {card_, trained_, log_, config, joins};
 }
 
 void Recommender::require_vectors() const {
@@ -161,10 +168,11 @@ Coverage Recommender::list(const RecommendConfig& config, const ListRequest& req
                            const ListSink& sink) {
   constexpr bool kOfUsers = std::is_same_v<Named, User>;
   const InputReader reader = inputs(config);
-  const Catalogue some = request.items ? read_allowed(config, request.items) : Catalogue();
-  const Catalogue& items = request.items ? some : log_.items;
+  const bool has_other_items = request.items || !config.join->empty();
+  const Catalogue some = has_other_items ? read_allowed(config, request.items) : Catalogue();
+  const Catalogue& items = has_other_items ? some : log_.items;
   std::optional<Ranker> of_some;
-  std::optional<Ranker>& kept = request.items ? of_some : ranker_;
+  std::optional<Ranker>& kept = has_other_items ? of_some : ranker_;
   const Ranker& ranker = kept ? *kept : kept.emplace(ranker_of(items));
 
   const std::vector<User> candidates = reader.pairs(request.candidates, false);
@@ -285,6 +293,7 @@ Evaluation Recommender::evaluate(const RecommendConfig& config, const Dataset& l
     refuse(
         "this model was saved without histories, which an evaluation needs; train it again, or continue it "
         "on its whole log");
+  if (!config.join->empty()) refuse("an evaluation takes the model as it was saved, and so no `join`");
   const std::vector<User> users = inputs(config).pairs(later, true);
   if (world_.sum(std::ssize(users)) == 0)
     refuse("no row to evaluate on has a user and an item that was taken");

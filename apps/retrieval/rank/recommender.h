@@ -63,7 +63,7 @@ class Recommender {
                       std::map<Index, ListScores>* by_user = nullptr);
 
  private:
-  InputReader inputs(const RecommendConfig& config) const { return {card_, trained_, log_, config}; }
+  InputReader inputs(const RecommendConfig& config) const;
   Recipe recipe_for(const RecommendConfig& config) const;
   Ranker ranker_of(const Catalogue& items);
   Catalogue read_allowed(const RecommendConfig& config, const Dataset& allowed);

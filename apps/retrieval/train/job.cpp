@@ -51,8 +51,12 @@ class TrainingJob final : public Job {
     if (!rows) refuse("`train` is needed: the log to learn from");
     if (start.checkpoint) {
       card_ = ModelCard::of(start.record, start.path);
-      if (card_.user_features.has_value() == columns.user_features->empty() ||
-          card_.item_features.has_value() == columns.item_features->empty())
+      card_.joins = SideTables::load(start.checkpoint, world_);
+      const auto differs = [&](const std::optional<DataSchema>& features, const TrainConfig::Names& names) {
+        return features ? names->empty() && card_.joins.tables.empty() : !names->empty();
+      };
+      if (differs(card_.user_features, columns.user_features) ||
+          differs(card_.item_features, columns.item_features))
         refuse("{} has other features than `user_features` and `item_features` name; leave those out",
                start.path);
     }
@@ -64,8 +68,7 @@ class TrainingJob final : public Job {
     check_combinations(config_);
     const bool keeps_schema =
         is_resumed || (start.kind == Start::Kind::continued && has_histories(start.checkpoint.value()));
-    train_ = open_source(rows, keeps_schema ? card_.hints(columns.named()) : first_hints(columns));
-    if (!keeps_schema) world_.together([&] { infer_card(start); });
+    open_train(rows, start, keeps_schema);
     if (!data_.item_type.empty() && !is_resumed) card_.item_type = data_.item_type;
     if (config_.model.half_life) given_half_life(config_, card_.has_dates());
     settings_.derive([&] { derive_defaults(config_, train_->size()); });
@@ -96,6 +99,7 @@ class TrainingJob final : public Job {
     if (start.checkpoint)
       network_->restore(*start.checkpoint, {.training_state = start.kind != Start::Kind::warm});
     log_->all.put_into(store());
+    card_.joins.put_into(store());
     if (!config_.has_towers()) return;
 
     feed_.emplace(holds_out() ? log_->validation->kept() : log_->all,
@@ -125,8 +129,9 @@ class TrainingJob final : public Job {
                     blocks_in_batch(config_))};
     if (const std::optional<std::string> idle = idle_cores_note(blocks_in_batch(config_), world_))
       notes.push_back(*idle);
-    if (config_.is(Architecture::two_tower) && !config_.columns.has_features())
+    if (config_.is(Architecture::two_tower) && !card_.has_features())
       notes.push_back(advice("without `user_features` or `item_features`, two_tower is the same as mf"));
+    std::ranges::copy(card_.joins.report_on(*train_, world_), std::back_inserter(notes));
     notes.insert(notes.end(), log_->notes.begin(), log_->notes.end());
     if (!config_.holds_out() && !has_eval_)
       notes.push_back(advice("all rows are trained on; for metrics, give `eval` or `no_refit`"));
@@ -261,6 +266,23 @@ class TrainingJob final : public Job {
     state_.gains = verdict.gains;
   }
 
+  void open_train(const Dataset& rows, const Start& start, bool keeps_schema) {
+    const TrainConfig::Columns& columns = config_.columns;
+    const std::shared_ptr<const Source> log =
+        open_source(rows, keeps_schema ? card_.hints(columns.named()) : first_hints(columns));
+    SideTables joins = card_.joins;
+    if (start.checkpoint) {
+      joins.update(*config_.data.join, card_.hints(columns.named()), world_);
+    } else {
+      joins.add(*config_.data.join, *log, world_);
+    }
+    train_ = joins.join(log, nullptr, world_);
+    if (!keeps_schema) world_.together([&] { infer_card(start); });
+    joins.keep_needed(card_.hints(columns.named()));
+    card_.joins = joins;
+    train_ = joins.join(log, nullptr, world_);
+  }
+
   // From an earlier model it keeps what the weights' keys depend on.
   void infer_card(const Start& start) {
     const ModelCard earlier = std::exchange(card_, {LogSchema::infer(*train_, config_.columns)});
@@ -295,6 +317,7 @@ class TrainingJob final : public Job {
     ReadHints hints = known.overridden_by(config_.data.layout);
     hints.refuses_misquotes = *config_.data.skip_bad_rows == 0;
     hints.left_out = config_.run.out;
+    for (const Join& join : *config_.data.join) hints.want({join.key});
     return rows.open(world_, hints);
   }
 
@@ -323,7 +346,10 @@ class TrainingJob final : public Job {
   void read_eval() {
     const Dataset rows = data_.eval ? data_.eval : Dataset::files(*config_.data.eval);
     if (!rows) return;
-    const std::shared_ptr<const Source> eval = open_source(rows, card_.hints(config_.columns.named()));
+    std::string user = *config_.columns.user;
+    const std::shared_ptr<const Source> eval =
+        with_joined(open_source(rows, card_.hints(config_.columns.named())), card_.joins, card_.user_features,
+                    *config_.columns.user, user, world_);
     Log log = read_log(*eval, reading(taken_items_in(*eval, card_, config_.columns)), world_);
     has_eval_ = true;
     if (world_.sum(std::ssize(log.users)) == 0)

@@ -229,10 +229,10 @@ Part plan_cells(const parquet::arrow::FileReader& reader, const ReadHints& hints
   }
   for (const auto& [name, value] : folder_columns(part.name)) {
     if (!has_name(hints.wanted, trim(name)) || has_name(names, trim(name)) ||
-        has_name(part.folder_names, name))
+        has_name(part.added_names, name))
       continue;
     add_column(part, name, {});
-    part.folder_names.push_back(name);
+    part.added_names.push_back(name);
     plan.folder_values.push_back(value);
   }
   for (const auto& [name, type] : verbatim) add_column(part, name, {.arrow_format = type.arrow_format});

@@ -30,7 +30,7 @@ Part part_of(const TextFile& file, const ReadHints& hints) {
             .guesses_padding = layout.dialect.pads_rows && !hints.layout.pad_rows,
             .layout = to_remember(layout, hints)};
   for (const FolderColumn& column : layout.folder_cells) {
-    part.folder_names.push_back(column.name);
+    part.added_names.push_back(column.name);
     if (!layout.names.empty()) part.names.push_back(column.name);
   }
   return part;

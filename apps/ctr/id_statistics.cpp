@@ -6,37 +6,40 @@
 namespace shardgrad::ctr {
 
 IdStatistics::IdStatistics(const Scope& vars, const Fields& fields)
-    : fields_(fields.size()), group_(fields.features_->statistics.size()) {
+    : fields_(fields.size()),
+      group_(fields.features_->statistics.size()),
+      hides_rows_(std::ranges::any_of(fields.features_->data.columns, [](const detail::Column& column) {
+        return column.has_words() || (column.is_feature() && !column.joined_by.empty());
+      })) {
   if (fields_ > 0) fields.features_->statistics.emplace_back(vars, fields.fields_);
 }
 
+// The scales are fixed. Quantiles would blow up the noise by which a common value's rate differs from slice
+// to slice, and that noise runs against the row's own label.
 Tensor IdStatistics::operator()(const Block& x) const {
-  // A rate is smoothed by so many rows of the usual rate.
-  static const float kPriorRows = knob("PRIOR", 3), kRate = knob("RS", 0.5), kCount = knob("CS", 0.25),
-                     kPrior2 = knob("PRIORB", 20), kSat = knob("SAT", 2);
-  Tensor result = Tensor::empty({x.size(), width()});
+  constexpr float kPriorRows = 3;  // of the usual rate, which smooth a value's own
+  Tensor result = Tensor::zeros({x.size(), width()});
   if (fields_ == 0) return result;
   const detail::DataSchema& schema = x.data().features->data;
   const bool is_binary = schema.targets.front().task == Task::binary;
   const float scale = schema.columns[schema.find(schema.targets.front().column)].scale;
+  const std::vector<int>& slices = x.data().examples.slices;
   const std::vector<detail::Tally> tallies =
-      x.data().features->statistics[group_].read(x.data().statistic_keys[group_], x.data().examples.slices);
-  float* out = result.data<float>();
-  for (auto row = tallies.begin(); row != tallies.end(); row += fields_ + 1, out += width()) {
-    const detail::Tally& all = row[fields_];
+      x.data().features->statistics[group_].read(x.data().statistic_keys[group_], slices);
+  const Random hiding = x.random().fork("hidden statistics");
+  for (Index e = 0; e < x.size(); ++e) {
+    if (hides_rows_ && !slices.empty() && hiding.below(3, e) == 0) continue;
+    const detail::Tally *row = &tallies[e * (fields_ + 1)], all = row[fields_];
     const float usual =
         is_binary ? (all.labels + 0.5F) / (all.rows + 1) : all.labels / std::max(all.rows, 1e-9F);
+    float* out = result.data<float>() + e * width();
     for (Index f = 0; f < fields_; ++f) {
-      const auto rate_with = [&](float prior) {
-        const float excess = (row[f].labels - row[f].rows * usual) / (row[f].rows + prior);
-        return is_binary ? kRate * detail::plain::log(std::max(1e-3F, 1 + excess / usual) /
-                                                      std::max(1e-3F, 1 - excess / (1 - usual)))
+      const float excess = (row[f].labels - row[f].rows * usual) / (row[f].rows + kPriorRows);
+      out[f] = is_binary ? detail::plain::log(std::max(1e-3F, 1 + excess / usual) /
+                                              std::max(1e-3F, 1 - excess / (1 - usual))) /
+                               2
                          : excess * scale;
-      };
-      out[f] = rate_with(kPriorRows);
-      out[fields_ + f] = kCount * detail::plain::log(1 + row[f].rows);
-      if (kPer > 2) out[2 * fields_ + f] = 1 - row[f].rows / (row[f].rows + kSat) - 0.5F;
-      if (kPer > 3) out[3 * fields_ + f] = rate_with(kPrior2);
+      out[fields_ + f] = detail::plain::log(1 + row[f].rows) / 4;
     }
   }
   return result;

@@ -8,6 +8,8 @@ namespace shardgrad::ctr {
 
 /// How often each value of some fields has occurred, and with which labels. A trainer or a `Reader` counts
 /// its rows before the first step. A training row reads only other rows, and with a time only earlier ones.
+/// Where texts or side tables describe the rows, a third of the training rows read as if all their values
+/// were new, since the model would otherwise never learn to do without them.
 class IdStatistics {
  public:
   /// The fields may be crosses, as those of `schema.statistics()` are. A list counts as one value.
@@ -17,13 +19,12 @@ class IdStatistics {
   /// each its count. Both are 0 for a new value.
   Tensor operator()(const Block& x) const;
 
-  Index width() const { return kPer * fields_; }
-  Index fields() const { return fields_; }
-  static inline const Index kPer = getenv("PER") ? atoi(getenv("PER")) : 2;
+  Index width() const { return 2 * fields_; }
 
  private:
   Index fields_;
   std::size_t group_;  // among the features' statistics
+  bool hides_rows_;
 };
 
 }  // namespace shardgrad::ctr

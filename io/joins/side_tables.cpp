@@ -135,11 +135,12 @@ std::vector<std::string> SideTables::report_on(const Source& joined, const Commu
     JoinedSource::Coverage found;
     world.together([&] { found = dynamic_cast<const JoinedSource&>(joined).coverage_of(*table); });
     if (found.rows == 0) continue;
-    const std::string note = fmt::format(
-        "join by {}: {:.3g}% of the rows have missing values, since their key{} is not in {}",
-        quote(table->key()), 100.0 * static_cast<double>(found.missing) / static_cast<double>(found.rows),
-        found.missing == 0 ? "" : ", such as " + quote(found.missing_key) + ",",
-        table->origin.empty() ? "the model's table" : table->origin);
+    std::string note =
+        fmt::format("join by {}: {:.3g}% of the rows have a key that is not in {}", quote(table->key()),
+                    100.0 * static_cast<double>(found.missing) / static_cast<double>(found.rows),
+                    table->origin.empty() ? "the model's table" : table->origin);
+    if (found.missing > 0)
+      note += fmt::format(", such as {}, and so missing values", quote(found.missing_key));
     if (found.missing >= kFewestToDoubt && 2 * found.missing > found.rows) {
       warn(note + advice("; check how the keys are spelled, or give newer rows with `join`"));
     } else {

@@ -1,5 +1,6 @@
 // Two indices of one line are of different fields, so this is graph colouring. As in DSATUR (Brélaz, 1979),
 // the index with the fewest fields left goes next, and of those the commonest. Most then have only one left.
+// Any other takes the fullest, since common indices come first and fields of few values fill up with them.
 
 #include "shardgrad/io/schema/sparse_fields.h"
 
@@ -30,15 +31,20 @@ std::vector<std::vector<Index>> exclusive_groups(const std::vector<std::vector<I
   for (const auto& [index, node] : nodes) waiting.insert(turn_of(index));
 
   std::vector<std::pair<Index, Index>> placed;  // minus the count, and the index
+  std::vector<Index> filled(fields);            // lines
   Index misfits = 0;
   while (!waiting.empty()) {
     const Index index = std::get<2>(waiting.extract(waiting.begin()).value());
     Node& node = nodes.at(index);
-    for (node.field = 0; node.field < fields && node.taken[node.field];) ++node.field;
+    node.field = fields;
+    for (Index f = 0; f < fields; ++f) {
+      if (!node.taken[f] && (node.field == fields || filled[f] > filled[node.field])) node.field = f;
+    }
     if (node.field == fields || index < 0) {
       misfits += std::ssize(node.lines);
       continue;
     }
+    filled[node.field] += std::ssize(node.lines);
     placed.emplace_back(-std::ssize(node.lines), index);
     for (const std::vector<Index>* line : node.lines) {
       for (const Index other : *line) {
@@ -50,7 +56,7 @@ std::vector<std::vector<Index>> exclusive_groups(const std::vector<std::vector<I
       }
     }
   }
-  if (50 * misfits > fields * std::ssize(lines)) return {};
+  if (16 * misfits > fields * std::ssize(lines)) return {};
 
   std::ranges::sort(placed);
   placed.resize(std::min(std::ssize(placed), kMostKept));

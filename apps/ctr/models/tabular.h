@@ -24,9 +24,7 @@ struct TabularModel {
   TabularModel(const Scope& vars, const Schema& schema, const Settings& settings, Index pieces)
       : counts(vars / "counts", schema.single_valued() - schema.calendar() - left_out(schema, pieces)),
         statistics(vars / "statistics", schema.statistics()),
-        vectors(vars / "embedding",
-                schema.categorical() - left_out(schema, pieces) -
-                    (getenv("NOEMB") ? schema.statistics() : schema.fields({})) + schema.crosses(),
+        vectors(vars / "embedding", schema.categorical() - left_out(schema, pieces) + schema.crosses(),
                 {.linear = true,
                  .initializer = without_linear_weight(counts.for_common_ids(init::uniform(-0.1, 0.1), 30)),
                  .keeps_widths = true}),
@@ -62,8 +60,6 @@ struct TabularModel {
         split(factors, 0, {numbers.width() + statistics.width(), counts.width(), vectors.width()});
     const Var pieces = concat({numbers(x), statistics(x)}, 1) * parts[0];
     const Var inputs = concat({pieces, counts(x) * parts[1], vectors.flat(x) * parts[2]}, 1);
-    static const bool kNoLin = getenv("NOLIN");
-    if (kNoLin) return linear(pieces) + head(tower(inputs));
     return vectors.linear(x) + linear(pieces) + head(tower(inputs));
   }
 };

@@ -11,16 +11,11 @@
 #include "shardgrad/dist/store.h"
 #include "shardgrad/io/encode/examples.h"
 
-inline double knob(const char* name, double usual) { return getenv(name) ? atof(getenv(name)) : usual; }
-
 namespace shardgrad::ctr::detail {
 
 using namespace shardgrad::detail;
 
-#ifndef SLICES
-#define SLICES 8
-#endif
-constexpr int kSlices = SLICES;
+constexpr int kSlices = 8;
 
 /// Rows that an earlier run has counted would find their own labels in its totals. They therefore have this
 /// added to their slice, and keys of their own, which are the odd ones.

@@ -54,8 +54,7 @@ Recipe first_recipe(const TrainConfig& given) {
   return Recipe{"", given}.with({{"model", {given.columns.extra_labels->empty() ? "tabular" : "mmoe"}}});
 }
 
-std::vector<Recipe> other_recipes(const Recipe& given, const DataSchema& schema) {
-  const Choices usual{{"model", {given.config.columns.extra_labels->empty() ? "tabular" : "mmoe"}}};
+std::vector<Recipe> other_families(const Recipe& given, const DataSchema& schema) {
   std::vector<Recipe> recipes;
   for (const std::string& family : families_for(given.config, schema)) {
     const bool has_tower = family != "fm" && family != "lr";
@@ -72,6 +71,11 @@ std::vector<Recipe> other_recipes(const Recipe& given, const DataSchema& schema)
       recipes.push_back(smaller.with({{"dim", {std::to_string(dim)}}}));
     }
   }
+  return recipes;
+}
+
+std::vector<Recipe> variations_of(const Recipe& given) {
+  const Choices usual{{"model", {given.config.columns.extra_labels->empty() ? "tabular" : "mmoe"}}};
   const std::vector<Choices> variations = {
       {{"lr", {"0.15"}}, {"dense-lr", {"0.001"}}},
       {{"lr", {"0.02"}}, {"dense-lr", {"0.001"}}},
@@ -82,6 +86,7 @@ std::vector<Recipe> other_recipes(const Recipe& given, const DataSchema& schema)
       {{"dropout", {"0.4"}}},
       {{"dropout", {"0"}}},
   };
+  std::vector<Recipe> recipes;
   for (const Choices& variation : variations) recipes.push_back(given.with(usual).with(variation));
   return recipes;
 }

@@ -19,7 +19,8 @@ struct Recipe {
 /// The recipe to try first, which needs no knowledge of the data.
 Recipe first_recipe(const TrainConfig& given);
 
-/// Other families and settings, the most promising first. Some may come to the same.
-std::vector<Recipe> other_recipes(const Recipe& given, const DataSchema& schema);
+// The most promising come first. Some may come to the same.
+std::vector<Recipe> other_families(const Recipe& given, const DataSchema& schema);
+std::vector<Recipe> variations_of(const Recipe& given);
 
 }  // namespace shardgrad::ctr::detail

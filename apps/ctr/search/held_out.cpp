@@ -8,22 +8,17 @@
 
 namespace shardgrad::ctr::detail {
 
-void for_each_block(const RowScan& rows, const std::function<void(const Examples&)>& visit) {
+HeldOut HeldOut::of(const RowScan& rows, Task task) {
   constexpr Index kRows = 1024;
+  HeldOut held{task};
   for (Index first = 0; first < rows.size(); first += kRows) {
     check_stop();
-    visit(rows.read({first, std::min(first + kRows, rows.size())}));
-  }
-}
-
-HeldOut HeldOut::of(const RowScan& rows, Task task) {
-  HeldOut held{task};
-  for_each_block(rows, [&](const Examples& examples) {
+    const Examples examples = rows.read({first, std::min(first + kRows, rows.size())});
     for (Index row = 0; row < examples.size; ++row) {
       held.labels.push_back(examples.targets[0].data<float>()[row]);
       held.weights.push_back(examples.weights.defined() ? examples.weights.data<float>()[row] : 1);
     }
-  });
+  }
   return held;
 }
 

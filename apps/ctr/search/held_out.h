@@ -18,9 +18,6 @@ struct HeldOut {
   double loss_of(std::span<const float> outputs) const;
 };
 
-/// Local. Visits all rows of a scan, a block at a time.
-void for_each_block(const RowScan& rows, const std::function<void(const Examples&)>& visit);
-
 /// A collective that gives every rank the label's output for each row.
 std::vector<float> outputs_for(const RowScan& rows, Network& network);
 

@@ -8,6 +8,7 @@
 #include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/ctr/train/run_data.h"
+#include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/apps/ctr/train/validation.h"
 #include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/apps/runs/run_folder.h"
@@ -59,6 +60,33 @@ Network assemble(const ModelCard& card, const Trials& trials, RunSettings& setti
   }
   SideTables::load(Checkpoint(first, world), world).put_into(network.store());
   return network;
+}
+
+// The best few of those that would get statistics. They are for vectors, which no list of ids can be crossed
+// for.
+std::vector<std::string> crosses_to_try(TrainConfig config, const RowSample& sample, const DataSchema& schema,
+                                        const Communicator& world) {
+  constexpr std::size_t kMost = 3;
+  if (config.model.cross.is_set()) return {};
+  config.growth = {};
+  config.model = {};
+  RunSettings settings(config, nullptr);
+  const auto all_rows = [](Index /*row*/) { return true; };
+  std::optional<Slicer> slicer;
+  world.together([&] { slicer.emplace(sample, schema, config.validation, all_rows, false); });
+  choose_statistics(settings, sample, schema, 1, slicer.value(), all_rows, world);
+  const Features features(schema, VariableStore(world));
+  std::vector<std::string> crosses;
+  for (const std::string& name : statistics_of(settings.config)) {
+    const auto is_no_part = [&](const std::string& part) {
+      const std::optional<Field> field = features.find_field(part);
+      return field && !features.can_be_crossed(*field);
+    };
+    if (crosses.size() < kMost && !features.find_field(name) &&
+        std::ranges::none_of(split(name, ':'), is_no_part))
+      crosses.push_back(name);
+  }
+  return crosses;
 }
 
 Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& data, Observer& observer,
@@ -117,8 +145,9 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
     if (config.run.strict) warnings.refuse_any(world);
   };
   SearchResult result = run_tournament(
-      searched, *source, takes_newest(searched.validation.holdout_by.value(), first_look.schema), trials,
-      observer, require_no_warning, world);
+      searched, *source, takes_newest(searched.validation.holdout_by.value(), first_look.schema),
+      crosses_to_try(searched, *sample, first_look.schema, world), trials, observer, require_no_warning,
+      world);
   world.together([&] { source->confirm_reads(); });
   RunSettings shared({.growth = {.table_memory = config.growth.table_memory}}, nullptr);
   Network blend = assemble(result.card, trials, shared, world);

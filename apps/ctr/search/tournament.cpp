@@ -18,7 +18,7 @@ constexpr Index kRowsOfAShortTrial = 1'000'000;
 constexpr Index kPatience = 4;
 
 // A stage takes on no further trial once the search has spent this share of its budget.
-constexpr double kBudgetUpToCrosses = 0.35, kBudgetUpToRecipes = 0.45, kBudgetUpToSecondFolds = 0.6;
+constexpr double kBudgetUpToRecipes = 0.45, kBudgetUpToSecondFolds = 0.6;
 
 // On large data, candidates are compared after a short while, and only the best are then trained in full.
 enum class Length : std::uint8_t { usual, cut_short, in_full };
@@ -38,7 +38,7 @@ struct Candidate {
 //
 //                   small data                     large data, which has one fold
 //     first         the usual model on all folds   cut short
-//     crosses       on two folds                   cut short
+//     crosses       the same on one fold           cut short
 //     recipes       each on one fold               cut short
 //     second folds  the better half on another     -
 //     finalists     the best on all folds          the best anew, in full
@@ -61,16 +61,23 @@ class Tournament {
         first_length_(data.size() > kMostRowsForFolds && given.stops_early() ? Length::cut_short
                                                                              : Length::usual) {}
 
-  SearchResult run(const std::function<void()>& after_warnings) {
+  SearchResult run(const std::vector<std::string>& crosses, const std::function<void()>& after_warnings) {
     Candidate& first = candidates_.emplace_back(Candidate{first_recipe(given_), first_length_});
     advance(first, 1);
     SearchResult result{.card = first.trials.front().card};
     pass_on_warnings(first);
     after_warnings();
     advance(first, folds_);
-    result.report.crosses = choose_crosses(first, result.card.schema);
-    try_recipes(
-        other_recipes(Recipe{"", given_}.with({{"cross", result.report.crosses}}), result.card.schema));
+    result.report.crosses = crosses;
+    observer_.note(crosses.empty() ? "no cross stands out"
+                                   : "crosses to try: " + printable(joined(crosses, ", ")));
+    // The other families have no statistics, and so always get the crosses.
+    const Recipe plain{"", given_}, crossed = plain.with({{"cross", crosses}});
+    const Candidate* tried = enter(first.recipe.with({{"cross", crosses}}), 1);
+    const bool crosses_help =
+        tried != nullptr && !tried->is_dropped && loss_on(*tried, 1) < loss_on(first, 1);
+    try_recipes(other_families(tried != nullptr && tried->is_dropped ? plain : crossed, result.card.schema));
+    try_recipes(variations_of(crosses_help ? crossed : plain));
     give_second_folds();
     const std::vector<Candidate*> finalists =
         first_length_ == Length::cut_short ? finalists_in_full() : finalists_on_all_folds();
@@ -148,13 +155,12 @@ class Tournament {
     return candidate.recipe.flags.empty() ? "as given" : candidate.recipe.flags;
   }
 
-  std::unique_ptr<RowScan> rows_of(Index fold) const {
-    return trials_.held_out_rows(config_of(candidates_.front(), fold));
-  }
-
   void read_fold(Index fold) {
     const DataSchema& schema = candidates_.front().trials.front().card.schema;
-    world_.together([&] { by_fold_.push_back(HeldOut::of(*rows_of(fold), schema.targets.front().task)); });
+    world_.together([&] {
+      by_fold_.push_back(HeldOut::of(*trials_.held_out_rows(config_of(candidates_.front(), fold)),
+                                     schema.targets.front().task));
+    });
     rows_.task = by_fold_.back().task;
     rows_.append(by_fold_.back());
   }
@@ -178,37 +184,6 @@ class Tournament {
 
   double loss_on(const Candidate& candidate, Index folds) const {
     return rows_.loss_of(outputs_on(candidate, folds));
-  }
-
-  // Those that the residuals suggest, unless training with them is clearly worse. Other families often gain
-  // more from a cross than the first does, and the blend still has the model without any.
-  std::vector<std::string> choose_crosses(const Candidate& plain, const DataSchema& schema) {
-    if (given_.model.cross.is_set()) return {};
-    std::vector<std::string> found, best;
-    for (const std::string& name : plain.trials.front().network.at("statistics")) {
-      const std::vector<std::string> parts = split(name, ':');
-      const Inputs inputs(schema);
-      if (parts.size() > 1 &&
-          std::ranges::all_of(parts, [&](const std::string& part) { return has_name(inputs.fields, part); }))
-        found.push_back(name);
-    }
-    if (getenv("NOCROSS")) return {};
-    observer_.note(found.empty() ? "no cross stands out"
-                                 : "crosses to try: " + printable(joined(found, ", ")));
-    const Index folds = std::min<Index>(2, folds_);
-    constexpr double kNoise = 0.005;
-    double best_loss = loss_on(plain, folds) * (1 + kNoise);
-    for (const std::size_t count : {1, 3, 8}) {
-      const std::vector<std::string> some(found.begin(),
-                                          found.begin() + static_cast<Index>(std::min(count, found.size())));
-      const Candidate* crossed = count > 1 && has_spent(kBudgetUpToCrosses)
-                                     ? nullptr
-                                     : enter(plain.recipe.with({{"cross", some}}), folds);
-      if (crossed == nullptr || crossed->is_dropped || loss_on(*crossed, folds) >= best_loss) continue;
-      best_loss = loss_on(*crossed, folds);
-      best = some;
-    }
-    return best;
   }
 
   // Of those that have run so many folds: first the members of their blend, and then the others by loss.
@@ -344,10 +319,10 @@ class Tournament {
 
 }  // namespace
 
-SearchResult run_tournament(const TrainConfig& given, const Source& data, bool takes_newest, Trials& trials,
-                            Observer& observer, const std::function<void()>& after_warnings,
-                            const Communicator& world) {
-  return Tournament(given, data, takes_newest, trials, observer, world).run(after_warnings);
+SearchResult run_tournament(const TrainConfig& given, const Source& data, bool takes_newest,
+                            const std::vector<std::string>& crosses, Trials& trials, Observer& observer,
+                            const std::function<void()>& after_warnings, const Communicator& world) {
+  return Tournament(given, data, takes_newest, trials, observer, world).run(crosses, after_warnings);
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -1,7 +1,10 @@
 // Training a model for each pair of fields would take hours. Instead, each value corrects a simple model by
 // one shrunken Newton step, which it takes from the slices that its row may see. So rare values gain nothing
-// by luck, and with a time a pair must hold for later rows. The single fields correct it first, and then the
-// best cross in turn, until none is clearly better than chance.
+// by luck, and with a time a cross must hold for later rows. A value's rarity is a second signal.
+//
+// A single field is chosen if its rare values say much, since vectors learn the common ones as well. Then all
+// single fields correct the model, and the best cross in turn, until none is clearly better than chance. The
+// first few crosses bring in their extensions by a third field.
 
 #include "shardgrad/apps/ctr/statistics/choice.h"
 
@@ -81,11 +84,13 @@ SampledRows sample_rows(const RowSample& sample, const Encoder& encoder, int fie
 struct Contender {
   std::vector<int> fields;
   double merit = 0;                 // the standard errors by which it predicts what is left
-  std::array<double, 2> factors{};  // the best on each of its `Signals`
+  double rare_merit = 0;            // the same for its rare values alone
+  std::array<double, 2> factors{};  // the best on its first two `Signals`
 };
 
-// What a value tells a row: a Newton step, and how much rarer it is than those of the row's slice.
-using Signals = std::array<float, 2>;
+// What a value tells a row: a Newton step, how much rarer it is than those of the row's slice, and the step
+// again, fading as the value gets common.
+using Signals = std::array<float, 3>;
 
 class Corrections {
  public:
@@ -110,17 +115,16 @@ class Corrections {
 
   // From about the first `most_rows / kSlices` rows of each slice.
   void judge(Contender& contender, Index most_rows) const {
-    std::array<double, 2> along{}, bend{1e-9, 1e-9}, noise = bend;
+    std::array<double, 3> along{}, bend{1e-9, 1e-9, 1e-9}, noise = bend;
     for_each_step(contender.fields, most_rows, [&](Index row, Signals signals) {
-      for (int i = 0; i < 2; ++i) {
+      for (int i = 0; i < 3; ++i) {
         along[i] += signals[i] * slopes_[row].error;
         bend[i] += signals[i] * signals[i] * slopes_[row].bend;
         noise[i] += signals[i] * signals[i] * slopes_[row].noise;
       }
     });
-    static const double kRare = knob("RARE", 1);
     along[0] = std::max(along[0], 0.0);
-    along[1] *= kRare;
+    contender.rare_merit = along[2] / std::sqrt(noise[2]);
     contender.merit = std::sqrt(along[0] * along[0] / noise[0] + along[1] * along[1] / noise[1]);
     contender.factors = {std::min(along[0] / bend[0], 1.0), std::clamp(along[1] / bend[1], -2.0, 2.0)};
   }
@@ -130,6 +134,19 @@ class Corrections {
       outputs_[row] +=
           static_cast<float>(share * (contender.factors[0] * signals[0] + contender.factors[1] * signals[1]));
     });
+    take_slopes();
+  }
+
+  // Takes out what vectors will learn well anyway: the effects of a field's common values.
+  void fit_common_values(const Values& field) {
+    constexpr float kShrinkage = 10;
+    std::vector<std::array<float, 2>> sums(field.count, {0, kShrinkage});
+    for (Index row = 0; row < size(); ++row) {
+      sums[field.of_row[row]][0] += slopes_[row].error;
+      sums[field.of_row[row]][1] += slopes_[row].bend;
+    }
+    for (Index row = 0; row < size(); ++row)
+      outputs_[row] += std::clamp(sums[field.of_row[row]][0] / sums[field.of_row[row]][1], -1.0F, 1.0F);
     take_slopes();
   }
 
@@ -151,7 +168,7 @@ class Corrections {
 
   template <class Visit>
   void for_each_step(const std::vector<int>& fields, Index most_rows, Visit visit) const {
-    static const float kShrinkage = knob("SHRINK", 1);
+    constexpr float kFewRows = 16;
     std::array<RowRange, kSlices> slices;
     std::vector<Index> keys;
     for (int s = 0; s < kSlices; ++s) {
@@ -166,6 +183,9 @@ class Corrections {
       }
     }
     const Values values(keys);
+    // Such as an item with its title: one of the fields says it all.
+    const auto says_it_all = [&](int f) { return rows_.fields[f].count == values.count; };
+    if (fields.size() > 1 && most_rows >= size() && std::ranges::any_of(fields, says_it_all)) return;
     std::vector<std::array<float, 3>> sums(values.count);
     const auto add = [&](RowRange slice, const std::uint32_t* value, float sign) {
       for (Index row = slice.begin; row < slice.end; ++row, ++value) {
@@ -186,8 +206,8 @@ class Corrections {
         usual += rarity(sums[value][2]) / static_cast<float>(slice.end - slice.begin);
       for (Index row = slice.begin; row < slice.end; ++row) {
         const auto [error, bend, rows] = sums[first[row - slice.begin]];
-        visit(row, {std::clamp(error / (bend + kShrinkage), -2.0F, 2.0F),
-                    rarity(rows) - static_cast<float>(usual)});
+        const float step = std::clamp(error / (bend + 1), -2.0F, 2.0F);
+        visit(row, {step, rarity(rows) - static_cast<float>(usual), step * kFewRows / (kFewRows + rows)});
       }
       add(slice, first, 1);
       first += slice.end - slice.begin;
@@ -213,10 +233,17 @@ void keep_best(std::vector<Contender>& all, const Corrections& corrections, Inde
   all.resize(std::min(all.size(), most));
 }
 
+// The standard errors that a merit needs, so that a statistic is not luck and gains enough to pay for its
+// time.
+double least_merit(double against_luck, double for_each_row, const Corrections& corrections) {
+  return std::max(against_luck, for_each_row * std::sqrt(corrections.size()));
+}
+
 std::vector<Contender> best_crosses(const std::vector<Contender>& singles, Corrections& corrections,
                                     Index most) {
-  static const double kClearMerit = knob("MERIT", 4), kShare = knob("SHARE", 0.2);
-  static const std::size_t kShortlist = knob("SHORT", 64), kMostParts = knob("PARTS", 3);
+  constexpr std::size_t kShortlist = 64, kMostExtended = 4, kExtensions = 3;
+  // A cross is taken out only in part, since several views of one effect together estimate it better.
+  constexpr double kShareTakenOut = 0.1;
   std::vector<Contender> contenders, chosen;
   for (std::size_t a = 0; a < singles.size(); ++a) {
     for (std::size_t b = 0; b < a; ++b) {
@@ -224,44 +251,44 @@ std::vector<Contender> best_crosses(const std::vector<Contender>& singles, Corre
       contenders.push_back({{first, second}});
     }
   }
+  const double least = least_merit(2 * std::sqrt(std::log(20 + contenders.size())), 0.02, corrections);
   if (contenders.size() > kShortlist)
     keep_best(contenders, corrections, kMostPairRows / std::ssize(contenders), kShortlist);
   keep_best(contenders, corrections, corrections.size(), kShortlist);
-  while (std::ssize(chosen) < most && !contenders.empty() && contenders.front().merit > kClearMerit) {
+  while (std::ssize(chosen) < most && !contenders.empty() && contenders.front().merit > least) {
     // Merits mostly fall as others are chosen, so only the leader is judged again.
     Contender leader = contenders.front();
     contenders.erase(contenders.begin());
     corrections.judge(leader, corrections.size());
-    if (leader.merit > kClearMerit && (contenders.empty() || !is_better(contenders.front(), leader))) {
-      check_stop();
-      corrections.apply(chosen.emplace_back(leader), kShare);
-      if (getenv("V")) fmt::print(stderr, "statist {} {}\n", leader.merit, leader.factors[0]);
-      if (leader.fields.size() >= kMostParts || std::ssize(chosen) > knob("EXT", 4)) continue;
-      std::vector<Contender> longer;
-      for (const Contender& single : singles) {
-        std::vector<int> fields = leader.fields;
-        fields.insert(std::ranges::lower_bound(fields, single.fields[0]), single.fields[0]);
-        if (std::ranges::count(leader.fields, single.fields[0]) +
-                std::ranges::count(chosen, fields, &Contender::fields) +
-                std::ranges::count(contenders, fields, &Contender::fields) ==
-            0)
-          longer.push_back({fields});
-      }
-      keep_best(longer, corrections, corrections.size(), 8);
-      contenders.insert(contenders.end(), longer.begin(), longer.end());
-      std::ranges::sort(contenders, is_better);
-    } else {
+    if (leader.merit <= least || (!contenders.empty() && is_better(contenders.front(), leader))) {
       contenders.insert(std::ranges::lower_bound(contenders, leader, is_better), leader);
+      continue;
     }
+    corrections.apply(chosen.emplace_back(leader), kShareTakenOut);
+    if (leader.fields.size() > 2 || chosen.size() > kMostExtended) continue;
+    std::vector<Contender> longer;
+    for (const Contender& single : singles) {
+      std::vector<int> fields = leader.fields;
+      fields.insert(std::ranges::lower_bound(fields, single.fields[0]), single.fields[0]);
+      if (std::ranges::count(leader.fields, single.fields[0]) +
+              std::ranges::count(chosen, fields, &Contender::fields) +
+              std::ranges::count(contenders, fields, &Contender::fields) ==
+          0)
+        longer.push_back({fields});
+    }
+    keep_best(longer, corrections, corrections.size(), kExtensions);
+    contenders.insert(contenders.end(), longer.begin(), longer.end());
+    std::ranges::sort(contenders, is_better);
   }
   return chosen;
 }
 
-// Hashed tables were chosen for their fixed size, which statistics would undo. Under `max_keys`, the vectors
-// keep at least half of the rows, and each table has room for a batch.
+// On large data they cost much and gain little. Hashed tables were chosen for their fixed size, which
+// statistics would undo. Under `max_keys`, the vectors keep at least half of the rows, and each table has
+// room for a batch.
 Index most_statistics(const TrainConfig& config, Index fields, Index rows) {
   if (*config.model.tables == TableKind::sharded) return 0;
-  const Index most = rows > 500'000 ? knob("BIG", 8) : knob("MOST", 40), keys = *config.growth.max_keys;
+  const Index most = rows > 500'000 ? 8 : 32, keys = *config.growth.max_keys;
   if (keys == 0) return most;
   return std::min({most, fields / 2, (keys / config.training.batch_size.value() - fields) / 2 - 1});
 }
@@ -272,6 +299,7 @@ std::vector<std::string> usual_statistics(const TrainConfig& config, const RowSa
                                           const Encoder& encoder, bool is_ordered,
                                           const std::function<bool(Index)>& is_trained) {
   constexpr std::size_t kMostCrossedFields = 64;
+  constexpr Index kFewestValues = 100;
   const DataSchema& schema = encoder.schema();
   const Inputs inputs(schema);
   std::vector<std::string> names = inputs.fields;
@@ -290,32 +318,20 @@ std::vector<std::string> usual_statistics(const TrainConfig& config, const RowSa
   for (const Inputs::Slots& slots : inputs.slots) {
     if (slots.id >= 0 && slots.bucket >= 0 && rows.fields[slots.id].count <= rows.fields[slots.bucket].count)
       std::erase_if(singles, [&](const Contender& single) { return single.fields[0] == slots.bucket; });
-    if (getenv("BK") && slots.id >= 0 && slots.bucket >= 0) {
-      Contender id{{slots.id}}, bucket{{slots.bucket}};
-      corrections.judge(id, corrections.size());
-      corrections.judge(bucket, corrections.size());
-      if (bucket.merit < knob("BK", 0) * id.merit)
-        std::erase_if(singles, [&](const Contender& single) { return single.fields[0] == slots.bucket; });
-    }
   }
   keep_best(singles, corrections, corrections.size(), kMostCrossedFields);
   for (const Contender& single : singles) {
-    if (getenv("V"))
-      fmt::print(stderr, "statist single {} {} {}\n", names[single.fields[0]],
-                 rows.fields[single.fields[0]].count, single.merit);
-    if (rows.fields[single.fields[0]].count >= knob("VALUES", 100) && single.merit > knob("SMERIT", 2) &&
-        std::ssize(chosen) < most)
+    if (rows.fields[single.fields[0]].count >= kFewestValues && 2 * std::ssize(chosen) < most &&
+        single.rare_merit > least_merit(3, 0.05, corrections))
       chosen.push_back(single);
   }
-  for (int pass = 0; pass < knob("PASSES", 1); ++pass) {
-    for (Contender single : singles) {
-      corrections.judge(single, corrections.size());
-      corrections.apply(single, knob("SSHARE", 0.5));
-    }
+  for (const Contender& single : singles) corrections.fit_common_values(rows.fields[single.fields[0]]);
+  for (Contender single : singles) {
+    corrections.judge(single, corrections.size());
+    corrections.apply(single, 0.5);
   }
-  std::ranges::copy(
-      best_crosses(singles, corrections, std::min<Index>(knob("PAIRS", 24), most - std::ssize(chosen))),
-      std::back_inserter(chosen));
+  std::ranges::copy(best_crosses(singles, corrections, most - std::ssize(chosen)),
+                    std::back_inserter(chosen));
 
   std::vector<std::string> statistics;
   for (const Contender& each : chosen) {

@@ -115,7 +115,7 @@ void rewrite(const StatisticTables& tables, const Piece& piece, bool is_ordered,
     for (int s = 0; s < kSlices; ++s) total = (seen[s] = total) + counts.slices[s];
     bool is_read = false;
     for (int s = kSlices - 1; s >= 0; --s) {
-      if (!is_ordered && !getenv("ORD")) seen[s] = seen[s] + later;
+      if (!is_ordered) seen[s] = seen[s] + later;
       later = later + counts.slices[s];
       // A row of weight 0 teaches nothing, whatever it sees.
       is_read = is_read || (counts.slices[s].rows > 0 && seen[s].rows > 0);

@@ -267,6 +267,7 @@ void TrainingJob::make_network(const Start& start) {
       const Slicer slicer = make_slicer();
       choose_statistics(settings_, *sample_, card_.schema, state_.weight_scale, slicer,
                         std::bind_front(&TrainingJob::is_trained, this), world_);
+      if (statistics_of(config_).empty()) notes_.emplace_back("no field or cross stands out for statistics");
     };
   card_.widths = read_vector_widths(config_.model, carried, world_);
   network_.emplace(build_with_limits(blueprint, [&](const Features& features) {

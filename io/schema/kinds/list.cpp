@@ -1,4 +1,5 @@
 // Lists of ids, and free text as the list of its words. Each entry weighs one over the length of its list.
+// A word counts in full, as an id does, and only in a text longer than a title by the root of that length.
 
 #include <set>
 
@@ -107,9 +108,9 @@ class ListKind final : public ColumnKind {
       }
     }
     const auto length = static_cast<float>(entries.size());
-    static const double kPower = getenv("WP") ? atof(getenv("WP")) : 0.5;
-    for (auto& entry : entries)
-      entry.second = 1 / (column.has_words() ? static_cast<float>(std::pow(length, kPower)) : length);
+    constexpr float kTitleWords = 8;
+    const float divisor = column.has_words() ? std::sqrt(std::max(1.0F, length / kTitleWords)) : length;
+    for (auto& entry : entries) entry.second = 1 / divisor;
     return Verdict::ok;
   }
 };

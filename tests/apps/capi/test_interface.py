@@ -10,6 +10,7 @@ import unittest
 import numpy as np
 
 from programs import BUILD, ROOT, ProgramTest, make_clicks, run, train
+from titled_items import write_all
 
 LIBRARY = BUILD / "apps/capi/libshardgrad.so"
 C = ctypes.CDLL(str(LIBRARY))
@@ -32,8 +33,8 @@ def call(function, *arguments):
 
 
 class Interface(ProgramTest):
-    def load(self, data):
-        train("--train", data, "--epochs", 1, "--out", self.folder / "run")
+    def load(self, data, *flags):
+        train("--train", data, *flags, "--epochs", 1, "--out", self.folder / "run")
         scored = run("predict_ctr", "--model", self.folder / "run", "--input", data)
         self.expected = np.array(scored.stdout.split(), "f4")
         model = ctypes.c_void_p(call(C.shardgrad_load, bytes(self.folder / "run"))[0])
@@ -83,6 +84,15 @@ class Interface(ProgramTest):
         printed = subprocess.check_output([program, self.folder / "run", *sum(zip(names, rows[0]), ())], text=True,
                                           env=os.environ | {"OMPI_COMM_WORLD_SIZE": "2", "PMIX_RANK": "1"})
         self.assertEqual(np.float32(printed.split()[1]), self.expected[0])
+
+    def test_ids_alone_reach_side_tables_and_statistics(self):
+        data, _, items = write_all(self.folder)
+        model, scores = self.load(data, "--join", f"item={items}", "--statistics", "item,title:site"), np.zeros(50, "f4")
+        names, *rows = (row[1:] for row in csv.reader(data.read_text().splitlines()))
+        for count in (1, 50):
+            self.assertEqual(call(C.shardgrad_score, model, texts(names), 2, texts(sum(rows[:count], [])), count,
+                                  scores.ctypes), (0, None))
+            np.testing.assert_array_equal(scores[:count], self.expected[:count])
 
     def test_sparse_lines(self):
         lines = [f"{row % 2} {row % 7}:1 {10 + row % 4}:0.5" for row in range(200)]

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "shardgrad/apps/ctr/id_counts.h"
+#include "shardgrad/apps/ctr/id_statistics.h"
 #include "shardgrad/apps/ctr/piecewise_linear.h"
 #include "shardgrad/apps/ctr/predictor.h"
 #include "shardgrad/apps/ctr/reader.h"
@@ -198,6 +199,37 @@ TEST_F(OwnModel, PiecesRiseInTurnAndCountsFollowTheData) {
   EXPECT_EQ(of_row(1).back(), 1);
   EXPECT_NEAR(logs[0], (std::log(102) - 3) / 5, 1e-6);
   EXPECT_NEAR(logs[1], (std::log(11) - 3) / 5, 1e-6);
+}
+
+TEST_F(OwnModel, StatisticsShowOtherRowsInTrainingAndAllInScoring) {
+  std::vector<Index> label;
+  std::vector<std::string> item;
+  for (Index row = 0; row < 400; ++row) {
+    label.push_back(row < 100 ? 1 : 0);
+    item.push_back(fmt::format("i{}", row));
+  }
+  const VariableStore store;
+  const Dataset data = Dataset::columns({{"label", label}, {"item", item}});
+  Reader reader(store, data, {});
+  const IdStatistics statistics(store, reader.schema().fields({"item"}));
+  const Dense head(store / "head", statistics.width(), 1);
+  Optimizer optimizer(store, Sgd{0.1});
+  BlockStep step(store);
+  step.train(reader.batch(step), optimizer, [&](const Block& x) {
+    EXPECT_THAT(statistics(x).to_vector<float>(), testing::Each(0));
+    return head(statistics(x));
+  });
+  std::vector<float> scored;
+  reader.scan(step, data, [&](const PreparedBatch<Block>& batch) {
+    const auto blocks =
+        step.evaluate(batch, [&](const Block& x) { return statistics(x).to_vector<float>(); });
+    if (scored.empty()) scored = blocks.front();
+  });
+  ASSERT_GE(scored.size(), 2);
+  // One positive row, and three of the usual rate.
+  const double usual = 100.5 / 401, rate = (1 + 3 * usual) / 4;
+  EXPECT_NEAR(scored[0], std::log(rate / (1 - rate) / usual * (1 - usual)) / 2, 1e-5);
+  EXPECT_NEAR(scored[1], std::log(2) / 4, 1e-5);
 }
 
 // Its output is not finite for a photo that training never shows.

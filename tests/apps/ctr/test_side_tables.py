@@ -103,7 +103,7 @@ class Joins(SideTableTest):
     def test_missing_keys_are_reported_and_mistakes_named(self):
         write(self.items, take(TABLE, slice(150, None)))
         share = 100 * np.mean(clicks(3000)["item"] < 150)
-        self.assertIn(f"{share:.3g}% of the rows have missing values", run("train_ctr", *self.flags()).stderr)
+        self.assertIn(f"{share:.3g}% of the rows have a key that is not", run("train_ctr", *self.flags()).stderr)
         write(self.items, take(TABLE, [4, 5, 317, 6, 317]))
         self.assert_refused("train_ctr", *self.flags(), words=["line 6", "'317'", "repeated"], ranks=2)
         write(self.items, TABLE)

@@ -17,10 +17,12 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import shardgrad
 from mixed_table import make_table, write_csv
 from programs import ROOT, ProgramTest, make_clicks, run, train
+from titled_items import KNOWN, write_all
 
 QUICK = {"epochs": 1, "hidden": [8], "dim": 4}
 TABLE = make_table(2000)
@@ -126,6 +128,19 @@ class Results(ProgramTest):
             return shardgrad.train(TABLE, **QUICK).model.predict(TABLE).tobytes()
         with concurrent.futures.ThreadPoolExecutor(3) as pool:
             self.assertEqual(len(set(pool.map(work, range(6)))), 1)
+
+
+class SideTables(ProgramTest):
+    def test_a_frame_joins_as_its_file_does(self):
+        data, test, items = write_all(self.folder)
+        train("--train", data, "--join", f"item={items}", "--epochs", 1, "--out", self.folder / "run")
+        expected, table = shardgrad.load(self.folder / "run").predict(test), pd.read_csv(items).set_index("item")
+        settings = {"epochs": 1, "out": self.folder / "frames"}
+        shardgrad.train(pd.read_csv(data), join={"item": table[:KNOWN]}, steps=5, **settings)
+        model = shardgrad.train(pd.read_csv(data), resume=True, steps=1000, **settings).model
+        np.testing.assert_array_equal(model.predict(pd.read_csv(test), join={"item": table[KNOWN:]}), expected)
+        with self.assertWarnsRegex(shardgrad.ShardgradWarning, "100% of the rows"):
+            model.predict(test)
 
 
 class Stopping(ProgramTest):

@@ -82,6 +82,23 @@ class Recommending(LogTest):
         lists = by_subject(recommend(*self.trained("two_tower"), "--input", newcomers, "--items", novelties))
         self.assertGreater(sum(items[0] == f"i{int(user[1:]) % 8}-99" for user, items in lists.items()), 75)
 
+    def test_joined_titles_and_clubs_stand_in_for_new_items_and_users(self):
+        def titled(name, items):
+            return write_rows(self.folder / name, [
+                {"item": item, "title": f"A {'abcdefgh'[int(item[1])] * 3} book, called {item[3:]}x"} for item in items])
+        users = write_rows(self.folder / "users.csv", [{"user": f"u{n}", "club": f"c{n % 8}"} for n in range(480)])
+        flags = ["--train", write_rows(self.log, self.rows, ["user", "item"]), *SMALL, "--model", "two_tower",
+                 "--join", f"item={titled('items.csv', by_subject(self.rows, 'item'))}", "--join", f"user={users}"]
+        self.assertEqual(fit(*flags, "--epochs", 6, "--out", self.out)["model_digest"],
+                         fit(*flags, "--epochs", 6, ranks=3)["model_digest"])
+        users.unlink()
+        new = [f"i{genre}-99" for genre in range(8)]
+        ask = ["--model", self.out, "--join", f"item={titled('new.csv', new)}",
+               "--input", write_rows(self.folder / "asked.csv", [{"user": f"u{n}"} for n in range(400, 480)]),
+               "--items", write_rows(self.folder / "allowed.csv", [{"item": item} for item in new])]
+        lists = by_subject(recommend(*ask, ranks=2))
+        self.assertGreater(sum(items[0] == f"i{int(user[1:]) % 8}-99" for user, items in lists.items()), 75)
+
     def test_only_allowed_items_are_listed(self):
         model = self.trained()
         allowed = self.folder / "allowed.txt"

@@ -86,6 +86,7 @@ class FirstRelease(StoredRuns, ProgramTest):
 
 class SecondRelease(StoredRuns, ProgramTest):
     release = "d3e3967"
+    other_training = {"blend"}  # its remaining trials are those of today's search
 
     def test_a_loop_of_ones_own_resumes(self):
         now = run("examples/own_loop", self.folder / "shop.csv", self.folder / "loop", 2).stdout

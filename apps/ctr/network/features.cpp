@@ -117,6 +117,12 @@ std::optional<Field> Features::find_field(std::string_view name) const {
   return std::nullopt;
 }
 
+TableCounts Features::table_counts() const {
+  TableCounts counts = store.table_counts();
+  for (const StatisticTables& tables : statistics) counts.keys -= tables.totals.size() + tables.slices.size();
+  return counts;
+}
+
 bool Features::can_be_crossed(const Field& field) const {
   return field.list < 0 || is_sparse(data.format) || data.columns[columns_by_name.at(field.name)].has_words();
 }

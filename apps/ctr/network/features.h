@@ -65,6 +65,9 @@ struct Features {
   /// A text, and a field of a sparse line, stand for one value although they are lists.
   bool can_be_crossed(const Field& field) const;
 
+  /// A collective: those of the store, without the keys of statistics.
+  TableCounts table_counts() const;
+
   DataSchema data;
   Inputs inputs;
   std::unordered_map<std::string, int> columns_by_name;

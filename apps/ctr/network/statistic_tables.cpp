@@ -24,8 +24,10 @@ StatisticTables::StatisticTables(const Scope& vars, const std::vector<Field>& co
 }
 
 bool StatisticTables::are_named(std::string_view variable) {
-  return variable.ends_with(kTotalsName) || variable.ends_with(kSlicesName);
+  return variable.ends_with(kTotalsName) || are_slices(variable);
 }
+
+bool StatisticTables::are_slices(std::string_view variable) { return variable.ends_with(kSlicesName); }
 
 std::string StatisticTables::describe() const {
   std::vector<std::string> names;

@@ -44,6 +44,8 @@ struct StatisticTables {
 
   /// Whether a variable is one of these tables.
   static bool are_named(std::string_view variable);
+  /// Slices are training state, which a model lacks as it does an optimizer's slots.
+  static bool are_slices(std::string_view variable);
 
   /// For people.
   std::string describe() const;

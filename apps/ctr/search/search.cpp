@@ -78,12 +78,12 @@ std::vector<std::string> crosses_to_try(TrainConfig config, const RowSample& sam
   const Features features(schema, VariableStore(world));
   std::vector<std::string> crosses;
   for (const std::string& name : statistics_of(settings.config)) {
-    const auto is_no_part = [&](const std::string& part) {
+    const auto can_be_crossed = [&](const std::string& part) {
       const std::optional<Field> field = features.find_field(part);
-      return field && !features.can_be_crossed(*field);
+      return field && features.can_be_crossed(*field);
     };
-    if (crosses.size() < kMost && !features.find_field(name) &&
-        std::ranges::none_of(split(name, ':'), is_no_part))
+    const std::vector<std::string> parts = split(name, ':');
+    if (crosses.size() < kMost && parts.size() == 2 && std::ranges::all_of(parts, can_be_crossed))
       crosses.push_back(name);
   }
   return crosses;
@@ -166,7 +166,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   require_no_warning();
   summary.changes = changes;
   summary.warnings = warnings.of_all_ranks(world);
-  summary.growth.keys = blend.store().table_counts().keys;
+  summary.growth.keys = blend.features().table_counts().keys;
   summary.model_digest = blend.store().digest();
   summary.search = result.report;
   result.card.linear_tables = blend.features().linear_tables;

@@ -151,7 +151,7 @@ ValidationLoss TrainingJob::objective() {
 }
 
 void TrainingJob::count_growth() {
-  const TableCounts counts = store().table_counts();
+  const TableCounts counts = network_->features().table_counts();
   state_.admitted = growth_before_.admitted + counts.admitted;
   state_.evicted = growth_before_.evicted + counts.evicted;
   growth_ = {counts.keys, state_.admitted, state_.evicted};
@@ -190,7 +190,7 @@ void TrainingJob::describe(Record& record) {
 void TrainingJob::conclude(const RunResult& result) {
   is_concluded_ = true;
   for (const StatisticTables& tables : network_->features().statistics) tables.slices.clear();
-  growth_.keys = store().table_counts().keys;
+  growth_.keys = network_->features().table_counts().keys;
   if (reported_rows() == nullptr) return;
   if (holdout_->rows.count > 0 && card_.profile && *config_.columns.task == Task::binary &&
       takes_newest(config_.validation.holdout_by.value(), card_.schema))

@@ -1,4 +1,5 @@
 #include "shardgrad/apps/ctr/network/model_card.h"
+#include "shardgrad/apps/ctr/network/statistic_tables.h"
 #include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/apps/runs/program.h"
 #include "shardgrad/apps/runs/run_paths.h"
@@ -99,7 +100,9 @@ int export_model(const Call& call) {
   const Checkpoint checkpoint = open_model(path, call.world);
   const VariableStore store(call.world, {.step = checkpoint.step()});
   for (const SavedVariable& variable : checkpoint.variables()) {
-    if (is_selected(only, variable.name)) checkpoint.load(store, variable.name);
+    if (!is_selected(only, variable.name)) continue;
+    const AnyVariable loaded = checkpoint.load(store, variable.name);
+    if (ctr::detail::StatisticTables::are_slices(variable.name)) DynamicVariable(loaded).clear();
   }
   const Metadata metadata = model_metadata(checkpoint, path);
   // So that a signal leaves no half-written folder.

@@ -1,6 +1,7 @@
 #include <bit>
 #include <cstring>
 
+#include "shardgrad/apps/ctr/network/statistic_tables.h"
 #include "shardgrad/apps/programs/tool/commands.h"
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/strings.h"
@@ -77,6 +78,8 @@ std::vector<std::string> compare(const Checkpoint& a, const SavedVariable* in_a,
   if (kind(*in_a) != kind(*in_b)) return {fmt::format("{} in A, but {} in B", kind(*in_a), kind(*in_b))};
   // A model has no slots, and still equals the checkpoint that it came from.
   const bool with_slots = !in_a->slots.empty() && !in_b->slots.empty();
+  if (ctr::detail::StatisticTables::are_slices(in_a->name) && (in_a->shape[0] == 0 || in_b->shape[0] == 0))
+    return {};
   const auto load = [&](const Checkpoint& checkpoint) {
     const VariableStore store(world, {.partitioner = fixed_shards(world.size()), .threads = 1});
     return checkpoint.load(store, in_a->name, with_slots);

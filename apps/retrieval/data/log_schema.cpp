@@ -38,17 +38,6 @@ std::optional<DataSchema> infer_features(const RowSample& sample, const std::vec
   return schema;
 }
 
-std::vector<std::string> with_joined_columns(std::vector<std::string> named, const std::string& key,
-                                             const DataSchema& file) {
-  std::vector<std::string> all = named;
-  for (const Column& column : file.columns) {
-    if (!same_name(column.joined_by, key)) continue;
-    if (has_name(named, column.name)) return named;
-    all.push_back(column.name);
-  }
-  return all;
-}
-
 // The column that says whether a row's item was taken. One that no flag names must hold labels.
 std::optional<TargetSpec> infer_label(const RowSample& sample, const DataSchema& file,
                                       const TrainConfig::Columns& columns) {
@@ -79,8 +68,9 @@ std::optional<TargetSpec> infer_label(const RowSample& sample, const DataSchema&
   return label;
 }
 
-void check_features(const std::vector<std::string>& features, const TrainConfig::Columns& columns,
-                    const DataSchema& file) {
+void check_features(const TrainConfig::Columns& columns, const DataSchema& file) {
+  std::vector<std::string> features = *columns.user_features;
+  features.insert(features.end(), columns.item_features->begin(), columns.item_features->end());
   std::vector<std::string> described = *columns.categorical;
   described.insert(described.end(), columns.text->begin(), columns.text->end());
   for (const ListColumn& list : *columns.multi) described.push_back(list.column);
@@ -93,8 +83,7 @@ void check_features(const std::vector<std::string>& features, const TrainConfig:
   }
   for (const Column& column : file.columns) {
     const auto is_used = [&](const Column& other) {
-      return other.joined_by == column.joined_by &&
-             (has_name(features, other.name) || has_name(columns.named(), other.name));
+      return other.joined_by == column.joined_by && has_name(columns.named(), other.name);
     };
     if (!column.joined_by.empty() && std::ranges::none_of(file.columns, is_used))
       refuse(
@@ -114,17 +103,30 @@ ReadHints reading(ReadHints hints, const std::vector<std::string>& columns) {
 
 }  // namespace
 
+void take_joined_features(const Source& log, TrainConfig::Columns& columns) {
+  const Part& part = log.parts().front();
+  const auto take = [&](const std::string& key, TrainConfig::Names& features) {
+    std::vector<std::string> all = *features;
+    for (auto name = part.added_names.end() - std::ssize(part.join_keys);
+         const std::string& by : part.join_keys) {
+      if (same_name(by, key) && has_name(*features, *name)) return;
+      if (same_name(by, key)) all.push_back(*name);
+      ++name;
+    }
+    if (all != *features) features = all;
+  };
+  take(*columns.user, columns.user_features);
+  take(*columns.item, columns.item_features);
+}
+
 LogSchema LogSchema::infer(const Source& log, const TrainConfig::Columns& columns) {
   if (!is_sparse(log.parts().front().format)) require_columns(log.parts().front());
   const RowSample sample(log);
-  LogSchema schema{bare_schema(log.parts().front())};
+  check_features(columns, bare_schema(log.parts().front()));
+  LogSchema schema{bare_schema(log.parts().front()),
+                   infer_features(sample, *columns.user_features, "user_features", columns),
+                   infer_features(sample, *columns.item_features, "item_features", columns)};
   const DataSchema& file = schema.file;
-  std::vector<std::string> features = with_joined_columns(*columns.user_features, *columns.user, file);
-  const std::vector<std::string> of_items = with_joined_columns(*columns.item_features, *columns.item, file);
-  schema.user_features = infer_features(sample, features, "user_features", columns);
-  schema.item_features = infer_features(sample, of_items, "item_features", columns);
-  features.insert(features.end(), of_items.begin(), of_items.end());
-  check_features(features, columns, file);
   const int user = file.find(*columns.user), item = file.find(*columns.item);
   const int time = file.find(columns.time.value_or(""));
   TimeSurvey times(columns.time.value_or(""), columns.time_format, /*is_named=*/true);

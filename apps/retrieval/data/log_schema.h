@@ -19,10 +19,6 @@ struct LogSchema {
 
   bool has_dates() const { return time_format != TimeFormat::count; }
 
-  bool has_features() const { return user_features || item_features; }
-
-  /// The columns that the log has from a side table of users or items are their features, unless some are
-  /// named.
   static LogSchema infer(const Source& log, const TrainConfig::Columns& columns);
   /// For more data, of which these columns, the label and the features are read.
   ReadHints hints(const std::vector<std::string>& columns) const;
@@ -35,5 +31,8 @@ bool has_column(const Source& data, const std::string& name);
 
 /// Those features if the data has any of their columns, and then it needs them all; else null.
 const DataSchema* features_in(const Source& data, const std::optional<DataSchema>& features);
+
+/// Makes features of the columns that the log has from a side table of users or items, unless some are named.
+void take_joined_features(const Source& log, TrainConfig::Columns& columns);
 
 }  // namespace shardgrad::retrieval

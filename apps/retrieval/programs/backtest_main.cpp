@@ -22,7 +22,9 @@ class ReplayedLog final : public Replayed {
     joins.add(*config_.data.join, *data_, world_);
     const std::shared_ptr<const Source> joined = joins.join(data_, nullptr, world_);
     world_.together([&] {
-      schema_ = LogSchema::infer(*joined, columns);
+      TrainConfig::Columns all = columns;
+      take_joined_features(*joined, all);
+      schema_ = LogSchema::infer(*joined, all);
       schema_.file = bare_schema(data_->parts().front());
       parser_.emplace(
           *data_,

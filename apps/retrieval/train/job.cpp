@@ -52,11 +52,8 @@ class TrainingJob final : public Job {
     if (start.checkpoint) {
       card_ = ModelCard::of(start.record, start.path);
       card_.joins = SideTables::load(start.checkpoint, world_);
-      const auto differs = [&](const std::optional<DataSchema>& features, const TrainConfig::Names& names) {
-        return features ? names->empty() && card_.joins.tables.empty() : !names->empty();
-      };
-      if (differs(card_.user_features, columns.user_features) ||
-          differs(card_.item_features, columns.item_features))
+      if (card_.user_features.has_value() == columns.user_features->empty() ||
+          card_.item_features.has_value() == columns.item_features->empty())
         refuse("{} has other features than `user_features` and `item_features` name; leave those out",
                start.path);
     }
@@ -129,7 +126,7 @@ class TrainingJob final : public Job {
                     blocks_in_batch(config_))};
     if (const std::optional<std::string> idle = idle_cores_note(blocks_in_batch(config_), world_))
       notes.push_back(*idle);
-    if (config_.is(Architecture::two_tower) && !card_.has_features())
+    if (config_.is(Architecture::two_tower) && !config_.columns.has_features())
       notes.push_back(advice("without `user_features` or `item_features`, two_tower is the same as mf"));
     std::ranges::copy(card_.joins.report_on(*train_, world_), std::back_inserter(notes));
     notes.insert(notes.end(), log_->notes.begin(), log_->notes.end());
@@ -277,7 +274,10 @@ class TrainingJob final : public Job {
       joins.add(*config_.data.join, *log, world_);
     }
     train_ = joins.join(log, nullptr, world_);
-    if (!keeps_schema) world_.together([&] { infer_card(start); });
+    if (!keeps_schema) {
+      settings_.derive([&] { take_joined_features(*train_, config_.columns); });
+      world_.together([&] { infer_card(start); });
+    }
     joins.keep_needed(card_.hints(columns.named()));
     card_.joins = joins;
     train_ = joins.join(log, nullptr, world_);

@@ -34,7 +34,7 @@ Validation::Validation(Split split, const TrainingLog& log, const Source& data, 
     : config_(&config), kept_{.users = std::move(split.kept)}, recipe_(std::move(recipe)) {
   const Communicator& world = log.all.items.world();
   kept_.items = log.all.items;
-  if (reading.columns.schema->has_features()) hide_later_features(split.later, data, std::move(reading));
+  if (config.columns.has_features()) hide_later_features(split.later, data, std::move(reading));
   kept_.items = kept_.items.counted_in(kept_.users);
   recipe_.now = split.cut.value_or(recipe_.now);
   recipe_.mean_weight = mean_over(kept_.users, &Event::weight, world);

@@ -40,7 +40,7 @@ class Growth(ProgramTest):
 
     def test_a_model_without_ages_trains_on_under_a_limit_that_it_fills(self):
         first, data = self.folder / "first", make_clicks(self.folder / "next.csv", 3000, "--seed", 2)
-        keys = train(*self.flags, "--steps", 30, "--out", first)["keys"]
+        keys = train(*self.flags, "--statistics", "none", "--steps", 30, "--out", first)["keys"]
         for start in ("--continue-from", "--warm-start"):
             for limit in (keys, keys // 2):
                 runs = [run("train_ctr", "--train", data, *self.flags[2:], start, first, "--steps", 10, "--json",

@@ -80,9 +80,9 @@ class Joins(SideTableTest):
         whole = train(*self.flags(), "--threads", 1)
         train(*self.flags(), "--steps", 20, "--out", self.out, ranks=3)
         write(self.items, TABLE | {"title": TABLE["title"][::-1]})
-        self.assert_refused("train_ctr", "--out", self.out, "--resume", "--steps", 1000, words=["joined by item"])
+        self.assert_refused("train_ctr", "--out", self.out, "--resume", "--epochs", 2, words=["joined by item"])
         write(self.items, TABLE)
-        self.assertEqual(train("--out", self.out, "--resume", "--steps", 1000, ranks=2)["model_digest"],
+        self.assertEqual(train("--out", self.out, "--resume", "--epochs", 2, ranks=2)["model_digest"],
                          whole["model_digest"])
 
     def test_a_table_may_join_by_the_column_of_another_and_every_tool_takes_the_model(self):

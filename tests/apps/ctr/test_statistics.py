@@ -69,10 +69,11 @@ class Contents(StatisticsTest):
         flags = ["--train", self.data, "--statistics", "user:item:site", "--steps", 20, "--out"]
         every = len(tallies(self.rows, "user", "item", "site"))
         for name, limit in {"min-count": 3, "max-keys": 1500, "ttl-steps": 10}.items():
-            keys = train(*flags, self.folder / name, f"--{name}", limit)["keys"]
+            train(*flags, self.folder / name, f"--{name}", limit)
             self.assertTrue(50 < len(totals_in(self.folder / name)) < every / 3, name)
-            self.assertEqual(totals_in(self.folder / name)[-1][0] > 5900, True, name)
-            self.assertLessEqual(keys, 1500)
+            self.assertGreater(totals_in(self.folder / name)[-1][0], 5900, name)
+        saved = read_variables(self.folder / "max-keys/checkpoints/step-20")
+        self.assertLessEqual(sum(len(keys) for name, keys in saved.items() if name.endswith("/keys")), 1500)
 
     def test_mistakes_are_named(self):
         self.assert_refused("train_ctr", "--train", self.data, "--statistics", "user:itm", words=["itm", "item"], ranks=2)
@@ -81,15 +82,15 @@ class Contents(StatisticsTest):
 
 
 class Gains(StatisticsTest):
-    def tested(self, name, data, test, *flags):
+    def judged(self, name, data, test, *flags):
         done = run("train_ctr", "--train", data, *flags, "--out", self.folder / name)
         return metrics_of(self.folder / name, test), done.stderr
 
     def test_the_pair_is_found_in_csv_and_in_both_sparse_formats(self):
         later = ruled_by_a_pair(6000, 2)
         test = write(self.folder / "test.csv", later)
-        plain, _ = self.tested("plain", self.data, test, "--statistics", "none")
-        chosen, notes = self.tested("csv", self.data, test)
+        plain, _ = self.judged("plain", self.data, test, "--statistics", "none")
+        chosen, notes = self.judged("csv", self.data, test)
         self.assertRegex(notes, "statistics of .*item:user")
         self.assertGreater(chosen["auc"], plain["auc"] + 0.02)
 
@@ -102,7 +103,7 @@ class Gains(StatisticsTest):
                                         for label, line in lines))
                 return path
             data = sparse(self.folder / f"train.{name}", self.rows)
-            found, _ = self.tested(name, data, sparse(self.folder / f"test.{name}", later))
+            found, _ = self.judged(name, data, sparse(self.folder / f"test.{name}", later))
             self.assertAlmostEqual(found["auc"], chosen["auc"], delta=0.008, msg=name)
 
     def test_they_serve_a_real_label(self):
@@ -126,7 +127,7 @@ class SameBits(StatisticsTest):
     def test_over_ranks_and_a_resume_from_either_phase(self):
         for name, more in {"random": {}, "timed": {"time": START + 600 * np.arange(6000)}}.items():
             data, out = write(self.data, self.rows | more), self.folder / name
-            flags = ["--train", data, "--patience", 2, "--checkpoint-every", 100, "--keep-checkpoints", 100]
+            flags = ["--train", data, "--patience", 2, "--checkpoint-every", 100, "--keep", 100]
             whole = train(*flags, "--threads", 1, "--out", out)
             self.assertGreater(len(totals_in(out)), 1000)
             self.assertEqual(train(*flags, ranks=3)["model_digest"], whole["model_digest"])

@@ -98,6 +98,10 @@ class Recommending(LogTest):
                "--items", write_rows(self.folder / "allowed.csv", [{"item": item} for item in new])]
         lists = by_subject(recommend(*ask, ranks=2))
         self.assertGreater(sum(items[0] == f"i{int(user[1:]) % 8}-99" for user, items in lists.items()), 75)
+        for start in ("--continue-from", "--warm-start"):
+            fit("--train", self.log, start, self.out, *ask[2:4], "--steps", 0, "--out", self.folder / start[2:])
+            again = by_subject(recommend("--model", self.folder / start[2:], *ask[4:]))
+            self.assertEqual(again, lists)
 
     def test_only_allowed_items_are_listed(self):
         model = self.trained()

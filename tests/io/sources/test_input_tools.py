@@ -244,8 +244,11 @@ class Sparse(ToolsTest):
         self.assertLess(found["eval"]["logloss"], 0.66)
 
     def test_an_entry_is_known_by_its_index(self):
-        for name, fields in {"range of": [range(9), range(9, 20)], "hash": [range(0, 20, 2), range(1, 20, 2)]}.items():
-            rows = [[row[0], *(f"{index}:1" for index in row[1:])] for row in self.rows(*fields)]
+        kinds = {"range of": [range(9), range(9, 20)], "never meet": [range(0, 20, 2), range(1, 20, 2)],
+                 "hash": [range(20), range(1, 20)]}
+        for name, fields in kinds.items():
+            rows = [[row[0], f"{row[1]}:1", f"{(row[1] + row[2]) % 20 if name == 'hash' else row[2]}:1"]
+                    for row in self.rows(*fields)]
             self.assert_alike(lines(rows, " "), {name: lines(([row[0], *row[:0:-1]] for row in rows), " ")})
             self.assertIn(name, run("shardgrad", "inspect", self.model).stdout)
             self.assertEqual(len(set(self.scores("0:0 3:1 14:1\n3:1 14:1\n14:1 3:1 0:0\n"))), 1)

@@ -35,7 +35,7 @@ class Search(ProgramTest):
         self.assertEqual(summary["search"]["crosses"][0], "item:user")
         self.assertAlmostEqual(sum(entry["weight"] for entry in summary["search"]["ranking"]), 1)
         plain = train("--train", self.data, "--hidden", 16, "--out", self.folder / "plain", "--eval", self.test,
-                      "--holdout", 0.1)
+                      "--holdout", 0.1, "--statistics", "none")
         self.assertGreater(summary["eval"]["auc"], max(0.85, plain["eval"]["auc"]))
 
         def logits(model):
@@ -59,7 +59,7 @@ class Search(ProgramTest):
     def test_the_same_bits_on_other_ranks_without_eval_and_after_stops(self):
         whole = train("--train", self.data, "--eval", self.test, *QUICK, "--threads", 1)
         flags = ["--train", self.data, *QUICK, "--out", self.out, "--resume"]
-        for trial, stop, status in ((3, subprocess.Popen.terminate, 75), (7, subprocess.Popen.kill, -9)):
+        for trial, stop, status in ((3, subprocess.Popen.terminate, 75), (6, subprocess.Popen.kill, -9)):
             with subprocess.Popen(command("train_ctr", *flags), stderr=subprocess.DEVNULL) as process:
                 while process.poll() is None and not list(self.out.glob(f"search/{trial}/checkpoints/step-*")):
                     time.sleep(0.002)

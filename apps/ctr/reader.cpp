@@ -105,8 +105,7 @@ Reader::Reader(const VariableStore& store, const Dataset& data, const TrainConfi
   StartingData start;
   const auto is_trained = [&state](Index row) { return !state.holdout.holds(row); };
   std::optional<Slicer> slicer;
-  world.together(
-      [&] { slicer.emplace(*state.sample, state.card.schema, settled.validation, is_trained, false); });
+  world.together([&] { slicer.emplace(*state.sample, state.card.schema, settled, is_trained, false); });
   if (saved.empty()) {
     world.together([&] { follow_times(*state.sample, is_trained, state.card.schema); });
     start = {&*state.sample, state.holdout,

@@ -30,7 +30,6 @@ std::vector<std::string> families_for(const TrainConfig& given, const DataSchema
   if (!given.training.lr_for->empty() || !given.training.freeze_variables->empty()) return {};
   if (!given.columns.extra_labels->empty()) return {"ple"};
   std::vector<std::string> families{"deepfm", "dcn_v2", "fm"};
-  if (given.model.field_dim->empty()) families.emplace_back("lr");
   if (has_history(schema)) families.insert(families.begin(), {"din", "bst"});
   return families;
 }
@@ -44,8 +43,9 @@ Recipe Recipe::with(const Choices& settings) const {
     const cli::Setting& row = *table.find(name);
     if (row.member.is_set() || texts.empty()) continue;
     row.set(texts);
-    more.flags += fmt::format("{}{} {}", more.flags.empty() ? "" : ", ", name,
-                              name == "cross" ? fmt::format("×{}", texts.size()) : joined(texts, "-"));
+    more.flags += fmt::format(
+        "{}{} {}", more.flags.empty() ? "" : ", ", name,
+        name == "cross" || name == "statistics" ? fmt::format("×{}", texts.size()) : joined(texts, "-"));
   }
   return more;
 }
@@ -54,12 +54,16 @@ Recipe first_recipe(const TrainConfig& given) {
   return Recipe{"", given}.with({{"model", {given.columns.extra_labels->empty() ? "tabular" : "mmoe"}}});
 }
 
-std::vector<Recipe> other_families(const Recipe& given, const DataSchema& schema) {
+std::vector<Recipe> other_recipes(const TrainConfig& given, const Leads& leads, const DataSchema& schema) {
+  const auto with_crosses = [&](const Recipe& recipe) {
+    return *recipe.config.model.architecture == Architecture::tabular
+               ? recipe
+               : recipe.with({{"cross", leads.crosses}});
+  };
   std::vector<Recipe> recipes;
-  for (const std::string& family : families_for(given.config, schema)) {
-    const bool has_tower = family != "fm" && family != "lr";
-    const Recipe plain = given.with({{"model", {family}}});
-    if (given.config.model.architecture.is_set() || !has_tower) {
+  for (const std::string& family : families_for(given, schema)) {
+    const Recipe plain = with_crosses(Recipe{"", given}.with({{"model", {family}}}));
+    if (given.model.architecture.is_set() || family == "fm") {
       recipes.push_back(plain);
       continue;
     }
@@ -67,27 +71,21 @@ std::vector<Recipe> other_families(const Recipe& given, const DataSchema& schema
     const Recipe smaller = plain.with({{"hidden", {"128", "64"}}, {"dropout", {"0.1"}}});
     if (family != "dcn_v2") {
       recipes.push_back(smaller);
-    } else if (const Index dim = dim_for_cross_layers(given.config, schema); dim > 0) {
+    } else if (const Index dim = dim_for_cross_layers(given, schema); dim > 0) {
       recipes.push_back(smaller.with({{"dim", {std::to_string(dim)}}}));
     }
   }
-  return recipes;
-}
-
-std::vector<Recipe> variations_of(const Recipe& given) {
-  const Choices usual{{"model", {given.config.columns.extra_labels->empty() ? "tabular" : "mmoe"}}};
+  if (const Recipe usual = first_recipe(given); *usual.config.model.architecture == Architecture::tabular)
+    recipes.insert(recipes.begin(), usual.with({{"statistics", leads.statistics}}));
   const std::vector<Choices> variations = {
       {{"lr", {"0.15"}}, {"dense-lr", {"0.001"}}},
       {{"lr", {"0.02"}}, {"dense-lr", {"0.001"}}},
       {{"dim", {"32"}}, {"hidden", {"256", "128"}}, {"dropout", {"0.3"}}},
-      {{"dim", {"4"}}, {"hidden", {"64", "32"}}},
-      {{"dense-lr", {"0.0003"}}},
       {{"pieces", {"24"}}},
       {{"dropout", {"0.4"}}},
-      {{"dropout", {"0"}}},
   };
-  std::vector<Recipe> recipes;
-  for (const Choices& variation : variations) recipes.push_back(given.with(usual).with(variation));
+  for (const Choices& variation : variations)
+    recipes.push_back(with_crosses(first_recipe(given)).with(variation));
   return recipes;
 }
 

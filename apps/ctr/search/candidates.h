@@ -19,8 +19,13 @@ struct Recipe {
 /// The recipe to try first, which needs no knowledge of the data.
 Recipe first_recipe(const TrainConfig& given);
 
-// The most promising come first. Some may come to the same.
-std::vector<Recipe> other_families(const Recipe& given, const DataSchema& schema);
-std::vector<Recipe> variations_of(const Recipe& given);
+/// What the data suggests: `crosses` for models without statistics, and more `statistics` for the default
+/// one.
+struct Leads {
+  std::vector<std::string> crosses, statistics;
+};
+
+/// Other families and settings, the most promising first. Some may come to the same.
+std::vector<Recipe> other_recipes(const TrainConfig& given, const Leads& leads, const DataSchema& schema);
 
 }  // namespace shardgrad::ctr::detail

@@ -62,31 +62,44 @@ Network assemble(const ModelCard& card, const Trials& trials, RunSettings& setti
   return network;
 }
 
-// The best few of those that would get statistics. They are for vectors, which no list of ids can be crossed
-// for.
-std::vector<std::string> crosses_to_try(TrainConfig config, const RowSample& sample, const DataSchema& schema,
-                                        const Communicator& world) {
-  constexpr std::size_t kMost = 3;
-  if (config.model.cross.is_set()) return {};
-  config.growth = {};
-  config.model = {};
-  RunSettings settings(config, nullptr);
+// From the statistics that the default model would get: their best pairs, and on small data all crosses of up
+// to three of their first fields, of which each may say too little to be chosen alone.
+Leads find_leads(const TrainConfig& given, const RowSample& sample, const DataSchema& schema,
+                 const Communicator& world) {
+  constexpr std::size_t kMostCrosses = 3, kMostFields = 8;
+  constexpr Index kMostRows = 300'000;
+  RunSettings settings({.data = given.data, .training = given.training, .validation = given.validation},
+                       nullptr);
   const auto all_rows = [](Index /*row*/) { return true; };
   std::optional<Slicer> slicer;
-  world.together([&] { slicer.emplace(sample, schema, config.validation, all_rows, false); });
+  world.together([&] { slicer.emplace(sample, schema, settings.config, all_rows, false); });
   choose_statistics(settings, sample, schema, 1, slicer.value(), all_rows, world);
   const Features features(schema, VariableStore(world));
-  std::vector<std::string> crosses;
+  const auto can_be_crossed = [&](const std::string& part) {
+    const std::optional<Field> field = features.find_field(part);
+    return field && features.can_be_crossed(*field);
+  };
+  Leads leads;
+  std::vector<std::string> fields;
   for (const std::string& name : statistics_of(settings.config)) {
-    const auto can_be_crossed = [&](const std::string& part) {
-      const std::optional<Field> field = features.find_field(part);
-      return field && features.can_be_crossed(*field);
-    };
     const std::vector<std::string> parts = split(name, ':');
-    if (crosses.size() < kMost && parts.size() == 2 && std::ranges::all_of(parts, can_be_crossed))
-      crosses.push_back(name);
+    if (!std::ranges::all_of(parts, can_be_crossed)) continue;
+    if (parts.size() == 2 && leads.crosses.size() < kMostCrosses && !given.model.cross.is_set())
+      leads.crosses.push_back(name);
+    for (const std::string& part : parts) {
+      if (fields.size() < kMostFields && !has_name(fields, part)) fields.push_back(part);
+    }
   }
-  return crosses;
+  if (sample.source().size() > kMostRows || *given.growth.max_keys > 0 ||
+      *given.model.tables == TableKind::sharded)
+    return leads;
+  for (const std::string& field : fields) {
+    for (const std::string& cross : std::vector(leads.statistics)) {
+      if (std::ranges::count(cross, ':') < 2) leads.statistics.push_back(cross + ":" + field);
+    }
+    leads.statistics.push_back(field);
+  }
+  return leads;
 }
 
 Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& data, Observer& observer,
@@ -146,8 +159,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   };
   SearchResult result = run_tournament(
       searched, *source, takes_newest(searched.validation.holdout_by.value(), first_look.schema),
-      crosses_to_try(searched, *sample, first_look.schema, world), trials, observer, require_no_warning,
-      world);
+      find_leads(searched, *sample, first_look.schema, world), trials, observer, require_no_warning, world);
   world.together([&] { source->confirm_reads(); });
   RunSettings shared({.growth = {.table_memory = config.growth.table_memory}}, nullptr);
   Network blend = assemble(result.card, trials, shared, world);

@@ -38,11 +38,10 @@ struct Candidate {
 //
 //                   small data                     large data, which has one fold
 //     first         the usual model on all folds   cut short
-//     crosses       the same on one fold           cut short
 //     recipes       each on one fold               cut short
 //     second folds  the better half on another     -
 //     finalists     the best on all folds          the best anew, in full
-//     blend
+//     blend         its members anew, on all rows
 class Tournament {
  public:
   Tournament(const TrainConfig& given, const Source& data, bool takes_newest, Trials& trials,
@@ -61,23 +60,17 @@ class Tournament {
         first_length_(data.size() > kMostRowsForFolds && given.stops_early() ? Length::cut_short
                                                                              : Length::usual) {}
 
-  SearchResult run(const std::vector<std::string>& crosses, const std::function<void()>& after_warnings) {
+  SearchResult run(const Leads& leads, const std::function<void()>& after_warnings) {
     Candidate& first = candidates_.emplace_back(Candidate{first_recipe(given_), first_length_});
     advance(first, 1);
     SearchResult result{.card = first.trials.front().card};
     pass_on_warnings(first);
     after_warnings();
     advance(first, folds_);
-    result.report.crosses = crosses;
-    observer_.note(crosses.empty() ? "no cross stands out"
-                                   : "crosses to try: " + printable(joined(crosses, ", ")));
-    // The other families have no statistics, and so always get the crosses.
-    const Recipe plain{"", given_}, crossed = plain.with({{"cross", crosses}});
-    const Candidate* tried = enter(first.recipe.with({{"cross", crosses}}), 1);
-    const bool crosses_help =
-        tried != nullptr && !tried->is_dropped && loss_on(*tried, 1) < loss_on(first, 1);
-    try_recipes(other_families(tried != nullptr && tried->is_dropped ? plain : crossed, result.card.schema));
-    try_recipes(variations_of(crosses_help ? crossed : plain));
+    result.report.crosses = leads.crosses;
+    observer_.note(leads.crosses.empty() ? "no cross stands out"
+                                         : "crosses to try: " + printable(joined(leads.crosses, ", ")));
+    try_recipes(other_recipes(given_, leads, result.card.schema));
     give_second_folds();
     const std::vector<Candidate*> finalists =
         first_length_ == Length::cut_short ? finalists_in_full() : finalists_on_all_folds();
@@ -253,12 +246,15 @@ class Tournament {
     return finalists;
   }
 
-  // On all rows, for as many steps as were best without the held-out ones, and at least an epoch.
-  Trial refit(const Candidate& candidate) {
-    TrainConfig config = config_of(candidate, 0);
+  // On all rows, for as many epochs as were best on that fold, and at least one.
+  Trial refit(const Candidate& candidate, Index fold, Index member) {
+    TrainConfig config = config_of(candidate, fold);
+    config.training.seed = *given_.training.seed + member;
+    const Index rows = data_.size(), trained = rows - by_fold_[fold].size();
     if (config.stops_early())
-      config.training.steps =
-          std::max(candidate.trials.front().best_step, steps_through(data_.size(), config));
+      config.training.steps = std::max(takes_newest_ ? candidate.trials[fold].best_step * rows / trained
+                                                     : candidate.trials[fold].best_step,
+                                       steps_through(rows, config));
     config.validation = {};
     observer_.note("training on all rows: " + name_of(candidate));
     return trials_.run(config);
@@ -267,7 +263,7 @@ class Tournament {
   void blend(const std::vector<Candidate*>& finalists, SearchResult& result) {
     // Fewer rows are not worth training again for, unless they are the newest.
     constexpr double kLeastShareToRefit = 0.02;
-    const bool refits = folds_ == 1 && !*given_.validation.no_refit &&
+    const bool refits = !*given_.validation.no_refit &&
                         (given_.stops_early() || !given_.validation.holdout) &&
                         (takes_newest_ ||
                          rows_.size() > std::llround(kLeastShareToRefit * static_cast<double>(data_.size())));
@@ -278,9 +274,12 @@ class Tournament {
     for (std::size_t i = 0; i < finalists.size(); ++i) {
       finalists[i]->weight = weights[i];
       if (weights[i] == 0) continue;
-      for (const Trial& trial : refits ? std::vector{refit(*finalists[i])} : finalists[i]->trials)
+      for (Index fold = 0; fold < folds_; ++fold) {
+        const Trial trial =
+            refits ? refit(*finalists[i], fold, std::ssize(members)) : finalists[i]->trials[fold];
         members.emplace(weights[i],
                         BlendMember{trial.network, weights[i] / static_cast<double>(folds_), trial.name});
+      }
     }
     for (const auto& [weight, member] : members) result.card.members.push_back(member);
     Metrics metrics(rows_.task);
@@ -320,9 +319,9 @@ class Tournament {
 }  // namespace
 
 SearchResult run_tournament(const TrainConfig& given, const Source& data, bool takes_newest,
-                            const std::vector<std::string>& crosses, Trials& trials, Observer& observer,
+                            const Leads& leads, Trials& trials, Observer& observer,
                             const std::function<void()>& after_warnings, const Communicator& world) {
-  return Tournament(given, data, takes_newest, trials, observer, world).run(crosses, after_warnings);
+  return Tournament(given, data, takes_newest, trials, observer, world).run(leads, after_warnings);
 }
 
 }  // namespace shardgrad::ctr::detail

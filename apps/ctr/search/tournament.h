@@ -14,7 +14,7 @@ struct SearchResult {
 /// A collective that chooses what to train, and how to blend it. It decides by losses and by work, never by
 /// time.
 SearchResult run_tournament(const TrainConfig& given, const Source& data, bool takes_newest,
-                            const std::vector<std::string>& crosses, Trials& trials, Observer& observer,
+                            const Leads& leads, Trials& trials, Observer& observer,
                             const std::function<void()>& after_warnings, const Communicator& world);
 
 }  // namespace shardgrad::ctr::detail

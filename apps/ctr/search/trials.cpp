@@ -46,7 +46,7 @@ cli::SettingValues network_settings(TrainConfig config) {
 
 double work_of(const Trial& trial, const Network& network) {
   // Measured against one dense weight's share of an example.
-  constexpr double kPerTableValue = 30, kPerExample = 10'000, kPerTrial = 3e9;
+  constexpr double kPerTableValue = 30, kPerStatistic = 500, kPerExample = 10'000, kPerTrial = 3e9;
   double weights = 0;
   for (const AnyVariable& variable : network.store().variables())
     weights +=
@@ -55,6 +55,8 @@ double work_of(const Trial& trial, const Network& network) {
     const double ids = static_cast<double>(group.singles.size() + 8 * group.lists.size());
     weights += kPerTableValue * ids * static_cast<double>(group.table.shape()[1]);
   }
+  for (const StatisticTables& tables : network.features().statistics)
+    weights += kPerStatistic * static_cast<double>(tables.fields.size());
   return kPerTrial + static_cast<double>(trial.examples) * (kPerExample + weights);
 }
 

@@ -199,8 +199,8 @@ Slicer TrainingJob::make_slicer() {
   if (state_.totals_hold_rows) known.until = HUGE_VAL;
   std::optional<Slicer> slicer;
   world_.together([&] {
-    slicer.emplace(*sample_, card_.schema, config_.validation,
-                   std::bind_front(&TrainingJob::is_trained, this), has_earlier_rows(), known);
+    slicer.emplace(*sample_, card_.schema, config_, std::bind_front(&TrainingJob::is_trained, this),
+                   has_earlier_rows(), known);
   });
   return slicer.value();
 }

@@ -2,14 +2,14 @@
 
 #include "shardgrad/apps/ctr/network/statistic_tables.h"
 #include "shardgrad/apps/ctr/train/holdout.h"
-#include "shardgrad/core/base/hash.h"
 #include "shardgrad/io/schema/time_columns.h"
 
 namespace shardgrad::ctr::detail {
 
-Slicer::Slicer(const RowSample& sample, const DataSchema& schema, const TrainConfig::Validation& settings,
+Slicer::Slicer(const RowSample& sample, const DataSchema& schema, const TrainConfig& config,
                const std::function<bool(Index)>& is_trained, bool has_earlier_rows, KnownRows known)
-    : known_(std::move(known)) {
+    : random_(Random(*config.training.seed).fork("slices")), known_(std::move(known)) {
+  const TrainConfig::Validation& settings = config.validation;
   std::vector<double> places;
   if (const int own = schema.row_time(); own >= 0) {
     const SampledTimes sampled(sample, schema);
@@ -42,8 +42,7 @@ Slicer::Slicer(const RowSample& sample, const DataSchema& schema, const TrainCon
 
 int Slicer::operator()(const RowPlace& row) const {
   const int first = known_.holds(row.number, row.time) ? kKnownRow : 0;
-  if (!is_ordered())
-    return first + static_cast<int>(scale_to(scramble(row.group.value_or(row.number)), kSlices));
+  if (!is_ordered()) return first + static_cast<int>(random_.below(kSlices, row.group.value_or(row.number)));
   // A row without a time might be of any, so no other row sees it.
   const double place = rule_ == Rule::time ? row.time.value_or(HUGE_VAL) : static_cast<double>(row.number);
   return first + static_cast<int>(std::ranges::upper_bound(cuts_, place) - cuts_.begin());

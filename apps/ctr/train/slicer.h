@@ -1,6 +1,7 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/train/known_rows.h"
+#include "shardgrad/core/random.h"
 #include "shardgrad/io/encode/encoder.h"
 
 namespace shardgrad::ctr::detail {
@@ -11,7 +12,7 @@ class Slicer {
  public:
   /// Local. `is_trained` picks the rows by number. If earlier rows have been
   /// counted, even rows of one time have something to see.
-  Slicer(const RowSample& sample, const DataSchema& schema, const TrainConfig::Validation& settings,
+  Slicer(const RowSample& sample, const DataSchema& schema, const TrainConfig& config,
          const std::function<bool(Index)>& is_trained, bool has_earlier_rows, KnownRows known = {});
 
   /// Whether a row sees only the slices before its own, and not all others.
@@ -26,6 +27,7 @@ class Slicer {
   Rule rule_ = Rule::random;
   std::string group_;
   std::vector<double> cuts_;  // the time or row number at which each slice but the first begins
+  Random random_;
   KnownRows known_;
 };
 

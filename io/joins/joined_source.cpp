@@ -21,7 +21,13 @@ JoinedSource::JoinedSource(std::shared_ptr<const Source> rows, SharedTables tabl
     if (names.empty())
       names = schema == nullptr ? bare_schema(part).hints().names
                                 : cell_names(*schema, part, bind_cells(*schema, part, Labels::optional));
-    for (Link& link : links) link.key_cell = require_cell(names, link.table->key(), "join", part);
+    for (Link& link : links) {
+      const std::string& key = link.table->key();
+      if (!has_name(names, key))
+        refuse("{} has no column {}, which holds the keys for `join`.{}", part.name, quote(key),
+               suggestion(key, names));
+      link.key_cell = require_cell(names, key, "join", part);
+    }
   }
 }
 

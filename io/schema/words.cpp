@@ -33,9 +33,23 @@ bool is_whole_word(char32_t code) {
 char32_t small_letter(char32_t code) {
   if (is_among(code, {{'A', 'Z'}, {0xC0, 0xDE}, {0x391, 0x3AB}, {0x410, 0x42F}})) return code + 32;
   if (is_among(code, {{0x400, 0x40F}})) return code + 80;
-  if (is_among(code, {{0x100, 0x12F}, {0x132, 0x137}, {0x14A, 0x177}})) return code | 1;
-  if (is_among(code, {{0x139, 0x148}, {0x179, 0x17E}})) return code + code % 2;
-  return code;
+  if (is_among(code, {{0x100, 0x12F},
+                      {0x132, 0x137},
+                      {0x14A, 0x177},
+                      {0x1A0, 0x1A5},
+                      {0x1DE, 0x1EF},
+                      {0x1F8, 0x21F},
+                      {0x3C2, 0x3C2},
+                      {0x460, 0x481},
+                      {0x48A, 0x4BF},
+                      {0x4D0, 0x52F},
+                      {0x1E00, 0x1E95},
+                      {0x1EA0, 0x1EFF}}))
+    return code | 1;
+  if (is_among(code, {{0x139, 0x148}, {0x179, 0x17E}, {0x1AF, 0x1B0}, {0x1CD, 0x1DC}, {0x4C1, 0x4CE}}))
+    return code + code % 2;
+  const std::size_t accented = std::u32string_view(U"ΆΈΉΊΌΎΏ").find(code);
+  return accented == std::u32string_view::npos ? code : U"άέήίόύώ"[accented];
 }
 
 }  // namespace
@@ -56,11 +70,12 @@ void for_each_word(std::string_view text, const std::function<void(std::string_v
     // A byte that is no UTF-8 is most likely a letter of another encoding.
     const bool is_valid = lead == 0 || (lead == size && size > 1);
     if (is_valid && (separates_words(code) || is_whole_word(code))) end_word();
-    if (!is_valid || size > 2) {
-      if (!is_valid || !separates_words(code)) word += text.substr(0, size);
+    if (!is_valid) {
+      word += text.substr(0, size);
     } else if (const char32_t small = small_letter(code); !separates_words(code)) {
-      if (size == 2) word += static_cast<char>(0xC0 | small >> 6);
-      word += static_cast<char>(size == 2 ? 0x80 | (small & 0x3F) : small);
+      word += static_cast<char>((first & ~(0x7FU >> lead)) | small >> 6 * (size - 1));
+      for (int rest = size - 2; rest >= 0; --rest)
+        word += static_cast<char>(0x80 | (small >> 6 * rest & 0x3F));
     }
     if (is_valid && is_whole_word(code)) end_word();
     text.remove_prefix(size);

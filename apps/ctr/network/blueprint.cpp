@@ -42,6 +42,7 @@ AnyModel make_blend(const std::vector<BlendMember>& members, const std::shared_p
 struct Share {
   Index fields = 0;
   Index values = 0;  // fields times width
+  Index keys = 0;    // under `max_keys`
 };
 
 struct Survey {
@@ -49,6 +50,25 @@ struct Survey {
   Share total;
   Index frozen_keys = 0;
 };
+
+Index portion(Index whole, Index some, Index all) {
+  return std::max<Index>(1, static_cast<Index>(Wide(whole) * some / all));
+}
+
+// By fields. Vectors matter more than statistics, so they get what those leave of their share.
+void share_keys(Index keys, Index batch_size, Survey& survey) {
+  Index fields = survey.total.fields;
+  for (const Index all_keys = keys; auto& [name, share] : survey.tables) {
+    if (!StatisticTables::are_named(name)) continue;
+    share.keys = std::min(portion(all_keys, share.fields, survey.total.fields),
+                          std::max(all_keys / kKeysForEachOfStatistics, batch_size * share.fields));
+    keys -= share.keys;
+    fields -= share.fields;
+  }
+  for (auto& [name, share] : survey.tables) {
+    if (!StatisticTables::are_named(name)) share.keys = portion(keys, share.fields, fields);
+  }
+}
 
 Survey survey(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_keys) {
   Survey found;
@@ -72,12 +92,12 @@ Survey survey(const Blueprint& blueprint, const CountFrozenKeys& count_frozen_ke
     found.total.fields += share.fields;
     found.total.values += share.values;
   }
-  if (*blueprint.config.growth.max_keys > 0) found.frozen_keys = count_frozen_keys(*model.features);
+  if (const Index keys = *blueprint.config.growth.max_keys; keys > 0) {
+    found.frozen_keys = count_frozen_keys(*model.features);
+    share_keys(std::max<Index>(1, keys - found.frozen_keys), blueprint.config.training.batch_size.value_or(1),
+               found);
+  }
   return found;
-}
-
-Index portion(Index whole, Index some, Index all) {
-  return std::max<Index>(1, static_cast<Index>(Wide(whole) * some / all));
 }
 
 void apply_limits(const TrainConfig::Growth& growth, const Survey& shares, const std::string& name,
@@ -90,8 +110,7 @@ void apply_limits(const TrainConfig::Growth& growth, const Survey& shares, const
   if (*growth.min_count > 1) options.limits.min_count = *growth.min_count;
   if (*growth.ttl_steps > 0) options.limits.ttl_steps = *growth.ttl_steps;
   if (*growth.max_keys > 0) {
-    options.limits.max_keys =
-        portion(*growth.max_keys - shares.frozen_keys, shares.tables.at(name).fields, shares.total.fields);
+    options.limits.max_keys = shares.tables.at(name).keys;
     options.limits.eviction = *growth.eviction;
   }
   if (growth.table_memory)

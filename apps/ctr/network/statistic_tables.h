@@ -21,6 +21,9 @@ constexpr int kSlices = 8;
 /// added to their slice, and keys of their own, which are the odd ones.
 constexpr int kKnownRow = kSlices;
 
+/// Each of the two tables gets one in so many of `max_keys`, or more if a batch needs it.
+constexpr Index kKeysForEachOfStatistics = 8;
+
 /// Sums of the rows' weights, and of their weighted labels.
 struct Tally {
   float rows = 0, labels = 0;

@@ -284,13 +284,13 @@ std::vector<Contender> best_crosses(const std::vector<Contender>& singles, Corre
 }
 
 // On large data they cost much and gain little. Hashed tables were chosen for their fixed size, which
-// statistics would undo. Under `max_keys`, the vectors keep at least half of the rows, and each table has
-// room for a batch.
-Index most_statistics(const TrainConfig& config, Index fields, Index rows) {
+// statistics would undo. Their part of `max_keys` must hold all values, since partial counts would only cost
+// vectors their rows.
+Index most_statistics(const TrainConfig& config, Index rows) {
   if (*config.model.tables == TableKind::sharded) return 0;
   const Index most = rows > 500'000 ? 8 : 32, keys = *config.growth.max_keys;
   if (keys == 0) return most;
-  return std::min({most, fields / 2, (keys / config.training.batch_size.value() - fields) / 2 - 1});
+  return std::min(most, keys / kKeysForEachOfStatistics / rows);
 }
 
 }  // namespace
@@ -304,7 +304,7 @@ std::vector<std::string> usual_statistics(const TrainConfig& config, const RowSa
   const Inputs inputs(schema);
   std::vector<std::string> names = inputs.fields;
   names.insert(names.end(), inputs.lists.begin(), inputs.lists.end());
-  const Index most = most_statistics(config, std::ssize(names), sample.source().size());
+  const Index most = most_statistics(config, sample.source().size());
   if (names.empty() || most < 1) return {kNoStatistics};
   const SampledRows rows = sample_rows(sample, encoder, static_cast<int>(names.size()), is_trained);
   if (rows.labels.empty()) return {kNoStatistics};

@@ -44,6 +44,35 @@ void take_earlier_totals(const DynamicVariable& totals, float factor, const Dyna
   });
 }
 
+// Older totals fade only as far as keeps them at about eight times the new rows.
+float fading_of(const StatisticTables& tables, Index rows) {
+  constexpr double kMostFading = 1.0 / 8;
+  const Tensor key_of_all = Tensor::of(std::vector{tables.seeds.back() & ~Index{1}});
+  const double before = tables.totals.sparse_read(key_of_all).data<float>()[0];
+  return static_cast<float>(1 - std::min(kMostFading, static_cast<double>(rows) / (before + 1)));
+}
+
+// Whether most rare values have just the tally that they had already. The new rows are then the earlier ones,
+// changed in a column so that they were not recognised, and the earlier totals hold their labels.
+bool repeats_earlier_rows(const DynamicVariable& counts, float fading) {
+  constexpr Index kFewestValues = 50;
+  std::array<Index, 2> rare_and_same{};
+  const Communicator& world = counts.table()->communicator();
+  world.together([&] {
+    counts.table()->for_each_piece(kCountedPieceRows, 1, RowOrder::any, [&](const Piece& piece) {
+      for (const auto& [slices, earlier] : rows_as<Counts>(piece.columns[0])) {
+        if (std::ranges::count(slices, 0.0F, &Tally::rows) != kSlices - 1) continue;
+        const Tally now = std::ranges::max(slices, {}, &Tally::rows);
+        const auto is_same = [&](float a, float b) { return std::abs(a * fading - b) <= std::abs(b) / 16; };
+        ++rare_and_same[0];
+        rare_and_same[1] += is_same(now.rows, earlier.rows) && is_same(now.labels, earlier.labels) ? 1 : 0;
+      }
+    });
+  });
+  world.sum(rare_and_same);
+  return rare_and_same[1] >= kFewestValues && 2 * rare_and_same[1] > rare_and_same[0];
+}
+
 DynamicVariable count_rows(const StatisticTables& tables, const VariableStore& model, const SlicedRows& rows,
                            EarlierTotals earlier) {
   const Communicator& world = model.communicator();
@@ -51,14 +80,8 @@ DynamicVariable count_rows(const StatisticTables& tables, const VariableStore& m
   const DynamicVariable counts = store.dynamic_variable(tables.totals.name(), kCountsWidth, tables.limits);
   const BatchShape shape{rows.batching.blocks(), rows.batching.block_size};
 
-  if (earlier != EarlierTotals::dropped) {
-    constexpr double kMostFading = 1.0 / 8;
-    const Tensor key_of_all = Tensor::of(std::vector{tables.seeds.back() & ~Index{1}});
-    const double before = tables.totals.sparse_read(key_of_all).data<float>()[0];
-    const double fading = std::min(kMostFading, static_cast<double>(rows.batching.rows) / (before + 1));
-    take_earlier_totals(tables.totals, earlier == EarlierTotals::faded ? static_cast<float>(1 - fading) : 1,
-                        counts);
-  }
+  const float fading = earlier == EarlierTotals::faded ? fading_of(tables, rows.batching.rows) : 1;
+  if (earlier != EarlierTotals::dropped) take_earlier_totals(tables.totals, fading, counts);
 
   Optimizer adder(store, Sgd{static_cast<double>(shape.blocks)});
   BlockStep step(store);
@@ -79,6 +102,8 @@ DynamicVariable count_rows(const StatisticTables& tables, const VariableStore& m
       return sum(embedding_lookup_sum(counts, block.keys) * block.tallies);
     });
   }
+  if (earlier == EarlierTotals::faded && !rows.is_ordered && repeats_earlier_rows(counts, fading))
+    return count_rows(tables, model, rows, EarlierTotals::dropped);
   return counts;
 }
 

@@ -188,7 +188,15 @@ void TrainingJob::enter_refit() {
 // number, and so its slice.
 void TrainingJob::notice_other_data(const Start& start) {
   if (!state_.has_followed_data || !start.record.data_change("train", train_.get())) return;
-  if (has_earlier_rows() && state_.train_rows == train_->size()) return;
+  Index moved = 0;
+  take_sample();
+  world_.together([&] {
+    const std::vector<std::uint64_t> runs = prints_of(*sample_, card_.schema).runs;
+    const auto& before = card_.trained_rows.empty() ? runs : card_.trained_rows.back().runs;
+    for (std::size_t i = 0; i < runs.size(); ++i) moved += i < before.size() && runs[i] == before[i] ? 0 : 1;
+  });
+  constexpr Index kMostCorrectedRuns = 2;
+  if (has_earlier_rows() && state_.train_rows == train_->size() && moved <= kMostCorrectedRuns) return;
   state_.must_recount = true;
   state_.totals_hold_rows = has_earlier_rows();
 }
@@ -281,9 +289,17 @@ void TrainingJob::make_network(const Start& start) {
 
 void TrainingJob::take_warm_weights(const Start& start) {
   const DataSchema earlier = ModelCard::of(start.record, start.path).schema;
+  const cli::SettingValues& saved = start.record.settings;
+  if (config_.run.warm_start_only->empty() && config_.model.statistics.is_set() &&
+      saved.contains("statistics") && saved.at("statistics") != *config_.model.statistics)
+    refuse(
+        "`warm_start`: the earlier network has other `statistics`; `warm_start_only '*/table'` takes only "
+        "its tables");
   const std::vector<std::string> taken =
       take_weights(*start.checkpoint, earlier, *config_.run.warm_start_only, *network_);
-  if (!earlier.targets.front().means_the_same_as(card_.schema.targets.front())) {
+  // With other columns, the rows that the totals hold already are not recognised.
+  if (!earlier.targets.front().means_the_same_as(card_.schema.targets.front()) ||
+      !std::ranges::is_permutation(earlier.hints().needed.value(), card_.schema.hints().needed.value())) {
     for (const StatisticTables& tables : network_->features().statistics) tables.totals.clear();
   }
   notes_.push_back("warm start: took " + joined(taken, ", "));

@@ -29,6 +29,13 @@ SHARDGRAD_STORED(TrainingState, step_seconds, last_loss, best, best_towers, gain
 
 namespace {
 
+// Without the log's format and other columns.
+std::string describe_features(DataSchema features) {
+  std::erase_if(features.columns, [](const Column& column) { return column.role == Role::ignored; });
+  const std::string text = detail::describe(features);
+  return std::string(trim(text.substr(text.find('\n') + 1))).insert(0, "  ");
+}
+
 class TrainingJob final : public Job {
  public:
   TrainingJob(RunSettings& settings, const TrainingData& data, Observer& observer, Communicator world)
@@ -128,6 +135,10 @@ class TrainingJob final : public Job {
       notes.push_back(*idle);
     if (config_.is(Architecture::two_tower) && !config_.columns.has_features())
       notes.push_back(advice("without `user_features` or `item_features`, two_tower is the same as mf"));
+    if (card_.user_features)
+      notes.push_back("the users' features:\n" + describe_features(*card_.user_features));
+    if (card_.item_features)
+      notes.push_back("the items' features:\n" + describe_features(*card_.item_features));
     std::ranges::copy(card_.joins.report_on(*train_, world_), std::back_inserter(notes));
     notes.insert(notes.end(), log_->notes.begin(), log_->notes.end());
     if (!config_.holds_out() && !has_eval_)

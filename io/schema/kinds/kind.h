@@ -52,7 +52,9 @@ struct RowFeatures {
   std::string problem;  ///< the reason for a verdict other than `ok`
 
   [[gnu::cold]] Verdict reject(const ColumnPlan& plan, std::string_view cell, std::string_view why) {
-    problem = fmt::format(", column {}: {} {}", quote(plan.column->name), quote(cell), why);
+    const std::string& key = plan.column->joined_by;
+    problem = fmt::format(", column {}{}: {} {}", quote(plan.column->name),
+                          key.empty() ? "" : " of the table joined by " + quote(key), quote(cell), why);
     return Verdict::bad;
   }
 };

@@ -106,6 +106,8 @@ class Joins(SideTableTest):
         self.assertIn(f"{share:.3g}% of the rows have a key that is not", run("train_ctr", *self.flags()).stderr)
         write(self.items, take(TABLE, [4, 5, 317, 6, 317]))
         self.assert_refused("train_ctr", *self.flags(), words=["line 6", "'317'", "repeated"], ranks=2)
+        write(self.items, TABLE | {"weight": np.where(TABLE["item"] == 5, "#DIV/0!", TABLE["weight"])})
+        self.assert_refused("train_ctr", *self.flags(), words=["'weight' of the table joined by 'item'", "#DIV/0!"])
         write(self.items, TABLE)
         self.assert_refused("train_ctr", "--train", self.data, "--join", f"itme={self.items}", words=["itme", "item"])
         train(*self.flags(), "--out", self.out)
@@ -116,7 +118,7 @@ class Joins(SideTableTest):
 
 class Words(SideTableTest):
     def test_case_and_punctuation_do_not_matter(self):
-        alike = [["Grüne Äpfel, 2 kg", "grüne äpfel (2 KG)!"], ["ЧАЙ — зелёный", "чай зелёный"], ["绿茶", "绿 茶"],
+        alike = [["Grüne Äpfel, 2 kg", "grüne äpfel (2 KG)!"], ["ЧАЙ — VIỆT ΟΔΌΣ Ș", "чай việt οδός ș"], ["绿茶", "绿 茶"],
                  ["", "NULL"]]
         titles = np.array(sum(alike, []))
         data = write(self.data, {"label": np.arange(800) // 2 % 4 // 2, "title": np.tile(titles, 100)})

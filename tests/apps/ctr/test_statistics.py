@@ -75,10 +75,45 @@ class Contents(StatisticsTest):
         saved = read_variables(self.folder / "max-keys/checkpoints/step-20")
         self.assertLessEqual(sum(len(keys) for name, keys in saved.items() if name.endswith("/keys")), 1500)
 
+    def test_a_limit_that_the_vectors_fit_in_costs_nothing(self):
+        plain = train("--train", self.data, "--epochs", 1, "--statistics", "none")
+        limit = ["--train", self.data, "--epochs", 1, "--max-keys"]
+        self.assertEqual(train(*limit, plain["keys"] + 50)["model_digest"], plain["model_digest"])
+        self.assertEqual(train(*limit, 600, "--statistics", "user:item,site,item,user", "--batch-size", 16)["keys"],
+                         plain["keys"])
+
+    def test_rows_that_come_again_unrecognised_do_not_find_their_own_labels(self):
+        noise = self.rows | {"label": np.arange(6000) * 7919 % 10007 % 2, "price": np.arange(6000) % 97 + 0.25}
+        flags = ["--train", write(self.data, noise), "--epochs", 3, "--dense-lr", 0.02]
+        train(*flags, "--statistics", "user:item:site:device", "--out", self.out)
+        first = totals_in(self.out)
+        write(self.data, noise | {"price": noise["price"] + 0.01})
+        for name, start in {"continued": ["--continue-from", self.out],
+                            "warm": ["--warm-start", self.out, "--ignore", "price", "--statistics",
+                                     "user:item:site:device", "--warm-start-only", "statistics/*"]}.items():
+            train(*flags, *start, "--out", self.folder / name)
+            self.assertEqual(totals_in(self.folder / name), first, name)
+
+    def test_rows_that_move_during_a_continued_run_get_new_slices(self):
+        train("--train", self.data, "--statistics", "user:item:site", "--steps", 1, "--out", self.folder / "first")
+        later = ruled_by_a_pair(6000, 2)
+        flags = ["--train", self.data, "--continue-from", self.folder / "first", "--resume", "--accept-changes", "--out"]
+        for name, changed in {"corrected": later | {"label": np.r_[1 - later["label"][0], later["label"][1:]]},
+                              "moved": take(later, np.roll(np.arange(6000), 1))}.items():
+            slices = []
+            for step, rows in ((1, later), (2, changed)):
+                write(self.data, rows)
+                saved = self.folder / name / train(*flags, self.folder / name, "--steps", step)["checkpoint"]
+                slices.append(read_variables(saved)["statistics/label_slices/values"].tobytes())
+            self.assertEqual(slices[0] == slices[1], name == "corrected")
+
     def test_mistakes_are_named(self):
         self.assert_refused("train_ctr", "--train", self.data, "--statistics", "user:itm", words=["itm", "item"], ranks=2)
         unused = train("--train", self.data, "--statistics", "user", "--model", "fm", "--steps", 1)
         self.assertIn("--statistics", unused["warnings"][0])
+        train("--train", self.data, "--statistics", "user", "--steps", 1, "--out", self.out)
+        self.assert_refused("train_ctr", "--train", self.data, "--warm-start", self.out, "--statistics", "item",
+                            words=["--statistics", "--warm-start-only"])
 
 
 class Gains(StatisticsTest):

@@ -18,7 +18,7 @@ IdStatistics::IdStatistics(const Scope& vars, const Fields& fields)
 // to slice, and that noise runs against the row's own label.
 Tensor IdStatistics::operator()(const Block& x) const {
   constexpr float kPriorRows = 3;  // of the usual rate, which smooth a value's own
-  Tensor result = Tensor::zeros({x.size(), width()});
+  Tensor result = Tensor::empty({x.size(), width()});
   if (fields_ == 0) return result;
   const detail::DataSchema& schema = x.data().features->data;
   const bool is_binary = schema.targets.front().task == Task::binary;
@@ -27,19 +27,33 @@ Tensor IdStatistics::operator()(const Block& x) const {
   const std::vector<detail::Tally> tallies =
       x.data().features->statistics[group_].read(x.data().statistic_keys[group_], slices);
   const Random hiding = x.random().fork("hidden statistics");
+  const auto piece = [](float value, float from, float to) {
+    return std::clamp((value - from) / (to - from), 0.0F, 1.0F) - 0.5F;
+  };
+  float* out = result.data<float>();
   for (Index e = 0; e < x.size(); ++e) {
-    if (hides_rows_ && !slices.empty() && hiding.below(3, e) == 0) continue;
+    const bool is_hidden = hides_rows_ && !slices.empty() && hiding.below(3, e) == 0;
     const detail::Tally *row = &tallies[e * (fields_ + 1)], all = row[fields_];
     const float usual =
         is_binary ? (all.labels + 0.5F) / (all.rows + 1) : all.labels / std::max(all.rows, 1e-9F);
-    float* out = result.data<float>() + e * width();
     for (Index f = 0; f < fields_; ++f) {
-      const float excess = (row[f].labels - row[f].rows * usual) / (row[f].rows + kPriorRows);
-      out[f] = is_binary ? detail::plain::log(std::max(1e-3F, 1 + excess / usual) /
-                                              std::max(1e-3F, 1 - excess / (1 - usual))) /
-                               2
-                         : excess * scale;
-      out[fields_ + f] = detail::plain::log(1 + row[f].rows) / 4;
+      const auto [rows, labels] = is_hidden ? detail::Tally() : row[f];
+      const float excess = (labels - rows * usual) / (rows + kPriorRows);
+      const float rate = is_binary ? detail::plain::log(std::max(1e-3F, 1 + excess / usual) /
+                                                        std::max(1e-3F, 1 - excess / (1 - usual))) /
+                                         2
+                                   : excess * scale;
+      const std::array<float, kInputs> inputs{rate,
+                                              detail::plain::log(1 + rows) / 4,
+                                              piece(rate, -0.5, -0.125),
+                                              piece(rate, -0.125, 0.125),
+                                              piece(rate, 0.125, 0.5),
+                                              piece(rows, 0, 2),
+                                              piece(rows, 2, 8),
+                                              piece(rows, 8, 32),
+                                              is_binary ? piece(labels, 0, 1) : 0,
+                                              is_binary ? piece(rows - labels, 0, 1) : 0};
+      out = std::ranges::copy(inputs, out).out;
     }
   }
   return result;

@@ -15,13 +15,15 @@ class IdStatistics {
   /// The fields may be crosses, as those of `schema.statistics()` are. A list counts as one value.
   IdStatistics(const Scope& vars, const Fields& fields);
 
-  /// [examples, width]: for each field how far its smoothed label rate is from that of all rows, and then for
-  /// each its count. Both are 0 for a new value.
+  /// [examples, width]. A field's first input is how far its smoothed label rate is from that of all rows,
+  /// and its second the count; both are 0 for a new value. The others are pieces of those two.
   Tensor operator()(const Block& x) const;
 
-  Index width() const { return 2 * fields_; }
+  Index width() const { return kInputs * fields_; }
 
  private:
+  static constexpr Index kInputs = 10;
+
   Index fields_;
   std::size_t group_;  // among the features' statistics
   bool hides_rows_;

@@ -201,13 +201,14 @@ class Corrections {
     for (const std::uint32_t* first = values.of_row.data(); const RowRange& slice : slices) {
       if (!is_ordered_) add(slice, first, -1);
       const auto rarity = [](float rows) { return 2 / (2 + rows); };
-      double usual = 0;
+      float usual = 0;
       for (const std::uint32_t value : std::span(first, slice.end - slice.begin))
-        usual += rarity(sums[value][2]) / static_cast<float>(slice.end - slice.begin);
+        usual += rarity(sums[value][2]);
+      usual /= static_cast<float>(std::max<Index>(1, slice.end - slice.begin));
       for (Index row = slice.begin; row < slice.end; ++row) {
         const auto [error, bend, rows] = sums[first[row - slice.begin]];
         const float step = std::clamp(error / (bend + 1), -2.0F, 2.0F);
-        visit(row, {step, rarity(rows) - static_cast<float>(usual), step * kFewRows / (kFewRows + rows)});
+        visit(row, {step, rarity(rows) - usual, step * kFewRows / (kFewRows + rows)});
       }
       add(slice, first, 1);
       first += slice.end - slice.begin;

@@ -216,7 +216,8 @@ TEST_F(OwnModel, StatisticsShowOtherRowsInTrainingAndAllInScoring) {
   Optimizer optimizer(store, Sgd{0.1});
   BlockStep step(store);
   step.train(reader.batch(step), optimizer, [&](const Block& x) {
-    EXPECT_THAT(statistics(x).to_vector<float>(), testing::Each(0));
+    const std::vector<float> inputs = statistics(x).to_vector<float>();
+    for (Index e = 0; e < x.size(); ++e) EXPECT_EQ(inputs[e * statistics.width() + 1], 0);
     return head(statistics(x));
   });
   std::vector<float> scored;

@@ -64,7 +64,7 @@ struct Part {
   std::vector<std::size_t> category_cells;  ///< and those of a frame's type for categories
   bool guesses_padding = false;             ///< short rows are padded, though the user has not asked for that
   std::uint64_t fingerprint = 0;            ///< of the contents
-  std::vector<std::string> added_names;  ///< of the last cells, from the names of folders or side tables
+  std::vector<std::string> added_names;     ///< of the last cells, from the names of folders or side tables
   std::vector<std::string> join_keys;  ///< for each cell from a side table, the column that it is joined by
   TextLayout layout;  ///< what was given, and what was found that a later file may not show as plainly
 

@@ -1,4 +1,4 @@
-"""A click log whose label follows the words in the titles of a side table. Items from KNOWN on are in no training row."""
+"""A click log whose label follows the words in the titles of a side table. Items from KNOWN on are new."""
 
 import numpy as np
 

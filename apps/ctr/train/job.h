@@ -25,9 +25,8 @@ struct TrainingState {
   Evaluation best;                ///< which a refit reports, since it has no rows left to validate on
   bool has_followed_data = true;  ///< in this phase; see `follow_data`
   bool must_recount = false;      ///< its statistics, since a resumed run has other data
-  bool totals_hold_rows =
-      false;                ///< whether that leaves the old form of its rows among those of earlier runs
-  Index schedule_from = 0;  ///< the store's step at which the schedule began
+  bool totals_hold_rows = false;  ///< whether earlier totals then still hold its old rows
+  Index schedule_from = 0;        ///< the store's step at which the schedule began
 };
 SHARDGRAD_STORED(TrainingState, skipped_rows, admitted, evicted, frozen_keys, train_rows, weight_scale,
                  scales_weights, fit_before, best, has_followed_data, must_recount, totals_hold_rows,

@@ -87,7 +87,8 @@ class Interface(ProgramTest):
 
     def test_ids_alone_reach_side_tables_and_statistics(self):
         data, _, items = write_all(self.folder)
-        model, scores = self.load(data, "--join", f"item={items}", "--statistics", "item,title:site"), np.zeros(50, "f4")
+        model = self.load(data, "--join", f"item={items}", "--statistics", "item,title:site")
+        scores = np.zeros(50, "f4")
         names, *rows = (row[1:] for row in csv.reader(data.read_text().splitlines()))
         for count in (1, 50):
             self.assertEqual(call(C.shardgrad_score, model, texts(names), 2, texts(sum(rows[:count], [])), count,

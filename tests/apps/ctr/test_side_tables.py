@@ -72,7 +72,8 @@ class Joins(SideTableTest):
         train("--train", self.data, "--continue-from", self.out, "--join", f"item={new}", "--steps", 0, "--out",
               self.folder / "next")
         new.unlink()
-        train("--train", self.data, "--continue-from", self.folder / "next", "--steps", 0, "--out", self.folder / "last")
+        train("--train", self.data, "--continue-from", self.folder / "next", "--steps", 0,
+              "--out", self.folder / "last")
         for data in (self.data, self.test):
             np.testing.assert_array_equal(scores_of(self.folder / "last", data), scores_of(self.folder / "whole", data))
 

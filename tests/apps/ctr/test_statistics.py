@@ -97,7 +97,8 @@ class Contents(StatisticsTest):
     def test_rows_that_move_during_a_continued_run_get_new_slices(self):
         train("--train", self.data, "--statistics", "user:item:site", "--steps", 1, "--out", self.folder / "first")
         later = ruled_by_a_pair(6000, 2)
-        flags = ["--train", self.data, "--continue-from", self.folder / "first", "--resume", "--accept-changes", "--out"]
+        flags = ["--train", self.data, "--continue-from", self.folder / "first", "--resume", "--accept-changes",
+                 "--out"]
         for name, changed in {"corrected": later | {"label": np.r_[1 - later["label"][0], later["label"][1:]]},
                               "moved": take(later, np.roll(np.arange(6000), 1))}.items():
             slices = []
@@ -108,7 +109,8 @@ class Contents(StatisticsTest):
             self.assertEqual(slices[0] == slices[1], name == "corrected")
 
     def test_mistakes_are_named(self):
-        self.assert_refused("train_ctr", "--train", self.data, "--statistics", "user:itm", words=["itm", "item"], ranks=2)
+        self.assert_refused("train_ctr", "--train", self.data, "--statistics", "user:itm", words=["itm", "item"],
+                            ranks=2)
         unused = train("--train", self.data, "--statistics", "user", "--model", "fm", "--steps", 1)
         self.assertIn("--statistics", unused["warnings"][0])
         train("--train", self.data, "--statistics", "user", "--steps", 1, "--out", self.out)

@@ -85,7 +85,8 @@ class Recommending(LogTest):
     def test_joined_titles_and_clubs_stand_in_for_new_items_and_users(self):
         def titled(name, items):
             return write_rows(self.folder / name, [
-                {"item": item, "title": f"A {'abcdefgh'[int(item[1])] * 3} book, called {item[3:]}x"} for item in items])
+                {"item": item, "title": f"A {'abcdefgh'[int(item[1])] * 3} book, called {item[3:]}x"}
+                for item in items])
         users = write_rows(self.folder / "users.csv", [{"user": f"u{n}", "club": f"c{n % 8}"} for n in range(480)])
         flags = ["--train", write_rows(self.log, self.rows, ["user", "item"]), *SMALL, "--model", "two_tower",
                  "--join", f"item={titled('items.csv', by_subject(self.rows, 'item'))}", "--join", f"user={users}"]

@@ -202,7 +202,7 @@ class Tournament {
 
   void try_recipes(const std::vector<Recipe>& recipes) {
     for (const Recipe& recipe : recipes) {
-      if (!has_spent(kBudgetUpToRecipes)) enter(recipe, 1);
+      if (candidates_.size() == 1 || !has_spent(kBudgetUpToRecipes)) enter(recipe, 1);
     }
   }
 

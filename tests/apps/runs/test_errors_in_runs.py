@@ -48,7 +48,7 @@ class Advice(SavedRunTest):
             f"{row % 2},{'|'.join(f't{n}' for n in [*each, 1000 + row // 2 % 300])}\n"
             for row, each in enumerate(tokens)))
         flags = [*self.flags, "--multi", "tags=|", "--no-shuffle", "--epochs", 2, "--min-count", 2,
-                 "--eviction", "least_frequent"]
+                 "--eviction", "least_frequent", "--statistics", "none"]
         whole = train(*flags, "--max-keys", 9000, "--out", self.folder / "whole")
         self.assert_refused("train_ctr", *flags, "--max-keys", 500, "--out", self.out, ranks=3,
                             words=["raise --max-keys", "saved at step 5"])

@@ -34,7 +34,7 @@ class Resume(SavedRunTest):
                 self.assert_same_bits(moved, whole / "checkpoints/step-20")
 
     def test_early_stopping_goes_on_from_any_checkpoint(self):
-        flags = [*self.flags, "--patience", 3, "--eval-every", 2, "--checkpoint-every", 1, "--no-refit"]
+        flags = [*self.flags, "--patience", 4, "--eval-every", 3, "--checkpoint-every", 1, "--no-refit"]
         summary = train(*flags, "--out", self.out, "--keep", 1000)
         best, last = summary["best_step"], summary["steps"]
         self.assertLess(best, last - 2)

@@ -55,6 +55,17 @@ class Parquet(ProgramTest):
         pq.write_table(self.arrow if table is None else table, self.folder / name, **options)
         return self.folder / name
 
+    def test_a_side_table_gives_the_scores_of_its_csv(self):
+        side = {"row": list(range(3000))} | {name: self.table[name] for name in self.table if name != "clicked"}
+        log = write_csv({"clicked": self.table["clicked"], "row": side["row"]}, self.folder / "log.csv")
+        scores = []
+        for path, flags in [(write_csv(side, self.folder / "side.csv"), ["--multi", "tags=,", "--vector", "vector"]),
+                            (self.write("side.parquet", pa.table(side)), [])]:
+            self.out = self.folder / path.suffix[1:]
+            self.digest_of(log, "--join", f"row={path}", *flags, "--out", self.out, ranks=2)
+            scores.append(self.scores(log))
+        self.assertEqual(*scores)
+
     def test_every_writer_gives_the_digest_and_scores_of_the_csv(self):
         frame = pandas_frame(self.table)
         frame.set_axis(np.random.default_rng(0).permutation(len(frame))).to_parquet(self.folder / "pandas.parquet")

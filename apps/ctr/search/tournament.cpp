@@ -70,7 +70,7 @@ class Tournament {
     result.report.crosses = leads.crosses;
     observer_.note(leads.crosses.empty() ? "no cross stands out"
                                          : "crosses to try: " + printable(joined(leads.crosses, ", ")));
-    try_recipes(other_recipes(given_, leads, result.card.schema));
+    try_recipes(other_recipes(given_, leads, result.card.schema), !leads.crosses.empty());
     give_second_folds();
     const std::vector<Candidate*> finalists =
         first_length_ == Length::cut_short ? finalists_in_full() : finalists_on_all_folds();
@@ -200,9 +200,10 @@ class Tournament {
   // Each member costs its memory and its time whenever the blend scores.
   Index most_members() const { return folds_ > 1 ? 4 : 3; }
 
-  void try_recipes(const std::vector<Recipe>& recipes) {
+  // What stands out in the data gets one trial, however small the effort.
+  void try_recipes(const std::vector<Recipe>& recipes, bool has_crosses) {
     for (const Recipe& recipe : recipes) {
-      if (candidates_.size() == 1 || !has_spent(kBudgetUpToRecipes)) enter(recipe, 1);
+      if ((has_crosses && candidates_.size() == 1) || !has_spent(kBudgetUpToRecipes)) enter(recipe, 1);
     }
   }
 

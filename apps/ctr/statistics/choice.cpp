@@ -161,7 +161,7 @@ class Corrections {
       const float weight = rows_.weights[row], rate = logistic(outputs_[row]);
       const float error = labels_[row] - (task_ == Task::binary ? rate : outputs_[row]);
       const float bend = task_ == Task::binary ? rate * (1 - rate) : 1;
-      // The larger of the expected and the seen, since a few odd labels must not look like evidence.
+      // The mean of the expected and the seen, since a few odd labels must not look like evidence.
       slopes_.push_back({weight * error, weight * bend, weight * weight * (bend + error * error) / 2});
     }
   }

@@ -4,10 +4,12 @@
 // that names it if shapes or types do not fit. A negative axis counts from the end.
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "shardgrad/autograd/tape.h"
 #include "shardgrad/core/precision.h"
+#include "shardgrad/core/sparse_matrix.h"
 
 namespace shardgrad {
 
@@ -61,6 +63,15 @@ Var silu(const Var& x);
 Var gelu(const Var& x);
 /// x where it is positive, and else x times `slope`, which broadcasts.
 Var prelu(const Var& x, const Var& slope);
+/// Both broadcast. Equal operands share the gradient.
+Var maximum(const Var& a, const Var& b);
+Var minimum(const Var& a, const Var& b);
+Var pow(const Var& base, const Var& exponent);
+inline Var maximum(const Var& a, double b) { return maximum(a, Tensor::scalar(b, a.dtype())); }
+inline Var minimum(const Var& a, double b) { return minimum(a, Tensor::scalar(b, a.dtype())); }
+inline Var pow(const Var& base, double exponent) { return pow(base, Tensor::scalar(exponent, base.dtype())); }
+/// A cast to integers cuts towards zero, and has no gradient.
+Var cast(const Var& x, DType dtype);
 Var clamp(const Var& x, double low, double high);
 /// `a` where the condition is not zero, and else `b`. All three broadcast. A NaN that is not chosen is left
 /// behind.
@@ -69,8 +80,21 @@ inline Var stop_gradient(const Var& x) { return x.value(); }
 
 /// [..., k] times [k, n] gives [..., n].
 Var matmul(const Var& a, const Var& b);
-/// [batch..., m, k] times [batch..., k, n] gives [batch..., m, n].
+/// [batch..., m, k] times [batch..., k, n] gives [batch..., m, n]. The batch axes broadcast.
 Var batched_matmul(const Var& a, const Var& b);
+
+/// [m, k] times [k, ...] gives [m, ...].
+Var matmul(const SparseMatrix& a, const Var& b);
+/// Sums products of two or three operands, as in "bhd,bmd,ohm->bod". Each names all its axes, each once.
+Var einsum(std::string_view formula, const Var& a, const Var& b, const Var& c = {});
+
+struct ConvolutionOptions {
+  Index before = 0, after = 0;  ///< positions of zeros to add; `before` = taps - 1 makes it causal
+  Index stride = 1, dilation = 1;
+};
+/// [n, positions, inputs] and `weights` [taps, inputs, outputs] give [n, new positions, outputs]. The bias
+/// may be undefined.
+Var conv1d(const Var& x, const Var& weights, const Var& bias = {}, const ConvolutionOptions& options = {});
 
 enum class Activation : std::uint8_t { none, relu };
 /// `activation(matmul(x, weights) + bias)` in one pass. The bias may be undefined.
@@ -82,6 +106,16 @@ Var mean(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false
 Var max(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 Var min(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
 Var logsumexp(const Var& x, const std::vector<int>& axes = {}, bool keep_axes = false);
+
+/// Running sums along one axis.
+Var cumsum(const Var& x, int axis);
+
+struct TopK {
+  Var values;
+  Tensor indices;
+};
+/// The `k` largest along the last axis, from the largest down. Of equal ones the earlier comes first.
+TopK top_k(const Var& x, Index k);
 
 /// One extent may be -1.
 Var reshape(const Var& x, const Shape& shape);
@@ -97,8 +131,8 @@ Var slice(const Var& x, int axis, Index begin, Index end);
 /// Cuts one axis into pieces of these sizes, or without sizes into pieces of 1.
 std::vector<Var> split(const Var& x, int axis, const std::vector<Index>& sizes = {});
 Var broadcast_to(const Var& x, const Shape& shape);
-/// Rows of `x`: the result has the shape of `indices` followed by that of a row.
-Var gather(const Var& x, const Tensor& indices);
+/// Positions of one axis, which the axes of `indices` replace in the result.
+Var gather(const Var& x, const Tensor& indices, int axis = 0);
 
 /// How a bag's weighted sum is scaled: not at all, by 1 / Σw, or by 1 / √Σw².
 enum class Combiner : std::uint8_t { sum, mean, sqrtn };
@@ -110,10 +144,14 @@ Var pool_bags(const Var& rows, const std::vector<Index>& splits, const Var& weig
 Var softmax(const Var& x, const Tensor& mask = {});
 /// Over the last axis.
 Var log_softmax(const Var& x);
+/// Over axis 0, within each segment. Segment `i` holds entries `splits[i]` up to `splits[i + 1]`.
+Var segment_softmax(const Var& x, const std::vector<Index>& splits);
 /// Divides by the L2 norm over the last axis, or by `least_norm` if that is more.
 Var l2_normalize(const Var& x, double least_norm = 1e-12);
 /// Over the last axis; `scale` and `shift` have one value for each of its positions.
 Var layer_norm(const Var& x, const Var& scale, const Var& shift, double epsilon = 1e-5);
+/// Divides by the root of the mean square over the last axis, and multiplies by `scale`.
+Var rms_norm(const Var& x, const Var& scale, double epsilon = 1e-6);
 /// Zeroes a share `rate` of the values and scales up the others. Without a tape it changes nothing.
 Var dropout(const Var& x, double rate);
 /// Scales each row of axis 0 whose L2 norm exceeds `max_norm` down to it.
@@ -130,6 +168,13 @@ Var softmax_cross_entropy(const Var& logits, const Tensor& labels);
 /// or -1. Gives [n].
 Var sampled_softmax_loss(const Var& queries, const Var& targets, const Var& negatives,
                          const Tensor& log_weights, const Tensor& hits);
+
+// Losses for ranking within groups, which `splits` marks off. Labels are 0 or more, and a group's loss is
+// spread over its positive examples.
+/// The cross-entropy of the softmax of a group's scores, against its labels over their sum.
+Var listwise_loss(const Var& scores, const Tensor& labels, const std::vector<Index>& splits);
+/// The mean of log(1 + exp(lower's score - higher's score)) over a group's pairs with different labels.
+Var pairwise_loss(const Var& scores, const Tensor& labels, const std::vector<Index>& splits);
 
 /// [n, fields, dim] to [n, 1]: the sum of the dot products of all pairs of fields.
 Var fm_interaction(const Var& x);

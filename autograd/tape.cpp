@@ -25,7 +25,7 @@ Tensor accumulate(Tensor sum, Tensor term) {
 
 Tape::Tape() : Tape(Random(plain_seed).fork(plain_tapes_made++)) {}
 
-Tape::Tape(Random random, Index first_example)
+Tape::Tape(Random random, Index first_example, Checking checking)
     : outer_(std::exchange(current_tape, this)),
       serial_(++tapes_made),
       random_(random),
@@ -33,16 +33,21 @@ Tape::Tape(Random random, Index first_example)
   constexpr std::size_t kUsualNodes = 32;
   graph_.reserve(kUsualNodes);
   nodes_.reserve(kUsualNodes);
+  if (checking == Checking::checked) trace_.emplace(detail::Trace::Of::values);
 }
 
 Tape::~Tape() { current_tape = outer_; }
 
 Tape* Tape::current() { return current_tape; }
 
+NoGradientScope::NoGradientScope() : hidden_(std::exchange(current_tape, nullptr)) {}
+NoGradientScope::~NoGradientScope() { current_tape = hidden_; }
+
 Var Tape::append(GraphNode description, Node node, Tensor value) {
   Var var(std::move(value));
   var.tape_ = serial_;
   var.node_ = static_cast<int>(nodes_.size());
+  if (detail::Trace::current() != nullptr) description.layer = detail::Trace::current_layer();
   graph_.push_back(std::move(description));
   nodes_.push_back(std::move(node));
   return var;
@@ -55,13 +60,17 @@ void Tape::backward(const Var& loss, double scale) {
   const int last = node_of(loss);
   if (last < 0) detail::fail_off_tape();
   finished_ = true;
+  loss_ = loss.value();
+  detail::Trace* trace = detail::Trace::current();
   nodes_[last].gradient = Tensor::full(loss.shape(), scale, loss.dtype());
   for (int i = last; i >= 0; --i) {
     Node& node = nodes_[i];
     // Letting go at once hands memory that is still in cache to the next gradient.
     const Backward step = std::exchange(node.backward, nullptr);
     const Tensor upstream = node.keeps_gradient ? node.gradient : std::exchange(node.gradient, {});
-    if (step && upstream.defined()) step(upstream, InputGradients(*this, graph_[i].op, graph_[i].inputs));
+    if (!step || !upstream.defined()) continue;
+    step(upstream, InputGradients(*this, graph_[i]));
+    if (trace != nullptr) trace->charge(graph_[i].op, graph_[i].layer, &detail::Trace::Seconds::backward);
   }
 }
 
@@ -78,21 +87,24 @@ Tensor Tape::gradient(const Var& watched) const {
 
 void InputGradients::add(std::size_t input, Tensor gradient) const {
   if (input >= nodes_.size())
-    fail("{}: a gradient for input {}, but the op has {} inputs", op_, input, nodes_.size());
+    fail("{}: a gradient for input {}, but the op has {} inputs", op_->op, input, nodes_.size());
   if (!wants(input)) return;
   const GraphNode& expected = tape_->graph_[nodes_[input]];
   if (gradient.shape() != expected.shape || gradient.dtype() != expected.dtype) {
-    fail("{}: the gradient of input {} is {} {}, but the input is {} {}", op_, input,
+    fail("{}: the gradient of input {} is {} {}, but the input is {} {}", op_->op, input,
          to_string(gradient.dtype()), to_string(gradient.shape()), to_string(expected.dtype),
          to_string(expected.shape));
   }
   Tensor& sum = tape_->nodes_[nodes_[input]].gradient;
   sum = accumulate(std::move(sum), std::move(gradient));
+  if (detail::Trace* trace = detail::Trace::current()) trace->gave_gradient(op_->op, op_->layer, sum);
 }
 
 Var record(std::string_view op, Tensor value, std::span<const Var> inputs, Backward backward) {
   Tape* tape = current_tape;
-  if (tape == nullptr || tape->finished_) return value;
+  if (tape != nullptr && tape->finished_) return value;
+  if (detail::Trace* trace = detail::Trace::current()) trace->computed(op, value, inputs);
+  if (tape == nullptr) return value;
   std::vector<int> nodes;
   nodes.reserve(inputs.size());
   for (const Var& input : inputs) nodes.push_back(tape->node_of(input));
@@ -136,6 +148,7 @@ Var TapeAccess::watch(Tape& tape, const void* source, std::string_view name, Ten
       if (known_source == source) return var;
     }
   }
+  if (Trace* trace = Trace::current()) trace->read_variable(name, value);
   const bool whole = !rows.defined();
   Var var = tape.append(std::move(description),
                         {.keeps_gradient = true, .source = source, .source_rows = std::move(rows)},

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "shardgrad/autograd/trace.h"
 #include "shardgrad/core/random.h"
 #include "shardgrad/core/tensor.h"
 
@@ -33,6 +35,19 @@ class Var {
   int node_ = -1;
 };
 
+inline std::string to_string(const Var& x) { return to_string(x.value()); }
+inline std::ostream& operator<<(std::ostream& out, const Var& x) { return out << x.value(); }
+
+/// An op or a source on a tape. It holds no values.
+struct GraphNode {
+  std::string op;    ///< "variable" for a source
+  std::string name;  ///< of a source
+  Shape shape;
+  DType dtype = DType::float32;
+  std::vector<int> inputs;  ///< positions in the graph; -1 for a constant
+  std::string layer;        ///< only where ops are traced
+};
+
 /// Takes the gradients of an op's inputs, which are numbered as they were given to `record`.
 class InputGradients {
  public:
@@ -43,10 +58,9 @@ class InputGradients {
 
  private:
   friend class Tape;
-  InputGradients(Tape& tape, std::string_view op, std::span<const int> nodes)
-      : tape_(&tape), op_(op), nodes_(nodes) {}
+  InputGradients(Tape& tape, const GraphNode& op) : tape_(&tape), op_(&op), nodes_(op.inputs) {}
   Tape* tape_;
-  std::string_view op_;
+  const GraphNode* op_;
   std::span<const int> nodes_;
 };
 
@@ -59,15 +73,6 @@ Var record(std::string_view op, Tensor value, std::span<const Var> inputs, Backw
 inline Var record(std::string_view op, Tensor value, std::initializer_list<Var> inputs, Backward backward) {
   return record(op, std::move(value), std::span(inputs.begin(), inputs.size()), std::move(backward));
 }
-
-/// An op or a source on a tape. It holds no values.
-struct GraphNode {
-  std::string op;    ///< "variable" for a source
-  std::string name;  ///< of a source
-  Shape shape;
-  DType dtype = DType::float32;
-  std::vector<int> inputs;  ///< positions in the graph; -1 for a constant
-};
 
 namespace detail {
 
@@ -89,7 +94,10 @@ class Tape {
   /// store that is being trained.
   Tape();
   /// Random ops draw from `random`, and take row 0 of their input to be example `first_example`.
-  explicit Tape(Random random, Index first_example = 0);
+  /// Unless it is `unchecked`, it looks at each result, so that an error can name the op that spoiled a
+  /// gradient.
+  enum class Checking : std::uint8_t { checked, unchecked };
+  explicit Tape(Random random, Index first_example = 0, Checking checking = Checking::checked);
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
   ~Tape();
@@ -139,6 +147,23 @@ class Tape {
   Index first_example_;
   std::uint64_t random_ops_ = 0;
   bool finished_ = false;
+  std::optional<detail::Trace> trace_;
+  Tensor loss_;
+};
+
+/// While it lives, this thread records nothing, and so `dropout` and `BatchNorm` act as in scoring.
+class NoGradientScope {
+ public:
+  NoGradientScope();
+  NoGradientScope(const NoGradientScope&) = delete;
+  NoGradientScope& operator=(const NoGradientScope&) = delete;
+  ~NoGradientScope();
+
+ private:
+  Tape* hidden_;
 };
 
 }  // namespace shardgrad
+
+template <>
+struct fmt::formatter<shardgrad::Var> : shardgrad::detail::FormatsAsText {};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/log.h"
@@ -66,7 +67,11 @@ Initializer named(std::string_view name) {
   if (name == "truncated_normal") return init::truncated_normal();
   if (name == "glorot") return init::glorot();
   if (name == "he") return init::he();
-  fail("unknown initializer '{}'; use zeros, ones, uniform, normal, truncated_normal, glorot or he", name);
+  if (name == "orthogonal") return init::orthogonal();
+  fail(
+      "unknown initializer '{}'; use zeros, ones, uniform, normal, truncated_normal, glorot, he or "
+      "orthogonal",
+      name);
 }
 
 void copy_from(const Tensor& values, const InitialRows& piece, Tensor& out) {
@@ -111,6 +116,31 @@ Initializer init::uniform(double low, double high) {
 }
 Initializer init::normal(double mean, double stddev) { return bounded_normal(mean, stddev, HUGE_VAL); }
 Initializer init::truncated_normal(double mean, double stddev) { return bounded_normal(mean, stddev, 2); }
+// Gram-Schmidt on normal draws. A value depends on all rows, so each piece makes the whole matrix.
+Initializer init::orthogonal(double gain) {
+  return Initializer([gain](const InitialRows& piece, Tensor& out) {
+    const Shape& shape = piece.shape;
+    if (shape.rank() < 2 || shape[0] == Shape::kUnknown)
+      fail("orthogonal initializer: needs a matrix of fixed shape, not {}", shape);
+    const Index rows = shape.before(-1).size(), columns = shape[-1], length = std::max(rows, columns);
+    Tensor whole = Tensor::empty(shape, DType::float64);
+    std::vector<std::vector<double>> basis;
+    for (Index v = 0; v < std::min(rows, columns); ++v) {
+      std::vector<double> next(length);
+      for (Index i = 0; i < length; ++i) next[i] = piece.random.normal(v, i);
+      for (const std::vector<double>& earlier : basis) {
+        const double along = std::inner_product(next.begin(), next.end(), earlier.begin(), 0.0);
+        for (Index i = 0; i < length; ++i) next[i] -= along * earlier[i];
+      }
+      const double norm = std::sqrt(std::inner_product(next.begin(), next.end(), next.begin(), 0.0));
+      for (Index i = 0; i < length; ++i)
+        whole.data<double>()[rows < columns ? v * columns + i : i * columns + v] = gain * (next[i] /= norm);
+      basis.push_back(std::move(next));
+    }
+    copy_from(whole, piece, out);
+  });
+}
+
 Initializer init::glorot() { return scaled_by_fans(true); }
 Initializer init::he() { return scaled_by_fans(false); }
 

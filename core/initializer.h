@@ -33,7 +33,7 @@ class Initializer {
       : Initializer(std::is_integral_v<Number> ? Tensor::of<Index>({}, {static_cast<Index>(value)})
                                                : Tensor::scalar(static_cast<double>(value), DType::float64)) {
   }
-  /// zeros, ones, uniform, normal, truncated_normal, glorot or he.
+  /// zeros, ones, uniform, normal, truncated_normal, glorot, he or orthogonal.
   Initializer(std::string_view name);
   template <std::size_t N>
   Initializer(const char (&name)[N]) : Initializer(std::string_view(name)) {}
@@ -56,6 +56,8 @@ Initializer truncated_normal(double mean = 0, double stddev = 0.05);
 Initializer glorot();
 /// Uniform, with variance 2 / fan in.
 Initializer he();
+/// Orthonormal rows or columns, whichever are fewer, times `gain`. The last axis gives the columns.
+Initializer orthogonal(double gain = 1);
 
 }  // namespace init
 }  // namespace shardgrad

@@ -21,10 +21,8 @@ class PrecisionScope {
   static Precision current() { return in_force(); }
 
  private:
-  static Precision& in_force() {
-    thread_local Precision precision = Precision::float32;
-    return precision;
-  }
+  // Not inline, or a plug-in would have a copy of its own.
+  static Precision& in_force();
 
   Precision outer_;
 };

@@ -1,6 +1,7 @@
 #include "shardgrad/core/shape.h"
 
 #include <algorithm>
+#include <ostream>
 
 #include "shardgrad/core/error.h"
 
@@ -54,5 +55,7 @@ std::string to_string(const Shape& shape) {
   }
   return text + "]";
 }
+
+std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << to_string(shape); }
 
 }  // namespace shardgrad

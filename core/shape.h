@@ -2,10 +2,12 @@
 
 #include <array>
 #include <initializer_list>
+#include <iosfwd>
 #include <span>
 #include <string>
 
 #include "shardgrad/core/dtype.h"
+#include "shardgrad/core/error.h"
 
 namespace shardgrad {
 
@@ -47,4 +49,18 @@ class Shape {
 /// As in "[?, 16]".
 std::string to_string(const Shape& shape);
 
+std::ostream& operator<<(std::ostream& out, const Shape& shape);
+
+namespace detail {
+struct FormatsAsText : fmt::formatter<std::string_view> {
+  template <class T>
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::formatter<std::string_view>::format(to_string(value), context);
+  }
+};
+}  // namespace detail
+
 }  // namespace shardgrad
+
+template <>
+struct fmt::formatter<shardgrad::Shape> : shardgrad::detail::FormatsAsText {};

@@ -3,11 +3,43 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <ostream>
 
 #include "shardgrad/core/base/pool.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {
+namespace {
+
+// The values from `first` on, over the axes from `axis` on.
+std::string values_as_text(const Tensor& tensor, int axis, Index first) {
+  constexpr Index kMostInFull = 200, kAtEachEnd = 3;
+  const int rank = tensor.shape().rank();
+  if (axis == rank)
+    return with_type(tensor.dtype(), [&]<class T>() { return fmt::to_string(tensor.data<T>()[first]); });
+  const Index extent = tensor.shape()[axis], stride = tensor.shape().from(axis + 1).size();
+  const std::string gap = axis + 1 == rank ? ", " : ",\n" + std::string(axis + 1, ' ');
+  std::string text = "[";
+  for (Index i = 0; i < extent; ++i) {
+    if (i > 0) text += gap;
+    if (i == kAtEachEnd && extent > 2 * kAtEachEnd && (tensor.size() > kMostInFull || extent > kMostInFull)) {
+      text += "..." + gap;
+      i = extent - kAtEachEnd;
+    }
+    text += values_as_text(tensor, axis + 1, first + i * stride);
+  }
+  return text + "]";
+}
+
+}  // namespace
+
+std::string to_string(const Tensor& tensor) {
+  if (!tensor.defined()) return "undefined";
+  return fmt::format("{} {}{}{}", to_string(tensor.dtype()), tensor.shape(),
+                     tensor.shape().rank() > 1 ? '\n' : ' ', values_as_text(tensor, 0, 0));
+}
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }
 
 Tensor Tensor::empty(const Shape& shape, DType dtype) {
   Tensor tensor;

@@ -89,4 +89,11 @@ class Tensor {
   DType dtype_ = DType::float32;
 };
 
+/// As in "float32 [2, 2]" and then the values, a row on each line. Long axes show only their ends.
+std::string to_string(const Tensor& tensor);
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+
 }  // namespace shardgrad
+
+template <>
+struct fmt::formatter<shardgrad::Tensor> : shardgrad::detail::FormatsAsText {};

@@ -49,6 +49,7 @@ MultiHeadAttention::MultiHeadAttention(const Scope& vars, Index width, Index hea
 Var MultiHeadAttention::operator()(const Var& queries, const Var& sequence, const AttentionMask& mask) const {
   for (const Var* input : {&queries, &sequence})
     detail::require_width("MultiHeadAttention", name_, input->value(), width_);
+  const LayerScope layer(name_);
   if (!mask.splits.empty()) return over_packed(queries, sequence, mask);
   const Shape& shape = sequence.shape();
   if (queries.shape().rank() != 3 || shape.rank() != 3 || queries.shape()[0] != shape[0] ||

@@ -17,11 +17,13 @@ Dense::Dense(const Scope& vars, Index inputs, Index outputs, const DenseOptions&
 
 Var Dense::operator()(const Var& x) const {
   detail::require_width("Dense", name_, x.value(), weights_.shape()[0]);
+  const LayerScope layer(name_);
   const Var weights = weights_;  // before the bias on every rank: reading a sharded variable is a collective
   return linear(x, weights, bias_ ? Var(*bias_) : Var(), activation_);
 }
 
-Mlp::Mlp(const Scope& vars, const std::vector<Index>& sizes, const MlpOptions& options) : options_(options) {
+Mlp::Mlp(const Scope& vars, const std::vector<Index>& sizes, const MlpOptions& options)
+    : options_(options), name_(vars.path()) {
   if (sizes.size() < 2) fail("Mlp '{}': needs the input's width and at least one layer's", vars.path());
   for (std::size_t i = 0; i + 1 < sizes.size(); ++i) {
     layers_.emplace_back(vars / std::to_string(i), sizes[i], sizes[i + 1],
@@ -32,6 +34,7 @@ Mlp::Mlp(const Scope& vars, const std::vector<Index>& sizes, const MlpOptions& o
 }
 
 Var Mlp::operator()(Var x) const {
+  const LayerScope whole(name_);
   for (const Dense& layer : layers_) {
     x = layer(x);
     if (&layer != &layers_.back() || options_.last == Activation::relu) x = dropout(x, options_.dropout);
@@ -46,6 +49,7 @@ LayerNorm::LayerNorm(const Scope& vars, Index width)
 
 Var LayerNorm::operator()(const Var& x) const {
   detail::require_width("LayerNorm", name_, x.value(), scale_.shape()[0]);
+  const LayerScope layer(name_);
   const Var scale = scale_;
   return layer_norm(x, scale, shift_);
 }

@@ -47,6 +47,7 @@ class Mlp {
  private:
   std::vector<Dense> layers_;
   MlpOptions options_;
+  std::string name_;
 };
 
 /// `layer_norm` with the variables `scale` and `shift`.

@@ -66,6 +66,7 @@ Var BatchNorm::operator()(const Var& x) const {
   constexpr double kRowsOfFullWeight = 32;
   const Index width = scale_.shape()[0];
   detail::require_width("BatchNorm", name_, x.value(), width);
+  const LayerScope layer(name_);
   const Var scale = scale_, shift = shift_;
   const auto scaled = [&](const Var& centred, const Var& variance) {
     return reshape(centred * (scale / sqrt(variance + options_.epsilon)) + shift, x.shape());

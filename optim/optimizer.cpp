@@ -87,7 +87,11 @@ double apply_tape(detail::Updater& updater, const Tape& tape, bool has_loss_on_t
         require_unused(updater, tape, *table);
     }
   });
-  return apply_as_block(updater, gradients, detail::Access::gradient, has_loss_on_tape);
+  try {
+    return apply_as_block(updater, gradients, detail::Access::gradient, has_loss_on_tape);
+  } catch (const NonFiniteError& error) {
+    detail::fail_with_cause(error, detail::TapeAccess::cause(tape), updater.store().communicator());
+  }
 }
 
 bool is_finite(const SourceGradient& gradient) {
@@ -151,6 +155,16 @@ double Optimizer::apply(const std::vector<SparseGradient>& gradients) {
   const bool finite = store.communicator().min(std::ranges::all_of(checked, is_finite) ? 1 : 0) == 1;
   return apply_as_block(*updater_, checked, finite ? detail::Access::gradient : detail::Access::read);
 }
+
+void detail::fail_with_cause(const NonFiniteError& error, const std::string& cause,
+                             const Communicator& world) {
+  const auto knower = static_cast<int>(world.min(cause.empty() ? world.size() : world.rank()));
+  if (knower == world.size()) throw error;
+  fail<NonFiniteError>("{}; {}", error.what(), world.broadcast(cause, knower));
+}
+
+const std::map<std::string, double>& Optimizer::gradient_norms() const { return updater_->norms(); }
+void Optimizer::measure_next_update() { updater_->measure_next(); }
 
 Index Optimizer::steps() const { return updater_->steps(); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "shardgrad/core/error.h"
@@ -60,12 +61,23 @@ class Optimizer {
   /// slots and `variables` goes on counting.
   Index steps() const;
 
+  /// Of the last update, by variable and before clipping. A `BlockStep` takes them only after
+  /// `measure_next_update` on every rank.
+  const std::map<std::string, double>& gradient_norms() const;
+  void measure_next_update();
+
   /// For `BlockStep`.
   detail::Updater& updater() const { return *updater_; }
 
  private:
   std::shared_ptr<detail::Updater> updater_;
 };
+
+namespace detail {
+/// A collective that throws the error again, with the `cause` of the lowest rank that knows one.
+[[noreturn]] void fail_with_cause(const NonFiniteError& error, const std::string& cause,
+                                  const Communicator& world);
+}  // namespace detail
 
 /// This rank's gradient of a variable on a tape, after `backward`: all uses summed, one entry for each row.
 IndexedSlices gradient_of(const Tape& tape, const AnyVariable& variable);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "shardgrad/autograd/ops.h"
 #include "shardgrad/core/row_view.h"
 
 namespace shardgrad {
@@ -29,6 +30,13 @@ struct RowUpdate {
   std::span<const std::span<T>> slots;  ///< in the order of the rule's `slots()`
 };
 
+/// A whole replicated variable as a matrix [rows, the rest], with its summed gradient. A rule assigns the new
+/// weights and slots.
+struct MatrixUpdate {
+  Var weights, gradient;
+  std::vector<Var> slots;
+};
+
 namespace detail {
 
 /// Row `rows[i]` of each column is to be updated with row `gradient_rows[i]` of `gradients`.
@@ -38,6 +46,8 @@ struct RowBatch {
   RowView gradients;
   RowNumbers gradient_rows;
 };
+
+void update_whole(const RowBatch& batch, const std::function<void(MatrixUpdate&)>& update);
 
 template <class T, class R>
 void update_each_row(const R& rule, const UpdateStep& step, const RowBatch& batch) {
@@ -60,6 +70,8 @@ void update_each_row(const R& rule, const UpdateStep& step, const RowBatch& batc
 ///     std::vector<Slot> slots() const;
 ///     template <class T> void update(const UpdateStep&, const RowUpdate<T>&) const;  // float and double
 ///
+/// or, in place of that, `void update_matrix(const UpdateStep&, MatrixUpdate&) const` for dense weights.
+///
 /// Threads call `update` at the same time, on different rows. An optional `void check() const` may throw.
 class Rule {
  public:
@@ -68,9 +80,12 @@ class Rule {
   Rule(const R& rule)
       : rate_(rule.rate),
         slots_(rule.slots()),
+        takes_matrices_(requires { &R::update_matrix; }),
         apply_([rule](const UpdateStep& step, const detail::RowBatch& batch) {
           if constexpr (requires { rule.update_batch(step, batch); }) {
             rule.update_batch(step, batch);
+          } else if constexpr (requires { &R::update_matrix; }) {
+            detail::update_whole(batch, [&](MatrixUpdate& matrix) { rule.update_matrix(step, matrix); });
           } else {
             with_floating("update", batch.gradients.dtype,
                           [&]<class T>() { detail::update_each_row<T>(rule, step, batch); });
@@ -86,12 +101,15 @@ class Rule {
     return changed;
   }
   const std::vector<Slot>& slots() const { return slots_; }
+  bool takes_matrices() const { return takes_matrices_; }
+
   /// For Shardgrad's own optimizer.
   void apply(const UpdateStep& step, const detail::RowBatch& batch) const { apply_(step, batch); }
 
  private:
   double rate_;
   std::vector<Slot> slots_;
+  bool takes_matrices_;
   std::function<void(const UpdateStep&, const detail::RowBatch&)> apply_;
 };
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/autograd/ops/operands.h"
@@ -29,6 +30,27 @@ Tensor over(const Tensor& a, const Tensor& b) {
 }
 
 Tensor negated(const Tensor& x) { return times(x, Tensor::scalar(-1, x.dtype())); }
+
+Var extreme_of_two(std::string_view op, Binary function, const Var& a, const Var& b) {
+  const Tensor chosen = combine(op, function, a.value(), b.value());
+  return record(op, chosen, {a, b}, [=](const Tensor& upstream, const InputGradients& inputs) {
+    const Var left = equal(a, chosen), right = equal(b, chosen), share = upstream / (left + right);
+    if (inputs.wants(0)) inputs.add(0, sum_to((share * left).value(), a.shape()));
+    if (inputs.wants(1)) inputs.add(1, sum_to((share * right).value(), b.shape()));
+  });
+}
+
+Tensor raised(const Tensor& base, const Tensor& exponent) {
+  detail::require_same_type("pow", base, exponent);
+  const Shape shape = detail::broadcast_shapes("pow", base.shape(), exponent.shape());
+  const Tensor bases = detail::repeated_to(base, shape), exponents = detail::repeated_to(exponent, shape);
+  Tensor powers = Tensor::empty(shape, base.dtype());
+  with_floating("pow", base.dtype(), [&]<class T>() {
+    std::ranges::transform(bases.span<T>(), exponents.span<T>(), powers.data<T>(),
+                           [](T x, T y) { return std::pow(x, y); });
+  });
+  return powers;
+}
 
 }  // namespace
 
@@ -95,11 +117,36 @@ Var where(const Var& condition, const Var& a, const Var& b) {
       });
 }
 
+Var maximum(const Var& a, const Var& b) { return extreme_of_two("maximum", Binary::larger, a, b); }
+Var minimum(const Var& a, const Var& b) { return extreme_of_two("minimum", Binary::smaller, a, b); }
+
+// The slopes of x⁰ and of 0ʸ are 0, where their formulas would give 0 × ∞.
+Var pow(const Var& base, const Var& exponent) {
+  const Tensor power = raised(base.value(), exponent.value());
+  return record("pow", power, {base, exponent}, [=](const Tensor& upstream, const InputGradients& inputs) {
+    if (inputs.wants(0)) {
+      const Var slope = exponent * raised(base.value(), (exponent - (exponent != 0)).value());
+      inputs.add(0, sum_to(times(upstream, slope.value()), base.shape()));
+    }
+    if (inputs.wants(1))
+      inputs.add(1, sum_to((log(base + (base == 0)) * power * upstream).value(), exponent.shape()));
+  });
+}
+
+Var cast(const Var& x, DType dtype) {
+  if (!x.defined()) fail("cast: an operand is undefined");
+  if (!is_floating(dtype)) return x.value().cast(dtype);
+  return record("cast", x.value().cast(dtype), {x},
+                [original = x.dtype()](const Tensor& upstream, const InputGradients& inputs) {
+                  inputs.add(0, upstream.cast(original));
+                });
+}
+
 Var clamp(const Var& x, double low, double high) {
   constexpr std::string_view kOp = "clamp";
   if (!(low <= high)) fail("{}: the limits {} and {} are not in order", kOp, low, high);
-  const Tensor raised = combine(kOp, Binary::larger, x.value(), Tensor::scalar(low, x.dtype()));
-  const Tensor y = combine(kOp, Binary::smaller, raised, Tensor::scalar(high, x.dtype()));
+  const Tensor lifted = combine(kOp, Binary::larger, x.value(), Tensor::scalar(low, x.dtype()));
+  const Tensor y = combine(kOp, Binary::smaller, lifted, Tensor::scalar(high, x.dtype()));
   return record(kOp, y, {x}, [=](const Tensor& upstream, const InputGradients& inputs) {
     inputs.add(0, combine(kOp, Binary::kept_if, upstream, equal(x, y).value()));
   });

@@ -1,6 +1,8 @@
 #include <numeric>
 
 #include <fmt/ranges.h>
+#include <cmath>
+#include <tuple>
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/error.h"
@@ -155,17 +157,45 @@ Var broadcast_to(const Var& x, const Shape& shape) {
                 });
 }
 
-Var gather(const Var& x, const Tensor& indices) {
+Var gather(const Var& x, const Tensor& indices, int axis) {
   if (is_floating(indices.dtype()))
     fail("gather: indices must be integers, not {}", to_string(indices.dtype()));
-  const Index limit = std::min<Index>(x.shape()[axis_of("gather", x.shape(), 0)], UINT32_MAX);
+  axis = axis_of("gather", x.shape(), axis);
+  const Shape outer = x.shape().before(axis);
+  const Index extent = x.shape()[axis], all = outer.size() * extent;
+  if (all > UINT32_MAX)
+    fail("gather: shape {} has more than 2^32 positions up to axis {}", to_string(x.shape()), axis);
   const Tensor wide = indices.cast(DType::int64);
   std::vector<std::uint32_t> rows;
-  for (const Index row : wide.span<Index>()) {
-    if (row < 0 || row >= limit) fail("gather: index {} is outside {} rows", row, limit);
-    rows.push_back(static_cast<std::uint32_t>(row));
+  for (Index i = 0, count = outer.size(); i < count; ++i) {
+    for (const Index row : wide.span<Index>()) {
+      if (row < 0 || row >= extent) fail("gather: index {} is outside {} rows", row, extent);
+      rows.push_back(static_cast<std::uint32_t>(i * extent + row));
+    }
   }
-  return detail::gather_checked("gather", x, std::move(rows), indices.shape());
+  return detail::gather_checked("gather", axis == 0 ? x : reshape(x, Shape{all} + x.shape().from(axis + 1)),
+                                std::move(rows), outer + indices.shape());
+}
+
+TopK top_k(const Var& x, Index k) {
+  const Index width = x.shape()[axis_of("top_k", x.shape(), -1)];
+  if (k < 0 || k > width) fail("top_k: the last axis of {} has no {} positions", to_string(x.shape()), k);
+  Tensor indices = Tensor::empty(x.shape().with(-1, k), DType::int64), places = indices.clone();
+  std::vector<Index> order(width);
+  with_type(x.dtype(), [&]<class T>() {
+    for (Index row = 0; row * k < indices.size(); ++row) {
+      const T* values = x.value().data<T>() + row * width;
+      // A NaN comes first, so that it is not lost.
+      const auto key = [=](Index i) {
+        return std::isnan(values[i]) ? std::tuple(true, T{0}, -i) : std::tuple(false, values[i], -i);
+      };
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::partial_sort(order, order.begin() + k, std::greater(), key);
+      for (Index i = 0; i < k; ++i)
+        places.data<Index>()[row * k + i] = row * width + (indices.data<Index>()[row * k + i] = order[i]);
+    }
+  });
+  return {gather(reshape(x, {x.value().size()}), places), indices};
 }
 
 detail::RowView detail::rows_of(const Tensor& tensor) {

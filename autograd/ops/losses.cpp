@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "shardgrad/autograd/ops.h"
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/autograd/ops/softmax.h"
 #include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/error.h"
@@ -8,14 +9,7 @@
 namespace shardgrad {
 namespace {
 
-// Never broadcasts: [n, 1] against [n] would silently give n × n losses.
-Tensor matching(std::string_view op, std::string_view role, const Tensor& given, const Var& x) {
-  if (!given.defined() || given.size() != x.value().size()) {
-    fail("{}: {} of shape {} do not match values of shape {}", op, role, to_string(given.shape()),
-         to_string(x.shape()));
-  }
-  return given.cast(x.dtype()).reshaped(x.shape());
-}
+using detail::matching;
 
 Var weighted(std::string_view op, const Var& losses, const Tensor& weights) {
   return weights.defined() ? losses * matching(op, "weights", weights, losses) : losses;

@@ -99,12 +99,47 @@ Var linear(const Var& x, const Var& weights, const Var& bias, Activation activat
   return affine("linear", x, weights, bias, activation == Activation::relu);
 }
 
+Var matmul(const SparseMatrix& a, const Var& b) {
+  return record("sparse_matmul", a.times(b.value()), {b},
+                [a](const Tensor& upstream, const InputGradients& inputs) {
+                  inputs.add(0, a.transposed().times(upstream));
+                });
+}
+
+Var conv1d(const Var& x, const Var& weights, const Var& bias, const ConvolutionOptions& options) {
+  const Shape& shape = weights.shape();
+  const auto [before, after, stride, dilation] = options;
+  if (x.shape().rank() != 3 || shape.rank() != 3 || x.shape()[2] != shape[1] || shape[0] < 1)
+    fail("conv1d: takes [n, positions, inputs] and weights [taps, inputs, outputs], not {} and {}",
+         to_string(x.shape()), to_string(shape));
+  const Index length = x.shape()[1], room = before + length + after - 1 - (shape[0] - 1) * dilation;
+  if (before < 0 || after < 0 || stride < 1 || dilation < 1 || room < 0)
+    fail("conv1d: {} taps with a stride of {} and a dilation of {} do not fit {} + {} + {} positions",
+         shape[0], stride, dilation, before, length, after);
+  const Index positions = room / stride + 1, width = shape[0] * shape[1];
+  // All padding reads one position of zeros, which follows the last.
+  std::vector<Index> windows;
+  for (Index i = 0; i < positions * shape[0]; ++i) {
+    const Index place = i / shape[0] * stride + i % shape[0] * dilation - before;
+    windows.push_back(place < 0 ? length : std::min(place, length));
+  }
+  const Var padded = before + after == 0 ? x : concat({x, Tensor::zeros(x.shape().with(1, 1), x.dtype())}, 1);
+  const Var inputs = reshape(gather(padded, Tensor::of(windows), 1), {x.shape()[0], positions, width});
+  return affine("conv1d", inputs, reshape(weights, {width, shape[2]}), bias, false);
+}
+
 Var batched_matmul(const Var& a, const Var& b) {
   constexpr std::string_view kOp = "batched_matmul";
   detail::require_same_type(kOp, a.value(), b.value());
   const Shape &left = a.shape(), &right = b.shape();
-  if (left.rank() < 2 || right.rank() < 2 || left.before(-2) != right.before(-2) || left[-1] != right[-2]) {
+  if (left.rank() < 2 || right.rank() < 2 || left[-1] != right[-2]) {
     fail("{}: cannot multiply {} by {}", kOp, to_string(left), to_string(right));
+  }
+  if (left.before(-2) != right.before(-2)) {
+    if (right.rank() == 2) return matmul(a, b);
+    const Shape batch = detail::broadcast_shapes(kOp, left.before(-2), right.before(-2));
+    const Var whole = broadcast_to(a, batch + left.from(-2));
+    return batched_matmul(whole, broadcast_to(b, batch + right.from(-2)));
   }
   const Sizes sizes{left.before(-2).size(), left[-2], left[-1], right[-1]};
   return with_floating(kOp, a.dtype(), [&]<class T>() { return product<T>(kOp, sizes, a, b, {}, false); });

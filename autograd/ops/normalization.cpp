@@ -44,6 +44,13 @@ Var layer_norm(const Var& x, const Var& scale, const Var& shift, double epsilon)
   });
 }
 
+Var rms_norm(const Var& x, const Var& scale, double epsilon) {
+  if (x.shape().rank() == 0 || scale.shape() != x.shape().from(-1))
+    fail("rms_norm: scale {} does not match the last axis of {}", to_string(scale.shape()),
+         to_string(x.shape()));
+  return x / sqrt(mean(square(x), {-1}, true) + epsilon) * scale;
+}
+
 Var l2_normalize(const Var& x, double least_norm) {
   constexpr std::string_view kOp = "l2_normalize";
   detail::axis_of(kOp, x.shape(), -1);

@@ -26,6 +26,14 @@ void require_floating(std::string_view op, const Tensor& x) {
   if (!is_floating(x.dtype())) fail_not_floating(op, x.dtype());
 }
 
+Tensor matching(std::string_view op, std::string_view role, const Tensor& given, const Var& x) {
+  if (!given.defined() || given.size() != x.value().size()) {
+    fail("{}: {} of shape {} do not match values of shape {}", op, role, to_string(given.shape()),
+         to_string(x.shape()));
+  }
+  return given.cast(x.dtype()).reshaped(x.shape());
+}
+
 void require_width(std::string_view layer, std::string_view name, const Tensor& x, Index width) {
   if (x.defined() && x.dtype() == DType::float32 && x.shape().rank() > 0 && x.shape()[-1] == width) return;
   fail("{} '{}' takes float32 [..., {}], but was given {}", layer, name, width,

@@ -17,6 +17,9 @@ void require_same_type(std::string_view op, const Tensor& a, const Tensor& b);
 
 void require_floating(std::string_view op, const Tensor& x);
 
+/// Labels or weights in the type and shape of `x`. It never broadcasts: [n, 1] against [n] would silently
+/// give n × n losses.
+Tensor matching(std::string_view op, std::string_view role, const Tensor& given, const Var& x);
 /// For a layer of this kind and name, which takes float32 values [..., width].
 void require_width(std::string_view layer, std::string_view name, const Tensor& x, Index width);
 

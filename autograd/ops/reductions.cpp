@@ -47,6 +47,23 @@ Var extreme(std::string_view op, Reduction which, const Var& x, const std::vecto
                 });
 }
 
+enum class Direction : std::uint8_t { forward, backward };
+
+Tensor running_sums(const Tensor& x, int axis, Direction direction) {
+  Tensor sums = x.clone();
+  const Index terms = x.shape()[axis], inner = x.shape().from(axis + 1).size();
+  const Index step = direction == Direction::forward ? inner : -inner;
+  with_type(x.dtype(), [&]<class T>() {
+    for (Index start = 0; start < x.size(); start += terms * inner) {
+      T* at = sums.data<T>() + start + (step < 0 ? (terms - 1) * inner : 0);
+      for (Index term = 1; term < terms; ++term, at += step) {
+        for (Index i = 0; i < inner; ++i) at[step + i] += at[i];
+      }
+    }
+  });
+  return sums;
+}
+
 }  // namespace
 
 Var sum(const Var& x, const std::vector<int>& axes, bool keep_axes) {
@@ -69,6 +86,14 @@ Var max(const Var& x, const std::vector<int>& axes, bool keep_axes) {
 
 Var min(const Var& x, const std::vector<int>& axes, bool keep_axes) {
   return extreme("min", Reduction::min, x, axes, keep_axes);
+}
+
+Var cumsum(const Var& x, int axis) {
+  axis = detail::axis_of("cumsum", x.shape(), axis);
+  return record("cumsum", running_sums(x.value(), axis, Direction::forward), {x},
+                [axis](const Tensor& upstream, const InputGradients& inputs) {
+                  inputs.add(0, running_sums(upstream, axis, Direction::backward));
+                });
 }
 
 Var logsumexp(const Var& x, const std::vector<int>& axes, bool keep_axes) {

@@ -27,6 +27,8 @@ struct TapeAccess {
   /// Tapes are numbered from 1, as they are made.
   static std::uint64_t serial(const Tape& tape) { return tape.serial_; }
   static std::uint64_t last_serial();
+  /// What a checked tape knows of why a gradient is not finite.
+  static std::string cause(const Tape& tape) { return tape.trace_ ? tape.trace_->cause(tape.loss_) : ""; }
   static bool finished(const Tape& tape) { return tape.finished_; }
   /// In the order watched; sources that the loss does not depend on are left out.
   static std::vector<SourceGradient> source_gradients(const Tape& tape);

@@ -3,6 +3,8 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <map>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -17,6 +19,9 @@ struct Profile {
   std::array<double, kPhaseNames.size()> seconds{};
   std::int64_t bytes_sent = 0;
   std::int64_t messages_sent = 0;
+  bool times_ops = false;
+  /// By layer and op: the seconds of all this rank's threads, forward and backward.
+  std::map<std::pair<std::string, std::string>, std::array<double, 2>> ops;
   Phase phase = Phase::other;
   std::chrono::steady_clock::time_point since = std::chrono::steady_clock::now();
 

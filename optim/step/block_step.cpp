@@ -120,6 +120,21 @@ struct BlockStep::State {
     return failures;
   }
 
+  // Runs the blocks of a step that has failed again, and this time looks at every value.
+  std::string first_cause(const RoutedBatch& batch, const std::function<Var(Index)>& run_block) {
+    std::vector<std::string> causes(batch.sizes.size());
+    parallel_for(std::ssize(causes), [&](Index i) {
+      if (batch.sizes[i] == 0) return;
+      const detail::BlockScope scope(rows, i);
+      const PrecisionScope products(precision);
+      detail::Trace trace(detail::Trace::Of::values);
+      const Var losses = run_block(i);
+      causes[i] = trace.cause(losses.value());
+    });
+    std::erase(causes, "");
+    return causes.empty() ? "" : causes.front();
+  }
+
   // The one vote after the blocks have run, which also sums `counts`.
   void agree_on(const Failures& failures, std::vector<Index>& counts) const {
     const Communicator& communicator = store.communicator();
@@ -199,17 +214,32 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
   detail::ReplicatedGradients gradients(store, batch.shape.blocks);
   std::atomic<bool> has_loss_on_tape = examples == 0;
   std::vector<double> block_losses(batch.sizes.size());
+  const auto tape_of = [&](Index i) {
+    return Tape(random, (batch.first_block + i) * batch.shape.block_size, Tape::Checking::unchecked);
+  };
+  const double share = 1 / static_cast<double>(examples);
+  std::vector<detail::Trace::Times> times(detail::profile.times_ops ? batch.sizes.size() : 0);
   const Failures failures = state_->run_blocks(batch, detail::Access::train, [&](Index i) {
     // A block without examples may still have declared ids.
     if (batch.sizes[i] == 0) return rows.zero_gradients(i);
-    Tape tape(random, (batch.first_block + i) * batch.shape.block_size);
+    std::optional<detail::Trace> trace;
+    if (!times.empty()) trace.emplace(detail::Trace::Of::times);
+    Tape tape = tape_of(i);
     const Var losses = loss(i);
     require_each_or_sum(tape, losses, batch.sizes[i]);
     block_losses[i] = sum_in_order(losses);
     rows.zero_gradients(i);
-    if (TapeAccess::backward(tape, losses, 1 / static_cast<double>(examples))) has_loss_on_tape = true;
+    if (trace) trace->charge("other code", "", &detail::Trace::Seconds::backward);
+    if (TapeAccess::backward(tape, losses, share)) has_loss_on_tape = true;
+    if (trace) times[i] = trace->times();
     gradients.add(i, detail::TapeAccess::source_gradients(tape));
   });
+  for (const detail::Trace::Times& of_block : times) {
+    for (const auto& [op, seconds] : of_block) {
+      detail::profile.ops[op][0] += seconds.forward;
+      detail::profile.ops[op][1] += seconds.backward;
+    }
+  }
 
   const PhaseTimer reducing(Phase::reduce);
   if (!failures.serving && !failures.computing) rows.add_own_gradients();
@@ -220,12 +250,23 @@ StepResult BlockStep::train_routed(RoutedBatch& batch, Optimizer& optimizer,
   std::ranges::copy(optimizer.updater().uses(rows, gradients, has_loss_on_tape), std::back_inserter(sums));
   state_->agree_on(failures, sums);
   std::copy_n(sums.begin(), loss_words.size(), loss_words.begin());
-  if (!std::isfinite(total.value()))
-    fail<NonFiniteError>("the loss is not finite in step {}; nothing was updated", store.step() + 1);
-  const detail::NextStates states(*store.state(), state_->observations);
-  optimizer.updater().apply(rows, gradients, std::span(sums).subspan(loss_words.size()),
-                            detail::Norm::if_clipped);
-  states.store();
+  try {
+    if (!std::isfinite(total.value()))
+      fail<NonFiniteError>("the loss is not finite in step {}; nothing was updated", store.step() + 1);
+    const detail::NextStates states(*store.state(), state_->observations);
+    optimizer.updater().apply(rows, gradients, std::span(sums).subspan(loss_words.size()),
+                              detail::Norm::if_clipped);
+    states.store();
+  } catch (const NonFiniteError& error) {
+    if (store.is_half_updated()) throw;
+    const std::string cause = state_->first_cause(batch, [&](Index i) {
+      Tape tape = tape_of(i);
+      Var losses = loss(i);
+      TapeAccess::backward(tape, losses, share);
+      return losses;
+    });
+    detail::fail_with_cause(error, cause, store.communicator());
+  }
   return {examples, total.value()};
 }
 

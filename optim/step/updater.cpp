@@ -121,6 +121,9 @@ void Updater::prepare() {
     if (!table->about.trainable || (options_.variables && !options_.variables(AnyVariable(table)))) continue;
     Plan& plan = plans_.emplace_back(Plan{table.get(), 0, {0}});
     while (!options_.groups[plan.group].members(AnyVariable(table))) ++plan.group;
+    if (takes_whole(*table) && !table->is_replicated())
+      fail("variable '{}' is spread over the ranks, so a rule with update_matrix cannot take it",
+           table->about.name);
     for (const Slot& slot : options_.groups[plan.group].rule.slots()) {
       plan.columns.push_back(
           table->ensure_slot({slot.name, slot.per_row ? 1 : table->width(), slot.initial}));
@@ -188,7 +191,7 @@ void Updater::count_step() const {
 void Updater::add_dense_work(Table& table, std::byte* gradient) {
   const Index rows = table.rows(), width = table.width();
   const RowView all{gradient, width, width, table.about.dtype};
-  const Index step = kDenseValuesPerTask / std::max<Index>(width, 1) + 1;
+  const Index step = takes_whole(table) ? rows : kDenseValuesPerTask / std::max<Index>(width, 1) + 1;
   for (Index first = 0; first < rows; first += step) {
     const Index count = std::min(step, rows - first);
     work_.push_back({&table,
@@ -231,6 +234,9 @@ void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replica
       if (is_looked_up(t))
         add_slices(slices, {tree_.total(t), table.width(), table.width(), table.about.dtype});
       add_dense_work(table, tree_.total(t));
+    } else if (is_looked_up(t) && takes_whole(table)) {
+      add_slices(slices, rows_of(held_.emplace_back(Tensor::zeros(table.about.shape, table.about.dtype))));
+      add_dense_work(table, held_.back().bytes());
     } else if (is_looked_up(t)) {
       add_sparse_work(table, slices);
     }
@@ -249,7 +255,7 @@ void Updater::require_finite() const {
 }
 
 // Row by row into an exact sum, since which rows lie together depends on ranks and threads.
-double Updater::norm() const {
+double Updater::norm() {
   std::vector<ExactSum> sums(work_.size());
   parallel_for(std::ssize(work_), [&](Index i) {
     const Work& work = work_[i];
@@ -262,9 +268,19 @@ double Updater::norm() const {
       }
     });
   });
+  std::vector<ExactSum> by_plan(plans_.size());
+  for (std::size_t i = 0; i < work_.size(); ++i)
+    by_plan[plan_of(*work_[i].table) - plans_.data()].add(sums[i]);
+  std::vector<Index> words;
+  for (ExactSum& sum : by_plan) std::ranges::copy(sum.words(), std::back_inserter(words));
+  store_.communicator().sum(words);
   ExactSum total;
-  for (const ExactSum& sum : sums) total.add(sum);
-  store_.communicator().sum(total.words());
+  for (std::size_t p = 0; p < plans_.size(); ++p) {
+    const std::span<Index> own = by_plan[p].words();
+    std::copy_n(&words[p * own.size()], own.size(), own.begin());
+    total.add(by_plan[p]);
+    norms_[plans_[p].table->about.name] = std::sqrt(by_plan[p].value());
+  }
   return std::sqrt(total.value());
 }
 
@@ -281,7 +297,7 @@ void Updater::update(const Work& work, double scale, Index step) const {
     if (work.table->about.constraint) constrain(*work.table, batch.columns[0], batch.rows);
   };
   // In slices, so that rows are still in cache for the second and third pass.
-  const std::size_t slice = columns[0].is_bf16 ? 256 : 1024;
+  const std::size_t slice = group.rule.takes_matrices() ? work.rows.size() : columns[0].is_bf16 ? 256 : 1024;
   for (std::size_t first = 0; first < work.rows.size(); first += slice) {
     const std::size_t count = std::min(slice, work.rows.size() - first);
     const RowBatch batch{columns, work.rows.subspan(first, count), work.gradients,
@@ -329,7 +345,9 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, st
     }
   });
   require_finite();
-  const double length = wanted == Norm::always || options_.clip_norm > 0 ? norm() : 0;
+  norms_.clear();
+  const double length =
+      std::exchange(wants_norms_, false) || wanted == Norm::always || options_.clip_norm > 0 ? norm() : 0;
   const double scale =
       options_.clip_norm > 0 && length > options_.clip_norm ? options_.clip_norm / length : 1;
 

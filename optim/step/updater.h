@@ -31,6 +31,8 @@ class Updater {
   Index number() const { return number_; }
   bool updates(const Table& table) const { return plan_of(table) != nullptr; }
   Index steps() const { return counter_.steps(); }
+  void measure_next() { wants_norms_ = true; }
+  const std::map<std::string, double>& norms() const { return norms_; }
   /// Plans an update, once the gradients are complete. Returns what `apply` needs summed over ranks.
   std::vector<Index> uses(const WorkingSet& set, const ReplicatedGradients& replicated,
                           bool has_loss_on_tape);
@@ -67,7 +69,10 @@ class Updater {
 
   void sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated, std::span<const Index> uses);
   void require_finite() const;
-  double norm() const;
+  double norm();
+  bool takes_whole(const Table& table) const {
+    return options_.groups[plan_of(table)->group].rule.takes_matrices();
+  }
   void update(const Work& work, double scale, Index step) const;
 
   VariableStore store_;
@@ -76,7 +81,8 @@ class Updater {
   StepCounter counter_;
   double rate_factor_ = 1;
   Index plan_hash_ = 0;  // of all that must be the same on the ranks in this update
-  bool has_reported_ = false;
+  bool has_reported_ = false, wants_norms_ = false;
+  std::map<std::string, double> norms_;
   std::vector<Plan> plans_;
   TreeSum tree_;
   std::vector<Work> work_;

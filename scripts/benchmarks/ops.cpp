@@ -22,7 +22,7 @@ void report(std::string_view name, const std::vector<Shape>& shapes, const std::
   }
   auto fastest = std::chrono::duration<double, std::micro>::max();
   for (int round = 0; round < 15; ++round) {
-    Tape tape;
+    Tape tape(Random(), 0, Tape::Checking::unchecked);  // as in a trainer
     std::vector<Var> watched;
     for (const Tensor& value : values) watched.push_back(tape.watch(value));
     const auto start = std::chrono::steady_clock::now();

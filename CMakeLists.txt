@@ -32,6 +32,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 include(GNUInstallDirs)
 include(scripts/cmake/dependencies.cmake)
 include(scripts/cmake/targets.cmake)
+include(scripts/cmake/add_model.cmake)
 
 foreach(folder IN LISTS SHARDGRAD_FOLDERS)
   add_subdirectory(${folder})

@@ -2,6 +2,7 @@
 
 // What all trainers have in common: where a run is kept, what it starts from, and who hears from it.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,7 +37,30 @@ struct RunOptions {
   std::optional<Index> partitions;
   bool profile = false;
   bool strict = false;
-  bool is_temporary = false;  ///< no flag: the caller will delete `out`, so no message offers to resume
+  std::optional<std::string> plugin;
+  std::optional<Index> pause_after;
+  bool checks_gradients = false;  ///< no flag: the command check-gradients
+  bool is_temporary = false;      ///< no flag: the caller will delete `out`, so no message offers to resume
+};
+
+/// Means over the steps of this call. Times are this rank's, and traffic is the busiest rank's.
+struct StepProfile {
+  /// In milliseconds, summed over the threads.
+  struct Op {
+    std::string layer, op;
+    double forward = 0, backward = 0;
+  };
+
+  std::vector<std::pair<std::string, double>> milliseconds;  ///< by phase
+  double bytes = 0;
+  double messages = 0;
+  std::vector<Op> ops;  ///< the slowest first
+};
+
+/// What tells runs of other code or data apart.
+struct Provenance {
+  std::string program_hash;                 ///< several, joined by +, if the run was resumed by other code
+  std::map<std::string, std::string> data;  ///< a fingerprint, by the setting that names it
 };
 
 /// Hears from a call that trains or scores, on the thread that made it. This base ignores everything.

@@ -82,6 +82,7 @@ class PreparedBatch {
     routed_->finish();
     return *blocks_;
   }
+  const BatchShape& shape() const { return routed_->shape; }
   /// The number of `blocks()[0]` within the batch.
   Index first_block() const { return routed_->first_block; }
 

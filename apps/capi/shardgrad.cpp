@@ -63,10 +63,15 @@ void hand_over(float* scores, double* unknown_share, Score score) {
 const char* shardgrad_version() { return SHARDGRAD_VERSION; }
 
 shardgrad_model* shardgrad_load(const char* path, char** error) {
+  return shardgrad_load_with_plugin(path, nullptr, error);
+}
+
+shardgrad_model* shardgrad_load_with_plugin(const char* path, const char* plugin, char** error) {
   shardgrad_model* model = nullptr;
   without_exceptions(error, [&] {
     require_given(path, "path");
-    model = new shardgrad_model{shardgrad::ctr::Predictor(path)};
+    model = new shardgrad_model{
+        shardgrad::ctr::Predictor(path, texts_from(&plugin, plugin == nullptr ? 0 : 1, "plugin"))};
   });
   return model;
 }

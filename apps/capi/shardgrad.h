@@ -1,4 +1,4 @@
-/* Scores rows with a saved built-in model, to the same bits as predict_ctr. It starts no MPI and no thread.
+/* Scores rows with a saved model, to the same bits as predict_ctr. It starts no MPI and no thread.
  *
  * A function that can fail takes `error`. Unless that is null, it is set to null on success, and otherwise to
  * a message that the caller passes to shardgrad_free_error. Several threads may use one model at once, and
@@ -24,12 +24,14 @@ const char* shardgrad_version(void);
 
 /* `path` is a run folder, its model/, or a checkpoint. Returns null on failure. */
 shardgrad_model* shardgrad_load(const char* path, char** error);
+/* The same for a model of your own, whose code is in the file `plugin`. */
+shardgrad_model* shardgrad_load_with_plugin(const char* path, const char* plugin, char** error);
 /* Both accept null. */
 void shardgrad_free_model(shardgrad_model* model);
 void shardgrad_free_error(char* error);
 
-/* A row has one score for each output, and a lone output is called "score". A name lives as long as the
-   model, and is null past the last. */
+/* A row has one score for each output, or class, and a lone output is called "score". A name lives as long as
+   the model, and is null past the last. */
 size_t shardgrad_output_count(const shardgrad_model* model);
 const char* shardgrad_output_name(const shardgrad_model* model, size_t output);
 

@@ -86,6 +86,17 @@ std::optional<SettingValues> parse_command_line(const SettingTable& table, const
   return values;
 }
 
+std::optional<std::string> peek_flag(const Invocation& call, const std::string& name) {
+  const std::string flag = "--" + name;
+  const Texts& words = call.arguments;
+  for (auto word = words.rbegin(); word != words.rend(); ++word) {
+    if (word->starts_with(flag + "=")) return word->substr(flag.size() + 1);
+    if (*word == flag && word != words.rbegin()) return word[-1];
+  }
+  const std::optional<std::string> file = name == "config" ? std::nullopt : peek_flag(call, "config");
+  return file ? peek_toml(*file, name) : std::nullopt;
+}
+
 bool read_command_line(const SettingTable& table, const Invocation& call, const Usage& usage) {
   const std::optional<SettingValues> values = parse_command_line(table, call, usage);
   if (values) table.set(*values);

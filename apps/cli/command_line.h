@@ -27,6 +27,9 @@ struct Usage {
 std::optional<SettingValues> parse_command_line(const SettingTable& table, const Invocation& call,
                                                 const Usage& usage);
 
+/// The value of a flag on the command line, or else in its --config, for flags that decide which others there
+/// are.
+std::optional<std::string> peek_flag(const Invocation& call, const std::string& name);
 /// Parses and sets; false after --help or --version.
 bool read_command_line(const SettingTable& table, const Invocation& call, const Usage& usage);
 

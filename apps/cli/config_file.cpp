@@ -14,6 +14,8 @@
 namespace shardgrad::cli {
 namespace {
 
+constexpr const char* kProgramKey = "program";
+
 std::string text_of(const toml::node& node, const std::string& place) {
   if (const auto* text = node.as_string()) return detail::unescape_bytes(text->get());
   if (const auto* whole = node.as_integer()) return std::to_string(whole->get());
@@ -31,9 +33,13 @@ std::string literal(const Setting& setting, const std::string& text) {
   return out.str();
 }
 
-}  // namespace
+toml::table parsed(std::string_view text, const std::string& path) try {
+  return toml::parse(text);
+} catch (const toml::parse_error& error) {
+  fail<InputError>("{}, line {}: {}", path, error.source().begin.line, error.description());
+}
 
-SettingValues read_toml(const SettingTable& table, const std::string& path, const Texts& passed_over) {
+toml::table parsed_file(const std::string& path) {
   std::error_code ignored;
   const auto status = std::filesystem::status(path, ignored);
   if (is_directory(status)) detail::refuse("`config`: {} is a folder; name the TOML file in it", path);
@@ -41,12 +47,16 @@ SettingValues read_toml(const SettingTable& table, const std::string& path, cons
     detail::refuse("`config`: {} is not a regular file; each rank reads it, so write the settings to one",
                    path);
   const auto file = detail::File::open(path);
-  toml::table document;
-  try {
-    document = toml::parse(file.read_text(0, std::min(file.size(), Index{1} << 24)));
-  } catch (const toml::parse_error& error) {
-    fail<InputError>("{}, line {}: {}", path, error.source().begin.line, error.description());
-  }
+  return parsed(file.read_text(0, std::min(file.size(), Index{1} << 24)), path);
+}
+
+// A model may have taken that name for a flag.
+bool names_program(const SettingTable& table) {
+  return !table.owner.name.empty() && table.find(kProgramKey) == nullptr;
+}
+
+SettingValues values_in(const toml::table& document, const SettingTable& table, const std::string& path,
+                        const Texts& passed_over) {
   SettingValues values;
   for (const auto& [key, node] : document) {
     std::string name(key.str());
@@ -70,9 +80,43 @@ SettingValues read_toml(const SettingTable& table, const std::string& path, cons
   return values;
 }
 
+}  // namespace
+
+SettingValues read_toml(const SettingTable& table, const std::string& path, const Texts& passed_over) {
+  toml::table document = parsed_file(path);
+  if (const toml::node* program = document.get(kProgramKey); program != nullptr && names_program(table)) {
+    if (const std::string name = text_of(*program, path + ": program"); name != table.owner.name)
+      fail<InputError>(
+          "{} holds the settings of {}, and this is {}; to use them here, remove its line 'program'", path,
+          detail::quote(name), detail::quote(table.owner.name));
+    document.erase(kProgramKey);
+  }
+  return values_in(document, table, path, passed_over);
+}
+
+std::optional<std::string> peek_toml(const std::string& path, const std::string& key) {
+  const toml::table document = parsed_file(path);
+  return document.contains(key) ? std::optional(text_of(document.at(key), path + ": " + key)) : std::nullopt;
+}
+
+void set_defaults(const SettingTable& table, std::optional<Lifetime> only) {
+  const std::string place = "the defaults of " + table.owner.name;
+  const std::set<std::string> chosen = table.chosen();
+  for (const auto& [name, texts] : values_in(parsed(table.owner.defaults, place), table, place, {})) {
+    const Setting& row = *table.find(name);
+    if (row.lifetime == Lifetime::call || row.lifetime == Lifetime::start)
+      fail("{} cannot hold {}, which only a caller can give", place, name);
+    if (!chosen.contains(name) && !chosen.contains(row.alternative) &&
+        only.value_or(row.lifetime) == row.lifetime)
+      row.set(texts);
+  }
+}
+
 std::string to_toml(const SettingTable& table) {
   const SettingValues values = table.saved_values();
-  std::string text;
+  std::string name = table.owner.name;
+  std::string text =
+      names_program(table) ? fmt::format("{} = {}\n", kProgramKey, literal({kProgramKey, &name}, name)) : "";
   for (const Setting& setting : table.rows()) {
     const auto found = values.find(setting.name);
     if (found == values.end()) continue;

@@ -17,6 +17,13 @@ using SettingValues = std::map<std::string, Texts>;
 /// The settings of one program or command, bound to variables that outlive it.
 class SettingTable {
  public:
+  /// Whose settings these are: a trainer's, or those of a model of one's own.
+  struct Owner {
+    std::string name;
+    std::string plugin_hash;  ///< empty unless it is a plug-in
+    std::string defaults;     ///< as TOML
+  } owner;
+
   /// Settings that are added from now on go under this heading.
   void section(std::string heading, Lifetime lifetime);
   /// Throws if the name is taken. The reference is valid until the next addition.
@@ -52,6 +59,10 @@ void add_layout(SettingTable& table, TextLayout& layout);
 /// error, unless it is to be `passed_over`.
 SettingValues read_toml(const SettingTable& table, const std::string& path, const Texts& passed_over);
 
+/// The text that such a file has for one key, before there is a table to read it with.
+std::optional<std::string> peek_toml(const std::string& path, const std::string& key);
+/// Gives its owner's defaults to the settings that were not chosen: all, or those of one lifetime.
+void set_defaults(const SettingTable& table, std::optional<Lifetime> only = {});
 /// The table's `saved_values`, as such a file.
 std::string to_toml(const SettingTable& table);
 

@@ -49,6 +49,20 @@ Tensor Block::task_weights(std::string_view column) const {
   return (equal(values, values) * data_->features->task_weights[number]).value();
 }
 
+const std::vector<Index>& Block::groups() const {
+  if (data_->examples.group_splits.empty())
+    detail::refuse("a block has groups only in a loss, and only with `task ranking`");
+  return data_->examples.group_splits;
+}
+
+const Tensor& Block::teacher(std::size_t output) const {
+  if (data_->taught.empty())
+    detail::refuse("a block has a teacher's outputs only in a loss, and only with `teacher`");
+  if (output >= data_->taught.size()) fail("the teacher has only {} output(s)", data_->taught.size());
+  data_->has_asked_teacher = true;
+  return data_->taught[output];
+}
+
 Tensor Block::weights() const {
   return data_->examples.weights.defined() ? data_->examples.weights : Tensor::full({size(), 1}, 1);
 }

@@ -37,6 +37,11 @@ class Block {
   const Tensor& target(std::string_view column) const;
   /// For a loss of your own: the target's weight from --task-weights, or 0 where it is missing.
   Tensor task_weights(std::string_view column) const;
+  /// For a loss, with --task ranking: where each group's examples start, and the end.
+  const std::vector<Index>& groups() const;
+  /// For a loss: an output of the model of --teacher, [size, its width]. It holds logits, and not
+  /// probabilities.
+  const Tensor& teacher(std::size_t output = 0) const;
   /// Of the examples. The trainer applies these itself.
   Tensor weights() const;
 

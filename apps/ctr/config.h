@@ -19,7 +19,8 @@
 
 namespace shardgrad::ctr {
 
-/// A built-in model, by its name for `--model`. One that has no constant here is given as that name.
+/// A model, by its name for `--model`. One that has no constant here, such as a plug-in's, is given as that
+/// name.
 struct Architecture {
   static constexpr const char *lr = "lr", *fm = "fm", *wide_deep = "wide_deep", *deepfm = "deepfm",
                               *dcn_v2 = "dcn_v2", *dlrm = "dlrm", *din = "din", *bst = "bst", *mmoe = "mmoe",
@@ -130,6 +131,7 @@ struct TrainConfig {
     ByName<double> task_weights, lr_for;
     Names freeze_variables;
     std::optional<YesNo> average_weights;
+    std::optional<std::string> teacher, teacher_plugin;
   } training;
 
   struct Validation {
@@ -140,6 +142,7 @@ struct TrainConfig {
     std::optional<std::string> stop_on;
     std::optional<Index> fold;
     Defaulted<bool> no_refit;
+    Defaulted<Index> ndcg_at = Default{10};
   } validation;
 
   struct Growth {

@@ -2,6 +2,7 @@
 
 #include "shardgrad/apps/ctr/network/features.h"
 #include "shardgrad/apps/ctr/network/line_up.h"
+#include "shardgrad/autograd/trace.h"
 #include "shardgrad/core/base/advice.h"
 
 namespace shardgrad::ctr {
@@ -52,6 +53,7 @@ struct Embedding::OwnTables {
 Embedding::Embedding(const Scope& vars, const Fields& fields, const EmbeddingOptions& options)
     : table_(make_table(vars, *fields.features_, options.dim > 0 ? options.dim : fields.features_->dim,
                         options.linear, options.initializer)),
+      name_(vars.path()),
       dim_(table_.shape()[1] - (options.linear ? 1 : 0)),
       own_tables_(std::make_shared<OwnTables>(OwnTables{vars, options})) {
   fields.features_->dim_used |= options.dim == 0;
@@ -60,7 +62,7 @@ Embedding::Embedding(const Scope& vars, const Fields& fields, const EmbeddingOpt
 }
 
 Embedding::Embedding(const AnyVariable& table, const Fields& fields)
-    : table_(table), dim_(table.shape()[-1]) {
+    : table_(table), name_(table.name()), dim_(table.shape()[-1]) {
   if (table.shape().rank() != 2 || table.dtype() != DType::float32) {
     fail("variable '{}' is {} {}, but an Embedding needs a float32 matrix", table.name(),
          to_string(table.dtype()), to_string(table.shape()));
@@ -79,24 +81,28 @@ void Embedding::add_fields(const Fields& fields) {
   lookups_.clear();
   fields_ = fields.size();
   width_ = 0;
-  const auto add_lookup = [&](const FieldTable& source, const std::vector<detail::Field>& members) {
-    detail::FieldGroup group{source.table};
-    for (const detail::Field& field : members)
-      (field.list < 0 ? group.singles : group.lists).push_back(field);
-    width_ += group.size() * source.dim;
-    lookups_.push_back({features.groups.size(), source});
-    features.groups.push_back(std::move(group));
-    features.idle_tables.erase(source.table.name());
-  };
   const auto has_own_table = [&](const detail::Field& field) {
     return own_tables_ && (features.pretrained.contains(field.owner) ||
                            (own_tables_->options.dim == 0 && features.widths.contains(field.owner)));
   };
-  std::vector<detail::Field> usual = fields.fields_;
-  std::erase_if(usual, has_own_table);
-  if (!usual.empty()) add_lookup({table_, dim_}, usual);
-  for (const detail::Field& field : fields.fields_) {
-    if (has_own_table(field)) add_lookup(own_table(field.owner, features), {field});
+  std::vector<detail::Field> ordered = fields.fields_;
+  if (!features.keeps_field_order)
+    std::ranges::stable_sort(ordered, {}, [&](const detail::Field& field) {
+      return has_own_table(field) ? 2 : field.list >= 0 ? 1 : 0;
+    });
+
+  // Neighbours in one table are looked up together, which gives the single-valued ones before the lists.
+  for (const detail::Field& field : ordered) {
+    const FieldTable source =
+        has_own_table(field) ? own_table(field.owner, features) : FieldTable{table_, dim_};
+    if (lookups_.empty() || has_own_table(field) || lookups_.back().source.table.name() != table_.name() ||
+        (field.list < 0 && !features.groups.back().lists.empty())) {
+      lookups_.push_back({features.groups.size(), source});
+      features.groups.push_back({source.table});
+    }
+    (field.list < 0 ? features.groups.back().singles : features.groups.back().lists).push_back(field);
+    width_ += source.dim;
+    features.idle_tables.erase(source.table.name());
   }
 }
 
@@ -154,12 +160,14 @@ void Embedding::require_one_width(std::string_view call) const {
 
 Var Embedding::operator()(const Block& x) const {
   require_one_width("operator()");
+  const LayerScope layer(name_);
   std::vector<Var> pieces;
   for (const Lookup& lookup : lookups_) append_vectors(x, lookup, {0, dim_}, false, pieces);
   return pieces.empty() ? Tensor::zeros({x.size(), 0, dim_}) : concat(pieces, 1);
 }
 
 Var Embedding::flat(const Block& x) const {
+  const LayerScope layer(name_);
   std::vector<Var> pieces;
   for (const Lookup& lookup : lookups_) append_vectors(x, lookup, {0, lookup.source.dim}, false, pieces);
   for (Var& piece : pieces) piece = flatten(piece);
@@ -168,6 +176,7 @@ Var Embedding::flat(const Block& x) const {
 
 Var Embedding::summed(const Block& x, bool linear_weights) const {
   if (!linear_weights) require_one_width("sum");
+  const LayerScope layer(name_);
   std::vector<Var> pieces;
   for (const Lookup& lookup : lookups_) {
     const Index dim = lookup.source.dim;
@@ -191,6 +200,7 @@ Embedding::Entries Embedding::entries(const Block& x) const {
   if (lists.empty() || std::ranges::any_of(lists, [](const auto* group) { return !group->singles.empty(); }))
     detail::refuse("Embedding::sequence: '{}' must cover only list fields; name them with `multi`",
                    table_.name());
+  const LayerScope layer(name_);
   const detail::LinedUp places = line_up(x.data().examples, lists);
   std::vector<Var> pieces;
   for (std::size_t p = 0; p < lookups_.size(); ++p) {

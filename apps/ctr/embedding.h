@@ -28,8 +28,7 @@ struct SequenceOptions {
 /// flags. A list gives the mean of its vectors, or in a sparse file their weighted sum. The layer declares
 /// its own ids.
 ///
-/// Results hold the single-valued fields first, then the lists, then those with pretrained vectors or a width
-/// of their own.
+/// Results hold the fields in the order in which they were named.
 class Embedding {
  public:
   Embedding(const Scope& vars, const Fields& fields, const EmbeddingOptions& options = {});
@@ -94,6 +93,7 @@ class Embedding {
   Var summed(const Block& x, bool linear_weights) const;
 
   AnyVariable table_;
+  std::string name_;
   Index dim_;
   Index fields_ = 0;
   Index width_ = 0;

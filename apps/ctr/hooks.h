@@ -7,9 +7,10 @@ namespace shardgrad::ctr {
 
 /// One output for all the rows that are scored and have its target, in the data's order.
 struct ScoredExamples {
-  std::vector<float> scores;  ///< probabilities for a binary target
+  std::vector<float> scores;  ///< probabilities for a binary target or classes; row by row, if it is wide
   std::vector<float> labels, weights;
-  std::vector<Index> groups;  ///< empty without --group-by
+  std::vector<Index> groups;                          ///< empty without --group-by
+  std::map<std::string, std::vector<float>> outputs;  ///< the scores of all outputs for these rows, by name
 };
 
 /// It is reported beside the built-in metrics, and --stop-on can name it.
@@ -17,7 +18,7 @@ struct CustomMetric {
   enum class Better : std::uint8_t { higher, lower };
 
   std::string name;
-  /// Runs on rank 0, which holds 12 bytes for each row, or 20 with groups.
+  /// Runs on rank 0, which holds all that for each row.
   std::function<double(const ScoredExamples&)> compute;
   Better better = Better::higher;
   std::string output;  ///< by default the label's

@@ -5,30 +5,33 @@
 // A model is a struct with
 //
 //     Model(Scope, const Schema&)          and then, if wanted, const Settings& and const Options&
-//     Var operator()(const Block&) const   one logit or prediction for each example; or Outputs
+//     Var operator()(const Block&) const   [examples, schema.output_width()]; or Outputs
 //
 // and, if it needs them,
 //
 //     struct Options { ...; void add_flags(Flags&); };
 //     static std::vector<Target> targets()                  more columns to predict; may take the Options
+//     static const char* defaults()                         its own default settings, as TOML
 //     Var loss(const Block&, const Outputs&) const          one for each example, before example weights
 //     void declare(const Block&, const Declaration&) const  ids that it looks up without an Embedding
 //     TrainerHooks trainer_hooks()                          its own metrics, rules, penalty and callbacks
 
 #include <variant>
 #include "shardgrad/apps/ctr/embedding.h"
-#include "shardgrad/apps/ctr/flags.h"
 #include "shardgrad/apps/ctr/hooks.h"
 #include "shardgrad/apps/ctr/settings.h"
+#include "shardgrad/apps/own_model.h"
 #include "shardgrad/dist/metrics.h"
 
 namespace shardgrad::ctr {
+
+using shardgrad::Flags;
 
 /// An output is trained and scored against the target of its name. Failing that, the first is against the
 /// label.
 struct Output {
   std::string name;
-  Var value;  ///< one for each example: a logit for a binary target
+  Var value;  ///< a row for each example: a logit for a binary target, and one for each of several classes
 };
 using Outputs = std::vector<Output>;
 
@@ -47,6 +50,9 @@ struct ModelType {
   std::function<void(Flags&)> add_flags = [](Flags&) {};
   std::function<std::vector<Target>()> targets = [] { return std::vector<Target>(); };
   std::function<AnyModel(const Scope&, const Schema&, const Settings&)> make;
+  std::string defaults;
+  /// The same with a copy of the options.
+  std::function<ModelType()> another;
 };
 
 struct OptionalMembers {
@@ -100,7 +106,8 @@ AnyModel make_model(const Scope& vars, const Schema& schema, const Settings& set
 
 template <class Model, class... Options>
 ModelType model_type(const std::shared_ptr<Options>&... options) {
-  ModelType type;
+  ModelType type{.defaults = shardgrad::detail::defaults_of<Model>()};
+  type.another = [=] { return model_type<Model>(std::make_shared<Options>(*options)...); };
   type.add_flags = [=]([[maybe_unused]] Flags& flags) { (options->add_flags(flags), ...); };
   type.make = [=](const Scope& vars, const Schema& schema, const Settings& settings) {
     return make_model<Model>(vars, schema, settings, *options...);
@@ -127,15 +134,16 @@ ModelType type_of() {
   }
 }
 
-int run_program(const std::function<ModelType()>& make_type, int argc, char** argv);
+int run_program(ModelType (*make_type)(), int argc, char** argv);
 
 }  // namespace detail
 
 /// A whole trainer, with all the flags of train_ctr. Its commands `predict`, `compare` and `importance` work
-/// on the models that it saved.
+/// on the models that it saved. The same source also makes a plug-in.
 template <class Model>
 int main(int argc, char** argv) {
-  return detail::run_program([] { return detail::type_of<Model>(); }, argc, argv);
+  constexpr detail::ModelType (*kMakeType)() = &detail::type_of<Model>;
+  return shardgrad::detail::kIsOffered<kMakeType, false> ? 0 : detail::run_program(kMakeType, argc, argv);
 }
 
 }  // namespace shardgrad::ctr

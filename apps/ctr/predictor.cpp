@@ -4,10 +4,11 @@
 
 namespace shardgrad::ctr {
 
-Predictor::Predictor(const std::filesystem::path& model)
-    : model_(std::make_shared<detail::Model>(model, Communicator())) {}
+Predictor::Predictor(const std::filesystem::path& model, const std::vector<std::string>& plugins)
+    : model_(
+          std::make_shared<detail::Model>(model, Communicator(), detail::LoadOptions{.plugins = plugins})) {}
 
-Predictor::Predictor(const std::filesystem::path& model, detail::ModelType type)
+Predictor::Predictor(detail::ModelType type, const std::filesystem::path& model)
     : model_(std::make_shared<detail::Model>(model, Communicator(),
                                              detail::LoadOptions{detail::ModelRegistry(std::move(type))})) {}
 

@@ -18,12 +18,12 @@ class Model;
 /// `Error`.
 class Predictor {
  public:
-  /// A run folder, its model/, or a checkpoint.
-  explicit Predictor(const std::filesystem::path& model);
+  /// A run folder, its model/, or a checkpoint. A model of a plug-in needs that file.
+  explicit Predictor(const std::filesystem::path& model, const std::vector<std::string>& plugins = {});
   /// The same for a model of your own. The `Options` that were saved with it replace any that are given.
   template <class Model, class... Options>
   static Predictor of(const std::filesystem::path& model, const Options&... options) {
-    return {model, detail::type_of<Model>(options...)};
+    return {detail::type_of<Model>(options...), model};
   }
 
   /// Scores come row by row, one for each of these.
@@ -38,7 +38,7 @@ class Predictor {
   std::vector<float> score_lines(const std::vector<std::string>& lines, UnknownIds* unknown = nullptr) const;
 
  private:
-  Predictor(const std::filesystem::path& model, detail::ModelType type);
+  Predictor(detail::ModelType type, const std::filesystem::path& model);
 
   std::shared_ptr<const detail::Model> model_;
 };

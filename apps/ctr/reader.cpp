@@ -38,6 +38,7 @@ struct Reader::State {
     const ColumnOptions options = column_options(config, {}, nullptr);
     data = open_data(dataset, options.hints(), config, world);
     card.program = models.program();
+    card.keeps_field_order = true;
     infer_joined_schema(data, options, config, card, world);
     data = card.join(data, world);
     card.joins.report_on(*data, world);

@@ -118,6 +118,8 @@ std::vector<Schema::History> Schema::histories() const {
   return all;
 }
 
+Index Schema::output_width(std::size_t target) const { return features_->data.targets.at(target).width(); }
+
 double Schema::base_output(std::size_t target) const { return features_->start.base_outputs.at(target); }
 
 std::vector<float> Schema::numeric_quantiles(Index input) const {

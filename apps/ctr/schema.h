@@ -91,6 +91,8 @@ class Schema {
 
   /// The label, and then the other columns to predict.
   std::vector<Target> targets() const;
+  /// How many values an output for one of these has: its classes, or else 1.
+  Index output_width(std::size_t target = 0) const;
   /// The best constant output for one of these, such as the logit of the click rate: a start for the last
   /// bias.
   double base_output(std::size_t target = 0) const;

@@ -16,11 +16,12 @@ struct ScoreConfig {
   std::optional<Index> threads;       ///< for the length of the call; by default `thread_count()`
   bool strict = false;
   Defaulted<std::vector<Join>> join;
+  std::vector<std::string> plugin;
 };
 
-/// Consecutive rows. A score is a probability for a binary target, and else the predicted value.
+/// Consecutive rows. A score is a probability for a binary target or a class, and else the predicted value.
 struct ScoredRows {
-  std::vector<std::string> outputs;  ///< their names
+  std::vector<std::string> outputs;  ///< their names; one of several classes counts as an output
   std::vector<float> scores;         ///< row by row, one for each output
   std::vector<std::string> copies;   ///< for each row, the cells of `copy` as CSV, each followed by a comma
   bool is_last = false;              ///< whether this batch ends the data
@@ -39,7 +40,7 @@ struct ScoreSummary {
   std::vector<std::string> notes;  ///< how many keys each side table lacks
 };
 
-/// Scores every row with a saved built-in model, as predict_ctr does. It prints nothing, handles no signal
+/// Scores every row with a saved model, as predict_ctr does. It prints nothing, handles no signal
 /// and ends no process. A collective, with the same configuration and data on every rank.
 ScoreSummary score(const ScoreConfig& config, const Dataset& data, Observer& observer,
                    const Communicator& world = {}, const ScoreSink& sink = {});

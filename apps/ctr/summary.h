@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "shardgrad/apps/run_options.h"
 #include "shardgrad/dist/metrics.h"
 
 namespace shardgrad::ctr {
@@ -15,7 +16,8 @@ struct OutputScores {
   std::string name;
   Task task;
   Scores scores;
-  std::vector<std::pair<std::string, double>> own_metrics;  ///< the model's, by name
+  std::vector<std::pair<std::string, double>> own_metrics;  ///< the model's, by name; `loss` is its own loss
+  std::vector<std::string> lower_is_better;                 ///< among those
 };
 
 /// One entry for each output that has a target, the label's first.
@@ -45,18 +47,14 @@ struct Progress {
   double seconds = 0;
   std::optional<double> train_loss;  ///< since the report before
   GrowthFigures growth;
-  Index memory_bytes = 0;          ///< resident, on the largest rank
-  Evaluation evaluation;           ///< empty unless this step was validated
-  double examples_per_second = 0;  ///< of this call
-  double seconds_left = 0;         ///< with early stopping, if no validation improves again
+  Index memory_bytes = 0;                        ///< resident, on the largest rank
+  Evaluation evaluation;                         ///< empty unless this step was validated
+  double examples_per_second = 0;                ///< of this call
+  double seconds_left = 0;                       ///< with early stopping, if no validation improves again
+  std::map<std::string, double> gradient_norms;  ///< of this step, by variable
 };
 
-/// Means over the steps of this call. Times are this rank's, and traffic is the busiest rank's.
-struct StepProfile {
-  std::vector<std::pair<std::string, double>> milliseconds;  ///< by phase
-  double bytes = 0;
-  double messages = 0;
-};
+using shardgrad::StepProfile;
 
 /// What `auto` has tried.
 struct SearchReport {
@@ -94,6 +92,7 @@ struct Summary {
   Evaluation evaluation_before;
   std::vector<std::string> warnings;  ///< also from before a resume
   std::optional<SearchReport> search;
+  Provenance provenance;
 };
 
 }  // namespace shardgrad::ctr

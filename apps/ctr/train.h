@@ -11,7 +11,8 @@ struct TrainingData {
   Dataset eval;
 };
 
-/// Trains a built-in model, as train_ctr does. It prints nothing, handles no signal and ends no process.
+/// Trains a built-in model or a plug-in's, as train_ctr does. It prints nothing, handles no signal and ends
+/// no process.
 ///
 /// A collective, with the same configuration and data on every rank. A mistake in either throws an
 /// `InputError` that names the setting or the row, on every rank.

@@ -1,8 +1,9 @@
 // A GRU over a user's history, with a metric, an update rule and a penalty of its own, and served in process.
 //
-//     mpirun -n 3 gru --train log.csv --multi 'history=|' --share history=item --stop-on accuracy --out
-//     runs/gru gru serve runs/gru shoes 'hat|socks'
+//     gru --train log.csv --multi 'history=|' --share history=item --stop-on accuracy --out runs/gru
+//     gru serve runs/gru shoes 'hat|socks'
 
+#include "shardgrad/dist/gru.h"
 #include <cmath>
 #include "shardgrad/apps/ctr/predictor.h"
 #include "shardgrad/core/error.h"
@@ -34,48 +35,35 @@ double accuracy(const ScoredExamples& rows) {
   return right / all;
 }
 
-struct Gru {
+struct HistoryGru {
   Embedding item, history;
-  Index dim;
-  Dense from_input, from_state;
-  Mlp tower;
+  Gru gru;
+  Dense hidden, head;
 
-  Gru(const Scope& vars, const Schema& schema)
+  HistoryGru(const Scope& vars, const Schema& schema)
       : item(vars / "embedding", schema.fields({"item"}), {.initializer = init::normal(0, 0.3)}),
         history(item.with(schema.fields({"history"}))),
-        dim(item.dim()),
-        from_input(vars / "gru/input", dim, 3 * dim),
-        from_state(vars / "gru/state", dim, 3 * dim),
-        tower(vars / "tower", {3 * dim, 32, 1}) {}
-
-  Var advance(const Var& state, const Var& input) const {
-    const std::vector<Var> given = split(input, 1, {dim, dim, dim}),
-                           kept = split(from_state(state), 1, {dim, dim, dim});
-    const Var reset = sigmoid(given[0] + kept[0]), update = sigmoid(given[1] + kept[1]);
-    return update * state + (1 - update) * tanh(given[2] + reset * kept[2]);
-  }
+        gru(vars / "gru", item.dim(), item.dim()),
+        hidden(vars / "tower/0", 3 * item.dim(), 32),
+        head(vars / "tower/1", 32, 1) {}
 
   Var operator()(const Block& x) const {
-    const auto [entries, mask] = history.sequence(x);
-    const std::vector<Var> inputs = split(from_input(entries), 1), present = split(mask, 1);
-    Var state = Tensor::zeros({x.size(), dim});
-    for (std::size_t t = 0; t < inputs.size(); ++t)
-      state = where(present[t], advance(state, flatten(inputs[t])), state);
-    const Var candidate = item.flat(x);
-    return tower(concat({state, candidate, state * candidate}, 1));
+    const Embedding::Entries entries = history.entries(x);
+    const Var state = gru.last(entries.vectors, entries.splits), candidate = item.flat(x);
+    return head(relu(hidden(concat({state, candidate, state * candidate}, 1))));
   }
 
   TrainerHooks trainer_hooks() const {
     return {.metrics = {{"accuracy", accuracy}}, .rules = {{named("gru/*"), RmsProp()}}, .penalty = [this] {
-              return 1e-5 * sum(square(from_state.weights()));
+              return 1e-5 * sum(square(hidden.weights()));
             }};
   }
 };
 
 int main(int argc, char** argv) {
-  if (argc != 5 || std::string_view(argv[1]) != "serve") return ctr::main<Gru>(argc, argv);
+  if (argc != 5 || std::string_view(argv[1]) != "serve") return ctr::main<HistoryGru>(argc, argv);
   try {
-    const Predictor predictor = Predictor::of<Gru>(argv[2]);
+    const Predictor predictor = Predictor::of<HistoryGru>(argv[2]);
     fmt::print("{}\n", predictor.score({"item", "history"}, {{argv[3], argv[4]}}).front());
     return 0;
   } catch (const Error& error) {

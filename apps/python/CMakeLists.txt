@@ -12,10 +12,10 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 Python3_add_library(shardgrad_python MODULE WITH_SOABI ${sources})
 shardgrad_private_settings(shardgrad_python)
 shardgrad_cold(shardgrad_python)
-target_link_libraries(shardgrad_python PRIVATE shardgrad::shardgrad shardgrad::retrieval pybind11::headers
-                      nlohmann_json::nlohmann_json)
-# Other modules in the process have their own copies of libraries that we use.
-target_link_options(shardgrad_python PRIVATE LINKER:--exclude-libs,ALL)
+target_link_libraries(shardgrad_python PRIVATE shardgrad::shardgrad pybind11::headers nlohmann_json::nlohmann_json)
+# Other modules in the process have their own copies of libraries that we use. Plug-ins find it by this name.
+target_link_options(shardgrad_python PRIVATE LINKER:-soname,libshardgrad_python.so
+                    LINKER:-Bsymbolic,--version-script=${PROJECT_SOURCE_DIR}/apps/capi/exports.map)
 set_target_properties(shardgrad_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${root}/shardgrad
                       CXX_VISIBILITY_PRESET hidden)
 

@@ -51,6 +51,12 @@ cli::SettingValues texts_of(const Keywords& keywords) {
   return values;
 }
 
+std::optional<std::string> peek(const Keywords& keywords, const std::optional<std::string>& file,
+                                const std::string& name) {
+  if (keywords.contains(name)) return texts_of(keywords).at(name).at(0);
+  return file ? cli::peek_toml(*file, name) : std::nullopt;
+}
+
 void take_tables(const Keywords& keywords, Defaulted<std::vector<Join>>& joins) {
   if (!keywords.contains("join")) return;
   std::vector<Join> all = *joins;

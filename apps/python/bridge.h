@@ -32,11 +32,14 @@ void require_same_settings(const Keywords& values, const Communicator& world);
 /// One dict for each row of the table.
 py::list describe(const cli::SettingTable& table);
 
+/// What either gives for a setting that decides which others there are.
+std::optional<std::string> peek(const Keywords& keywords, const std::optional<std::string>& file,
+                                const std::string& name);
+
 /// The settings that keywords and a TOML file give.
 template <class Config, class MakeTable>
 Config config_from(const MakeTable& make_table, const Keywords& keywords,
-                   const std::optional<std::string>& file = {}) {
-  Config config;
+                   const std::optional<std::string>& file = {}, Config config = {}) {
   const cli::SettingTable table = make_table(config);
   const cli::SettingValues values = texts_of(keywords);
   table.set(values);

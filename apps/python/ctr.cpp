@@ -4,7 +4,7 @@
 #include "shardgrad/apps/ctr/analysis/field_vectors.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/saved_model.h"
-#include "shardgrad/apps/ctr/train.h"
+#include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/apps/python/bridge.h"
 #include "shardgrad/apps/runs/call_scope.h"
@@ -15,9 +15,14 @@ namespace {
 
 using namespace ctr::detail;
 
-ctr::TrainConfig train_config(const Keywords& values, const std::optional<std::string>& config_file) {
-  return config_from<ctr::TrainConfig>([](auto& config) { return settings_of(config, nullptr); }, values,
-                                       config_file);
+ModelRegistry models_for(const Keywords& values, const std::optional<std::string>& file) {
+  return ModelRegistry::of_settings(peek(values, file, "plugin"), peek(values, file, "model"));
+}
+
+ctr::TrainConfig train_config(const ModelRegistry& models, const Keywords& values,
+                              const std::optional<std::string>& file) {
+  return config_from<ctr::TrainConfig>(
+      [&](auto& config) { return settings_of(config, models.own_settings()); }, values, file);
 }
 
 // Nothing if the run was stopped.
@@ -28,9 +33,10 @@ std::optional<std::string> train(const Keywords& values, const std::optional<std
   ctr::Summary summary;
   call_library(Ranks::all, listener, [&](const Communicator& world) {
     require_same_settings(values, world);
-    ctr::TrainConfig config = train_config(values, config_file);
+    const ModelRegistry models = models_for(values, config_file);
+    ctr::TrainConfig config = train_config(models, values, config_file);
     config.run.is_temporary = is_temporary;
-    summary = ctr::train(config, {data, eval}, listener, world);
+    summary = train_or_search(models, config, {data, eval}, listener, world);
   });
   return summary.finished ? std::optional(to_json(summary)) : std::nullopt;
 }
@@ -46,7 +52,7 @@ class LoadedModel {
     const ctr::ScoreConfig config = score_config(values);
     call(config, target, [&](const Communicator& world, const WarningLog& /*warnings*/) {
       model_.emplace(world.broadcast(model_in(config.model)), world,
-                     LoadOptions{.table_memory = config.table_memory});
+                     LoadOptions{.table_memory = config.table_memory, .plugins = config.plugin});
     });
   }
 
@@ -117,16 +123,16 @@ class LoadedModel {
 }  // namespace
 
 void bind_ctr(py::module_& module) {
-  module.def("train_settings", [] {
+  module.def("train_settings", [](const Keywords& values, const std::optional<std::string>& file) {
     ctr::TrainConfig config;
-    return describe(settings_of(config, nullptr));
+    return describe(settings_of(config, models_for(values, file).own_settings()));
   });
   module.def("score_settings", [] {
     ctr::ScoreConfig config;
     return describe(settings_of(config));
   });
   module.def("run_folder", [](const Keywords& values, const std::optional<std::string>& config_file) {
-    return to_text(train_config(values, config_file).run.out);
+    return to_text(train_config(models_for(values, config_file), values, config_file).run.out);
   });
   module.def("train", train);
   py::class_<LoadedModel>(module, "LoadedModel")

@@ -30,8 +30,9 @@ struct Process {
   std::optional<MpiJob> job;
   std::optional<int> ended_rank;
   bool has_left_job = false;
-  std::vector<std::string> shared_folders;  // to delete once all ranks have ended
-  std::atomic<int> calls = 0;               // under way, on all threads
+  std::vector<std::string>
+      holds;                   // this rank's entries in FOLDER/holds/, for each folder that the ranks share
+  std::atomic<int> calls = 0;  // under way, on all threads
   std::atomic<std::thread::id> ending_thread;
 };
 
@@ -52,10 +53,13 @@ void settle_in_alone() {
                 (neighbours == nullptr ? 1 : std::max(1, std::atoi(neighbours))));
 }
 
-void delete_shared_folders() {
-  for (const std::string& folder : std::exchange(process->shared_folders, {})) {
+// The last rank to let go deletes a folder. A script may end MPI itself and go on, so no barrier can tell.
+void release_shared_folders() {
+  for (const std::filesystem::path hold : std::exchange(process->holds, {})) {
     std::error_code ignored;
-    std::filesystem::remove_all(folder, ignored);
+    std::filesystem::remove(hold, ignored);
+    if (std::filesystem::remove(hold.parent_path(), ignored))
+      std::filesystem::remove_all(hold.parent_path().parent_path(), ignored);
   }
 }
 
@@ -64,7 +68,7 @@ void leave_job() {
   if (!process->ended_rank) process->ended_rank = process->job->vote(true, endless);
   process->job->close();
   process->has_left_job = true;
-  delete_shared_folders();
+  release_shared_folders();
 }
 
 const MpiJob& joined_job() {
@@ -107,12 +111,12 @@ void call_together(const std::function<void(const Communicator&)>& work) {
 }
 
 // Stops the calls of daemon threads, and waits for them. The host's MPI is for the host to end or abort.
-void end_process(std::vector<std::string> shared_folders) {
+void end_process(std::vector<std::string> holds) {
   process->ending_thread = std::this_thread::get_id();
   const py::gil_scoped_release release;
   while (process->calls > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  process->shared_folders = std::move(shared_folders);
-  if (process->has_left_job) delete_shared_folders();
+  process->holds = std::move(holds);
+  if (process->has_left_job) release_shared_folders();
   if (process->job) process->job->leave();
 }
 

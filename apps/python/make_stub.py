@@ -8,7 +8,7 @@ from pathlib import Path
 STUB = """\
 from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from . import estimators
 from .data import Data
@@ -20,13 +20,19 @@ from .training import Run as Run
 
 __version__: str
 
+@overload
 def train(
         data: Data = None, *, eval: Data = None, config: str | PathLike[str] | None = None,
         progress: bool | None = None,{training}) -> Run: ...
+@overload
+def train(data: Data = None, *, plugin: str | PathLike[str], **settings: Any) -> Run: ...
 
+@overload
 def train_retrieval(
         data: Data = None, *, eval: Data = None, config: str | PathLike[str] | None = None,
         progress: bool | None = None,{retrieval}) -> RetrievalRun: ...
+@overload
+def train_retrieval(data: Data = None, *, plugin: str | PathLike[str], **settings: Any) -> RetrievalRun: ...
 
 class ShardgradClassifier(estimators.ShardgradClassifier):
     def __init__(self, *, random_state: Any = None, n_jobs: int | None = None,

@@ -12,15 +12,15 @@
 namespace shardgrad::python {
 namespace {
 
-template <class Config>
-Config retrieval_config(const Keywords& values, const std::optional<std::string>& file = {}) {
-  return config_from<Config>([](Config& config) { return retrieval::settings_of(config); }, values, file);
+retrieval::RecommendConfig recommend_config(const Keywords& values) {
+  return config_from<retrieval::RecommendConfig>([](auto& config) { return retrieval::settings_of(config); },
+                                                 values);
 }
 
-template <class Config>
-py::list retrieval_settings() {
-  Config config;
-  return describe(retrieval::settings_of(config));
+retrieval::TrainConfig retrieval_config(const Keywords& values, const std::optional<std::string>& file) {
+  return config_from(
+      [](auto& config) { return retrieval::settings_of(config); }, values, file,
+      retrieval::config_for({}, peek(values, file, "plugin"), peek(values, file, "model"), {}));
 }
 
 // Nothing if the run was stopped.
@@ -30,11 +30,10 @@ std::optional<std::string> train_retrieval(const py::function& type_of_column, c
   Listener listener(target);
   retrieval::Summary summary;
   const auto item_type =
-      type_of_column(to_text(*retrieval_config<retrieval::TrainConfig>(values, config_file).columns.item))
-          .cast<std::string>();
+      type_of_column(to_text(*retrieval_config(values, config_file).columns.item)).cast<std::string>();
   call_library(Ranks::all, listener, [&](const Communicator& world) {
     require_same_settings(values, world);
-    auto config = retrieval_config<retrieval::TrainConfig>(values, config_file);
+    auto config = retrieval_config(values, config_file);
     config.run.is_temporary = is_temporary;
     summary = retrieval::train(config, {data, eval, item_type}, listener, world);
   });
@@ -62,11 +61,12 @@ class TokenColumn {
 
 class LoadedRecommender {
  public:
-  LoadedRecommender(const std::string& path, bool is_spread, py::handle target)
+  LoadedRecommender(const std::string& path, const std::vector<std::string>& plugins, bool is_spread,
+                    py::handle target)
       : ranks_(is_spread ? Ranks::all : Ranks::this_one) {
     call({}, target, [&](const Communicator& world) {
       folder_ = world.broadcast(detail::model_in(path));
-      model_.emplace(folder_, world);
+      model_.emplace(folder_, world, plugins);
     });
   }
 
@@ -88,7 +88,7 @@ class LoadedRecommender {
   py::tuple lists(bool of_items, const Dataset& data, const Dataset& allowed, const Dataset& exclude,
                   const Dataset& candidates, const Keywords& values, py::handle target) {
     const retrieval::ListRequest request{data, allowed, exclude, candidates};
-    const auto config = retrieval_config<retrieval::RecommendConfig>(values);
+    const auto config = recommend_config(values);
     TokenColumn subjects, items, sources;
     std::vector<Index> ranks;
     std::vector<float> scores;
@@ -108,7 +108,7 @@ class LoadedRecommender {
   }
 
   std::string evaluate(const Dataset& later, const Keywords& values, py::handle target) {
-    const auto config = retrieval_config<retrieval::RecommendConfig>(values);
+    const auto config = recommend_config(values);
     std::string json;
     call(config, target, [&](const Communicator& /*world*/) {
       json = detail::readable(json_of(model_->evaluate(config, later)));
@@ -120,7 +120,7 @@ class LoadedRecommender {
                            py::handle target) {
     if (newer.ranks_ != ranks_)
       fail<InputError>("one of the models is spread over the ranks, and the other is not");
-    const auto config = retrieval_config<retrieval::RecommendConfig>(values);
+    const auto config = recommend_config(values);
     std::string json;
     call(config, target, [&](const Communicator& /*world*/) {
       json =
@@ -130,7 +130,7 @@ class LoadedRecommender {
   }
 
   py::tuple vectors(bool of_items, const Dataset& data, const Keywords& values, py::handle target) {
-    const auto config = retrieval_config<retrieval::RecommendConfig>(values);
+    const auto config = recommend_config(values);
     TokenColumn tokens;
     std::vector<float> matrix;
     Index width = 0;
@@ -167,10 +167,17 @@ class LoadedRecommender {
 }  // namespace
 
 void bind_retrieval(py::module_& module) {
-  module.def("retrieval_settings", retrieval_settings<retrieval::TrainConfig>);
-  module.def("recommend_settings", retrieval_settings<retrieval::RecommendConfig>);
+  module.def("retrieval_settings", [](const Keywords& values, const std::optional<std::string>& file) {
+    retrieval::TrainConfig config =
+        retrieval::config_for({}, peek(values, file, "plugin"), peek(values, file, "model"), {});
+    return describe(retrieval::settings_of(config));
+  });
+  module.def("recommend_settings", [] {
+    retrieval::RecommendConfig config;
+    return describe(retrieval::settings_of(config));
+  });
   module.def("retrieval_folder", [](const Keywords& values, const std::optional<std::string>& file) {
-    return to_text(retrieval_config<retrieval::TrainConfig>(values, file).run.out);
+    return to_text(retrieval_config(values, file).run.out);
   });
   module.def("train_retrieval", train_retrieval);
   module.def("is_recommender", [](const std::string& path, py::handle target) {
@@ -181,7 +188,7 @@ void bind_retrieval(py::module_& module) {
     return answer;
   });
   py::class_<LoadedRecommender>(module, "LoadedRecommender")
-      .def(py::init<const std::string&, bool, py::handle>())
+      .def(py::init<const std::string&, const std::vector<std::string>&, bool, py::handle>())
       .def("folder", &LoadedRecommender::folder)
       .def("columns", &LoadedRecommender::columns)
       .def("are_numbers", &LoadedRecommender::are_numbers)

@@ -56,6 +56,17 @@ void add_join(cli::SettingTable& table, Defaulted<std::vector<Join>>& joins, boo
       .many();
 }
 
+void add_plugin(cli::SettingTable& table, cli::Member path) {
+  const bool is_list = path.is_list;
+  cli::Setting& row = table.add("plugin", std::move(path),
+                                "a file from shardgrad_add_model, with the code of a model of your own");
+  if (is_list) row.many();
+}
+
+void add_own_name(cli::SettingTable& table, cli::Member model) {
+  table.add("model", std::move(model), "the plug-in's, or else a built-in one").one_of({table.owner.name});
+}
+
 void add_threads(cli::SettingTable& table, std::optional<Index>& threads) {
   table.add("threads", &threads, "for each rank; by default its share of the cores").range(1, 1024);
 }
@@ -88,6 +99,12 @@ void add_run_settings(cli::SettingTable& table, RunOptions& run) {
             "with --resume: go on with corrected data or other training settings, and record that");
   table.add("strict", &run.strict, "a warning is an error, and the run gives no model");
   add_threads(table, run.threads);
+  table
+      .add("pause-after", &run.pause_after,
+           "save and stop with status 75 once there have been this many validations")
+      .range(1);
+  table.add("profile", &run.profile,
+            "report the time of each phase, op and layer, and bytes and messages a step");
   table.section("Run", cli::Lifetime::start);
   table.add("continue-from", &run.continue_from,
             "take over all of another run's state and settings, for new data");

@@ -17,6 +17,9 @@ namespace shardgrad::detail {
 
 void add_skip_bad_rows(cli::SettingTable& table, Defaulted<Index>& rows);
 void add_join(cli::SettingTable& table, Defaulted<std::vector<Join>>& joins, bool is_for_training);
+void add_plugin(cli::SettingTable& table, cli::Member path);
+/// For a plug-in's table, in which `model` can only repeat its name.
+void add_own_name(cli::SettingTable& table, cli::Member model);
 void add_threads(cli::SettingTable& table, std::optional<Index>& threads);
 
 void add_length(cli::SettingTable& table, std::optional<Index>& epochs, std::optional<Index>& steps);
@@ -34,6 +37,8 @@ void settle_start(RunOptions& run);
 /// The steps of a run that was given either limit or both; without one, as many as an `Index` counts.
 Index steps_within(std::optional<Index> epochs, std::optional<Index> steps, Index epoch_steps);
 
+/// For a run of a fixed length that is to pause, and so must validate on its way.
+inline Index steps_between_pauses(Index steps) { return std::max<Index>(1, steps / 16); }
 /// A collective. It is advice, and no warning: it depends on the machine, and the result does not.
 std::optional<std::string> idle_cores_note(Index blocks, const Communicator& world);
 

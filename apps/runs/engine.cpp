@@ -4,11 +4,15 @@
 
 #include "shardgrad/apps/runs/call_scope.h"
 #include "shardgrad/apps/runs/divergence.h"
+#include "shardgrad/apps/runs/own_code.h"
+#include "shardgrad/apps/runs/reports.h"
 #include "shardgrad/apps/runs/start.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/machine.h"
 #include "shardgrad/core/base/pool.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/base/terminal.h"
+#include "shardgrad/optim/model_check.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -111,6 +115,7 @@ class Engine {
       // need the weights that the run began from.
       if (is_resumed_ || needs_first_weights()) save();
       train_phase();
+      if (options_.checks_gradients) return check_gradients();
       if (will_refit() && state_.validations.best_step >= 0 && begin_refit()) train_phase();
       return finish();
     } catch (const Stopped&) {
@@ -181,6 +186,11 @@ class Engine {
     }
   }
 
+  StepResult profiled_step(const Ballot& ballot) {
+    const ProfileScope profiling(profile_);
+    return step_ == at_start_.step ? first_step(ballot) : job_.step(phase_steps(), ballot);
+  }
+
   void step() {
     const bool is_overdue = world_.rank() == 0 && !options_.checkpoint_every &&
                             Clock::now() - saved_at_ > kTimeBetweenCheckpoints;
@@ -189,7 +199,17 @@ class Engine {
       checkpoint_is_due_ = votes[1] > 0;
     };
     const Ballot ballot{{observer_.stop_requested() ? 1 : 0, is_overdue ? 1 : 0}, decide};
-    const StepResult result = step_ == at_start_.step ? first_step(ballot) : job_.step(phase_steps(), ballot);
+    const auto is_next = [&](std::optional<Index> every) {
+      return every && (phase_steps() + 1) % *every == 0;
+    };
+    const bool will_be_logged = is_next(options_.log_every) || (validates() && is_next(plan_.eval_every)) ||
+                                phase_steps() + 1 == phase_length_;
+    if (will_be_logged) job_.optimizer().measure_next_update();
+    const StepResult result = profiled_step(ballot);
+    state_.gradient_norms =
+        will_be_logged ? job_.optimizer().gradient_norms() : std::map<std::string, double>();
+    if (state_.programs.empty() || state_.programs.back() != program_hash_)
+      state_.programs.push_back(program_hash_);
 
     if (phase_steps() == 0) state_.first_loss = result.mean_loss();
     if (phase_steps() % plan_.epoch_steps == 0) state_.epoch = {};
@@ -219,6 +239,9 @@ class Engine {
     if (is_logged) job_.reported(is_best ? best_validation : is_validation ? validation : plain);
     const bool is_routine = folder_.is_kept() && (checkpoint_is_due_ || is_due(options_.checkpoint_every));
     if (is_routine || (is_best && !will_restart())) save();
+    if (is_validation && options_.pause_after &&
+        phase_steps() / plan_.eval_every.value() >= *options_.pause_after && steps_left() > 0)
+      throw Stopped();
   }
 
   void log(bool with_validation) {
@@ -235,8 +258,12 @@ class Engine {
         .train_loss = state_.window.mean(),
         .memory_bytes = world_.max(resident_bytes()),
         .examples_per_second = per_second(state_.examples - at_start_.examples),
-        .seconds_left = steps_per_second > 0 ? static_cast<double>(steps_left()) / steps_per_second : 0};
-    state_.metrics_bytes = folder_.log(step_, job_.report(now, with_validation));
+        .seconds_left = steps_per_second > 0 ? static_cast<double>(steps_left()) / steps_per_second : 0,
+        .gradient_norms = state_.gradient_norms};
+    LogLine line = job_.report(now, with_validation);
+    for (const auto& [name, norm] : now.gradient_norms)
+      line.scalars.emplace_back("gradient_norms/" + name, norm);
+    state_.metrics_bytes = folder_.log(step_, line);
     state_.window = {};
   }
 
@@ -293,9 +320,34 @@ class Engine {
 
   RunResult result_so_far() {
     state_.warnings = warnings_.of_all_ranks(world_);
-    return {.state = state_,
-            .last_step = step_,
-            .checkpoint = folder_.is_kept() ? RunPaths().checkpoint(step_).string() : ""};
+    RunResult result{.state = state_,
+                     .last_step = step_,
+                     .checkpoint = folder_.is_kept() ? RunPaths().checkpoint(step_).string() : ""};
+    result.provenance.program_hash = state_.programs.empty() ? program_hash_ : joined(state_.programs, "+");
+    for (const auto& [name, data] : job_.data()) {
+      if (data != nullptr) result.provenance.data[name] = DataFingerprint::of(*data).in_short();
+    }
+    if (options_.profile) result.profile = profile_of(profile_, step_ - at_start_.step, world_);
+    return result;
+  }
+
+  // After a few steps, since weights that start at zero would hide the gradients behind them.
+  RunResult check_gradients() {
+    if (plan_.epoch_steps == 0) refuse("this model takes no steps, and so has no gradients");
+    std::vector<std::string> wrong;
+    for (const auto& [name, error] : gradient_errors(job_.store(), job_.losses_of_first_block())) {
+      observer_.note(fmt::format("{:<12}{}", error ? fmt::format("{:.2f}% off", 100 * *error) : "no gradient",
+                                 printable(name)));
+      if (error && !(*error < kSoundModelError)) wrong.push_back(quote(name));
+    }
+    if (!wrong.empty())
+      fail(
+          "the gradients of {} are not the slopes of the loss. Check the ops of your own that follow them; "
+          "stop_gradient has this effect too",
+          joined(wrong, ", "));
+    RunResult result = result_so_far();
+    result.finished = true;
+    return result;
   }
 
   // The line for the steps since the last one.
@@ -345,6 +397,9 @@ class Engine {
   RunObserver& observer_;
   WarningLog& warnings_;
   Communicator world_;
+
+  std::string program_hash_ = program_hash(settings_.history.owner());
+  Profile profile_{.times_ops = options_.profile};
 
   RunState state_;
   Index step_ = 0;  // of the run

@@ -1,7 +1,5 @@
 #include "shardgrad/apps/runs/estimate.h"
 
-#include "shardgrad/core/base/scalar_math.h"
-
 namespace shardgrad::detail {
 
 Json json_of(const Estimate& estimate) {
@@ -32,12 +30,6 @@ Estimate RowMean::estimate() const {
   const double spread = sums_[4].value() - 2 * mean * sums_[3].value() + mean * mean * sums_[2].value();
   const auto count = static_cast<double>(rows_);
   return {mean, std::sqrt(std::max(0.0, spread) * count / (count - 1)) / weight};
-}
-
-double row_loss(Task task, float output, float label) {
-  if (task == Task::binary) return log_loss<double>(output, label);
-  const double error = double{output} - label;
-  return error * error;
 }
 
 }  // namespace shardgrad::detail

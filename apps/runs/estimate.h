@@ -3,7 +3,6 @@
 #include <array>
 
 #include "shardgrad/core/base/exact_sum.h"
-#include "shardgrad/core/task.h"
 #include "shardgrad/dist/communicator.h"
 #include "shardgrad/io/files/json.h"
 
@@ -40,8 +39,5 @@ class RowMean {
   // Of w, wx, w², w²x and w²x².
   std::array<ExactSum, 5> sums_;
 };
-
-/// Log loss of a logit, or squared error.
-double row_loss(Task task, float output, float label);
 
 }  // namespace shardgrad::detail

@@ -70,10 +70,11 @@ struct RunProgress {
   double epoch = 0;  ///< a refit counts from 0 again
   Index examples = 0;
   double seconds = 0;
-  std::optional<double> train_loss;  ///< since the report before
-  Index memory_bytes = 0;            ///< resident, on the largest rank
-  double examples_per_second = 0;    ///< of this call
-  double seconds_left = 0;           ///< with early stopping, if no validation improves again
+  std::optional<double> train_loss;              ///< since the report before
+  Index memory_bytes = 0;                        ///< resident, on the largest rank
+  double examples_per_second = 0;                ///< of this call
+  double seconds_left = 0;                       ///< with early stopping, if no validation improves again
+  std::map<std::string, double> gradient_norms;  ///< of this step, by variable
 };
 
 struct RunResult {
@@ -81,6 +82,9 @@ struct RunResult {
   RunState state;
   Index last_step = 0;
   std::string checkpoint;  ///< relative to the run folder
+  Provenance provenance;
+  std::optional<StepProfile> profile;
+
   // Of a finished run.
   Index best_step = 0;
   std::string model_digest;
@@ -132,6 +136,11 @@ class Job {
   virtual StepResult step(Index number, const Ballot& ballot) = 0;
   /// This rank's blocks of that batch, without dropout. Nothing changes.
   virtual std::vector<BlockLoss> measure(Index number) = 0;
+
+  /// Of a job that takes steps.
+  virtual Optimizer& optimizer() = 0;
+  /// On one process: what gives the losses of the first block, outside any step.
+  virtual std::function<Var()> losses_of_first_block() = 0;
 
   /// Of the weights as they are, on the validation rows.
   virtual ValidationLoss objective() = 0;

@@ -44,7 +44,9 @@ void TrainingProgram::make_folder() {
 }
 
 bool TrainingProgram::read_arguments(cli::SettingTable table, RunOptions& run, const cli::Usage& usage) {
-  const cli::Invocation& call = *call_;
+  checks_gradients_ = run.checks_gradients =
+      !call_->arguments.empty() && call_->arguments.front() == "check-gradients";
+  const cli::Invocation call = checks_gradients_ ? call_->command() : *call_;
   std::string config_file;
   bool saves_nothing = false;
   table.section("Run", cli::Lifetime::call);
@@ -56,6 +58,14 @@ bool TrainingProgram::read_arguments(cli::SettingTable table, RunOptions& run, c
   if (!given) return false;
   table.set(*given);
   if (given->contains("config")) set_from_file(table, config_file, *given);
+  if (checks_gradients_) {
+    if (call.world.size() > 1 || !run.out.empty() || table.chosen().contains("auto"))
+      refuse(
+          "check-gradients runs one model on one process and saves nothing, so it takes no mpirun, no search "
+          "and no `out`");
+    if (!table.chosen().contains("steps")) table.set({{"steps", {"20"}}});
+    return true;
+  }
   if (call.world.sum(survey_cores(call.world).unreachable) > 0)
     warn(
         "mpirun has bound the ranks so that some cores stay idle; pass --bind-to none to mpirun, or start "
@@ -78,7 +88,7 @@ int TrainingProgram::report_stop(const std::string& when) const {
 
 int TrainingProgram::report_summary(const std::string& json, const std::string& text) const {
   if (!call_->speaks()) return 0;
-  fmt::print("{}\n", wants_json_ ? json : text);
+  fmt::print("{}\n", wants_json_ ? json : checks_gradients_ ? "the gradients are sound" : text);
   if (has_made_folder_) say("the run is saved in " + out_);
   return 0;
 }

@@ -62,7 +62,7 @@ class TrainingProgram {
 
   const cli::Invocation* call_;
   std::string out_;
-  bool wants_json_ = false, has_made_folder_ = false;
+  bool wants_json_ = false, has_made_folder_ = false, checks_gradients_ = false;
 };
 
 /// A collective that throws if `output` is one of the files that `inputs` stand for, under any name, or is

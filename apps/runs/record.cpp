@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/io/checkpoint/manifest.h"
 
@@ -19,24 +20,27 @@ NLOHMANN_JSON_SERIALIZE_ENUM(ModelKind, {{ModelKind::none, "none"},
 NLOHMANN_JSON_SERIALIZE_ENUM(Stage, {{Stage::trained, "trained"}, {Stage::reported, "reported"}})
 // NOLINTEND(*-avoid-c-arrays)
 
-SHARDGRAD_STORED(Build, version, commit, program)
+SHARDGRAD_STORED(Build, version, commit, program, program_hash)
 SHARDGRAD_STORED(DataFingerprint, parts, columns)
 SHARDGRAD_STORED(EarlyStopping, best_loss, best_step, stale_validations)
 SHARDGRAD_STORED(LossSum, sum, examples)
 SHARDGRAD_STORED(Refit, steps_before, epochs, steps_kept)
 SHARDGRAD_STORED(RunState, first_step, stage, refit, examples, seconds, epoch, window, first_loss,
-                 validations, metrics_bytes, has_counted_next_step, has_fma, changes, warnings)
+                 validations, metrics_bytes, has_counted_next_step, has_fma, changes, warnings, programs,
+                 gradient_norms)
 SHARDGRAD_STORED(Record, format_version, kind, build, settings, own_settings, derived, data, run, model,
                  job_state, is_withdrawn)
 
 Build Build::current() { return {SHARDGRAD_VERSION, kBuildCommit, program_invocation_short_name}; }
 
-Json Build::to_report() const { return {{"version", version}, {"commit", commit}, {"program", program}}; }
-
 DataFingerprint DataFingerprint::of(const Source& data) {
   DataFingerprint fingerprint{.columns = data.column_fingerprints()};
   for (const Part& part : data.parts()) fingerprint.parts.push_back(fmt::format("{:016x}", part.fingerprint));
   return fingerprint;
+}
+
+std::string DataFingerprint::in_short() const {
+  return fmt::format("{:016x}", hash_text(write_document(*this)));
 }
 
 std::optional<std::string> Record::data_change(const std::string& name, const Source* now) const {

@@ -14,11 +14,10 @@ namespace shardgrad::detail {
 enum class ModelKind : std::uint8_t { none, ctr, blend, retrieval };
 
 struct Build {
-  std::string version, commit, program;
+  std::string version, commit, program, program_hash;
 
   /// That of this process.
   static Build current();
-  Json to_report() const;
 };
 
 /// What tells whether data is still the same.
@@ -27,6 +26,8 @@ struct DataFingerprint {
   std::map<std::string, std::uint64_t> columns;  ///< see `Source`
 
   static DataFingerprint of(const Source& data);
+  /// All of it in one hash.
+  std::string in_short() const;
 };
 
 struct Record {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -71,6 +72,8 @@ struct RunState {
   bool has_fma = false;                ///< the one thing about a CPU that the bits depend on
   std::vector<std::string> changes;    ///< that were accepted on resuming
   std::vector<std::string> warnings;
+  std::vector<std::string> programs;             ///< the hashes of those that have taken its steps
+  std::map<std::string, double> gradient_norms;  ///< of the last step, if it is to be logged
 
   Index run_step(Index store_step) const { return store_step + (refit ? refit->steps_before : 0); }
   Index phase_step(Index store_step) const {

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "shardgrad/apps/cli/setting_table.h"
+#include "shardgrad/apps/runs/own_code.h"
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
@@ -133,7 +134,8 @@ void SettingHistory::derive(const std::function<void()>& fill) {
 }
 
 Record SettingHistory::record_of(const cli::SettingValues& values, ModelKind kind) const {
-  Record record{.kind = kind};
+  Record record{.kind = kind, .build = Build::current()};
+  record.build.program_hash = program_hash(table_.owner);
   for (const auto& [name, texts] : values)
     (table_.find(name)->is_own ? record.own_settings : record.settings)[name] = texts;
   return record;
@@ -141,6 +143,7 @@ Record SettingHistory::record_of(const cli::SettingValues& values, ModelKind kin
 
 cli::SettingTable SettingHistory::given_rows() const {
   cli::SettingTable some;
+  some.owner = table_.owner;
   for (const cli::Setting& row : table_.rows()) {
     if (given_.contains(row.name)) some.add(row);
   }

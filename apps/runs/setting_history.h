@@ -34,6 +34,9 @@ class SettingHistory {
   std::vector<std::string> inherit(const Record& saved, Inheritance kind);
   /// The settings that a restart would take from `saved`, as a message names them, but for those of columns.
   std::vector<std::string> left_out_of(const Record& saved) const;
+  /// Gives a model's own defaults to what was neither given nor inherited.
+  void set_defaults(std::optional<cli::Lifetime> only = {}) const { cli::set_defaults(table_, only); }
+  const cli::SettingTable::Owner& owner() const { return table_.owner; }
   /// Calls `fill`, and remembers that the settings that it sets were derived.
   void derive(const std::function<void()>& fill);
 

@@ -142,6 +142,7 @@ class Starter {
       run_.start = read(Start::Kind::warm, open_model(warm, world_), warm);
       history_.inherit(run_.start.record, Inheritance::warm_start);
     }
+    if (run_.start.kind != Start::Kind::continued) history_.set_defaults();
     job_.open(run_.start);
     if (begun_as && begun_as->data.contains("train")) compare_data(*begun_as);
     job_.build(run_.start, RunPhase::first);

@@ -32,6 +32,7 @@ Var sampled_losses(const Var& queries, const Var& targets, const Var& negatives,
   using Product = detail::Product<T>;
   const Index n = queries.shape()[0], m = negatives.shape()[0], dim = queries.shape()[1];
   const DType dtype = queries.dtype();
+  const Tensor own_logits = sum(stop_gradient(queries) * targets.value(), {-1}).value();
   Tensor shares = Tensor::empty({n, m}, dtype);
   Tensor mean_negatives = Tensor::empty({n, dim}, dtype);
   std::vector<T> shifts(n), log_totals(n);
@@ -55,7 +56,6 @@ Var sampled_losses(const Var& queries, const Var& targets, const Var& negatives,
         rows, m, dim, {p, m, 1}, rows_of<T>(negatives.value()), mean_negatives.data<T>() + first * dim});
   }
 
-  const Tensor own_logits = sum(stop_gradient(queries) * targets.value(), {-1}).value();
   Tensor losses = Tensor::empty({n}, dtype), slopes = Tensor::empty({n, 1}, dtype);
   for (Index i = 0; i < n; ++i) {
     const T x = shifts[i] - own_logits.data<T>()[i] + log_totals[i];

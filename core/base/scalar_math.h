@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <span>
 #include <type_traits>
 
 namespace shardgrad::detail {
@@ -18,6 +20,13 @@ T logistic(T x) {
 template <class T>
 T log_loss(T logit, T label) {
   return (logit < 0 ? T{0} : logit) - logit * label + std::log1p(std::exp(-std::abs(logit)));
+}
+
+inline double class_loss(std::span<const float> logits, float label) {
+  const double largest = std::ranges::max(logits);
+  double total = 0;
+  for (const float logit : logits) total += std::exp(logit - largest);
+  return std::log(total) + largest - logits[static_cast<std::size_t>(label)];
 }
 
 /// x / y, where the least integer over -1 wraps instead of ending the process. An integer `y` is not zero.

@@ -7,6 +7,7 @@
 
 #include "shardgrad/core/base/exact_sum.h"
 #include "shardgrad/core/base/hash.h"
+#include "shardgrad/core/base/scalar_math.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -93,9 +94,13 @@ std::vector<float> splitters(const Communicator& communicator, const std::vector
 
 }  // namespace
 
-void AucCollector::add(const Scored& row, std::optional<Index> group) {
+void AucCollector::add(const RankedRow& row) {
+  grouped_.add(row);
+  largest_weight_ = std::max(largest_weight_, row.weight);
+}
+
+void AucCollector::add(const Scored& row) {
   rows_.add(row);
-  if (group) grouped_.add({*group, row});
   largest_weight_ = std::max(largest_weight_, std::abs(row.signed_weight));
 
   // Reservoir sampling. The sample only balances the ranks' work, and has no part in the result.
@@ -126,30 +131,43 @@ std::optional<double> AucCollector::auc(const Communicator& communicator) {
   return total.auc();
 }
 
-std::optional<double> AucCollector::group_auc(const Communicator& communicator) {
-  PairCounter counter(weight_scale(communicator));
-  ExactSum weighted, weights;
-  const auto close_group = [&] {
-    const Pairs pairs = counter.take();
-    if (const std::optional<double> auc = pairs.auc()) {
-      const auto weight = static_cast<double>(pairs.positive + pairs.negative);
-      weighted.add(*auc * weight);
-      weights.add(weight);
+GroupScores AucCollector::by_group(Index top, const Communicator& communicator) {
+  struct Mean {
+    ExactSum weighted, weights;
+    void add(std::optional<double> value, double weight) {
+      weighted.add(value.value_or(0) * weight);
+      weights.add(value ? weight : 0);
+    }
+    std::optional<double> value() const {
+      return weights.value() > 0 ? std::optional(weighted.value() / weights.value()) : std::nullopt;
     }
   };
-  Index group = 0;
-  const auto owner = [&](const GroupedScore& row) {
-    return scale_to(scramble(row.group), communicator.size());
+  Mean auc, ndcg;
+  ExactSum loss, constant_loss;
+  PairCounter counter(weight_scale(communicator));
+  GroupRanking ranking(top);
+  std::optional<Index> group;
+  const auto close_group = [&] {
+    if (!group) return;
+    const Pairs pairs = counter.take();
+    auc.add(pairs.auc(), static_cast<double>(pairs.positive + pairs.negative));
+    ndcg.add(ranking.ndcg(), ranking.mean_weight());
+    loss.add(ranking.loss());
+    constant_loss.add(ranking.constant_loss());
+    ranking = GroupRanking(top);
   };
-  visit_own_in_order(communicator, grouped_, owner, [&](const GroupedScore& row) {
+  const auto owner = [&](const RankedRow& row) { return scale_to(scramble(row.group), communicator.size()); };
+  visit_own_in_order(communicator, grouped_, owner, [&](const RankedRow& row) {
     if (row.group != group) close_group();
     group = row.group;
-    counter.add(row.row);
+    ranking.add(row);
+    // The scores fall, so the classes are swapped too.
+    counter.add({logistic(row.output), row.label > 0.5F ? -row.weight : row.weight});
   });
   close_group();
-  communicator.sum(weighted.words());
-  communicator.sum(weights.words());
-  return weights.value() > 0 ? std::optional(weighted.value() / weights.value()) : std::nullopt;
+  for (ExactSum* sum : {&auc.weighted, &auc.weights, &ndcg.weighted, &ndcg.weights, &loss, &constant_loss})
+    communicator.sum(sum->words());
+  return {auc.value(), ndcg.value(), loss.value(), constant_loss.value()};
 }
 
 }  // namespace shardgrad::detail

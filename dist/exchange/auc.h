@@ -4,6 +4,7 @@
 
 #include "shardgrad/core/base/spill.h"
 #include "shardgrad/dist/communicator.h"
+#include "shardgrad/dist/exchange/group_ranking.h"
 
 namespace shardgrad::detail {
 
@@ -14,36 +15,35 @@ struct Scored {
   bool operator<(const Scored& other) const { return score < other.score; }
 };
 
-struct GroupedScore {
-  Index group;
-  Scored row;
-
-  bool operator<(const GroupedScore& other) const {
-    return group != other.group ? group < other.group : row < other.row;
-  }
+/// Means over the groups for which each is defined, and sums of their losses.
+struct GroupScores {
+  std::optional<double> auc, ndcg;
+  double loss = 0, constant_loss = 0;
 };
 
-/// Exact AUCs in bounded memory. Tied scores count half.
+/// Exact AUCs and NDCGs in bounded memory. Tied scores count half.
 class AucCollector {
  public:
   /// Rows beyond this many on a rank go to $TMPDIR.
   static constexpr Index kRowsInMemory = Index{1} << 20;
 
-  explicit AucCollector(Index rows_in_memory = kRowsInMemory)
+  AucCollector() : AucCollector(kRowsInMemory) {}
+  explicit AucCollector(Index rows_in_memory)
       : rows_(rows_in_memory, Spill<Scored>::Order::as_added),
-        grouped_(rows_in_memory, Spill<GroupedScore>::Order::as_added) {}
+        grouped_(rows_in_memory, Spill<RankedRow>::Order::as_added) {}
 
-  void add(const Scored& row, std::optional<Index> group);
+  void add(const Scored& row);
+  void add(const RankedRow& row);
 
   // Collectives, to call once each. Nothing if there is no pair of a positive and a negative row.
   std::optional<double> auc(const Communicator& communicator);
-  std::optional<double> group_auc(const Communicator& communicator);
+  GroupScores by_group(Index top, const Communicator& communicator);
 
  private:
   double weight_scale(const Communicator& communicator) const;
 
   Spill<Scored> rows_;
-  Spill<GroupedScore> grouped_;
+  Spill<RankedRow> grouped_;
   float largest_weight_ = 0;
   std::vector<float> sample_;  // of the scores
   Index count_ = 0;

@@ -74,9 +74,9 @@ PartPlan plan_part(const Part& part, const DataSchema& schema, const std::vector
   PartPlan planned;
   if (is_sparse(part.format)) {
     const bool copies_others = !options.copy.empty() && options.copy != std::vector<std::string>{"label"};
-    if (!options.group.empty() || copies_others)
-      fail<InputError>("{} is {}, which has no columns to group by, and only 'label' to copy", part.name,
-                       to_string(part.format));
+    if (!is_one_of(options.group, {"", kSparseGroup}) || copies_others)
+      fail<InputError>("{} is {}, which has no columns to group by but 'qid', and only 'label' to copy",
+                       part.name, to_string(part.format));
     return planned;
   }
 
@@ -125,6 +125,9 @@ std::string as_csv(const PackedCells& cells, std::size_t i) {
 }
 
 std::string why_no_label(const TargetSpec& target) {
+  if (target.task == Task::multiclass) return "is none of the classes of the model's training data";
+  if (target.task == Task::ranking && !target.threshold && target.positive.empty())
+    return "is not a relevance: a number of 0 or more";
   if (target.task == Task::regression || target.threshold) return "is not a number";
   if (!target.positive.empty()) return "is not a label";
   if (target.may_be_missing)
@@ -163,6 +166,8 @@ Encoder::Encoder(const DataSchema& schema, const Source& source, EncoderOptions 
   for (const Part& part : source.parts())
     plans->parts.push_back(plan_part(part, schema, plans->columns, options_));
   plans_ = plans;
+  if (options_.twin != nullptr)
+    twin_ = std::make_shared<Encoder>(*options_.twin, source, EncoderOptions{.labels = Labels::optional});
 }
 
 bool Encoder::has_weights() const {
@@ -199,8 +204,13 @@ class Encoder::Writer {
       gaps.clear();
     }
     const PartPlan& part = plans_->parts[row.part];
-    const Verdict verdict =
+    Verdict verdict =
         std::visit([&](const auto& cells) { return this->read_row(cells, part); }, source_->cells(row));
+    if (needs_group_ && verdict == Verdict::ok && has_label_ && !group_) {
+      row_.problem =
+          fmt::format(": the row has no {}, within which it would be ranked", quote(options_->group));
+      verdict = options_->labels == Labels::required ? Verdict::bad : Verdict::unlabelled;
+    }
     if (verdict == Verdict::bad) {
       out_.bad.push_back({row, std::move(row_.problem)});
       for (std::size_t t = 1; t < targets_.size(); ++t) targets_[t][out_.size] = NAN;
@@ -292,6 +302,7 @@ class Encoder::Writer {
     if (schema_->sorts_entries) {
       for (RowFeatures::List& list : row_.lists) std::ranges::sort(list.entries);
     }
+    if (!options_->group.empty()) read_group(Cell::of(line.group));
     if (!options_->copy.empty()) out_.copies.push_back(csv_cell(line.label) + ",");
     return verdict;
   }
@@ -386,15 +397,16 @@ class Encoder::Writer {
     return options_->labels == Labels::required ? Verdict::bad : Verdict::unlabelled;
   }
 
+  void read_group(const Cell& cell) {
+    NumberText buffer;
+    const std::string_view token = id_token(spelled(cell, buffer), cell.decimal_comma);
+    out_.groups.data<Index>()[out_.size] = key_of(token, 0);
+    group_ = is_surely_missing(token) ? std::nullopt : std::optional(out_.groups.data<Index>()[out_.size]);
+  }
+
   template <class ByPosition>
   void read_group_and_copies(const ByPosition& cells, const PartPlan& part) {
-    if (part.group >= 0) {
-      const Cell cell = cells[part.group];
-      NumberText buffer;
-      const std::string_view token = id_token(spelled(cell, buffer), cell.decimal_comma);
-      out_.groups.data<Index>()[out_.size] = key_of(token, 0);
-      group_ = is_surely_missing(token) ? std::nullopt : std::optional(out_.groups.data<Index>()[out_.size]);
-    }
+    if (part.group >= 0) read_group(cells[part.group]);
     if (!part.copies.empty()) out_.copies.emplace_back();
     for (const int cell : part.copies) out_.copies.back() += as_csv(cells, cell) + ",";
   }
@@ -403,6 +415,7 @@ class Encoder::Writer {
   const DataSchema* schema_;
   const EncoderOptions* options_;
   const Plans* plans_;
+  bool needs_group_ = !options_->group.empty() && schema_->targets.front().task == Task::ranking;
   const float* logs_ = tabled_logs().data();
   Examples out_;
   std::vector<float*> targets_;
@@ -416,7 +429,27 @@ class Encoder::Writer {
   bool has_label_ = false;
 };
 
+// A row that is bad by either schema is left out of both.
 Examples Encoder::encode(std::span<const Row> rows) const {
+  Examples examples = encode_alone(rows);
+  if (!twin_) return examples;
+  std::vector<Row> good(rows.begin(), rows.end());
+  const auto drop = [&](const std::vector<BadRow>& bad) {
+    for (const BadRow& each : bad)
+      std::erase_if(good, [&](const Row& row) { return row.number == each.row.number; });
+  };
+  drop(examples.bad);
+  examples.twin = std::make_shared<Examples>(twin_->encode(good));
+  if (examples.twin->bad.empty()) return examples;
+  drop(examples.twin->bad);
+  Examples rest = encode(good);
+  std::ranges::copy(examples.bad, std::back_inserter(rest.bad));
+  std::ranges::copy(examples.twin->bad, std::back_inserter(rest.bad));
+  std::ranges::sort(rest.bad, {}, [](const BadRow& each) { return each.row.number; });
+  return rest;
+}
+
+Examples Encoder::encode_alone(std::span<const Row> rows) const {
   constexpr std::size_t kPrefetchAhead = 4;
   Writer writer(*this, std::ssize(rows));
   for (std::size_t i = 0; i < rows.size(); ++i) {

@@ -22,6 +22,7 @@ struct EncoderOptions {
   double negative_weight = 1;                    ///< a factor on the weight of rows whose label is 0
   double weight_scale = 1;                       ///< a factor on all weights
   std::function<int(const RowPlace&)> slice_of;  ///< for `slices`
+  const DataSchema* twin = nullptr;              ///< for `twin`
 };
 
 /// Makes features of a source's cells. Threads may encode together.
@@ -41,10 +42,13 @@ class Encoder {
   struct Plans;
   class Writer;
 
+  Examples encode_alone(std::span<const Row> rows) const;
+
   const DataSchema* schema_;
   const Source* source_;
   EncoderOptions options_;
   std::shared_ptr<const Plans> plans_;
+  std::shared_ptr<const Encoder> twin_;
 };
 
 }  // namespace shardgrad::detail

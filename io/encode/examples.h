@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -30,12 +31,16 @@ struct Examples {
   std::vector<Tensor> targets;     ///< each [size, 1]; after the first, NaN where it is missing
   Tensor weights;  ///< [size, 1], if there is a weight column or labels are optional: 0 without a label
   Tensor groups;   ///< [size], if asked for
-  std::vector<int> slices;  ///< of training rows, if asked for
+  std::vector<Index> group_splits;  ///< where each group starts, and the end; only if the groups are whole
+  std::shared_ptr<const Examples> twin;  ///< the same rows by another schema, if asked for
+  std::vector<int> slices;               ///< of training rows, if asked for
   /// For each example, the cells asked for as CSV, each followed by a comma.
   std::vector<std::string> copies;
   /// Where labels are optional: rows whose label or weight is there, but cannot be read. They weigh 0.
   std::vector<BadRow> unlabelled;
   std::vector<BadRow> bad;  ///< left out of all the others
+
+  float weight(Index example) const { return weights.defined() ? weights.data<float>()[example] : 1; }
 };
 
 /// Counts the bad rows of one pass over some data, and throws once there are more than allowed.

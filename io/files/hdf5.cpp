@@ -224,7 +224,7 @@ void Hdf5File::write_virtual(const std::string& dataset, const Shape& shape, DTy
   create_dataset(dataset, type_of(dtype), own(space_of(shape)), properties).close(action_);
 }
 
-std::vector<std::string> Hdf5File::matrices() const {
+std::vector<std::string> Hdf5File::matrices(int least_rank) const {
   const Hdf5Call call;
   std::vector<std::string> names;
   check(H5Lvisit(
@@ -239,7 +239,7 @@ std::vector<std::string> Hdf5File::matrices() const {
     const Hdf5Id object = own(H5Oopen(id_, name.c_str(), H5P_DEFAULT));
     if (H5Iget_type(object) != H5I_DATASET) return true;
     const H5T_class_t kind = H5Tget_class(own(H5Dget_type(object)));
-    return (kind != H5T_FLOAT && kind != H5T_INTEGER) || shape_of(object).rank() < 2;
+    return (kind != H5T_FLOAT && kind != H5T_INTEGER) || shape_of(object).rank() < least_rank;
   });
   return names;
 }

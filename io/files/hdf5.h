@@ -60,7 +60,7 @@ class Hdf5File {
                      const std::vector<VirtualRows>& sources) const;
 
   /// The paths of the numeric data sets with two axes or more.
-  std::vector<std::string> matrices() const;
+  std::vector<std::string> matrices(int least_rank = 2) const;
   /// Throws if its values were never written, or lie in another file that is missing or cut.
   Hdf5Id open_dataset(const std::string& dataset) const;
   Shape shape_of(const Hdf5Id& dataset) const;

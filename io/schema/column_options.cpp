@@ -32,6 +32,8 @@ void inherit_label(const ColumnOptions& options, DataSchema& schema) {
   label.column = before.column;
   if (label.positive.empty() && !label.threshold && (!options.task_is_given || label.task == before.task))
     label = before;
+  if (label.task == Task::ranking && !options.targets.front().group.empty())
+    label.group = options.targets.front().group;
   schema.targets.front() = label;
   const auto is_label = [&](const TargetSpec& target) { return same_name(target.column, label.column); };
   schema.targets.erase(std::remove_if(schema.targets.begin() + 1, schema.targets.end(), is_label),
@@ -97,6 +99,7 @@ class RoleAssigner {
       : options_(&options), schema_(&schema), by_name_(schema.by_name()), given_(schema.columns.size()) {
     take_targets();
     take_flags();
+    take_group();
     take_earlier_roles();
     take_types(sample.source().parts());
     take_written_lists(sample);
@@ -159,6 +162,20 @@ class RoleAssigner {
           .list_separator = separator;
     for (const std::string& name : options_->ignore)
       assign(name, Role::ignored, {RoleOrigin::flag, "ignore"});
+  }
+
+  // No held-out or later row has the group of a training row, so it is no feature unless a flag says so.
+  void take_group() {
+    if (schema_->targets.empty() || schema_->targets.front().task != Task::ranking) return;
+    TargetSpec& label = schema_->targets.front();
+    if (label.group.empty() && !is_sparse(schema_->format) && schema_->find(kSparseGroup) < 0)
+      refuse("`task ranking` needs `group_by`, the column whose rows are compared with each other");
+    if (label.group.empty()) label.group = kSparseGroup;
+    if (is_sparse(schema_->format)) return;
+    const int c = schema_->require(label.group, setting("group_by"));
+    if (origin(c) == RoleOrigin::none &&
+        (options_->earlier == nullptr || options_->earlier->targets.front().group.empty()))
+      assign(label.group, Role::ignored, {RoleOrigin::flag, "group_by"});
   }
 
   void take_earlier_roles() {

@@ -195,7 +195,7 @@ void TargetSurvey::add(const Cell& value) {
     ++unreadable_;
   } else if (target.task == Task::regression) {
     numbers_.push_back(*label);
-  } else {
+  } else if (target.task != Task::multiclass) {
     ++classes_[*label];
     const std::optional<double> number = parse_number(cell, decimal_comma);
     zeros_ += number == 0 ? 1 : 0;
@@ -221,14 +221,20 @@ void TargetSurvey::check() const {
   const bool by_default = target.reads_booleans();
   const bool many_unreadable = unreadable_ > 1 && 4 * unreadable_ > cells_;
   const bool all_unreadable = cells_ > 0 && unreadable_ == cells_;
-  const bool has_three_classes = by_default && zeros_ > 0 && minus_ones_ > 0;
+  const bool has_three_classes =
+      (by_default || (target.task == Task::ranking && !target.threshold && target.positive.empty())) &&
+      zeros_ > 0 && minus_ones_ > 0;
   if (!many_unreadable && !all_unreadable && !has_three_classes) return;
 
-  std::string remedy = target.positive.empty() ? "these must be numbers" : "too many are missing";
+  std::string remedy =
+      !target.positive.empty()                            ? "too many are missing"
+      : target.task == Task::ranking && !target.threshold ? "these must be numbers of 0 or more"
+      : target.task == Task::multiclass ? "too many are missing, or are no class of the model"
+                                        : "these must be numbers";
   if (by_default) {
     remedy = advice(
         "that is not 1/0, 1/-1, true/false or yes/no. Name the positive values with `positive`, or pass "
-        "`label_threshold` or `task regression`");
+        "`label_threshold`, `task regression` or `task multiclass`");
   }
   if (by_default && target.may_be_missing)
     remedy = advice(

@@ -97,7 +97,10 @@ bool needs_inference(const Column& column, RoleOrigin origin, FileFormat format)
 
 // After the times, which may be written in words too.
 void take_texts(const RowSample& sample, std::span<RoleOrigin> origins, DataSchema& schema) {
-  if (schema.format != FileFormat::csv) return;
+  if (std::ranges::none_of(schema.columns, [&](const Column& column) {
+        return schema.format == FileFormat::csv || !column.joined_by.empty();
+      }))
+    return;
   for (const int c : find_texts(sample, schema)) {
     if (!needs_inference(schema.columns[c], origins[c], schema.format)) continue;
     schema.columns[c].role = Role::list;

@@ -33,10 +33,28 @@ bool Column::is_feature() const { return kind_of(role) != nullptr; }
 
 bool TargetSpec::means_the_same_as(const TargetSpec& other) const {
   return same_name(column, other.column) && task == other.task && threshold == other.threshold &&
-         std::ranges::is_permutation(positive, other.positive, same_name);
+         classes == other.classes && std::ranges::is_permutation(positive, other.positive, same_name);
+}
+
+// Neither a missing label nor a header that stands again amid the rows is a class.
+std::optional<std::string_view> TargetSpec::class_in(std::string_view cell, bool decimal_comma) const {
+  const bool missing = is_missing(cell) && cell != "-" && !same_name(cell, "none");
+  if (missing || same_name(cell, column)) return std::nullopt;
+  return whole_number(cell, decimal_comma).value_or(cell);
 }
 
 std::optional<float> TargetSpec::parse(std::string_view cell, bool decimal_comma) const {
+  if (task == Task::multiclass) {
+    const std::optional<std::string_view> name = class_in(cell, decimal_comma);
+    if (!name) return std::nullopt;
+    const auto found = std::ranges::lower_bound(classes, *name, natural_less);
+    const bool is_known = classes.empty() || (found != classes.end() && same_name(*found, *name));
+    return is_known ? std::optional(static_cast<float>(found - classes.begin())) : std::nullopt;
+  }
+  if (task == Task::ranking && positive.empty() && !threshold) {
+    const double number = parse_number(cell, decimal_comma).value_or(-1);
+    return number >= 0 ? static_cast<float>(number) : parse_boolean(cell, decimal_comma);
+  }
   if (task == Task::regression || threshold) {
     const std::optional<double> number = parse_number(cell, decimal_comma);
     if (!number) return std::nullopt;
@@ -48,9 +66,7 @@ std::optional<float> TargetSpec::parse(std::string_view cell, bool decimal_comma
         return same_name(whole_number(value, false).value_or(value), token);
       }))
     return 1.0F;
-  // Neither a missing label nor a header that stands again amid the rows is a negative example.
-  const bool missing = is_missing(cell) && cell != "-" && !same_name(cell, "none");
-  return missing || same_name(cell, column) ? std::nullopt : std::optional(0.0F);
+  return class_in(cell, decimal_comma) ? std::optional(0.0F) : std::nullopt;
 }
 
 int DataSchema::find(std::string_view name) const {
@@ -111,6 +127,7 @@ ReadHints DataSchema::hints(Labels labels) const {
     if (!column.joined_by.empty()) hints.needed->push_back(column.joined_by);
     if (!column.name.empty() && column.joined_by.empty()) hints.wanted.push_back(column.name);
   }
+  if (!targets.empty() && !targets[0].group.empty()) hints.want({targets[0].group});
   return hints;
 }
 
@@ -126,7 +143,10 @@ Inputs::Inputs(const DataSchema& schema) : slots(schema.columns.size()) {
 }
 
 std::string describe(const TargetSpec& target) {
-  const std::string column = printable(target.column);
+  const std::string column =
+      printable(target.column) + (target.group.empty() ? "" : ", ranked within " + printable(target.group));
+  if (target.task == Task::multiclass)
+    return fmt::format("{} ({} classes: {})", column, target.width(), listed(target.classes));
   if (target.task == Task::regression) return column + " (a number)";
   if (target.threshold) return fmt::format("{} (positive from {})", column, *target.threshold);
   if (target.positive.empty()) return column;

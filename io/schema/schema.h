@@ -81,12 +81,24 @@ struct TargetSpec {
 
   bool may_be_missing = false;  ///< a row without it then only stays out of this task
 
+  std::vector<std::string>
+      classes;        ///< in the order of `natural_less`; none while they are still to be found
+  std::string group;  ///< the column within whose values a ranking compares rows
+
+  /// Of its output.
+  Index width() const { return std::max<Index>(1, std::ssize(classes)); }
+  /// A cell as a class, or nothing if it is missing.
+  std::optional<std::string_view> class_in(std::string_view cell, bool decimal_comma) const;
+
   /// Whether labels must be 1/0, true/false or the like, since nothing else was said.
   bool reads_booleans() const { return task == Task::binary && !threshold && positive.empty(); }
   bool means_the_same_as(const TargetSpec& other) const;
   /// Nothing if the cell is no label of this kind.
   std::optional<float> parse(std::string_view cell, bool decimal_comma) const;
 };
+
+/// The name by which a sparse line's group is asked for.
+constexpr const char* kSparseGroup = "qid";
 
 /// Where the entries of a sparse line go that have no column of their own.
 enum class SparseMode : std::uint8_t {

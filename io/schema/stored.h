@@ -10,7 +10,11 @@
 namespace shardgrad {
 
 // NOLINTBEGIN(*-avoid-c-arrays)
-NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::binary, "binary"}, {Task::regression, "regression"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Task, {{Task::binary, "binary"},
+                                    {Task::regression, "regression"},
+                                    {Task::multiclass, "multiclass"},
+                                    {Task::ranking, "ranking"},
+                                    {Task::other, "other"}})
 
 NLOHMANN_JSON_SERIALIZE_ENUM(FileFormat, {{FileFormat::csv, "csv"},
                                           {FileFormat::criteo, "criteo"},
@@ -72,7 +76,7 @@ SHARDGRAD_STORED(Bounds, least, most)
 SHARDGRAD_STORED(TimeSpec, format, is_of_row, periods, trained, hours, origin)
 SHARDGRAD_STORED(Column, name, role, list_separator, boundaries, centre, scale, spelling, index, shares,
                  keep_last, lines_up_with, width, padding, takes_words, is_always_filled, time, joined_by)
-SHARDGRAD_STORED(TargetSpec, column, task, positive, threshold, may_be_missing)
+SHARDGRAD_STORED(TargetSpec, column, task, positive, threshold, may_be_missing, classes, group)
 SHARDGRAD_STORED(DataSchema, format, sparse_mode, has_header, encoding, columns, targets, layout,
                  range_starts, hashed_lists, index_groups, sorts_entries, damps_values)
 

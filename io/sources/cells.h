@@ -105,6 +105,7 @@ struct SparseCells {
   std::string_view label;   ///< empty if there is none
   std::string_view weight;  ///< empty if there is none
   std::span<const SparseEntry> entries;
+  std::string_view group;  ///< after qid:, or empty
 };
 
 /// A row that cannot be cut into the cells of its part.

@@ -13,6 +13,8 @@ constexpr Index kReadAheadRows = Index{1} << 16;
 
 Index share(Index total, Index part, Index parts) { return static_cast<Index>(Wide(total) * part / parts); }
 
+}  // namespace
+
 // A Feistel network, walked until it lands in range: a permutation that needs no table.
 Index permute(Index value, Index count, const Random& random) {
   const int half = (static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))) + 1) / 2;
@@ -27,8 +29,6 @@ Index permute(Index value, Index count, const Random& random) {
   } while (value >= count);
   return value;
 }
-
-}  // namespace
 
 RowRange Batching::block_rows(Index step, Index block) const {
   const Index start = step * batch_size, end = std::min(start + batch_size, rows);

@@ -23,6 +23,9 @@ struct Batching {
   RowRange block_rows(Index step, Index block) const;
 };
 
+/// Where a shuffle of `count` things takes `value`.
+Index permute(Index value, Index count, const Random& random);
+
 /// The rows of one block number, step after step.
 ///
 /// To shuffle, runs of `Source::grain` rows are permuted, and each block number takes its own stretch of

@@ -55,6 +55,15 @@ RowChoice RowChoice::where(const Source& data, const Communicator& world,
   return is_tail ? RowChoice{choice.rows, choice.count, true} : choice;
 }
 
+RowChoice RowChoice::of(Index rows, std::span<const RowRange> ranges) {
+  std::vector<std::uint64_t> words((rows + kRowsPerWord - 1) / kRowsPerWord);
+  for (const auto [begin, end] : ranges) {
+    for (Index row = begin; row < end; ++row)
+      words[row / kRowsPerWord] |= std::uint64_t{1} << row % kRowsPerWord;
+  }
+  return marked(rows, std::move(words));
+}
+
 Index RowChoice::row(Index i) const {
   if (tail) return rows - count + i;
   if (!marks) {

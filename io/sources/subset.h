@@ -25,6 +25,9 @@ struct RowChoice {
   static RowChoice where(const Source& data, const Communicator& world,
                          const std::function<bool(const Row&)>& is_chosen);
 
+  /// With `marks`.
+  static RowChoice of(Index rows, std::span<const RowRange> ranges);
+
   Index row(Index i) const;
   bool holds(Index number) const;
   /// All but these, which must have `marks`.

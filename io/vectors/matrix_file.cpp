@@ -130,7 +130,7 @@ class Hdf5Matrix final : public Matrix {
 
  private:
   std::string choose(const std::string& path, const std::string& dataset) const {
-    const std::vector<std::string> matrices = file_.matrices();
+    const std::vector<std::string> matrices = file_.matrices(dataset.empty() ? 2 : 1);
     if (matrices.empty()) fail("{} holds no matrix of numbers", path);
     if (dataset.empty() && matrices.size() == 1) return matrices.front();
     std::string name = dataset.starts_with('/') ? dataset : "/" + dataset, names;

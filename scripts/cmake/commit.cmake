@@ -8,4 +8,5 @@ if(EXISTS ${SOURCE}/.git)
   endif()
 endif()
 file(CONFIGURE OUTPUT ${OUTPUT} CONTENT
-     "namespace shardgrad::detail {\nextern const char* const kBuildCommit = \"${commit}\";\n}\n")
+     "namespace shardgrad::detail {\nextern const char* const kBuildCommit = \"${commit}\";\n\
+extern const char* const kHeadersHash = SHARDGRAD_HEADERS;\n}\n")

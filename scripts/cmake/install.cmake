@@ -4,14 +4,12 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/shardgrad)
 
 install(TARGETS train_ctr predict_ctr train_retrieval recommend shardgrad)
 install(TARGETS shardgrad_core shardgrad_autograd shardgrad_dist shardgrad_optim shardgrad_io shardgrad_runs
-                shardgrad_ctr shardgrad_all shardgrad_c EXPORT shardgrad)
+                shardgrad_ctr shardgrad_retrieval shardgrad_all shardgrad_c EXPORT shardgrad)
 install(EXPORT shardgrad NAMESPACE shardgrad:: FILE shardgrad-targets.cmake DESTINATION ${package_folder})
 
 # The public headers.
 install(FILES apps/capi/shardgrad.h TYPE INCLUDE)
-file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/*.h apps/ctr/*.h apps/ctr/models/*.h)
-foreach(header IN LISTS headers)
+foreach(header IN LISTS SHARDGRAD_PUBLIC_HEADERS)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/shardgrad/${folder})
 endforeach()
@@ -19,7 +17,7 @@ endforeach()
 write_basic_package_version_file(shardgrad-config-version.cmake COMPATIBILITY AnyNewerVersion)
 configure_file(scripts/cmake/shardgrad-config.cmake shardgrad-config.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/shardgrad-config.cmake scripts/cmake/dependencies.cmake
-              ${PROJECT_BINARY_DIR}/shardgrad-config-version.cmake DESTINATION ${package_folder})
+              scripts/cmake/add_model.cmake ${PROJECT_BINARY_DIR}/shardgrad-config-version.cmake DESTINATION ${package_folder})
 install(DIRECTORY apps/examples DESTINATION ${CMAKE_INSTALL_DATADIR}/shardgrad PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/docs OPTIONAL)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})

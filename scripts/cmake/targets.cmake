@@ -14,6 +14,16 @@ foreach(folder IN LISTS SHARDGRAD_FOLDERS)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${SHARDGRAD_INCLUDE_DIR}/shardgrad/${folder} SYMBOLIC)
 endforeach()
 
+file(GLOB SHARDGRAD_PUBLIC_HEADERS CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     core/*.h autograd/*.h dist/*.h optim/*.h io/*.h apps/*.h apps/ctr/*.h apps/ctr/models/*.h apps/retrieval/*.h)
+# A plug-in fits a program only if both were built with the same ones.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${SHARDGRAD_PUBLIC_HEADERS})
+set(SHARDGRAD_HEADERS "")
+foreach(header IN LISTS SHARDGRAD_PUBLIC_HEADERS)
+  file(SHA1 ${PROJECT_SOURCE_DIR}/${header} hash)
+  string(SHA1 SHARDGRAD_HEADERS "${SHARDGRAD_HEADERS}${hash}")
+endforeach()
+
 function(shardgrad_private_settings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                          # GCC 12 raises these falsely, in std::string and for a member's initializer list.

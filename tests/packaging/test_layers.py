@@ -22,7 +22,7 @@ SUBFOLDERS = {
     "apps/retrieval": ["config", "data", "model", "rank", "train", "programs"],
     "apps/programs": ["tool"],
 }
-PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps", "apps/ctr", "apps/ctr/models"}
+PUBLIC_FOLDERS = {"core", "autograd", "dist", "optim", "io", "apps", "apps/ctr", "apps/ctr/models", "apps/retrieval"}
 HIDDEN = re.compile(r"(.*/)?(mpi|hdf5|hdf5_hl|H5\w+)\.h")
 SOURCES = [path for folder in LEVELS for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cpp")]
 
@@ -73,8 +73,7 @@ class LayersTest(unittest.TestCase):
 
     def test_every_subfolder_has_its_place(self):
         listed = {Path(parent, name) for parent, names in SUBFOLDERS.items() for name in names}
-        self.assertEqual({path.parent.relative_to(ROOT) for path in SOURCES} - set(map(Path, LEVELS)),
-                         listed - {Path("apps/retrieval")})
+        self.assertEqual({path.parent.relative_to(ROOT) for path in SOURCES} - set(map(Path, LEVELS)), listed)
 
     def test_retrieval_takes_nothing_from_the_other_trainer(self):
         for path in (ROOT / "apps/retrieval").glob("*/*"):

@@ -17,8 +17,8 @@ def call(*words, **options):
 
 
 class Packages(ProgramTest):
-    def assert_trains(self, program):
-        flags = ["--train", make_clicks(self.folder / "clicks.csv", 10000), "--holdout", 0.2, "--epochs", 1]
+    def assert_trains(self, program, *more):
+        flags = ["--train", make_clicks(self.folder / "clicks.csv", 10000), "--holdout", 0.2, "--epochs", 1, *more]
         alone, spread = (train(*flags, program=program, ranks=ranks) for ranks in (1, 2))
         self.assertGreater(alone["eval"]["auc"], 0.6)
         self.assertEqual(alone["model_digest"], spread["model_digest"])
@@ -47,6 +47,7 @@ class Packages(ProgramTest):
                            for header in sorted(prefix.rglob("*.h")))
         self.assert_trains(self.build_project(f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_BUILD_TYPE=Release",
                                               more_source=includes))
+        self.assert_trains(prefix / "bin/train_ctr", "--plugin", self.folder / "project/build/my_plugin.so")
 
     def test_fetch_content_needs_no_test_package(self):
         repository = self.folder / "shardgrad"
@@ -62,6 +63,7 @@ class Packages(ProgramTest):
         # A build type without flags compiles fastest.
         self.assert_trains(self.build_project(f"-DSHARDGRAD_URL=file://{repository}", *hidden,
                                               "-DCMAKE_BUILD_TYPE=None"))
+        self.assert_trains("train_ctr", "--plugin", self.folder / "project/build/my_plugin.so")
 
     def test_pip_installs_the_build(self):
         prefix = self.folder / "environment"

@@ -46,6 +46,47 @@ class Experiments(ProgramTest):
     def finished(self):
         return {path: path.stat().st_mtime_ns for path in self.out.glob("*/summary.json")}
 
+    def test_pruning_finds_the_best_in_less_work_and_repeats_itself(self):
+        def sweep(top):
+            grid = '[grid]\nlr = [1e-4, 0.002, 0.1, 0.01]\nmodel = ["fm", "lr"]'
+            run(SWEEP, *self.sweep(f'objective = "logloss"\n{top}', grid, steps=64))
+            steps = [json.loads(path.read_text().splitlines()[-1])["step"] for path in self.out.glob("*/metrics.jsonl")]
+            return [(row["lr"], row["model"], row["logloss_mean"], row["problem"]) for row in self.ranking()], sum(steps)
+
+        full, all_steps = sweep("parallel = 2")
+        self.out = self.folder / "pruned"
+        pruned, steps = sweep('prune = "halving"\nparallel = 3')
+        self.assertEqual(pruned[0], full[0])
+        self.assertEqual([row[3][-1:] for row in pruned], ["", "8", "4", "4", "2", "2", "2", "2"])
+        self.assertLess(steps, all_steps / 2)
+        self.assertEqual(sweep('prune = "halving"'), (pruned, steps))
+        self.out = self.folder / "again"
+        self.assertEqual(sweep('prune = "halving"'), (pruned, steps))
+
+    def test_other_code_or_data_is_never_averaged(self):
+        flags = ["--train", self.data, "--holdout", 0.2, "--steps", 5]
+        runs = [self.folder / name for name in "abcd"]
+        train(*flags, "--out", runs[0], program="examples/xdeepfm")
+        train(*flags, "--out", runs[1], "--seed", 1, program="examples/xdeepfm", ranks=2)
+        train(*flags, "--out", runs[2], "--seed", 2, "--plugin", BUILD / "apps/examples/xdeepfm.so")
+        make_clicks(self.data, 2001)
+        train(*flags, "--out", runs[3], "--seed", 3, program="examples/xdeepfm")
+        run(REPORT, *runs, "--out", self.out)
+        self.assertEqual(sorted(row["runs"] for row in self.ranking()), ["1", "1", "2"])
+        self.assertEqual(len({(row["code"], row["data"]) for row in self.ranking()}), 3)
+
+    def test_programs_are_ranked_by_any_metric(self):
+        path = self.folder / "sweep.toml"
+        path.write_text(f'objective = "missed"\n[flags]\ntrain = "{self.data}"\nholdout = 0.2\nkind = "quantiles"\n'
+                        f'plugin = "{BUILD}/tests/apps/workbench.so"\n'
+                        f'[grid]\nprogram = ["{BUILD}/apps/train_ctr"]\nsteps = [0, 60]')
+        run(SWEEP, path, "--out", self.out)
+        best, worst = self.ranking()
+        self.assertLess(float(best["missed_mean"]), float(worst["missed_mean"]))
+        page = (self.out / "report.html").read_text()
+        for words in ("Validation missed", "kind=quantiles", str(self.data), "steps=60 -->"):
+            self.assertIn(words, page)
+
     def test_a_grid_is_ranked_by_the_mean_over_seeds(self):
         run(SWEEP, *self.sweep("ranks = 2\nseeds = [1, 2]", '[grid]\nmodel = ["fm"]\nlr = [1e-4, 0.05]'))
         best, worst = self.ranking()

@@ -1,15 +1,18 @@
 #include "shardgrad/apps/ctr/analysis/analyses.h"
 
+#include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
 
-const char* loss_key(Task task) { return task == Task::binary ? "logloss" : "mse"; }
+const char* loss_key(Task task) {
+  return task == Task::regression ? "mse" : task == Task::ranking ? "ndcg_loss" : "logloss";
+}
 
 Json json_of(const OutputScores& output) {
-  Json json{{loss_key(output.task), output.scores.loss}};
+  Json json{{loss_key(output.task), fit_of(output).loss}};
   for (const auto& [name, value] : figures_of(output)) json[name] = value;
   return json;
 }
@@ -22,11 +25,12 @@ Comparison compare_on(const Model& old_model, const Model& new_model, const Data
             hints = new_model.card().schema.hints().overridden_by(layout);
   others.want({slice_column});
   hints.want(*others.needed);
-  const std::shared_ptr<const Source> source =
-      old_model.card().join(new_model.open(data, hints, others.wanted).rows, old_model.world());
+  const Model::Opened opened = new_model.open(data, hints, others.wanted);
+  const std::shared_ptr<const Source> old_rows = old_model.card().join(opened.unjoined, old_model.world());
   Comparison result;
   old_model.with_network([&](Network& before) {
-    new_model.with_network([&](Network& after) { result = compare(before, after, *source, slice_column); });
+    new_model.with_network(
+        [&](Network& after) { result = compare({before, *old_rows}, {after, *opened.rows}, slice_column); });
   });
   return result;
 }

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "shardgrad/apps/ctr/network/label_losses.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
@@ -19,20 +20,22 @@ struct PairedBlock {
   const Tensor &old_outputs, &new_outputs;
 
   float label(Index row) const { return examples.targets[0].data<float>()[row]; }
-  double weight(Index row) const {
-    return examples.weights.defined() ? examples.weights.data<float>()[row] : 1;
-  }
   float old_output(Index row) const { return old_outputs.data<float>()[row]; }
   float new_output(Index row) const { return new_outputs.data<float>()[row]; }
 };
 
 class PairedScan {
  public:
-  PairedScan(Network& old_model, Network& new_model, const Source& data, std::vector<std::string> copy)
-      : old_model_(old_model),
-        new_model_(new_model),
-        old_scan_(data, old_model.features().data, {.labels = Labels::optional}),
-        new_scan_(data, new_model.features().data, {.copy = std::move(copy), .copy_setting = "by"}) {}
+  PairedScan(Contestant old_model, Contestant new_model, const std::string& group,
+             std::vector<std::string> copy)
+      : old_model_(old_model.network),
+        new_model_(new_model.network),
+        old_scan_(old_model.rows, old_model_.features().data, {.labels = Labels::optional, .group = group}),
+        new_scan_(new_model.rows, new_model_.features().data,
+                  {.group = group, .copy = std::move(copy), .copy_setting = "by"}) {
+    old_scan_.keep_groups_whole(old_model_.store().communicator());
+    new_scan_.keep_groups_whole(new_model_.store().communicator());
+  }
 
   // A collective.
   void run(const std::function<void(const PairedBlock&)>& visit) {
@@ -101,7 +104,7 @@ double auc_change_error(PairedScan& scan, ClassHistograms& olds, ClassHistograms
       const std::size_t own = block.label(row) > 0 ? 1 : 0, other = 1 - own;
       changes[own].add(
           news[other].share_below(block.new_output(row)) - olds[other].share_below(block.old_output(row)),
-          block.weight(row));
+          block.examples.weight(row));
     }
   });
   for (RowMean& change : changes) change.merge(world);
@@ -167,36 +170,41 @@ class SliceTable {
 
 }  // namespace
 
-Comparison compare(Network& old_model, Network& new_model, const Source& data,
-                   const std::string& slice_column) {
-  const Communicator& world = new_model.store().communicator();
-  const TargetSpec& label = new_model.features().data.targets.front();
-  if (const TargetSpec& old_label = old_model.features().data.targets.front();
+Comparison compare(Contestant old_model, Contestant new_model, const std::string& slice_column) {
+  const Communicator& world = new_model.network.store().communicator();
+  const TargetSpec& label = new_model.network.features().data.targets.front();
+  old_model.network.task_for("a comparison");
+  new_model.network.task_for("a comparison");
+  const Index ndcg_at = new_model.network.features().ndcg_at;
+  if (const TargetSpec& old_label = old_model.network.features().data.targets.front();
       !label.means_the_same_as(old_label)) {
     fail<InputError>("the models do not predict the same: the old one has the label {}, and the new one {}",
                      describe(old_label), describe(label));
   }
   std::vector<std::string> copy;
   if (!slice_column.empty()) copy.push_back(slice_column);
-  PairedScan scan(old_model, new_model, data, copy);
+  PairedScan scan(old_model, new_model, label.group, copy);
 
-  Metrics old_metrics(label.task), new_metrics(label.task);
+  Metrics old_metrics(label.task, ndcg_at), new_metrics(label.task, ndcg_at);
   RowMean loss_change;
   ClassHistograms old_logits, new_logits;
   SliceTable slices;
   scan.run([&](const PairedBlock& block) {
     const Examples& examples = block.examples;
-    old_metrics.add(block.old_outputs, examples.targets[0], examples.weights);
-    new_metrics.add(block.new_outputs, examples.targets[0], examples.weights);
-    for (Index row = 0; row < examples.size; ++row) {
-      if (block.weight(row) == 0) continue;
-      const double old_loss = row_loss(label.task, block.old_output(row), block.label(row));
-      const double new_loss = row_loss(label.task, block.new_output(row), block.label(row));
-      loss_change.add(new_loss - old_loss, block.weight(row));
-      if (!copy.empty()) slices.add(examples.copies[row], old_loss, new_loss, block.weight(row));
-      old_logits[block.label(row) > 0 ? 1 : 0].add(block.old_output(row));
-      new_logits[block.label(row) > 0 ? 1 : 0].add(block.new_output(row));
-    }
+    old_metrics.add(block.old_outputs, examples.targets[0], examples.weights, examples.groups);
+    new_metrics.add(block.new_outputs, examples.targets[0], examples.weights, examples.groups);
+    std::vector<double> old_losses(examples.size);
+    for_each_label_loss(label.task, ndcg_at, examples, block.old_outputs.span<float>(),
+                        [&](const LabelLoss& old) { old_losses[old.row] = old.loss; });
+    for_each_label_loss(label.task, ndcg_at, examples, block.new_outputs.span<float>(),
+                        [&](const LabelLoss& now) {
+                          const auto [row, loss, weight] = now;
+                          if (weight == 0) return;
+                          loss_change.add(loss - old_losses[row], weight);
+                          if (!copy.empty()) slices.add(examples.copies[row], old_losses[row], loss, weight);
+                          old_logits[block.label(row) > 0 ? 1 : 0].add(block.old_output(row));
+                          new_logits[block.label(row) > 0 ? 1 : 0].add(block.new_output(row));
+                        });
   });
   loss_change.merge(world);
   if (loss_change.rows() < 2) refuse("`input` needs at least two rows that weigh more than 0");

@@ -2,6 +2,7 @@
 
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/summary.h"
+#include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/runs/estimate.h"
 
 namespace shardgrad::ctr::detail {
@@ -24,13 +25,18 @@ struct Comparison {
   double tolerance = 0;  ///< the share of the old loss or AUC by which the new one may be worse
 
   bool is_worse() const {
-    return loss_change.low() > tolerance * old_model.scores.loss ||
+    return loss_change.low() > tolerance * fit_of(old_model).loss ||
            (auc_change && auc_change->high() < -tolerance * old_model.scores.auc.value_or(0));
   }
 };
 
+/// A model, and the rows with the columns of its own side tables.
+struct Contestant {
+  Network& network;
+  const Source& rows;
+};
+
 /// A collective. The rows' weights are those that the new model reads. `slice_column` may be empty.
-Comparison compare(Network& old_model, Network& new_model, const Source& data,
-                   const std::string& slice_column);
+Comparison compare(Contestant old_model, Contestant new_model, const std::string& slice_column);
 
 }  // namespace shardgrad::ctr::detail

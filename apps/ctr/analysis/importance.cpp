@@ -1,5 +1,6 @@
 #include "shardgrad/apps/ctr/analysis/importance.h"
 
+#include "shardgrad/apps/ctr/network/label_losses.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/core/base/advice.h"
 
@@ -49,23 +50,16 @@ Examples with_column_of(const Examples& own, const Examples& donor, const Inputs
   return mixed;
 }
 
-struct RowLoss {
-  double loss, weight;
-};
-
 // A collective. Returns those of this rank's rows.
-std::vector<RowLoss> label_losses(Network& network, const Batch& batch) {
+std::vector<LabelLoss> label_losses(Network& network, const Batch& batch) {
   const BatchOutputs outputs = network.evaluate(batch);
-  const Task task = network.features().data.targets.front().task;
-  const std::size_t label = network.label_output();
-  std::vector<RowLoss> losses;
+  const Task task = network.task_for("importance");
+  std::vector<LabelLoss> losses;
   for (std::size_t b = 0; b < outputs.size(); ++b) {
-    const Examples& examples = batch.blocks()[b].examples;
-    for (Index row = 0; row < examples.size; ++row) {
-      losses.push_back(
-          {row_loss(task, outputs[b][label].data<float>()[row], examples.targets[0].data<float>()[row]),
-           examples.weights.defined() ? examples.weights.data<float>()[row] : 1});
-    }
+    if (outputs[b].empty()) continue;
+    for_each_label_loss(task, network.features().ndcg_at, batch.blocks()[b].examples,
+                        outputs[b][network.label_output()].span<float>(),
+                        [&](const LabelLoss& loss) { losses.push_back(loss); });
   }
   return losses;
 }
@@ -75,9 +69,12 @@ std::vector<RowLoss> label_losses(Network& network, const Batch& batch) {
 Importance measure_importance(Network& network, const Source& data, Index seed) {
   const Communicator& world = network.store().communicator();
   const DataSchema& schema = network.features().data;
-  const Encoder encoder(schema, data);
+  const Encoder encoder(schema, data, {.group = schema.targets.front().group});
+  std::optional<RowGroups> groups;
+  if (schema.targets.front().task == Task::ranking) groups.emplace(encoder, world);
   const Batching batching{data.size(), kShuffledBlocks * kShuffledBlockRows, kShuffledBlockRows};
-  const BatchShape shape{batching.blocks(), kShuffledBlockRows};
+  const BatchShape shape{batching.blocks(),
+                         groups ? groups->most_rows(kShuffledBlockRows) : kShuffledBlockRows};
   // The donors come in an epoch's order, so from all over the data, even if that is sorted.
   std::vector<BlockStream> in_order, shuffled;
   for (Index block = 0; block < batching.blocks(); ++block) {
@@ -95,20 +92,29 @@ Importance measure_importance(Network& network, const Source& data, Index seed) 
   std::vector<Examples> own(batching.blocks()), donors(batching.blocks());
   for (Index step = 0; step < batching.steps(); ++step) {
     const Batch batch = network.prepare(shape, [&](Index block) {
+      if (groups) {
+        // A block of groups from all over the data gives its own rows as donors.
+        const std::span<const Row> rows = groups->read(batching.block_rows(step, block), Random(seed));
+        std::vector<Row> others;
+        for (Index i = 0; i < std::ssize(rows); ++i)
+          others.push_back(rows[permute(i, std::ssize(rows), Random(seed).fork(block))]);
+        donors[block] = encoder.encode(others);
+        return own[block] = groups->encode(rows);
+      }
       donors[block] = encoder.encode(shuffled[block].read(0, step));
       own[block] = encoder.encode(in_order[block].read(0, step));
       std::ranges::copy(donors[block].bad, std::back_inserter(own[block].bad));
       return own[block];
     });
     none_allowed.add(bad_rows_in(batch), data, world);
-    const std::vector<RowLoss> before = label_losses(network, batch);
-    for (const RowLoss& row : before) loss.add(row.loss, row.weight);
+    const std::vector<LabelLoss> before = label_losses(network, batch);
+    for (const LabelLoss& row : before) loss.add(row.loss, row.weight);
 
     for (auto& [column, rise] : rises) {
       const Inputs::Slots& slots = network.features().inputs.slots[column];
       const Batch mixed = network.prepare(
           shape, [&](Index block) { return with_column_of(own[block], donors[block], slots); });
-      const std::vector<RowLoss> after = label_losses(network, mixed);
+      const std::vector<LabelLoss> after = label_losses(network, mixed);
       for (std::size_t row = 0; row < after.size(); ++row)
         rise.add(after[row].loss - before[row].loss, before[row].weight);
     }

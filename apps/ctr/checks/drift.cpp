@@ -172,7 +172,7 @@ bool looks_like(const ColumnProfile& other, const ColumnSample& sample) {
 std::string change_in_label(const LabelSample& before, const LabelSample& now, const TargetSpec& target) {
   // Labels that are all the same are placeholders, or get a message of their own.
   if (before.rows == 0 || now.rows < kFewestNumbers || now.deviation == 0) return "";
-  if (target.task == Task::regression) {
+  if (target.task != Task::binary) {
     const bool has_moved = std::abs(now.mean - before.mean) > before.deviation ||
                            now.deviation > kScaleFactor * before.deviation ||
                            kScaleFactor * now.deviation < before.deviation;

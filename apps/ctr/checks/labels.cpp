@@ -28,8 +28,7 @@ double mean_weight(const RowSample& sample, const Encoder& encoder) {
   Mean weights;
   const auto add = [&](std::span<const Row> rows) {
     const Examples examples = encoder.encode(rows);
-    for (Index row = 0; row < examples.size; ++row)
-      weights.add(examples.weights.defined() ? examples.weights.data<float>()[row] : 1);
+    for (Index row = 0; row < examples.size; ++row) weights.add(examples.weight(row));
     return weights.sum == 0;
   };
   sample.for_each_run(add);
@@ -50,7 +49,7 @@ std::vector<double> base_outputs(const RowSample& sample, const Encoder& encoder
   const auto add = [&](std::span<const Row> rows) {
     const Examples run = encoder.encode(rows);
     for (Index row = 0; row < run.size; ++row) {
-      const double weight = run.weights.defined() ? run.weights.data<float>()[row] : 1;
+      const double weight = run.weight(row);
       for (std::size_t t = 0; t < sums.size(); ++t) {
         const float value = run.targets[t].data<float>()[row];
         if (std::isnan(value)) continue;
@@ -69,8 +68,7 @@ std::vector<double> base_outputs(const RowSample& sample, const Encoder& encoder
     const Source& data = sample.source();
     for (RowRange rows{0, kFewestRows}; rows.end <= kMostRows; rows = {rows.end, 4 * rows.end}) {
       scan_rows(data, {rows.begin, std::min(rows.end, data.size())}, add);
-      if (schema.targets[0].task == Task::regression ||
-          std::ranges::min(sums[0].by_class) >= kEnoughOfEachClass)
+      if (schema.targets[0].task != Task::binary || std::ranges::min(sums[0].by_class) >= kEnoughOfEachClass)
         break;
     }
   }
@@ -81,8 +79,10 @@ std::vector<double> base_outputs(const RowSample& sample, const Encoder& encoder
     // A class that the sample lacks counts as half a row.
     const double unseen = 0.5 / static_cast<double>(1 + sums[t].by_class[0] + sums[t].by_class[1]);
     const double rate = mean <= 0 ? unseen : mean >= 1 ? 1 - unseen : mean;
-    outputs.push_back(schema.targets[t].task == Task::binary ? std::log(rate / (1 - rate))
-                                                             : (mean - column.centre) * column.scale);
+    const Task task = schema.targets[t].task;
+    outputs.push_back(task == Task::binary       ? std::log(rate / (1 - rate))
+                      : task == Task::regression ? (mean - column.centre) * column.scale
+                                                 : 0);
   }
   return outputs;
 }

@@ -14,8 +14,9 @@ void check_combinations(const TrainConfig& config, bool has_eval) {
     refuse("`effort` needs `auto`");
   const bool names_positives = !columns.positive->empty();
   if (names_positives && columns.label_threshold) refuse("give `positive` or `label_threshold`, not both");
-  if (*columns.task == Task::regression && (names_positives || columns.label_threshold))
-    refuse("`positive` and `label_threshold` do not go with `task regression`");
+  if ((*columns.task == Task::regression || *columns.task == Task::multiclass) &&
+      (names_positives || columns.label_threshold))
+    refuse("`positive` and `label_threshold` do not go with `task regression` or `task multiclass`");
 
   const auto require_extra = [&](const std::string& column, std::string_view named_by) {
     if (std::ranges::none_of(*columns.extra_labels, std::bind_front(same_name, column)))
@@ -52,6 +53,7 @@ void settle_paths(TrainConfig& config, TrainingData& data) {
   record_paths(data.train, config.data.train);
   record_paths(data.eval, config.data.eval);
   settle_start(config.run);
+  if (config.training.teacher) config.training.teacher = absolute_path(*config.training.teacher);
   for (Defaulted<std::vector<FieldFile>>* files :
        {&config.model.init_embedding, &config.model.embedding_tokens}) {
     std::vector<FieldFile> all = **files;

@@ -105,6 +105,8 @@ void derive_intervals(TrainConfig& config, const Batching& batching) {
   const Index epoch = batching.steps();
   if (config.stops_early())
     unless_set(config.validation.eval_every, (epoch + kValidationsPerEpoch - 1) / kValidationsPerEpoch);
+  if (config.run.pause_after)
+    unless_set(config.validation.eval_every, steps_between_pauses(total_steps(config, batching)));
   if (epoch >= 1000) unless_set(config.run.log_every, 100);
   unless_set(config.run.log_every, epoch >= 20 ? 10 : 1);
 

@@ -56,7 +56,8 @@ void add_data(SettingTable& table, TrainConfig::Data& data) {
   add_join(table, data.join, true);
   table.section("Data", Lifetime::process);
   add_skip_bad_rows(table, data.skip_bad_rows);
-  table.add("group-by", &data.group_by, "also report the AUC within the groups of this column");
+  table.add("group-by", &data.group_by,
+            "the column within whose groups rows are ranked, and the NDCG and AUC are reported");
   table
       .add("cache", &data.cache,
            "memory on each node to keep parsed rows for later epochs; by default up to 1G, and 0 for none")
@@ -75,7 +76,8 @@ void add_columns(SettingTable& table, TrainConfig::Columns& columns) {
   table.add("label", &columns.label, "by default the column called label, click, clicked, target or y");
   table.add("positive", &columns.positive, "these labels are positive, and all others negative");
   table.add("label-threshold", &columns.label_threshold, "labels of at least this are positive");
-  table.add("task", &columns.task, "what the label is").one_of({"binary", "regression"});
+  table.add("task", &columns.task, "what the label is")
+      .one_of({"binary", "regression", "multiclass", "ranking"});
   table.add("weight", &columns.weight, "a column of example weights");
   table.add("numeric", &columns.numeric, "columns of numeric features");
   table.add("categorical", &columns.categorical, "columns of ids or categories");
@@ -182,8 +184,12 @@ void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
       .range(1)
       .follows({"train"});
   table.add("patience", &validation.patience, "validations without improvement before stopping").range(1);
-  table.add("stop-on", &validation.stop_on,
-            "the metric that must improve, such as auc or COLUMN.auc; by default the loss");
+  table.add(
+      "stop-on", &validation.stop_on,
+      "the metric that must improve, such as auc or COLUMN.auc; by default the loss, or a ranking's ndcg");
+  table.section("Validation", Lifetime::storage);
+  table.add("ndcg-at", &validation.ndcg_at, "how many of a group's first rows the NDCG counts")
+      .range(1, 10'000);
 }
 
 void add_growth(SettingTable& table, TrainConfig::Growth& growth) {
@@ -209,7 +215,6 @@ void add_run(SettingTable& table, TrainConfig::Run& run) {
   table.section("Run", Lifetime::call);
   table.add("partitions", &run.partitions, "shards of a sharded table; by default one for each rank")
       .range(1, 1 << 20);
-  table.add("profile", &run.profile, "report the time of each phase, and bytes and messages a step");
 }
 
 void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTable* own) {
@@ -264,19 +269,27 @@ void add_table_memory(SettingTable& table, std::optional<Index>& bytes) {
 
 SettingTable settings_of(TrainConfig& config, const SettingTable* own) {
   SettingTable table;
+  table.owner = own == nullptr ? SettingTable::Owner{"train_ctr"} : own->owner;
   add_data(table, config.data);
   add_columns(table, config.columns);
   add_training(table, config.training);
   add_validation(table, config.validation);
   add_growth(table, config.growth);
   add_run(table, config.run);
+  const bool is_plugin = !table.owner.plugin_hash.empty();
+  if (own == nullptr || is_plugin) add_plugin(table, &config.run.plugin);
+  if (is_plugin) add_own_name(table, &config.model.architecture);
   add_model(table, config.model, own);
-  if (own == nullptr) {
-    table.section("Search", Lifetime::order);
-    table.add("auto", &config.search.automatic, "try models and crosses, and blend the best");
-    table.add("effort", &config.search.effort, "a factor on the work that --auto may do").range(0.001, 1000);
-    return table;
-  }
+  table.section("Search", Lifetime::order);
+  table.add("auto", &config.search.automatic, "try models, settings and crosses, and blend the best");
+  table.add("effort", &config.search.effort, "a factor on the work that --auto may do").range(0.001, 1000);
+  if (own == nullptr) return table;
+
+  table.section("Training", Lifetime::run);
+  table.add("teacher", &config.training.teacher, "a saved model whose outputs the loss reads");
+  table.section("Training", Lifetime::call);
+  table.add("teacher-plugin", &config.training.teacher_plugin,
+            "its plug-in, if it has other code than this model");
   for (const cli::Setting& setting : own->rows()) table.add(setting).is_own = true;
   return table;
 }
@@ -286,7 +299,8 @@ SettingTable settings_of(ScoreConfig& config) {
   table.add("model", &config.model, "a run folder, its model/, or a checkpoint");
   table.add("copy", &config.copy, "write a CSV, with these columns beside the score");
   table.add("group-by", &config.group_by,
-            "with labels, also report the AUC within the groups of this column");
+            "with labels, also report the NDCG and AUC within the groups of this column");
+  add_plugin(table, &config.plugin);
   table.add("strict", &config.strict, "a warning is an error, and --output is not written");
   add_join(table, config.join, false);
   add_layout(table, config.layout);

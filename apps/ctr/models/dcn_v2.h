@@ -16,7 +16,8 @@ struct DcnV2 {
       : vectors(vars / "embedding", schema.categorical() + schema.crosses(), {.keeps_widths = true}),
         width(vectors.width() + schema.numeric_width()),
         tower(vars / "tower", settings.tower(width), {.dropout = settings.dropout, .last = Activation::relu}),
-        head(vars / "head", width + settings.hidden.back(), 1, {.initial_bias = schema.base_output()}) {
+        head(vars / "head", width + settings.hidden.back(), schema.output_width(),
+             {.initial_bias = schema.base_output()}) {
     for (Index i = 0; i < cross_layers; ++i) {
       const Scope layer = vars / "cross" / std::to_string(i);
       // From zero: random weights would start a polynomial that large inputs blow up.

@@ -17,7 +17,9 @@ struct Dlrm {
         // Without numbers the bottom vector is its bias, which ReLU would hold at zero for good.
         bottom(vars / "bottom", {schema.numeric_width(), 512, 256, 64, settings.dim},
                {.last = Activation::relu, .last_bias = schema.numeric_width() == 0 ? 0.25 : 0}),
-        top(vars / "top", settings.tower(settings.dim + vectors.fields() * (vectors.fields() + 1) / 2, 1),
+        top(vars / "top",
+            settings.tower(settings.dim + vectors.fields() * (vectors.fields() + 1) / 2,
+                           schema.output_width()),
             {.dropout = settings.dropout, .last_bias = schema.base_output()}) {}
 
   Var operator()(const Block& x) const {

@@ -45,7 +45,10 @@ struct ExpertSizes {
       experts.pop_back();
     }
     tower.insert(tower.begin(), experts.back());
-    tower.push_back(1);
+  }
+
+  std::vector<Index> tower_to(Index outputs) const {
+    return Settings{.hidden = {tower.begin() + 1, tower.end()}}.tower(tower.front(), outputs);
   }
 };
 

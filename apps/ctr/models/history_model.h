@@ -16,7 +16,7 @@ struct HistoryModel {
       : context(vars / "embedding", other_fields(schema),
                 {.initializer = init::uniform(-0.1, 0.1), .keeps_widths = true}),
         readings(make_readings(vars, schema, settings, sizes...)),
-        tower(vars / "tower", settings.tower(input_width(schema), 1),
+        tower(vars / "tower", settings.tower(input_width(schema), schema.output_width()),
               {.dropout = settings.dropout, .last_bias = schema.base_output()}) {}
 
   Var operator()(const Block& x) const {

@@ -10,8 +10,9 @@ struct LogisticRegression {
   Dense linear;
 
   LogisticRegression(const Scope& vars, const Schema& schema)
-      : weights(vars / "embedding", schema.categorical() + schema.crosses(), {.dim = 1, .initializer = 0}),
-        linear(vars / "linear", schema.numeric_width(), 1,
+      : weights(vars / "embedding", schema.categorical() + schema.crosses(),
+                {.dim = schema.output_width(), .initializer = 0}),
+        linear(vars / "linear", schema.numeric_width(), schema.output_width(),
                {.initializer = 0, .initial_bias = schema.base_output()}) {}
 
   Var operator()(const Block& x) const { return weights.sum(x) + linear(x.numeric()); }

@@ -26,7 +26,7 @@ struct MixtureOfExperts {
       heads.push_back({target.column,
                        {task / "gate", sizes.experts.front(), count},
                        {task / "tower",
-                        sizes.tower,
+                        sizes.tower_to(schema.output_width(heads.size())),
                         {.dropout = settings.dropout, .last_bias = schema.base_output(heads.size())}}});
     }
   }

@@ -35,7 +35,8 @@ struct LayeredExtraction {
         level.gates.emplace_back(scope / "gates/shared", layer[0], shared + tasks * own);
     }
     for (Index t = 0; t < tasks; ++t)
-      towers.emplace_back(vars / "tasks" / std::to_string(t) / "tower", sizes.tower,
+      towers.emplace_back(vars / "tasks" / std::to_string(t) / "tower",
+                          sizes.tower_to(schema.output_width(t)),
                           MlpOptions{.dropout = settings.dropout, .last_bias = schema.base_output(t)});
   }
 

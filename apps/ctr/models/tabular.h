@@ -31,10 +31,10 @@ struct TabularModel {
         numbers(schema, pieces),
         width(numbers.width() + statistics.width() + counts.width() + vectors.width()),
         scales(vars.variable("scales", {width})),
-        linear(vars / "linear", numbers.width() + statistics.width(), 1,
+        linear(vars / "linear", numbers.width() + statistics.width(), schema.output_width(),
                {.initializer = 0, .initial_bias = schema.base_output()}),
         tower(vars / "tower", settings.tower(width), {.dropout = settings.dropout, .last = Activation::relu}),
-        head(vars / "head", settings.hidden.back(), 1, {.initializer = 0}) {}
+        head(vars / "head", settings.hidden.back(), schema.output_width(), {.initializer = 0}) {}
 
   /// Pieces take the place of buckets. In a table too wide for its rows, whole numbers are not taken as ids
   /// either.

@@ -25,10 +25,10 @@ struct WideAndDeep {
 
   WideAndDeep(const Scope& vars, const Schema& schema, const Settings& settings)
       : vectors(vars / "embedding", schema.categorical(), {.linear = true, .keeps_widths = true}),
-        crosses(vars / "crosses", crosses_of(schema), {.dim = 1, .initializer = 0}),
-        linear(vars / "linear", schema.numeric_width(), 1,
+        crosses(vars / "crosses", crosses_of(schema), {.dim = schema.output_width(), .initializer = 0}),
+        linear(vars / "linear", schema.numeric_width(), schema.output_width(),
                {.initializer = 0, .initial_bias = schema.base_output()}),
-        tower(vars / "tower", settings.tower(vectors.width() + schema.numeric_width(), 1),
+        tower(vars / "tower", settings.tower(vectors.width() + schema.numeric_width(), schema.output_width()),
               {.dropout = settings.dropout}) {}
 
   Var operator()(const Block& x) const {

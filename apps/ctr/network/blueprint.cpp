@@ -12,20 +12,27 @@ namespace shardgrad::ctr::detail {
 
 namespace {
 
-AnyModel make_blend(const std::vector<BlendMember>& members, const std::shared_ptr<Features>& features) {
+AnyModel make_blend(const ModelRegistry& models, const std::vector<BlendMember>& members,
+                    const std::shared_ptr<Features>& features) {
   std::vector<std::pair<AnyModel, double>> networks;
   for (const BlendMember& member : members) {
     TrainConfig config;
     settings_of(config, nullptr).set(member.settings);
     features->root = features->store / "members" / std::to_string(networks.size());
+    features->keeps_field_order = member.keeps_field_order;
     features->dim = *config.model.dim;
     features->crosses = *config.model.cross;
     features->statistic_names = [names = statistics_of(config)] { return names; };
     for (auto& [field, vectors] : features->pretrained) vectors.table.reset();
-    networks.emplace_back(ModelRegistry().make(config.model, features->root, Schema(features)),
-                          member.weight);
+    networks.emplace_back(models.make(config.model, features->root, Schema(features)), member.weight);
   }
-  return {.forward = [networks](const Block& x) {
+  AnyModel blend = networks.front().first;
+  blend.declare = [networks](const Block& x, const Declaration& ids) {
+    for (const auto& [network, weight] : networks) {
+      if (network.declare) network.declare(x, ids);
+    }
+  };
+  blend.forward = [networks](const Block& x) {
     Outputs blended;
     for (const auto& [network, weight] : networks) {
       const Outputs outputs = network.forward(x);
@@ -36,7 +43,8 @@ AnyModel make_blend(const std::vector<BlendMember>& members, const std::shared_p
       }
     }
     return blended;
-  }};
+  };
+  return blend;
 }
 
 struct Share {
@@ -130,11 +138,16 @@ std::shared_ptr<Features> make_features(const TrainConfig& config, const ModelCa
   const TrainConfig::Model& model = config.model;
   const auto features = std::make_shared<Features>(card.schema, store);
   features->dim = *model.dim;
+  features->keeps_field_order = card.keeps_field_order;
+  features->ndcg_at = *config.validation.ndcg_at;
   features->rows = *model.tables == TableKind::sharded ? model.rows.value() : 0;
   features->partitions = config.run.partitions.value_or(store.communicator().size());
   features->crosses = *model.cross;
-  features->statistic_names = [&config, choose = start.choose_statistics] {
-    if (choose && !config.model.statistics.is_set()) choose();
+  features->statistic_names = [&config, is_multiclass = card.schema.targets.front().task == Task::multiclass,
+                               choose = start.choose_statistics] {
+    if (choose && !is_multiclass && !config.model.statistics.is_set()) choose();
+    if (is_multiclass && !statistics_of(config).empty())
+      refuse("`statistics` are rates of one label, and so do not go with `task multiclass`");
     return statistics_of(config);
   };
   for (const auto& [field, width] : card.widths) {
@@ -181,10 +194,10 @@ BuiltModel Blueprint::build(const CreationHooks& hooks) const {
   store.set_creation_hooks(hooks);
   const TrainConfig::Model& model = config.model;
   const std::shared_ptr<Features> features = make_features(config, card, start, store);
-  BuiltModel built{
-      features,
-      card.members.empty() ? models.make(model, store, Schema(features)) : make_blend(card.members, features),
-      *model.precision};
+  BuiltModel built{features,
+                   card.members.empty() ? models.make(model, store, Schema(features))
+                                        : make_blend(models, card.members, features),
+                   *model.precision};
   store.set_creation_hooks({});
   if (!features->crosses.empty() && !features->crosses_used)
     refuse("`cross`: this model does not use schema.crosses()");

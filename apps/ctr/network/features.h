@@ -77,6 +77,8 @@ struct Features {
   StartingData start;
   Index dim = 16;
   bool dim_used = false;
+  bool keeps_field_order = true;
+  Index ndcg_at = 0;
   Index rows = 0;  ///< of each table, if they are sharded and not dynamic
   Index partitions = 1;
   std::vector<std::string> crosses;
@@ -102,6 +104,8 @@ struct BlockData {
   std::vector<TableIds> ids;           ///< for each of the features' groups
   std::vector<Tensor> statistic_keys;  ///< for each of their statistics
   std::vector<Tensor> filled_targets;  ///< with 0 for NaN
+  std::vector<Tensor> taught;          ///< a teacher's outputs
+  mutable bool has_asked_teacher = false;
 
   Index size() const { return examples.size; }
 };

@@ -9,7 +9,7 @@
 namespace shardgrad::ctr::detail {
 
 SHARDGRAD_STORED(ModelCard, program, network, schema, widths, linear_tables, profile, fit, members,
-                 trained_rows)
+                 trained_rows, keeps_field_order)
 
 ModelCard ModelCard::of(const Record& record, const std::string& path) {
   record.require_kind(ModelKind::ctr, path);
@@ -19,12 +19,7 @@ ModelCard ModelCard::of(const Record& record, const std::string& path) {
 Document ModelCard::to_document() const { return *this; }
 
 void ModelCard::require_built_by(const ModelRegistry& models, const std::string& path) const {
-  if (models.is_built_in() && !program.empty()) {
-    fail<InputError>(
-        "{} holds a model of the program '{}', which alone knows its network; use `{} predict`, `compare` or "
-        "`importance`",
-        path, program, program);
-  }
+  if (!program.empty()) require_code(program, models.own_settings(), path);
   if (!models.is_built_in() && program.empty())
     fail<InputError>("{} holds a built-in model; use train_ctr or predict_ctr", path);
 }

@@ -20,13 +20,14 @@ struct BlendMember {
   cli::SettingValues settings;  ///< those that shape the network
   double weight = 0;
   std::string trial;  ///< the run that trained it, within the search's folder
+  bool keeps_field_order = false;
 };
-SHARDGRAD_STORED(BlendMember, settings, weight, trial)
+SHARDGRAD_STORED(BlendMember, settings, weight, trial, keeps_field_order)
 
 /// How well a model predicted the label of some rows that it was not trained on.
 struct Fit {
   Index examples = 0;
-  double loss = 0;
+  double loss = 0;  ///< 1 - NDCG for a ranking
   std::optional<double> auc;
   double positive_share = 0;  ///< of a binary label
 };
@@ -43,7 +44,7 @@ SHARDGRAD_STORED(RowPrints, gap, runs, rows, until)
 
 /// What a click model's record holds as its `model`.
 struct ModelCard {
-  std::string program;  ///< that alone knows the network; empty for a built-in model
+  std::string program;  ///< or plug-in, that alone knows the network; empty for a built-in model
   std::string network;  ///< of such a program: the version of Shardgrad, and a hash of the ops
   DataSchema schema;
   VectorWidths widths;
@@ -52,7 +53,10 @@ struct ModelCard {
   std::optional<Fit> fit;               ///< to its run's validation rows
   std::vector<BlendMember> members;     ///< none unless it is a blend
   std::vector<RowPrints> trained_rows;  ///< of its last few runs, its own last
-  SideTables joins;                     ///< stored as variables, and not in the record
+  /// If false, an `Embedding` gives single-valued fields, then lists, and then those with a table of their
+  /// own.
+  bool keeps_field_order = false;
+  SideTables joins;  ///< stored as variables, and not in the record
 
   /// Throws if no trainer of click models wrote the record at `path`.
   static ModelCard of(const Record& record, const std::string& path);

@@ -1,25 +1,28 @@
 #include "shardgrad/apps/ctr/network/registry.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 
 #include <cerrno>
 
-namespace shardgrad::ctr {
+namespace shardgrad::ctr::detail {
 
-void Flags::add_value(const std::string& name, Value value, const std::string& help) {
-  std::visit([&](auto* variable) { table_->add(name, variable, help); }, value);
-}
+using namespace shardgrad::detail;
 
-void Flags::add(const std::string& name, std::string& value, const std::string& help,
-                const std::vector<std::string>& choices) {
-  table_->add(name, &value, help).one_of(choices);
-}
+ModelRegistry::ModelRegistry(std::string program, ModelType type, std::string plugin_hash)
+    : own_(type),
+      own_settings_(own_settings_of({std::move(program), std::move(plugin_hash), std::move(type.defaults)},
+                                    type.add_flags)) {}
 
-namespace detail {
-
-ModelRegistry::ModelRegistry(std::string program, ModelType type)
-    : program_(std::move(program)), own_(std::move(type)) {
-  own_settings_.section("Model", cli::Lifetime::network);
-  Flags flags(own_settings_);
-  own_->add_flags(flags);
+ModelRegistry ModelRegistry::of_settings(const std::optional<std::string>& plugin,
+                                         const std::optional<std::string>& model) {
+  if (!plugin) return {};
+  const OwnCode code = load_plugin(*plugin, Trainer::ctr);
+  const auto is_built_in = [](const std::string& name) {
+    return std::ranges::count(built_in_models(), name, &BuiltInModel::name) > 0;
+  };
+  if (is_built_in(code.name))
+    refuse("`plugin`: {} is the name of a built-in model; build it under another", quote(code.name));
+  return model && is_built_in(*model) ? ModelRegistry() : ModelRegistry(code);
 }
 
 ModelRegistry::ModelRegistry(ModelType type)
@@ -35,5 +38,4 @@ AnyModel ModelRegistry::make(const TrainConfig::Model& model, const Scope& vars,
   return own_ ? own_->make(vars, schema, sizes_of(model)) : built_in(model)->make(model, vars, schema);
 }
 
-}  // namespace detail
-}  // namespace shardgrad::ctr
+}  // namespace shardgrad::ctr::detail

@@ -18,6 +18,7 @@ std::vector<BadRow> bad_rows_in(const Batch& batch) {
 }
 
 Examples RowScan::read(RowRange places) const {
+  if (groups_) return groups_->encode(groups_->read(places));
   thread_local RowBuffer buffer;
   encoder_.source().read({&places, 1}, buffer);
   return encoder_.encode(buffer.rows);
@@ -50,9 +51,11 @@ Batch RowScan::prepare(Network& network, Index number, BadRowCount& bad_rows) co
   const Communicator& communicator = network.store().communicator();
   const Batching batching = batching_for(communicator);
   communicator.together(check_stop);
-  Batch batch =
-      network.prepare({.blocks = batching.blocks(), .block_size = kScanBlockRows, .is_for_training = false},
-                      [&](Index block) { return read(batching.block_rows(number, block)); });
+  Batch batch = network.prepare(
+      {.blocks = batching.blocks(),
+       .block_size = groups_ ? groups_->most_rows(kScanBlockRows) : kScanBlockRows,
+       .is_for_training = false},
+      [&](Index block) { return read(batching.block_rows(number, block)); }, number * batching.blocks());
   bad_rows.add(bad_rows_in(batch), encoder_.source(), communicator);
   if (number + 1 == batching.steps()) communicator.together([&] { encoder_.source().confirm_reads(); });
   return batch;

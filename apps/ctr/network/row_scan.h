@@ -3,6 +3,7 @@
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/io/encode/encoder.h"
 #include "shardgrad/io/encode/examples.h"
+#include "shardgrad/io/encode/row_groups.h"
 #include "shardgrad/io/sources/order.h"
 #include "shardgrad/io/sources/subset.h"
 
@@ -19,6 +20,11 @@ class RowScan {
           std::optional<RowChoice> holdout = {})
       : held_out_(holdout ? std::make_shared<Subset>(data, *holdout) : nullptr),
         encoder_(schema, holdout ? *held_out_ : data, options) {}
+
+  /// A collective, for a ranking: rows then come group by group, and the scan must stay where it is.
+  void keep_groups_whole(const Communicator& world) {
+    if (encoder_.schema().targets.front().task == Task::ranking) groups_.emplace(encoder_, world);
+  }
 
   const Source& source() const { return encoder_.source(); }
   Index size() const { return encoder_.source().size(); }
@@ -41,6 +47,7 @@ class RowScan {
  private:
   std::shared_ptr<const Source> held_out_;
   Encoder encoder_;
+  std::optional<RowGroups> groups_;
 };
 
 }  // namespace shardgrad::ctr::detail

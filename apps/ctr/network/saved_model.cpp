@@ -40,6 +40,11 @@ struct Model::Scorer {
 Model::Model(const std::filesystem::path& path, const Communicator& world, LoadOptions options)
     : path_(path), world_(world), models_(std::move(options.models)) {
   const Checkpoint checkpoint = open_model(path, world);
+  if (!options.plugins.empty()) {
+    const std::string program = ModelCard::of(read_record(checkpoint, path), path).program;
+    if (!program.empty())
+      world.together([&] { models_ = ModelRegistry(plugin_for(program, options.plugins, Trainer::ctr)); });
+  }
   RunSettings settings({.growth = {.table_memory = options.table_memory}}, models_.own_settings());
   const Record record = read_record(checkpoint, path, settings.own_flags());
   card_ = ModelCard::of(record, path);
@@ -62,11 +67,12 @@ Model::Model(const std::filesystem::path& path, const Communicator& world, LoadO
 
 Model::~Model() = default;
 
-std::vector<std::string> Model::outputs() const {
-  std::vector<std::string> names;
-  for (const Network::OutputInfo& output : network_.value().outputs()) names.push_back(output.name);
-  return names;
+ModelRegistry registry_for(const std::string& path, const ModelRegistry& own, const Communicator& world) {
+  return ModelCard::of(read_record(open_model(path, world), path), path).program.empty() ? ModelRegistry()
+                                                                                         : own.another();
 }
+
+std::vector<std::string> Model::outputs() const { return network_.value().score_names(); }
 
 AnyVariable Model::variable(const std::string& name) const {
   return network_ ? network_->store().get(name) : checkpoint_->load(VariableStore(world_), name);
@@ -77,13 +83,14 @@ Model::Opened Model::open(const Dataset& data, ReadHints hints, const std::vecto
   hints.refuses_misquotes = true;
   SideTables joins = card_.joins;
   joins.update(newer, card_.schema.hints(), world_);
-  const std::shared_ptr<const Source> source = joins.join(data.open(world_, hints), &card_.schema, world_);
+  const std::shared_ptr<const Source> unjoined = data.open(world_, hints),
+                                      source = joins.join(unjoined, &card_.schema, world_);
   const std::vector<std::string> notes = joins.report_on(*source, world_);
   world_.together([&] {
     if (hints.needs_labels) warn_of_one_class(*source, card_.schema);
     card_.check_input(*source, expected);
   });
-  return {source, notes};
+  return {source, notes, unjoined};
 }
 
 // A scorer whose work throws is dropped.
@@ -97,7 +104,7 @@ void Model::with_scorer(const std::function<void(Scorer&)>& work) const {
       idle_scorers_.pop_back();
     }
   }
-  if (!scorer) scorer = std::make_unique<Scorer>(network_.value().for_scoring());
+  if (!scorer) scorer = std::make_unique<Scorer>(own_network());
   work(*scorer);
   const NoForkScope no_fork;
   const std::scoped_lock lock(mutex_);

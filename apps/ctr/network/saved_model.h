@@ -13,6 +13,7 @@ struct LoadOptions {
   std::optional<Index> table_memory;
   /// If false, the model cannot score, but needs no code of its own, and reads only the variables asked for.
   bool builds_network = true;
+  std::vector<std::string> plugins;  ///< files, of which a model that names a program takes its own
 };
 
 bool has_verbatim(const Source& data, const std::string& column);
@@ -52,6 +53,7 @@ class Model {
   struct Opened {
     std::shared_ptr<const Source> rows;
     std::vector<std::string> notes;
+    std::shared_ptr<const Source> unjoined;
   };
   Opened open(const Dataset& data, ReadHints hints, const std::vector<std::string>& expected,
               const std::vector<Join>& newer = {}) const;
@@ -65,7 +67,8 @@ class Model {
                            UnknownIds* unknown = nullptr) const;
   std::vector<float> score_lines(const std::vector<std::string>& lines, UnknownIds* unknown = nullptr) const;
 
-  /// Lends `work` a network that no other call is using, and that throws for an output that is not finite.
+  Network own_network() const { return network_.value().for_scoring(); }
+  /// Lends `work` a network that no other call is using.
   void with_network(const std::function<void(Network&)>& work) const;
 
  private:
@@ -85,6 +88,10 @@ class Model {
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Scorer>> idle_scorers_;
 };
+
+/// For a user's program, which also reads the built-in models: its code if the model at `path` is none of
+/// those.
+ModelRegistry registry_for(const std::string& path, const ModelRegistry& own, const Communicator& world);
 
 /// `score`, for users' models too.
 ScoreSummary score_with(const ModelRegistry& models, ScoreConfig config, const Dataset& data,

@@ -2,6 +2,7 @@
 
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/summary.h"
+#include "shardgrad/apps/runs/estimate.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -17,6 +18,7 @@ class Scoreboard {
  private:
   const Network* network_;
   std::vector<Metrics> metrics_;
+  RowMean own_loss_;
   std::map<std::string, ScoredExamples> kept_;  // on rank 0, of the outputs that have metrics of their own
 };
 

@@ -11,8 +11,7 @@ namespace detail {
 namespace {
 
 ScoredRows scored_rows(const Network& network, const Batch& batch, const BatchOutputs& outputs) {
-  ScoredRows rows;
-  for (const Network::OutputInfo& output : network.outputs()) rows.outputs.push_back(output.name);
+  ScoredRows rows{network.score_names()};
   append_scores(network, outputs, rows.scores);
   for (const BlockData& block : batch.blocks())
     rows.copies.insert(rows.copies.end(), block.examples.copies.begin(), block.examples.copies.end());
@@ -86,8 +85,14 @@ ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const 
   const std::shared_ptr<const Source>& source = opened.rows;
   std::vector<std::string> copied = config.copy;
   for (std::string& name : copied) name = has_verbatim(*source, name) ? verbatim_name(name) : name;
-  const RowScan scan(*source, schema,
-                     {.labels = Labels::optional, .group = config.group_by.value_or(""), .copy = copied});
+  // Rows without their group can be scored, but not judged.
+  const TargetSpec& label = schema.targets.front();
+  const bool has_groups = std::ranges::all_of(source->parts(), [&](const Part& part) {
+    return part.names.empty() || has_name(part.names, label.group);
+  });
+  const std::string group = config.group_by.value_or(has_groups ? label.group : "");
+  const bool is_judged = label.task != Task::ranking || !group.empty();
+  const RowScan scan(*source, schema, {.labels = Labels::optional, .group = group, .copy = copied});
   if (sinks.opened) sinks.opened(*source, outputs());
 
   ScoreSummary summary{.finished = true, .notes = opened.notes};
@@ -108,10 +113,10 @@ ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const 
           ScoredRows rows = scored_rows(network, batch, outputs);
           rows.is_last = is_last;
           (sinks.scored ? sinks.scored : collect)(rows);
-          board.add(batch, outputs);
+          if (is_judged) board.add(batch, outputs);
         },
         &summary.unknown_ids);
-    if (labels.labelled > 0) summary.evaluation = metrics_or_nothing(board);
+    if (labels.labelled > 0 && is_judged) summary.evaluation = metrics_or_nothing(board);
   });
   if (!summary.evaluation.empty()) summary.evaluation.front().scores.examples -= labels.unreadable;
   summary.unknown_ids = {world_.sum(summary.unknown_ids.ids), world_.sum(summary.unknown_ids.unknown)};
@@ -126,7 +131,8 @@ ScoreSummary score_with(const ModelRegistry& models, ScoreConfig config, const D
   if (!config.copy.empty() && !sinks.scored) refuse("`copy` needs a sink to take the copied cells");
   CallScope scope(observer, config.threads);
   try {
-    return Model(config.model, world, {models, config.table_memory})
+    return Model(config.model, world,
+                 {.models = models, .table_memory = config.table_memory, .plugins = config.plugin})
         .score(data, config, sinks, scope.warnings());
   } catch (const Stopped&) {
     return {};

@@ -13,7 +13,7 @@ namespace {
 
 // What both commands are told.
 struct AnalysisArguments {
-  std::vector<std::string> input;
+  std::vector<std::string> input, plugins;
   TextLayout layout;
   std::optional<Index> table_memory, threads;
   bool json = false;
@@ -22,6 +22,7 @@ struct AnalysisArguments {
     table.add("input", &input, "files, folders or patterns with labels, which the model was not trained on")
         .many();
     table.add("json", &json, "print the result as JSON");
+    add_plugin(table, &plugins);
     cli::add_layout(table, layout);
     add_table_memory(table, table_memory);
     add_threads(table, threads);
@@ -33,14 +34,18 @@ struct AnalysisArguments {
   }
 };
 
-// A user's program also reads the built-in models, against which its own are compared.
-Model load_any(const MakeRegistry& make_registry, const std::string& path, const AnalysisArguments& arguments,
+Model load_any(const ModelRegistry& own, const std::string& path, const AnalysisArguments& arguments,
                const Communicator& world) {
-  const bool is_built_in = ModelCard::of(read_record(open_model(path, world), path), path).program.empty();
-  return {path, world, {is_built_in ? ModelRegistry() : make_registry(), arguments.table_memory}};
+  return {path,
+          world,
+          {.models = registry_for(path, own, world),
+           .table_memory = arguments.table_memory,
+           .plugins = arguments.plugins}};
 }
 
-const char* loss_title(Task task) { return task == Task::binary ? "log loss" : "mean squared error"; }
+const char* loss_title(Task task) {
+  return task == Task::regression ? "mean squared error" : task == Task::ranking ? "1 - NDCG" : "log loss";
+}
 
 std::string text_of(const Comparison& result) {
   const char* loss = loss_title(result.new_model.task);
@@ -74,7 +79,7 @@ void print_result(const Result& result, const std::vector<std::string>& warnings
 
 }  // namespace
 
-int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call) {
+int compare_main(const ModelRegistry& own, const cli::Invocation& call) {
   AnalysisArguments arguments;
   std::string old_path, new_path, by;
   double tolerance = 0;
@@ -90,8 +95,8 @@ int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call)
 
   Console console(call.world);
   CallScope scope(console, arguments.threads);
-  const Model old_model = load_any(make_registry, old_path, arguments, call.world);
-  const Model new_model = load_any(make_registry, new_path, arguments, call.world);
+  const Model old_model = load_any(own, old_path, arguments, call.world);
+  const Model new_model = load_any(own, new_path, arguments, call.world);
   Comparison result = compare_on(old_model, new_model, arguments.data(call), arguments.layout, by);
   result.tolerance = tolerance;
   const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
@@ -99,7 +104,7 @@ int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call)
   return result.is_worse() ? 1 : 0;
 }
 
-int importance_main(const MakeRegistry& make_registry, const cli::Invocation& call) {
+int importance_main(const ModelRegistry& own, const cli::Invocation& call) {
   AnalysisArguments arguments;
   std::string path;
   Index seed = 0;
@@ -113,7 +118,7 @@ int importance_main(const MakeRegistry& make_registry, const cli::Invocation& ca
 
   Console console(call.world);
   CallScope scope(console, arguments.threads);
-  const Model model = load_any(make_registry, path, arguments, call.world);
+  const Model model = load_any(own, path, arguments, call.world);
   const Importance result = importance_on(model, arguments.data(call), arguments.layout, seed);
   const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
   if (call.speaks()) print_result(result, warnings, arguments.json);

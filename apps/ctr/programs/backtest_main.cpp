@@ -15,11 +15,12 @@ namespace {
 
 class ReplayedClicks final : public Replayed {
  public:
-  ReplayedClicks(const ModelRegistry& models, const MakeRegistry& make_registry, const TrainConfig& config,
-                 RunObserver& observer, const Communicator& world)
-      : models_(models), make_registry_(make_registry), config_(config), world_(world) {
+  ReplayedClicks(const ModelRegistry& models, const TrainConfig& config, RunObserver& observer,
+                 const Communicator& world)
+      : models_(models), config_(config), world_(world) {
+    cli::set_defaults(settings_of(config_, models.own_settings()), cli::Lifetime::columns);
     if (*config.search.automatic) refuse("a backtest continues its models, which `auto` cannot");
-    const ColumnOptions columns = column_options(config, models.targets(), nullptr);
+    const ColumnOptions columns = column_options(config_, models.targets(), nullptr);
     data_ = open_data(Dataset::files(*config.data.train), columns.hints(), config, world);
     ModelCard card;
     infer_joined_schema(data_, columns, config, card, world);
@@ -60,7 +61,7 @@ class ReplayedClicks final : public Replayed {
   }
 
   Json score(const std::shared_ptr<const Source>& rows, const std::string& run) override {
-    const Model model(run, world_, {make_registry_(), config_.growth.table_memory});
+    const Model model(run, world_, {models_.another(), config_.growth.table_memory});
     // The rows are the training data's, which may have kept only some negatives.
     const std::shared_ptr<const Source> joined = model.card().join(rows, world_);
     Validation validation(*joined, model.card().schema, config_.data, world_,
@@ -75,7 +76,6 @@ class ReplayedClicks final : public Replayed {
 
  private:
   const ModelRegistry& models_;
-  const MakeRegistry& make_registry_;
   TrainConfig config_;
   Communicator world_;
   std::shared_ptr<const Source> data_, joined_;
@@ -86,13 +86,13 @@ class ReplayedClicks final : public Replayed {
 
 }  // namespace
 
-int backtest_main(const MakeRegistry& make_registry, const cli::Invocation& call) {
-  const ModelRegistry models = make_registry();
+int backtest_main(const ModelRegistry& own, const cli::Invocation& call) {
+  const ModelRegistry models = models_to_train(own, call);
   TrainConfig config;
-  return run_backtest(
-      call, settings_of(config, models.own_settings()), config.run, [&](RunObserver& observer) {
-        return std::make_unique<ReplayedClicks>(models, make_registry, config, observer, call.world);
-      });
+  return run_backtest(call, settings_of(config, models.own_settings()), config.run,
+                      [&](RunObserver& observer) {
+                        return std::make_unique<ReplayedClicks>(models, config, observer, call.world);
+                      });
 }
 
 }  // namespace shardgrad::ctr::detail

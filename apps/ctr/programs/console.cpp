@@ -4,6 +4,7 @@
 
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/apps/runs/reports.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/core/error.h"
@@ -67,7 +68,8 @@ std::string to_text(const Evaluation& evaluation) {
                                                      {"logloss", "log loss"},
                                                      {"rmse", "RMSE"},
                                                      {"calibration", "calibration"},
-                                                     {"group_auc", "group AUC"}};
+                                                     {"group_auc", "group AUC"},
+                                                     {"ndcg", "NDCG"}};
   std::string text;
   for (const OutputScores& output : evaluation) {
     if (!text.empty()) text += "\n";
@@ -92,12 +94,7 @@ std::string to_text(const Summary& summary) {
   if (!summary.evaluation.empty()) text += "\n" + to_text(summary.evaluation);
   if (!summary.evaluation_before.empty())
     text += "\nthe model that it started from: " + to_text(summary.evaluation_before);
-  if (const std::optional<StepProfile>& steps = summary.profile) {
-    text += fmt::format("\neach step sends {} in {:.1f} messages from the busiest rank, and takes on rank 0:",
-                        short_bytes(steps->bytes), steps->messages);
-    for (const auto& [phase, milliseconds] : steps->milliseconds)
-      text += fmt::format("\n  {:<9}{:9.3f} ms", phase, milliseconds);
-  }
+  if (summary.profile) text += shardgrad::detail::to_text(*summary.profile);
   return text;
 }
 

@@ -8,17 +8,17 @@
 namespace shardgrad::ctr::detail {
 
 // The bodies of whole programs, which return their exit status.
-int train_main(const ModelRegistry& models, const cli::Invocation& call);
+int train_main(const ModelRegistry& own, const cli::Invocation& call);
 int predict_main(const ModelRegistry& models, const cli::Invocation& call);
 
-/// Each registry has its own copy of a user's options, so that two models may differ in them.
-using MakeRegistry = std::function<ModelRegistry()>;
+/// Those of a user's program, or else those that the flags `plugin` and `model` choose.
+ModelRegistry models_to_train(const ModelRegistry& own, const cli::Invocation& call);
 constexpr const char* kComparePurpose =
     "Compares two models on the same rows; status 1 if NEW is significantly worse.";
 constexpr const char* kImportancePurpose = "Shows how much the loss rises when each column is shuffled.";
-int backtest_main(const MakeRegistry& make_registry, const cli::Invocation& call);
-int compare_main(const MakeRegistry& make_registry, const cli::Invocation& call);
-int importance_main(const MakeRegistry& make_registry, const cli::Invocation& call);
+int backtest_main(const ModelRegistry& own, const cli::Invocation& call);
+int compare_main(const ModelRegistry& own, const cli::Invocation& call);
+int importance_main(const ModelRegistry& own, const cli::Invocation& call);
 
 using namespace shardgrad::detail;
 

@@ -7,7 +7,17 @@
 
 namespace shardgrad::ctr::detail {
 
-int train_main(const ModelRegistry& models, const cli::Invocation& call) {
+ModelRegistry models_to_train(const ModelRegistry& own, const cli::Invocation& call) {
+  ModelRegistry models = own;
+  if (own.is_built_in())
+    call.world.together([&] {
+      models = ModelRegistry::of_settings(cli::peek_flag(call, "plugin"), cli::peek_flag(call, "model"));
+    });
+  return models;
+}
+
+int train_main(const ModelRegistry& own, const cli::Invocation& call) {
+  const ModelRegistry models = models_to_train(own, call);
   TrainConfig config;
   TrainingProgram program(call);
   const bool trains = program.read_arguments(
@@ -17,8 +27,7 @@ int train_main(const ModelRegistry& models, const cli::Invocation& call) {
   if (!trains) return 0;
 
   Console console(call.world);
-  const Summary summary = models.is_built_in() ? train(config, {}, console, call.world)
-                                               : train_with(models, config, {}, console, call.world);
+  const Summary summary = train_or_search(models, config, {}, console, call.world);
   if (!summary.finished) {
     const std::string when = summary.last_step > 0      ? fmt::format("at step {}", summary.last_step)
                              : *config.search.automatic ? "during the search"
@@ -37,16 +46,16 @@ int run_predict_ctr(int argc, char** argv) {
   return cli::run_program(argc, argv, [](const cli::Invocation& call) { return predict_main({}, call); });
 }
 
-int run_program(const std::function<ModelType()>& make_type, int argc, char** argv) {
+int run_program(ModelType (*make_type)(), int argc, char** argv) {
   const std::string_view command = argc > 1 ? argv[1] : "";
   if (command != "predict" && command != "compare" && command != "importance") catch_stop_signals();
   return cli::run_program(argc, argv, [&](const cli::Invocation& call) {
-    const MakeRegistry make_registry = [&] { return ModelRegistry(call.program, make_type()); };
-    if (command == "predict") return predict_main(make_registry(), call.command());
-    if (command == "compare") return compare_main(make_registry, call.command());
-    if (command == "importance") return importance_main(make_registry, call.command());
-    if (command == "backtest") return backtest_main(make_registry, call.command());
-    return train_main(make_registry(), call);
+    const ModelRegistry own(call.program, make_type());
+    if (command == "predict") return predict_main(own, call.command());
+    if (command == "compare") return compare_main(own, call.command());
+    if (command == "importance") return importance_main(own, call.command());
+    if (command == "backtest") return backtest_main(own, call.command());
+    return train_main(own, call);
   });
 }
 

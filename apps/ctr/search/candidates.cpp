@@ -30,6 +30,7 @@ std::vector<std::string> families_for(const TrainConfig& given, const DataSchema
   if (!given.training.lr_for->empty() || !given.training.freeze_variables->empty()) return {};
   if (!given.columns.extra_labels->empty()) return {"ple"};
   std::vector<std::string> families{"deepfm", "dcn_v2", "fm"};
+  if (schema.targets.front().task == Task::multiclass) families = {"dcn_v2", "wide_deep"};
   if (has_history(schema)) families.insert(families.begin(), {"din", "bst"});
   return families;
 }
@@ -84,8 +85,11 @@ std::vector<Recipe> other_recipes(const TrainConfig& given, const Leads& leads, 
       {{"pieces", {"24"}}},
       {{"dropout", {"0.4"}}},
   };
-  for (const Choices& variation : variations)
-    recipes.push_back(with_crosses(first_recipe(given)).with(variation));
+  const Recipe first = with_crosses(first_recipe(given));
+  for (const Choices& variation : variations) {
+    if (variation[0].first != "pieces" || *first.config.model.architecture == Architecture::tabular)
+      recipes.push_back(first.with(variation));
+  }
   return recipes;
 }
 

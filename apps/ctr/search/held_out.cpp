@@ -2,38 +2,54 @@
 
 #include <numeric>
 
-#include "shardgrad/apps/runs/estimate.h"
+#include "shardgrad/apps/ctr/network/label_losses.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/core/parallel.h"
 
 namespace shardgrad::ctr::detail {
 
-HeldOut HeldOut::of(const RowScan& rows, Task task) {
+HeldOut HeldOut::of(const RowScan& rows, const TargetSpec& label, Index ndcg_at) {
   constexpr Index kRows = 1024;
-  HeldOut held{task};
+  HeldOut held{label.task, ndcg_at, label.width()};
   for (Index first = 0; first < rows.size(); first += kRows) {
     check_stop();
-    const Examples examples = rows.read({first, std::min(first + kRows, rows.size())});
-    for (Index row = 0; row < examples.size; ++row) {
-      held.labels.push_back(examples.targets[0].data<float>()[row]);
-      held.weights.push_back(examples.weights.defined() ? examples.weights.data<float>()[row] : 1);
-    }
+    const Examples all = rows.read({first, std::min(first + kRows, rows.size())});
+    if (all.size > 0)
+      held.pieces.push_back({.size = all.size,
+                             .targets = {all.targets[0]},
+                             .weights = all.weights,
+                             .groups = all.groups,
+                             .group_splits = all.group_splits});
   }
   return held;
 }
 
-void HeldOut::append(const HeldOut& more) {
-  labels.insert(labels.end(), more.labels.begin(), more.labels.end());
-  weights.insert(weights.end(), more.weights.begin(), more.weights.end());
+Index HeldOut::size() const {
+  Index rows = 0;
+  for (const Examples& piece : pieces) rows += piece.size;
+  return rows;
 }
 
 double HeldOut::loss_of(std::span<const float> outputs) const {
   double loss = 0, weight = 0;
-  for (std::size_t row = 0; row < outputs.size(); ++row) {
-    loss += weights[row] * row_loss(task, outputs[row], labels[row]);
-    weight += weights[row];
+  for (auto piece = pieces.begin(); !outputs.empty(); outputs = outputs.subspan((piece++)->size * width)) {
+    for_each_label_loss(task, ndcg_at, *piece, outputs.first(piece->size * width),
+                        [&](const LabelLoss& each) {
+                          loss += each.weight * each.loss;
+                          weight += each.weight;
+                        });
   }
   return weight > 0 ? loss / weight : 0;
+}
+
+Scores HeldOut::scores_of(std::span<const float> outputs) const {
+  Metrics metrics(task, ndcg_at);
+  for (auto next = outputs.begin(); const Examples& piece : pieces) {
+    metrics.add(Tensor::of(std::vector(next, next + piece.size * width)), piece.targets[0], piece.weights,
+                piece.groups);
+    next += piece.size * width;
+  }
+  return metrics.finish({});
 }
 
 std::vector<float> outputs_for(const RowScan& rows, Network& network) {

@@ -7,13 +7,14 @@ namespace shardgrad::ctr::detail {
 /// Rows that a trial does not train on. Every rank has them all, in order.
 struct HeldOut {
   Task task;
-  std::vector<float> labels, weights;
+  Index ndcg_at, width;
+  std::vector<Examples> pieces;  ///< with only their labels, weights and groups
 
-  static HeldOut of(const RowScan& rows, Task task);
-
-  Index size() const { return std::ssize(labels); }
-  void append(const HeldOut& more);
-
+  static HeldOut of(const RowScan& rows, const TargetSpec& label, Index ndcg_at);
+  Index size() const;
+  void append(const HeldOut& more) { pieces.insert(pieces.end(), more.pieces.begin(), more.pieces.end()); }
+  /// Local.
+  Scores scores_of(std::span<const float> outputs) const;
   /// The mean over the rows, of which `outputs` may cover only the first.
   double loss_of(std::span<const float> outputs) const;
 };

@@ -22,6 +22,7 @@ void check_search(const TrainConfig& config) {
   if (config.run.continue_from || config.run.warm_start)
     refuse("`auto` starts from nothing, so it goes with neither `continue_from` nor `warm_start`");
 
+  if (config.run.pause_after) refuse("`auto` does not go with `pause_after`");
   if (config.validation.holdout == 0)
     refuse("`auto` chooses by held-out rows, so it does not go with `holdout 0`");
 }
@@ -41,13 +42,12 @@ std::vector<std::string> take_up_search(RunSettings& settings, Record saved) {
 }
 
 // The members' variables in one store, with the settings that they all share.
-Network assemble(const ModelCard& card, const Trials& trials, RunSettings& settings,
-                 const Communicator& world) {
+Network assemble(const ModelRegistry& models, const ModelCard& card, const Trials& trials,
+                 RunSettings& settings, const Communicator& world) {
   const std::string first = trials.model_of(card.members.front().trial);
   settings.inherit(read_record(Checkpoint(first, world), first), Inheritance::prediction);
-  const ModelRegistry built_in;
   MemoryBudget memory(world, nullptr);
-  Network network(build_with_limits({built_in, settings.config, card, world, memory}, {}));
+  Network network(build_with_limits({models, settings.config, card, world, memory}, {}));
   for (std::size_t m = 0; m < card.members.size(); ++m) {
     const Checkpoint member(trials.model_of(card.members[m].trial), world);
     if (!settings.config.growth.table_memory)
@@ -102,21 +102,23 @@ Leads find_leads(const TrainConfig& given, const RowSample& sample, const DataSc
   return leads;
 }
 
-Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& data, Observer& observer,
-                  const WarningLog& warnings, const Communicator& world) {
+Summary search_in(const ModelRegistry& models, RunFolder& folder, RunSettings& settings,
+                  const TrainingData& data, Observer& observer, const WarningLog& warnings,
+                  const Communicator& world) {
   const TrainConfig& config = settings.config;
   const std::optional<Record> saved =
       config.run.resume ? read_start(folder.paths(), settings, world) : std::nullopt;
   if (saved && saved->kind != ModelKind::blend)
     refuse("the run in {} is no search, and cannot become one; choose another `out`", config.run.out);
   std::vector<std::string> changes = saved ? take_up_search(settings, *saved) : std::vector<std::string>();
+  settings.set_defaults();
   const Dataset train = data.train ? data.train : Dataset::files(*config.data.train);
   const Dataset eval = data.eval ? data.eval : Dataset::files(*config.data.eval);
   if (!train) refuse("`train` is needed: the data to learn from");
   check_search(config);
   check_combinations(config, true);
 
-  const ColumnOptions columns = column_options(config, {}, nullptr);
+  const ColumnOptions columns = column_options(config, models.targets(), nullptr);
   const std::shared_ptr<const Source> log = open_data(train, columns.hints(), config, world);
   ModelCard first_look;
   infer_joined_schema(log, columns, config, first_look, world);
@@ -129,6 +131,7 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   }
   std::optional<RowSample> sample;
   TrainConfig searched = config;
+  if (!models.is_built_in()) searched.model.architecture = Architecture(models.program().c_str());
   world.together([&] {
     unless_set(searched.validation.holdout_by,
                usual_holdout_by(config.validation, sample.emplace(*source), first_look.schema));
@@ -153,16 +156,18 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   folder.record_start(start);
   folder.mark_unfinished(settings.given_to_toml());
 
-  Trials trials(home, train.opened_as(log), *sample, first_look.schema, saved.has_value(), observer, world);
+  Trials trials(models, home, train.opened_as(log), *sample, first_look.schema, saved.has_value(), observer,
+                world);
   const auto require_no_warning = [&] {
     if (config.run.strict) warnings.refuse_any(world);
   };
   SearchResult result = run_tournament(
       searched, *source, takes_newest(searched.validation.holdout_by.value(), first_look.schema),
-      find_leads(searched, *sample, first_look.schema, world), trials, observer, require_no_warning, world);
+      models.is_built_in() ? find_leads(searched, *sample, first_look.schema, world) : Leads(), trials,
+      observer, require_no_warning, world);
   world.together([&] { source->confirm_reads(); });
-  RunSettings shared({.growth = {.table_memory = config.growth.table_memory}}, nullptr);
-  Network blend = assemble(result.card, trials, shared, world);
+  RunSettings shared({.growth = {.table_memory = config.growth.table_memory}}, models.own_settings());
+  Network blend = assemble(models, result.card, trials, shared, world);
 
   const Trial& total = trials.total();
   Summary summary{.finished = true,
@@ -181,6 +186,8 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
   summary.growth.keys = blend.features().table_counts().keys;
   summary.model_digest = blend.store().digest();
   summary.search = result.report;
+  summary.provenance = {program_hash(settings.owner()), {{"train", start.data["train"].in_short()}}};
+  if (eval_source) summary.provenance.data["eval"] = DataFingerprint::of(*eval_source).in_short();
   result.card.linear_tables = blend.features().linear_tables;
   Record model = shared.record(ModelKind::blend);
   model.model = result.card.to_document();
@@ -189,32 +196,46 @@ Summary search_in(RunFolder& folder, RunSettings& settings, const TrainingData& 
 }
 
 // A collective: whether these settings ask for a search, or to resume one.
-bool is_search(const TrainConfig& config, const Communicator& world) {
+bool is_search(const ModelRegistry& models, const TrainConfig& config, const Communicator& world) {
   if (*config.search.automatic) return true;
   if (!config.run.resume || config.run.out.empty()) return false;
   // A search has no checkpoints of its own, and so keeps its start record.
   const RunPaths run{config.run.out};
   return world.max(std::ssize(run.checkpoint_steps())) == 0 &&
-         read_start(run, RunSettings({}, nullptr), world).value_or(Record()).kind == ModelKind::blend;
+         read_start(run, RunSettings({}, models.own_settings()), world).value_or(Record()).kind ==
+             ModelKind::blend;
 }
 
-Summary search(TrainConfig config, TrainingData data, Observer& observer, const Communicator& world) {
+Summary search(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
+               const Communicator& world) {
   settle_paths(config, data);
-  RunSettings settings(std::move(config), nullptr);
+  RunSettings settings(std::move(config), models.own_settings());
   CallScope scope(observer, settings.config.run.threads);
   try {
     RunFolder folder(settings.config.run.out, settings.config.run.resume, world);
-    return search_in(folder, settings, data, observer, scope.warnings(), world);
+    return search_in(models, folder, settings, data, observer, scope.warnings(), world);
   } catch (const Stopped&) {
     return {};
   }
 }
 
 }  // namespace
+
+Summary train_or_search(const ModelRegistry& models, const TrainConfig& config, const TrainingData& data,
+                        Observer& observer, const Communicator& world) {
+  return is_search(models, config, world) ? search(models, config, data, observer, world)
+                                          : train_with(models, config, data, observer, world);
+}
+
 }  // namespace shardgrad::ctr::detail
 
 shardgrad::ctr::Summary shardgrad::ctr::train(const TrainConfig& config, const TrainingData& data,
                                               Observer& observer, const Communicator& world) {
-  if (detail::is_search(config, world)) return detail::search(config, data, observer, world);
-  return detail::train_with({}, config, data, observer, world);
+  const Defaulted<Architecture>& model = config.model.architecture;
+  detail::ModelRegistry models;
+  world.together([&] {
+    models = detail::ModelRegistry::of_settings(config.run.plugin,
+                                                model.is_set() ? std::optional(model->name) : std::nullopt);
+  });
+  return detail::train_or_search(models, config, data, observer, world);
 }

@@ -95,6 +95,7 @@ class Tournament {
     config.search = {};
     config.data.eval = std::vector<std::string>();
     config.run.strict = false;
+    config.run.pause_after.reset();
     config.training.seed = *config.training.seed + fold;
     if (!config.training.average_weights) config.training.average_weights = YesNo::yes;
     if (!config.validation.patience.is_set()) config.validation.patience = kPatience;
@@ -150,17 +151,20 @@ class Tournament {
 
   void read_fold(Index fold) {
     const DataSchema& schema = candidates_.front().trials.front().card.schema;
-    world_.together([&] {
-      by_fold_.push_back(HeldOut::of(*trials_.held_out_rows(config_of(candidates_.front(), fold)),
-                                     schema.targets.front().task));
-    });
-    rows_.task = by_fold_.back().task;
-    rows_.append(by_fold_.back());
+    const std::unique_ptr<RowScan> rows = trials_.held_out_rows(config_of(candidates_.front(), fold));
+    world_.together(
+        [&] { by_fold_.push_back(HeldOut::of(*rows, schema.targets.front(), *given_.validation.ndcg_at)); });
+    if (fold == 0)
+      rows_ = by_fold_.back();
+    else
+      rows_.append(by_fold_.back());
   }
 
   // Null if it has been tried already.
   Candidate* enter(const Recipe& recipe, Index folds) {
-    const auto settings_of = [](const Recipe& each) { return RunSettings(each.config, nullptr).to_toml(); };
+    const auto settings_of = [](Recipe each) {
+      return detail::settings_of(each.config, nullptr).saved_values();
+    };
     if (std::ranges::count(candidates_, settings_of(recipe),
                            [&](const Candidate& each) { return settings_of(each.recipe); }) > 0)
       return nullptr;
@@ -172,7 +176,7 @@ class Tournament {
   std::span<const float> outputs_on(const Candidate& candidate, Index folds) const {
     Index rows = 0;
     for (Index fold = 0; fold < folds; ++fold) rows += by_fold_[fold].size();
-    return std::span(candidate.outputs).first(rows);
+    return std::span(candidate.outputs).first(rows * rows_.width);
   }
 
   double loss_on(const Candidate& candidate, Index folds) const {
@@ -278,14 +282,12 @@ class Tournament {
       for (Index fold = 0; fold < folds_; ++fold) {
         const Trial trial =
             refits ? refit(*finalists[i], fold, std::ssize(members)) : finalists[i]->trials[fold];
-        members.emplace(weights[i],
-                        BlendMember{trial.network, weights[i] / static_cast<double>(folds_), trial.name});
+        members.emplace(weights[i], BlendMember{trial.network, weights[i] / static_cast<double>(folds_),
+                                                trial.name, trial.keeps_field_order});
       }
     }
     for (const auto& [weight, member] : members) result.card.members.push_back(member);
-    Metrics metrics(rows_.task);
-    metrics.add(Tensor::of(blended(outputs, weights)), Tensor::of(rows_.labels), Tensor::of(rows_.weights));
-    world_.together([&] { result.held_out = metrics.finish({}); });
+    world_.together([&] { result.held_out = rows_.scores_of(blended(outputs, weights)); });
   }
 
   std::vector<SearchReport::Entry> ranking() const {

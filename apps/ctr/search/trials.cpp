@@ -5,6 +5,7 @@
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/train/job.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/file.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/io/files/folders.h"
@@ -70,14 +71,18 @@ const RowChoice& Trials::holdout_of(TrainConfig config) const {
 }
 
 std::unique_ptr<RowScan> Trials::held_out_rows(const TrainConfig& config) const {
-  return std::make_unique<RowScan>(sample_->source(), card_.schema,
-                                   EncoderOptions{.negative_weight = negative_weight(config.data)},
-                                   holdout_of(config));
+  auto rows = std::make_unique<RowScan>(sample_->source(), card_.schema,
+                                        EncoderOptions{.group = card_.schema.targets.front().group,
+                                                       .negative_weight = negative_weight(config.data)},
+                                        holdout_of(config));
+  rows->keep_groups_whole(world_);
+  return rows;
 }
 
-Trials::Trials(RunPaths search, Dataset data, const RowSample& sample, const DataSchema& schema, bool resumes,
-               Observer& observer, Communicator world)
-    : search_(std::move(search)),
+Trials::Trials(const ModelRegistry& models, RunPaths search, Dataset data, const RowSample& sample,
+               const DataSchema& schema, bool resumes, Observer& observer, Communicator world)
+    : models_(&models),
+      search_(std::move(search)),
       data_(std::move(data)),
       sample_(&sample),
       resumes_(resumes),
@@ -100,7 +105,7 @@ TrainConfig Trials::settled(TrainConfig config) const {
   derive_defaults(config, {.rows = sample_->source().size(),
                            .schema = &card_.schema,
                            .scanned_rows = holdout_of(config).scanned(),
-                           .model = ModelRegistry().built_in(config.model)});
+                           .model = models_->built_in(config.model)});
   return config;
 }
 
@@ -109,7 +114,7 @@ std::optional<std::string> Trials::objection_to(const TrainConfig& config) const
   const TrainConfig whole = settled(config);
   MemoryBudget unused(world_, nullptr);
   try {
-    Blueprint{ModelRegistry(), whole, card_, world_, unused}.build({.initializes = false});
+    Blueprint{*models_, whole, card_, world_, unused}.build({.initializes = false});
   } catch (const InputError& error) {
     return error.what();
   }
@@ -120,11 +125,14 @@ std::optional<std::string> Trials::objection_to(const TrainConfig& config) const
 // differ.
 void Trials::discard_if_another(const RunPaths& run, const TrainConfig& config) const {
   TrainConfig whole = settled(config);
-  const cli::SettingTable table = settings_of(whole, nullptr);
+  const cli::SettingTable table = settings_of(whole, models_->own_settings());
   cli::SettingValues wanted = table.saved_values();
   world_.on_first_rank([&] {
     if (!std::filesystem::exists(run.config())) return;
-    cli::SettingValues saved = RunSettings({}, nullptr).record_of_file(run.config()).settings;
+    Record record = RunSettings({}, models_->own_settings()).record_of_file(run.config());
+    cli::SettingValues& saved = record.settings;
+    saved.merge(record.own_settings);
+    saved.emplace("ndcg-at", wanted["ndcg-at"]);
     // A release without the refit also took times for ids.
     if (std::ranges::count(card_.schema.columns, Role::time, &Column::role) == 0)
       saved["no-refit"] = wanted["no-refit"];
@@ -149,7 +157,7 @@ RunPaths Trials::train_in(RunPaths run, TrainConfig config) {
   TrialObserver observer(*observer_, count_ == 1);
   const auto train = [&] {
     config.run.out = run.folder;
-    if (!train_with({}, config, {data_}, observer, world_, Purpose::trial).finished) throw Stopped();
+    if (!train_with(*models_, config, {data_}, observer, world_, Purpose::trial).finished) throw Stopped();
   };
   try {
     train();
@@ -179,16 +187,19 @@ Trial Trials::run(const TrainConfig& config) {
     if (std::filesystem::exists(run.checkpoints())) discard_folder(run.checkpoints(), is_run_file);
   });
 
-  const Model saved(run.model(), world_, {.table_memory = config.growth.table_memory});
+  const Model saved(run.model(), world_, {models_->another(), config.growth.table_memory});
   const ModelCard& card = saved.card();
   trial.network = network_settings(saved.config());
+  trial.keeps_field_order = card.keeps_field_order;
   saved.with_network([&](Network& network) {
+    network.task_for(setting("auto"));
     trial.work = work_of(trial, network);
     trial.outputs = outputs_for(*held_out_rows(config), network);
   });
   // These are the same for all trials.
   if (count_ == 1)
-    card_ = trial.card = {.schema = card.schema, .widths = card.widths, .profile = card.profile};
+    card_ = trial.card = {
+        .program = card.program, .schema = card.schema, .widths = card.widths, .profile = card.profile};
   total_.skipped_rows = std::max(total_.skipped_rows, trial.skipped_rows);
   total_.steps += trial.steps;
   total_.examples += trial.examples;

@@ -16,6 +16,7 @@ struct Trial {
   std::vector<std::string> warnings;
   ModelCard card;
   cli::SettingValues network;  ///< the settings that shape it, with all that were derived
+  bool keeps_field_order = false;
   std::vector<float> outputs;  ///< for its held-out rows
 };
 
@@ -25,8 +26,8 @@ struct Trial {
 class Trials {
  public:
   /// The sample and the schema are those of `data`, which is open, and must outlive it.
-  Trials(RunPaths search, Dataset data, const RowSample& sample, const DataSchema& schema, bool resumes,
-         Observer& observer, Communicator world);
+  Trials(const ModelRegistry& models, RunPaths search, Dataset data, const RowSample& sample,
+         const DataSchema& schema, bool resumes, Observer& observer, Communicator world);
 
   /// Why no trial can have these settings, or nothing. Neither the machine nor the disk has a say in that.
   /// The first trial, as given, is always tried.
@@ -52,6 +53,7 @@ class Trials {
   TrainConfig settled(TrainConfig config) const;
   void discard_if_another(const RunPaths& run, const TrainConfig& config) const;
 
+  const ModelRegistry* models_;
   RunPaths search_;
   Dataset data_;
   const RowSample* sample_;

@@ -61,7 +61,7 @@ SampledRows sample_rows(const RowSample& sample, const Encoder& encoder, int fie
       Slice& slice = slices.at(examples.slices[e] % kSlices);
       for (int f = 0; f < fields; ++f) slice.keys.push_back(value_key(examples, e, f));
       slice.labels.push_back(examples.targets.front().data<float>()[e]);
-      slice.weights.push_back(examples.weights.defined() ? examples.weights.data<float>()[e] : 1);
+      slice.weights.push_back(examples.weight(e));
     }
   };
   sample.for_each_run(add_run, std::min(kMostSampledRows, kMostSampledKeys / fields));
@@ -102,7 +102,7 @@ class Corrections {
     const double rate = std::clamp(mean, 1e-6, 1 - 1e-6);
     outputs_.assign(labels_.size(),
                     task == Task::binary ? static_cast<float>(std::log(rate / (1 - rate))) : 0);
-    if (task == Task::regression) {
+    if (task != Task::binary) {
       double squares = 1e-30;
       for (const float label : labels_) squares += (label - mean) * (label - mean);
       const double deviation = std::sqrt(squares / static_cast<double>(labels_.size()));
@@ -306,7 +306,7 @@ std::vector<std::string> usual_statistics(const TrainConfig& config, const RowSa
   std::vector<std::string> names = inputs.fields;
   names.insert(names.end(), inputs.lists.begin(), inputs.lists.end());
   const Index most = most_statistics(config, sample.source().size());
-  if (names.empty() || most < 1) return {kNoStatistics};
+  if (names.empty() || most < 1 || schema.targets.front().task == Task::multiclass) return {kNoStatistics};
   const SampledRows rows = sample_rows(sample, encoder, static_cast<int>(names.size()), is_trained);
   if (rows.labels.empty()) return {kNoStatistics};
   Corrections corrections(rows, schema.targets.front().task, is_ordered);

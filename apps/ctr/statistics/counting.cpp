@@ -91,7 +91,7 @@ DynamicVariable count_rows(const StatisticTables& tables, const VariableStore& m
       const Examples examples = rows.examples_of(number, block);
       const CountedBlock counted{tables.keys_of(examples), Tensor::zeros({examples.size, kCountsWidth})};
       for (Index e = 0; e < examples.size; ++e) {
-        const float weight = examples.weights.defined() ? examples.weights.data<float>()[e] : 1;
+        const float weight = examples.weight(e);
         rows_as<Counts>(counted.tallies)[e].slices[examples.slices[e] % kSlices] = {
             -weight, -weight * examples.targets.front().data<float>()[e]};
       }

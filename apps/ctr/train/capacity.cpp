@@ -73,8 +73,10 @@ void require_scratch_space(const TrainConfig& config, Index validation_rows, con
   const Index rows_a_rank = validation_rows / world.size();
   const Index ranks_here = world.node().size();
   world.together([&] {
-    if (*config.columns.task == Task::binary && rows_a_rank > AucCollector::kRowsInMemory) {
-      const double row_bytes = 2 * (sizeof(Scored) + (config.data.group_by ? sizeof(GroupedScore) : 0));
+    const Task task = *config.columns.task;
+    const double row_bytes = 2 * ((task == Task::binary ? sizeof(Scored) : 0) +
+                                  (config.data.group_by || task == Task::ranking ? sizeof(RankedRow) : 0));
+    if (row_bytes > 0 && rows_a_rank > AucCollector::kRowsInMemory) {
       require_free_space(scratch_folder(),
                          real((rows_a_rank - AucCollector::kRowsInMemory) * ranks_here) * row_bytes,
                          "the scores of a validation", "set TMPDIR");

@@ -13,6 +13,7 @@ namespace {
 
 std::string in_words(const Fit& fit, Task task) {
   if (task == Task::regression) return fmt::format("RMSE {:.4g}", std::sqrt(fit.loss));
+  if (task == Task::ranking) return fmt::format("NDCG {:.4f}", 1 - fit.loss);
   return (fit.auc ? fmt::format("AUC {:.3f}, ", *fit.auc) : "") + fmt::format("log loss {:.4f}", fit.loss);
 }
 
@@ -31,7 +32,8 @@ Fit fit_of(const OutputScores& output) {
     weight += bin.weight;
     positive += bin.weight * bin.label;
   }
-  return {scores.examples, scores.loss, scores.auc, weight > 0 ? positive / weight : 0};
+  return {scores.examples, output.task == Task::ranking ? 1 - scores.ndcg.value_or(1) : scores.loss,
+          scores.auc, weight > 0 ? positive / weight : 0};
 }
 
 double chance_share(const Fit& fit, Task task) { return 0.01 + 0.3 / std::sqrt(effective_rows(fit, task)); }
@@ -49,12 +51,14 @@ void warn_if_no_better_than_constant(const Evaluation& evaluation) {
     if (scores.auc > 0.5 + 2 / std::sqrt(12 * effective_rows(fit_of(output), output.task)) &&
         scores.loss < kUsualMiscalibration * scores.constant_loss)
       continue;
+    // A ranking's loss is a log loss too.
+    const Task task = output.task == Task::ranking ? Task::multiclass : output.task;
     warn(
         advice("{} is no better than a constant: it has {}, and always predicting the mean has {}. Check the "
                "columns, or train longer or with another `model` or `lr`",
                evaluation.size() > 1 ? "the model's output " + quote(output.name) : "the model",
-               in_words({.loss = scores.loss, .auc = scores.auc}, output.task),
-               in_words({.loss = scores.constant_loss}, output.task)));
+               in_words({.loss = scores.loss, .auc = scores.auc}, task),
+               in_words({.loss = scores.constant_loss}, task)));
   }
 }
 
@@ -78,7 +82,7 @@ void warn_if_far_worse(const Fit& on_own_data, const Fit& on_new_data, Task task
       on_own_data.auc && on_new_data.auc &&
       *on_own_data.auc - *on_new_data.auc > std::abs(*on_own_data.auc - 0.5) / 2 + 2 * auc_noise;
   // On separable data a log loss can be any multiple of another, and still be nothing.
-  const double negligible = task == Task::binary ? 0.01 : 0;
+  const double negligible = task == Task::regression ? 0 : 0.01;
   const bool doubled_its_loss = on_new_data.loss > 2 * on_own_data.loss * (1 + 3 * noise) + negligible;
   if (!lost_half_its_lead && !doubled_its_loss) return;
   warn(

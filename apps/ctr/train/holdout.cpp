@@ -8,6 +8,7 @@
 #include "shardgrad/apps/ctr/train/known_rows.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/hash.h"
+#include "shardgrad/io/encode/row_groups.h"
 #include "shardgrad/io/schema/binding.h"
 #include "shardgrad/io/schema/kinds/time.h"
 #include "shardgrad/io/schema/time_columns.h"
@@ -197,6 +198,31 @@ class Chooser {
   std::vector<double> ranks_;  // of the sampled rows that may be held out, from high to low
 };
 
+// A group goes with its first row. Evenly spaced rows might meet all first rows or none, so groups are spaced
+// instead.
+Holdout in_whole_groups(const Holdout& chosen, const Source& data, const DataSchema& schema,
+                        const Communicator& world) {
+  const std::string& column = schema.targets.front().group;
+  if (column.empty() || chosen.rows.count == 0) return chosen;
+  const Encoder encoder(schema, data, {.group = column});
+  const RowGroups groups(encoder, world);
+  RowChoice rows = groups.where([&](Index /*group*/, Index first) {
+    return (chosen.rows.marks || chosen.rows.tail) && chosen.rows.holds(first);
+  });
+  if (rows.count == 0 && !chosen.meets_known_rows) {
+    const RowChoice spaced{
+        groups.size(),
+        std::max<Index>(1, static_cast<Index>(Wide(groups.size()) * chosen.rows.count / data.size())), false,
+        chosen.rows.fold};
+    rows = groups.where([&](Index group, Index /*first*/) { return spaced.holds(group); });
+  }
+  if (rows.count == data.size())
+    refuse("`group_by`: column {} has too few groups to hold some out; give `eval`, `epochs` or `steps`",
+           quote(column));
+  return {rows, chosen.meets_known_rows,
+          fmt::format("{} rows are held out, in whole groups of {}", rows.count, quote(column))};
+}
+
 }  // namespace
 
 // A tenth of the rows, but no more than tell models apart well enough.
@@ -218,8 +244,9 @@ std::string usual_holdout_by(const TrainConfig::Validation& given, const RowSamp
   return sessions_or_random(sample, schema);
 }
 
-Holdout hold_out(TrainConfig& config, bool has_eval, const RowSample& sample, const DataSchema& schema,
-                 std::span<const RowPrints> earlier, const Communicator& world) {
+static Holdout hold_out_rows(TrainConfig& config, bool has_eval, const RowSample& sample,
+                             const DataSchema& schema, std::span<const RowPrints> earlier,
+                             const Communicator& world) {
   TrainConfig::Validation& settings = config.validation;
   const Index rows = sample.source().size();
   if (config.stops_early() && !has_eval) unless_set(settings.holdout, usual_holdout(rows));
@@ -246,6 +273,12 @@ Holdout hold_out(TrainConfig& config, bool has_eval, const RowSample& sample, co
   if (!config.run.continue_from)
     refuse("`holdout {}` would hold out over two thirds of the rows; give a shorter span, or a share", span);
   return chooser.by_share(usual_holdout(rows), by, 0);
+}
+
+Holdout hold_out(TrainConfig& config, bool has_eval, const RowSample& sample, const DataSchema& schema,
+                 std::span<const RowPrints> earlier, const Communicator& world) {
+  return in_whole_groups(hold_out_rows(config, has_eval, sample, schema, earlier, world), sample.source(),
+                         schema, world);
 }
 
 }  // namespace shardgrad::ctr::detail

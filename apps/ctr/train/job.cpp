@@ -4,6 +4,7 @@
 #include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/io/encode/id_sketch.h"
 #include "shardgrad/io/schema/time_columns.h"
@@ -16,7 +17,7 @@ namespace {
 double ignorant_loss(const Examples& examples) {
   double total = 0;
   for (Index row = 0; row < examples.size; ++row) {
-    const double weight = examples.weights.defined() ? examples.weights.data<float>()[row] : 1;
+    const double weight = examples.weight(row);
     for (const Tensor& targets : examples.targets) {
       const double target = targets.data<float>()[row];
       total += weight * std::max(1.0, target * target);
@@ -93,9 +94,11 @@ void TrainingJob::count_rows() {
 }
 
 StepResult TrainingJob::step(Index number, const Ballot& ballot) {
-  if (!state_.has_followed_data) follow_data();
-  if (state_.must_recount) count_rows();
-  const ProfileScope profiling(profile_);
+  if (!state_.has_followed_data || state_.must_recount) {
+    Profile of_no_step;
+    const ProfileScope profiling(of_no_step);
+    state_.has_followed_data ? count_rows() : follow_data();
+  }
   const Batch batch = feed_->advance_to(*network_, number);
   const std::vector<BadRow> my_bad_rows = bad_rows_in(batch);
   // A refit meets those of the held-out rows too, and all have been reported.
@@ -112,7 +115,6 @@ StepResult TrainingJob::step(Index number, const Ballot& ballot) {
 
   const LastWeightsScope last_weights(store());
   const StepResult result = network_->train(batch, *optimizer_, with_bad_rows);
-  ++profiled_steps_;
   state_.skipped_rows = skipped.seen;
   if (config_.training.average_weights == YesNo::yes) last_weights.update_average(first_step_);
   if (network_->hooks().after_step) run_hook([&] { network_->hooks().after_step(store().step(), result); });
@@ -165,7 +167,7 @@ LogLine TrainingJob::report(const RunProgress& now, bool validates) {
   progress_ = {now.step,         now.examples,          now.epoch,
                now.seconds,      now.train_loss,        growth_,
                now.memory_bytes, std::move(evaluation), now.examples_per_second,
-               now.seconds_left};
+               now.seconds_left, now.gradient_norms};
   return {to_json(progress_), scalars_of(progress_)};
 }
 
@@ -206,15 +208,6 @@ void TrainingJob::conclude(const RunResult& result) {
   if (std::isfinite(fit.loss)) card_.fit = fit;
 }
 
-StepProfile TrainingJob::step_profile() const {
-  const auto steps = static_cast<double>(std::max<Index>(1, profiled_steps_));
-  StepProfile result{.bytes = static_cast<double>(world_.max(profile_.bytes_sent)) / steps,
-                     .messages = static_cast<double>(world_.max(profile_.messages_sent)) / steps};
-  for (std::size_t phase = 0; phase < kPhaseNames.size(); ++phase)
-    result.milliseconds.emplace_back(kPhaseNames[phase], 1000 * profile_.seconds[phase] / steps);
-  return result;
-}
-
 Summary TrainingJob::summary(const RunResult& result) {
   if (!is_concluded_) count_growth();
   Summary summary{.finished = result.finished,
@@ -229,17 +222,23 @@ Summary TrainingJob::summary(const RunResult& result) {
                   .checkpoint = result.checkpoint,
                   .model_digest = result.model_digest,
                   .changes = result.state.changes,
-                  .profile = config_.run.profile ? std::optional(step_profile()) : std::nullopt,
-                  .warnings = result.state.warnings};
+                  .profile = result.profile,
+                  .warnings = result.state.warnings,
+                  .provenance = result.provenance};
   if (!result.finished) return summary;
   summary.skipped_rows +=
       (validation_ ? validation_->skipped_rows() : 0) + (other_rows_ ? other_rows_->skipped_rows() : 0);
   summary.evaluation = evaluation_;
   if (result.state.refit) summary.refit_steps = result.state.phase_step(store().step());
   if (const std::optional<Fit>& before = state_.fit_before; before && !evaluation_.empty())
-    summary.evaluation_before = {{evaluation_.front().name,
-                                  evaluation_.front().task,
-                                  {.examples = before->examples, .loss = before->loss, .auc = before->auc}}};
+    summary.evaluation_before = {
+        {evaluation_.front().name,
+         evaluation_.front().task,
+         {.examples = before->examples,
+          .loss = before->loss,
+          .auc = before->auc,
+          .ndcg =
+              evaluation_.front().task == Task::ranking ? std::optional(1 - before->loss) : std::nullopt}}};
   return summary;
 }
 
@@ -256,11 +255,10 @@ Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData
 
 Summary train_own(ModelType type, const TrainConfig& config, const TrainingData& data, Observer& observer,
                   const Communicator& world) {
-  if (*config.search.automatic) refuse("`auto` searches only the built-in models");
   const ModelRegistry models(std::move(type));
   // Mark the model's options as given, or those of a resumed run would replace them unnoticed.
   models.own_settings()->set(models.own_settings()->saved_values());
-  return train_with(models, config, data, observer, world);
+  return train_or_search(models, config, data, observer, world);
 }
 
 }  // namespace shardgrad::ctr::detail

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "shardgrad/apps/ctr/config/table.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/train.h"
 #include "shardgrad/apps/ctr/train/holdout.h"
 #include "shardgrad/apps/ctr/train/stored_scores.h"
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/apps/ctr/train/validation.h"
 #include "shardgrad/apps/runs/job.h"
-#include "shardgrad/core/base/profile.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -27,10 +27,13 @@ struct TrainingState {
   bool must_recount = false;      ///< its statistics, since a resumed run has other data
   bool totals_hold_rows = false;  ///< whether earlier totals then still hold its old rows
   Index schedule_from = 0;        ///< the store's step at which the schedule began
+  bool validates_own_loss =
+      false;  ///< of a model that has one; if not, its best step was chosen by the built-in loss
+  std::string teacher_digest;
 };
 SHARDGRAD_STORED(TrainingState, skipped_rows, admitted, evicted, frozen_keys, train_rows, weight_scale,
                  scales_weights, fit_before, best, has_followed_data, must_recount, totals_hold_rows,
-                 schedule_from)
+                 schedule_from, validates_own_loss, teacher_digest)
 
 /// A search's trial does not warn of a poor fit, which is for the search to judge.
 enum class Purpose : std::uint8_t { model, trial };
@@ -38,6 +41,10 @@ enum class Purpose : std::uint8_t { model, trial };
 /// One run, of a built-in model or of a user's.
 Summary train_with(const ModelRegistry& models, TrainConfig config, TrainingData data, Observer& observer,
                    const Communicator& world, Purpose purpose = Purpose::model);
+
+/// The same, or a search if the settings ask for one or resume one.
+Summary train_or_search(const ModelRegistry& models, const TrainConfig& config, const TrainingData& data,
+                        Observer& observer, const Communicator& world);
 
 /// Training a click model. job_start.cpp has what happens before the first step. What it is given must
 /// outlive it.
@@ -60,6 +67,10 @@ class TrainingJob final : public Job {
 
   StepResult step(Index number, const Ballot& ballot) override;
   std::vector<BlockLoss> measure(Index number) override;
+  Optimizer& optimizer() override { return optimizer_.value(); }
+  std::function<Var()> losses_of_first_block() override {
+    return network_->losses_to_check(feed_->prepare(*network_, 0));
+  }
   ValidationLoss objective() override;
   LogLine report(const RunProgress& now, bool validates) override;
   void reported(Report kind) override;
@@ -73,6 +84,8 @@ class TrainingJob final : public Job {
   void open_train(const ReadHints& hints);
   void take_sample();
   void open_eval();
+  void load_teacher(const Start& start);
+  const DataSchema* teacher_schema() const { return teacher_ ? &teacher_->features().data : nullptr; }
   void join_train();
   void infer_columns(const DataSchema* earlier, SideTables joins);
   void suggest_shares();
@@ -107,7 +120,6 @@ class TrainingJob final : public Job {
   void count_rows();
   void count_growth();
   void run_hook(const std::function<void()>& hook);
-  StepProfile step_profile() const;
 
   const ModelRegistry& models_;
   RunSettings& settings_;
@@ -128,6 +140,8 @@ class TrainingJob final : public Job {
   TrainingState state_;
   std::vector<std::string> notes_;  // for the introduction
 
+  std::optional<Model> saved_teacher_;
+  std::optional<Network> teacher_;
   std::optional<MemoryBudget> memory_;
   std::optional<Network> network_;
   std::optional<TrainingFeed> feed_;
@@ -137,8 +151,6 @@ class TrainingJob final : public Job {
   std::optional<Validation> other_rows_;  // of `eval` beside held-out rows, scored once at the end
 
   GrowthFigures growth_before_, growth_;  // as this call found them, and as last counted
-  Profile profile_;
-  Index profiled_steps_ = 0;
   Progress progress_;
   bool is_concluded_ = false;
   Evaluation evaluation_;  // of the run's model

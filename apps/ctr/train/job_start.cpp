@@ -52,15 +52,20 @@ void TrainingJob::open(const Start& start) {
   holdout_.reset();
   sample_.reset();
   eval_.reset();
-  state_ = {.has_followed_data = false};
+  state_ = {.has_followed_data = false, .validates_own_loss = true};
   const std::optional<ModelCard> earlier =
       start.kind == fresh ? std::nullopt : std::optional(ModelCard::of(start.record, start.path));
   if (start.kind == fresh || start.kind == warm) {
     infer_columns(earlier ? &earlier->schema : nullptr, SideTables::load(start.checkpoint, world_));
+    card_.keeps_field_order = !earlier || earlier->keeps_field_order || !config_.run.warm_start_only->empty();
     return study_data(earlier ? &*earlier : nullptr);
   }
 
   card_ = *earlier;
+  if (const std::string& group = card_.schema.targets.front().group;
+      !group.empty() && !same_name(group, config_.data.group_by.value_or(group)))
+    refuse("`group_by`: the run ranks within {}; leave it as it was, or start a new run with `warm_start`",
+           quote(group));
   open_train(card_.schema.hints());
   card_.joins = SideTables::load(start.checkpoint, world_);
   update_joins(config_, card_, world_);
@@ -72,7 +77,8 @@ void TrainingJob::open(const Start& start) {
     state_ = {.frozen_keys = saved.frozen_keys,
               .scales_weights = saved.scales_weights,
               .has_followed_data = false,
-              .schedule_from = saved.schedule_from};
+              .schedule_from = saved.schedule_from,
+              .validates_own_loss = true};
     return study_data(&*earlier);
   }
   state_ = saved;
@@ -100,6 +106,23 @@ void TrainingJob::take_sample() {
 void TrainingJob::open_eval() {
   const Dataset rows = given_or_named(data_.eval, config_.data.eval);
   if (!eval_ && rows) eval_ = open_eval_data(rows, card_, config_, world_);
+}
+
+void TrainingJob::load_teacher(const Start& start) {
+  const TrainConfig::Training& training = config_.training;
+  if (!training.teacher) return;
+  teacher_.reset();
+  LoadOptions options{registry_for(*training.teacher, models_, world_), config_.growth.table_memory};
+  if (training.teacher_plugin) options.plugins = {*training.teacher_plugin};
+  teacher_.emplace(saved_teacher_.emplace(*training.teacher, world_, options).own_network());
+  const std::string before = std::exchange(state_.teacher_digest, teacher_->store().digest());
+  if (start.kind == Start::Kind::resumed && before != state_.teacher_digest && !config_.run.accept_changes)
+    refuse("`teacher`: {} is another model than the run began with; restore it, or pass `accept_changes`",
+           *training.teacher);
+  const TargetSpec &theirs = teacher_schema()->targets.front(), &ours = card_.schema.targets.front();
+  if (ours.task == Task::multiclass && theirs.task == Task::multiclass && theirs.classes != ours.classes)
+    refuse("`teacher`: its label is {}, but this run's is {}", shardgrad::detail::describe(theirs),
+           shardgrad::detail::describe(ours));
 }
 
 void TrainingJob::infer_columns(const DataSchema* earlier, SideTables joins) {
@@ -218,7 +241,7 @@ void TrainingJob::make_feed() {
   feed_.emplace(rows, phase_ == RunPhase::refit ? RowChoice{rows.size()} : holdout_->rows, card_.schema,
                 config_, state_.weight_scale, world_,
                 network_->features().statistics.empty() ? std::nullopt : std::optional(make_slicer()),
-                goes_onward() ? std::optional(holdout_->rows) : std::nullopt);
+                goes_onward() ? std::optional(holdout_->rows) : std::nullopt, teacher_schema());
 }
 
 void TrainingJob::build(const Start& start, RunPhase phase) {
@@ -238,6 +261,7 @@ void TrainingJob::build(const Start& start, RunPhase phase) {
   network_.reset();
   if (validation_) validation_->forget();
 
+  if (!teacher_ || state_.teacher_digest.empty()) load_teacher(start);
   make_network(start);
   card_.joins.put_into(store());
   if (start.kind == Start::Kind::resumed && start.record.run) notice_other_data(start);
@@ -250,18 +274,20 @@ void TrainingJob::build(const Start& start, RunPhase phase) {
     state_.schedule_from = store().step();
   optimizer_.emplace(make_optimizer(config_.training, store(), state_.schedule_from, network_->hooks().rules,
                                     network_->features().idle_tables));
-  objective_.emplace(config_, *network_);
+  objective_.emplace(config_, *network_, state_.validates_own_loss);
   if (config_.training.average_weights != YesNo::yes) forget_last_weights(store());
   growth_before_ = {.admitted = state_.admitted, .evicted = state_.evicted};
 }
 
 void TrainingJob::make_network(const Start& start) {
+  const Training training{teacher_ ? &*teacher_ : nullptr};
   Blueprint blueprint{models_, config_, card_, world_, memory_.emplace(world_, &config_.training)};
   if (start.kind == Start::Kind::resumed || start.kind == Start::Kind::continued) {
     if (!config_.growth.table_memory && *config_.growth.max_keys == 0)
       world_.together([&] { memory_->add_saved_rows(*start.checkpoint, *config_.growth.row_precision); });
     network_.emplace(
-        build_with_limits(blueprint, [&](const Features& /*features*/) { return state_.frozen_keys; }));
+        build_with_limits(blueprint, [&](const Features& /*features*/) { return state_.frozen_keys; }),
+        training);
     start.checkpoint->restore(store(), {.except = {SideTables::kVariables}});
     return;
   }
@@ -278,9 +304,11 @@ void TrainingJob::make_network(const Start& start) {
       if (statistics_of(config_).empty()) notes_.emplace_back("no field or cross stands out for statistics");
     };
   card_.widths = read_vector_widths(config_.model, carried, world_);
-  network_.emplace(build_with_limits(blueprint, [&](const Features& features) {
-    return load_frozen_vectors(config_.model, carried, features);
-  }));
+  network_.emplace(build_with_limits(blueprint,
+                                     [&](const Features& features) {
+                                       return load_frozen_vectors(config_.model, carried, features);
+                                     }),
+                   training);
   const LoadedVectors loaded = load_pretrained(config_.model, carried, network_->features(), *sample_);
   state_.frozen_keys = loaded.frozen_keys;
   notes_.insert(notes_.end(), loaded.notes.begin(), loaded.notes.end());
@@ -312,8 +340,11 @@ void TrainingJob::take_warm_weights(const Start& start) {
 Validation* TrainingJob::validation() {
   if (validation_) return &*validation_;
   if (holdout_->rows.count > 0)
-    return &validation_.emplace(*train_, card_.schema, config_.data, world_, holdout_->rows);
-  return eval_ ? &validation_.emplace(*eval_, card_.schema, config_.data, world_) : nullptr;
+    return &validation_.emplace(*train_, card_.schema, config_.data, world_, holdout_->rows,
+                                teacher_schema());
+  return eval_ ? &validation_.emplace(*eval_, card_.schema, config_.data, world_, std::nullopt,
+                                      teacher_schema())
+               : nullptr;
 }
 
 void TrainingJob::begin(const Start& start, const RunState& run) {
@@ -322,7 +353,8 @@ void TrainingJob::begin(const Start& start, const RunState& run) {
   require_memory_for_batch(*memory_, *network_, *train_, feed_->batching());
   if (validation() == nullptr && config_.stops_early() && !holdout_->meets_known_rows)
     refuse("there is nothing to validate on; give `eval`, `holdout`, `epochs` or `steps`");
-  if (eval_ && holdout_->rows.count > 0) other_rows_.emplace(*eval_, card_.schema, config_.data, world_);
+  if (eval_ && holdout_->rows.count > 0)
+    other_rows_.emplace(*eval_, card_.schema, config_.data, world_, std::nullopt, teacher_schema());
   require_scratch_space(
       config_, std::max(validation_ ? validation_->rows() : 0, other_rows_ ? other_rows_->rows() : 0),
       world_);
@@ -410,7 +442,9 @@ void TrainingJob::score_earlier_model(const Start& start) {
   const ModelCard earlier = ModelCard::of(start.record, start.path);
   const bool is_comparable = config_.run.warm_start_only->empty() &&
                              earlier.schema.targets.front().means_the_same_as(card_.schema.targets.front());
-  if (!is_comparable || reported_rows() == nullptr) return;
+  if (!is_comparable || network_->outputs()[network_->label_output()].task == Task::other ||
+      reported_rows() == nullptr)
+    return;
   const std::optional<Fit> own_fit =
       start.kind == Start::Kind::warm ? earlier.fit : own_fit_of(start.path, world_);
   const Evaluation& evaluation = reported_rows()->of(*network_);

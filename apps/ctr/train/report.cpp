@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "shardgrad/apps/runs/record.h"
+#include "shardgrad/apps/runs/reports.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
@@ -13,6 +13,7 @@ Json encode(const OutputScores& entry, bool with_curve) {
   Json json{{"examples", entry.scores.examples}};
   if (entry.task == Task::binary) json["auc"] = nullptr;
   for (const auto& [name, value] : figures_of(entry)) json[name] = value;
+  if (!entry.lower_is_better.empty()) json["lower_is_better"] = entry.lower_is_better;
   for (const CalibrationBin& bin : entry.scores.calibration_curve) {
     if (with_curve)
       json["calibration_curve"].push_back(
@@ -42,10 +43,16 @@ Figures figures_of(const OutputScores& entry) {
   const Scores& scores = entry.scores;
   Figures figures;
   if (scores.auc) figures.emplace_back("auc", *scores.auc);
-  figures.emplace_back(entry.task == Task::binary ? "logloss" : "rmse",
-                       entry.task == Task::binary ? scores.loss : std::sqrt(scores.loss));
+  if (scores.accuracy) figures.emplace_back("accuracy", *scores.accuracy);
+  if (entry.task == Task::binary || entry.task == Task::multiclass)
+    figures.emplace_back("logloss", scores.loss);
+  if (entry.task == Task::regression) figures.emplace_back("rmse", std::sqrt(scores.loss));
   if (scores.calibration) figures.emplace_back("calibration", *scores.calibration);
   if (scores.group_auc) figures.emplace_back("group_auc", *scores.group_auc);
+  if (scores.ndcg) figures.emplace_back("ndcg", *scores.ndcg);
+  std::erase_if(figures, [&](const auto& figure) {
+    return std::ranges::count(entry.own_metrics, figure.first, &Figures::value_type::first) > 0;
+  });
   figures.insert(figures.end(), entry.own_metrics.begin(), entry.own_metrics.end());
   return figures;
 }
@@ -63,6 +70,7 @@ std::string to_json(const Progress& progress) {
             {"memory_bytes", progress.memory_bytes}};
   add(json, progress.growth);
   add(json, progress.evaluation, false);
+  if (!progress.gradient_norms.empty()) json["gradient_norms"] = progress.gradient_norms;
   return readable(json);
 }
 
@@ -83,7 +91,7 @@ std::string to_json(const Summary& summary) {
   json["model_digest"] = summary.model_digest;
   if (!summary.changes.empty()) json["changes"] = summary.changes;
   json["warnings"] = summary.warnings;
-  json["build"] = Build::current().to_report();
+  add_to_summary(json, summary.provenance, summary.profile);
   if (summary.search) {
     json["search"]["crosses"] = summary.search->crosses;
     for (const SearchReport::Entry& entry : summary.search->ranking)
@@ -93,11 +101,6 @@ std::string to_json(const Summary& summary) {
                                            {"first_fold_loss", entry.first_fold_loss},
                                            {"loss", entry.loss},
                                            {"weight", entry.weight}});
-  }
-  if (const std::optional<StepProfile>& steps = summary.profile) {
-    json["profile"] = {{"bytes_per_step", steps->bytes}, {"messages_per_step", steps->messages}};
-    for (const auto& [phase, milliseconds] : steps->milliseconds)
-      json["profile"]["milliseconds_per_step"][phase] = milliseconds;
   }
   return readable(json);
 }

@@ -8,6 +8,7 @@
 #include "shardgrad/apps/ctr/train/training_feed.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/files/paths.h"
+#include "shardgrad/io/schema/classes.h"
 #include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::ctr::detail {
@@ -44,6 +45,7 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
                         .encoding = *config.model.numeric_encoding,
                         .earlier = earlier,
                         .task_is_given = columns.task.is_set()};
+  if (*columns.task == Task::ranking) options.targets.front().group = config.data.group_by.value_or("");
   const auto is_target = [&](const std::string& name) {
     return std::ranges::any_of(options.targets, std::bind_front(same_name, name), &TargetSpec::column);
   };
@@ -70,7 +72,9 @@ ColumnOptions column_options(const TrainConfig& config, const std::vector<Target
 
 std::shared_ptr<const Source> open_data(const Dataset& data, const ReadHints& known,
                                         const TrainConfig& config, const Communicator& world) {
-  return data.open(world, hints_of_run(known, config));
+  ReadHints hints = hints_of_run(known, config);
+  if (config.training.teacher) hints.needed.reset();  // it may read other columns
+  return data.open(world, hints);
 }
 
 void infer_joined_schema(const std::shared_ptr<const Source>& rows, const ColumnOptions& options,
@@ -78,11 +82,16 @@ void infer_joined_schema(const std::shared_ptr<const Source>& rows, const Column
   card.joins.add(*config.data.join, *rows, world);
   const std::shared_ptr<const Source> joined = card.joins.join(rows, nullptr, world);
   world.together([&] { card.schema = infer_schema(RowSample(*joined), options); });
-  card.joins.keep_needed(hints_of_run(card.schema.hints(), config));
+  find_classes(*joined, card.schema, world);
+  if (!config.training.teacher) card.joins.keep_needed(hints_of_run(card.schema.hints(), config));
 }
 
 void update_joins(const TrainConfig& config, ModelCard& card, const Communicator& world) {
-  card.joins.update(*config.data.join, hints_of_run(card.schema.hints(), config), world);
+  ReadHints hints = hints_of_run(card.schema.hints(), config);
+  for (const std::shared_ptr<const SideTable>& table : card.joins.tables) {
+    if (config.training.teacher) hints.want(table->columns());
+  }
+  card.joins.update(*config.data.join, hints, world);
 }
 
 std::shared_ptr<const Source> open_eval_data(const Dataset& data, const ModelCard& card,

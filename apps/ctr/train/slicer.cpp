@@ -24,7 +24,10 @@ Slicer::Slicer(const RowSample& sample, const DataSchema& schema, const TrainCon
   const std::string by = rule_ == Rule::time   ? HoldoutBy::random
                          : settings.holdout_by ? *settings.holdout_by
                                                : usual_holdout_by(settings, sample, schema);
-  if (by == HoldoutBy::tail) {
+  if (const std::string& ranked = schema.targets.front().group; !ranked.empty()) {
+    if (rule_ != Rule::time) rule_ = Rule::group;
+    group_ = ranked;
+  } else if (by == HoldoutBy::tail) {
     rule_ = Rule::place;
     places.clear();
     sample.for_each_run([&](std::span<const Row> run) {

@@ -25,9 +25,13 @@ Index cache_bytes(const TrainConfig& config, const Batching& batching, const Com
 }
 
 // The slicer, if there is one, must outlive the options.
-EncoderOptions training_options(const TrainConfig::Data& data, double weight_scale, const Slicer* slicer,
-                                const std::optional<RowChoice>& whole) {
-  EncoderOptions options{.negative_weight = negative_weight(data), .weight_scale = weight_scale};
+EncoderOptions training_options(const DataSchema& schema, const TrainConfig::Data& data, double weight_scale,
+                                const Slicer* slicer, const std::optional<RowChoice>& whole,
+                                const DataSchema* teacher = nullptr) {
+  EncoderOptions options{.group = schema.targets.front().group,
+                         .negative_weight = negative_weight(data),
+                         .weight_scale = weight_scale,
+                         .twin = teacher};
   if (slicer == nullptr) return options;
   options.group = slicer->group();
   options.slice_of = [slicer, whole](RowPlace row) {
@@ -46,7 +50,7 @@ void choose_statistics(RunSettings& settings, const RowSample& sample, const Dat
   settings.derive([&] {
     world.together([&] {
       const Encoder encoder(schema, sample.source(),
-                            training_options(config.data, weight_scale, &slicer, {}));
+                            training_options(schema, config.data, weight_scale, &slicer, {}));
       config.model.statistics = usual_statistics(config, sample, encoder, slicer.is_ordered(), is_trained);
     });
   });
@@ -54,24 +58,32 @@ void choose_statistics(RunSettings& settings, const RowSample& sample, const Dat
 
 TrainingFeed::TrainingFeed(const Source& data, const RowChoice& holdout, const DataSchema& schema,
                            const TrainConfig& config, double weight_scale, const Communicator& world,
-                           std::optional<Slicer> slicer, const std::optional<RowChoice>& whole)
+                           std::optional<Slicer> slicer, const std::optional<RowChoice>& whole,
+                           const DataSchema* teacher)
     : kept_(holdout.marks ? std::make_unique<Subset>(data, holdout.others()) : nullptr),
       slicer_(std::move(slicer)),
       encoder_(schema, kept_ ? *kept_ : data,
-               training_options(config.data, weight_scale, slicer_ ? &*slicer_ : nullptr,
-                                kept_ ? holdout.others() : whole)),
+               training_options(schema, config.data, weight_scale, slicer_ ? &*slicer_ : nullptr,
+                                kept_ ? holdout.others() : whole, teacher)),
       holdout_(kept_ ? RowChoice{kept_->size()} : holdout),
       batching_(batching_of(config, holdout.scanned())),
       node_(world.node()),
-      cache_(encoder_, Inputs(schema), holdout_, node_, cache_bytes(config, batching_, world, node_)) {
-  std::optional<Random> shuffle;
-  if (!*config.training.no_shuffle) shuffle = Random(*config.training.seed).fork("shuffle");
-  for (Index block = 0; block < batching_.blocks(); ++block)
-    streams_.emplace_back(cache_, batching_, block, shuffle);
+      cache_(encoder_, Inputs(schema), holdout_, node_,
+             teacher == nullptr && schema.targets.front().group.empty()
+                 ? cache_bytes(config, batching_, world, node_)
+                 : 0) {
+  if (!*config.training.no_shuffle) shuffle_ = Random(*config.training.seed).fork("shuffle");
+  if (!schema.targets.front().group.empty()) groups_.emplace(encoder_, world);
+  for (Index block = 0; !groups_ && block < batching_.blocks(); ++block)
+    streams_.emplace_back(cache_, batching_, block, shuffle_);
 }
 
 Examples TrainingFeed::examples_of(Index step, Index block) {
-  const std::span<const Row> rows = streams_[block].read(step / batching_.steps(), step % batching_.steps());
+  const Index epoch = step / batching_.steps(), place = step % batching_.steps();
+  if (groups_)
+    return groups_->encode(groups_->read(batching_.block_rows(place, block),
+                                         shuffle_ ? std::optional(shuffle_->fork(epoch)) : std::nullopt));
+  const std::span<const Row> rows = streams_[block].read(epoch, place);
   if (holdout_.count == 0 || holdout_.tail) return cache_.encode(rows);
   std::vector<Row> kept;
   std::ranges::copy_if(rows, std::back_inserter(kept),

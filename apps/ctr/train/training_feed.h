@@ -5,6 +5,7 @@
 #include "shardgrad/apps/ctr/statistics/counting.h"
 #include "shardgrad/apps/ctr/train/slicer.h"
 #include "shardgrad/io/encode/example_cache.h"
+#include "shardgrad/io/encode/row_groups.h"
 #include "shardgrad/io/sources/order.h"
 
 namespace shardgrad::ctr::detail {
@@ -25,7 +26,8 @@ class TrainingFeed {
   /// given.
   TrainingFeed(const Source& data, const RowChoice& holdout, const DataSchema& schema,
                const TrainConfig& config, double weight_scale, const Communicator& world,
-               std::optional<Slicer> slicer, const std::optional<RowChoice>& whole = {});
+               std::optional<Slicer> slicer, const std::optional<RowChoice>& whole = {},
+               const DataSchema* teacher = nullptr);
 
   /// Which numbers the rows of its batches.
   const Source& source() const { return encoder_.source(); }
@@ -38,7 +40,9 @@ class TrainingFeed {
   /// The same for the step that is to be trained now. The one after it is prepared while that waits.
   Batch advance_to(Network& network, Index step);
 
-  BatchShape shape() const { return {batching_.blocks(), batching_.block_size}; }
+  BatchShape shape() const {
+    return {batching_.blocks(), groups_ ? groups_->most_rows(batching_.block_size) : batching_.block_size};
+  }
   /// Threads may read different blocks at once.
   Examples examples_of(Index step, Index block);
 
@@ -50,7 +54,10 @@ class TrainingFeed {
   Batching batching_;
   Communicator node_;
   ExampleCache cache_;
+  std::optional<Random> shuffle_;
+  // One or the other.
   std::vector<BlockStream> streams_;
+  std::optional<RowGroups> groups_;
   Batch next_;
   Index next_step_ = -1;
 };

@@ -8,15 +8,17 @@
 namespace shardgrad::ctr::detail {
 
 Validation::Validation(const Source& data, const DataSchema& schema, const TrainConfig::Data& settings,
-                       const Communicator& world, std::optional<RowChoice> holdout)
+                       const Communicator& world, std::optional<RowChoice> holdout, const DataSchema* teacher)
     : scan_(data, schema,
-            {.group = settings.group_by.value_or(""),
-             .negative_weight = holdout ? negative_weight(settings) : 1},
+            {.group = settings.group_by.value_or(schema.targets.front().group),
+             .negative_weight = holdout ? negative_weight(settings) : 1,
+             .twin = teacher},
             holdout) {
   BadRowCount bad_rows{.allowed = *settings.skip_bad_rows};
   scan_.check(bad_rows, world);
   skipped_rows_ = bad_rows.seen;
   if (skipped_rows_ == scan_.size()) fail<InputError>("all {} rows to validate on are bad", skipped_rows_);
+  scan_.keep_groups_whole(world);
 }
 
 const Evaluation& Validation::of(Network& network) {
@@ -31,9 +33,14 @@ const Evaluation& Validation::of(Network& network) {
   return latest_;
 }
 
-Objective::Objective(const TrainConfig& config, const Network& network)
-    : network_(&network), least_change_(*config.columns.task == Task::binary ? 1e-6 : 0) {
-  const std::string wanted = config.validation.stop_on.value_or("loss");
+Objective::Objective(const TrainConfig& config, const Network& network, bool takes_own_loss)
+    : network_(&network), least_change_(*config.columns.task == Task::regression ? 0 : 1e-6) {
+  const bool ranks = network.outputs()[network.label_output()].task == Task::ranking;
+  const std::string wanted = config.validation.stop_on.value_or(ranks ? "ndcg" : "loss");
+  if (wanted == "loss" && takes_own_loss && network.has_own_loss())
+    figure_ = {
+        std::ranges::find_if(network.outputs(), [](const auto& output) { return output.target >= 0; })->name,
+        "loss", false};
   if (wanted == "loss") return;
   std::vector<std::string> choices{"loss"};
   const auto offer = [&](const Network::OutputInfo& output, const std::string& name, bool rises) {
@@ -43,7 +50,10 @@ Objective::Objective(const TrainConfig& config, const Network& network)
   };
   for (const Network::OutputInfo& output : network.outputs()) {
     if (output.target < 0) continue;
-    offer(output, output.task == Task::binary ? "logloss" : "rmse", false);
+    if (output.task == Task::binary || output.task == Task::multiclass) offer(output, "logloss", false);
+    if (output.task == Task::regression) offer(output, "rmse", false);
+    if (output.task == Task::multiclass) offer(output, "accuracy", true);
+    if (output.width == 1 && (ranks || config.data.group_by)) offer(output, "ndcg", true);
     if (output.task == Task::binary) offer(output, "auc", true);
     if (output.task == Task::binary && config.data.group_by) offer(output, "group_auc", true);
     for (const CustomMetric& metric : network.hooks().metrics) {

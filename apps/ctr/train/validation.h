@@ -12,7 +12,8 @@ class Validation {
   /// A collective that reads all rows once, so that a bad one ends the run before it has begun. The source
   /// and the schema must outlive it.
   Validation(const Source& data, const DataSchema& schema, const TrainConfig::Data& settings,
-             const Communicator& world, std::optional<RowChoice> holdout = {});
+             const Communicator& world, std::optional<RowChoice> holdout = {},
+             const DataSchema* teacher = nullptr);
 
   /// A collective. The network is scored only once at each step.
   const Evaluation& of(Network& network);
@@ -34,7 +35,7 @@ class Validation {
 class Objective {
  public:
   /// Throws, and lists the choices, if `stop_on` names no metric of this run. The network must outlive it.
-  Objective(const TrainConfig& config, const Network& network);
+  Objective(const TrainConfig& config, const Network& network, bool takes_own_loss);
 
   double of(const Evaluation& evaluation) const;
 

@@ -82,6 +82,31 @@ int verify(const Call& call) {
   return 0;
 }
 
+void copy_model(const std::string& path, const std::string& out, const std::vector<std::string>& only,
+                const Communicator& world, const std::function<void(const VariableStore&)>& edit) {
+  require_apart(out, {}, world);
+  world.together([&] {
+    namespace fs = std::filesystem;
+    if (fs::exists(out) &&
+        !(fs::is_directory(out) && std::all_of(fs::directory_iterator(out), {}, is_stray_file)))
+      fail<InputError>("{} exists already; choose another folder", out);
+  });
+  const Checkpoint checkpoint = open_model(path, world);
+  const VariableStore store(world, {.step = checkpoint.step()});
+  for (const SavedVariable& variable : checkpoint.variables()) {
+    if (!is_selected(only, variable.name)) continue;
+    const AnyVariable loaded = checkpoint.load(store, variable.name);
+    if (ctr::detail::StatisticTables::are_slices(variable.name)) DynamicVariable(loaded).clear();
+  }
+  if (edit) edit(store);
+  const Metadata metadata = model_metadata(checkpoint, path);
+  // So that a signal leaves no half-written folder.
+  catch_stop_signals();
+  const StopScope stoppable(stop_was_signalled);
+  save_checkpoint(store, out, {.only = only, .training_state = false, .metadata = metadata});
+  if (world.rank() == 0) fmt::print("wrote {} variables to {}\n", store.variables().size(), out);
+}
+
 int export_model(const Call& call) {
   std::string path, out;
   std::vector<std::string> only;
@@ -90,26 +115,7 @@ int export_model(const Call& call) {
   flags.add_positional("OUT", &out, "a new folder");
   flags.add("only", &only, "the variables that match these patterns");
   if (!call.read(flags)) return 0;
-  require_apart(out, {}, call.world);
-  call.world.together([&] {
-    namespace fs = std::filesystem;
-    if (fs::exists(out) &&
-        !(fs::is_directory(out) && std::all_of(fs::directory_iterator(out), {}, is_stray_file)))
-      fail<InputError>("{} exists already; choose another folder", out);
-  });
-  const Checkpoint checkpoint = open_model(path, call.world);
-  const VariableStore store(call.world, {.step = checkpoint.step()});
-  for (const SavedVariable& variable : checkpoint.variables()) {
-    if (!is_selected(only, variable.name)) continue;
-    const AnyVariable loaded = checkpoint.load(store, variable.name);
-    if (ctr::detail::StatisticTables::are_slices(variable.name)) DynamicVariable(loaded).clear();
-  }
-  const Metadata metadata = model_metadata(checkpoint, path);
-  // So that a signal leaves no half-written folder.
-  catch_stop_signals();
-  const StopScope stoppable(stop_was_signalled);
-  save_checkpoint(store, out, {.only = only, .training_state = false, .metadata = metadata});
-  if (call.speaks()) fmt::print("wrote {} variables to {}\n", store.variables().size(), out);
+  copy_model(path, out, only, call.world, {});
   return 0;
 }
 

@@ -13,8 +13,6 @@
 namespace shardgrad::tool {
 namespace {
 
-ctr::detail::ModelRegistry no_own_models() { return {}; }
-
 // Whether the log has users and items, but no label.
 bool is_bare_log(const std::string& path, const Communicator& world) try {
   const detail::WarningScope said_later([](std::string_view /*message*/) {});
@@ -39,6 +37,8 @@ bool asks_for_recommender(const Call& call) {
     if (word.starts_with("--"))
       flags[word.substr(2, equals - 2)] = equals == std::string::npos ? next : word.substr(equals + 1);
   }
+  if (flags.contains("plugin"))
+    return detail::trainer_of_plugin(flags["plugin"]) == detail::Trainer::retrieval;
   if (flags.contains("model")) return std::ranges::count(lists.find("model")->choices, flags["model"]) > 0;
   for (const auto& [name, value] : flags) {
     if ((lists.find(name) == nullptr) != (clicks.find(name) == nullptr)) return clicks.find(name) == nullptr;
@@ -52,15 +52,15 @@ int compare_models(const Call& call) {
   const auto is_recommender = [&](const std::string& word) {
     return retrieval::is_recommender(word, call.world);
   };
-  return std::ranges::any_of(call.arguments, is_recommender) ? retrieval::compare_main(call)
-                                                             : ctr::detail::compare_main(no_own_models, call);
+  return std::ranges::any_of(call.arguments, is_recommender) ? retrieval::compare_main({}, call)
+                                                             : ctr::detail::compare_main({}, call);
 }
 
 int backtest(const Call& call) {
-  return asks_for_recommender(call) ? retrieval::backtest_main(call)
-                                    : ctr::detail::backtest_main(no_own_models, call);
+  return asks_for_recommender(call) ? retrieval::backtest_main({}, call)
+                                    : ctr::detail::backtest_main({}, call);
 }
 
-int importance(const Call& call) { return ctr::detail::importance_main(no_own_models, call); }
+int importance(const Call& call) { return ctr::detail::importance_main({}, call); }
 
 }  // namespace shardgrad::tool

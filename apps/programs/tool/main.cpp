@@ -25,6 +25,8 @@ constexpr std::array kCommands = {
     Command{"backtest", detail::kBacktestPurpose, "", backtest},
     Command{"export", "Writes a checkpoint's weights without training state.",
             "runs/first/checkpoints/step-100 exported --only 'embedding/*'", export_model},
+    Command{"import", "Copies a model, with weights from .npy or HDF5 files in place of its own.",
+            "runs/untrained imported --from weights.h5 --rename mlp.0=tower/0", import_weights},
     Command{"embeddings", "Writes a field's vectors for the tokens in a file.",
             "runs/first/model --field item --input items.csv --output items.txt", embeddings},
     Command{"make-clicks", "Writes a synthetic click log, and prints the best possible AUC.",

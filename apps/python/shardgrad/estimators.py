@@ -176,8 +176,7 @@ class _Estimator(BaseEstimator):
 
     def _more_tags(self) -> dict[str, Any]:
         """For scikit-learn before 1.6."""
-        return {"allow_nan": True, "binary_only": isinstance(self, ClassifierMixin),
-                "X_types": ["2darray", "string"]}
+        return {"allow_nan": True, "X_types": ["2darray", "string"]}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -189,7 +188,7 @@ ESTIMATING.document(_Estimator.__init__)
 
 
 class ShardgradClassifier(ClassifierMixin, _Estimator):
-    """Tells two classes apart. X is a frame, a dict of columns or a matrix, which may be sparse.
+    """Tells two or more classes apart. X is a frame, a dict of columns or a matrix, which may be sparse.
 
     After `fit`, `model_` is the `shardgrad.Model` and `summary_` the run's summary.
     """
@@ -208,17 +207,17 @@ class ShardgradClassifier(ClassifierMixin, _Estimator):
         y = self._labels(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
-        if len(self.classes_) != 2:
-            raise InputError(f"Only binary classification is supported. y holds {len(self.classes_)} class(es)")
+        if len(self.classes_) < 2:
+            raise InputError("y holds only one class")
         self._by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
-        self._fit(X, y, sample_weight, eval_set, "binary")
+        self._fit(X, y, sample_weight, eval_set, "binary" if len(self.classes_) == 2 else "multiclass")
         return self
 
     def _targets(self, y: Any, sample_weight: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
         y, weights = super()._targets(y, sample_weight)
         if not np.isin(y, self.classes_).all():
             raise InputError(f"eval_set has classes other than those of y, {self.classes_.tolist()}")
-        labels = (y == self.classes_[1]).astype(np.int64)
+        labels = np.searchsorted(self.classes_, y)
         if self.class_weight is not None:
             weights = self._by_class[labels] * (1 if weights is None else weights)
         return labels, weights
@@ -226,16 +225,11 @@ class ShardgradClassifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: Data) -> NDArray[np.float64]:
         """A column for each of `classes_`."""
         scores = self._scores(X)
-        return np.column_stack([1 - scores, scores])
+        return np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores / scores.sum(axis=1, keepdims=True)
 
     def predict(self, X: Data) -> NDArray[Any]:
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
 
 
 ESTIMATING.document(ShardgradClassifier.__init__)

@@ -15,9 +15,9 @@ if "PMIX_RANK" in os.environ:
     # Children, such as joblib's workers, inherit the launcher's variables, but cannot join the job.
     os.environ["SHARDGRAD_ALONE"] = "1"
 
-_shared_folders: list[bytes] = []
+_holds: list[bytes] = []
 _own_folders: set[Path] = set()
-os.register_at_fork(after_in_child=_shared_folders.clear)
+os.register_at_fork(after_in_child=_holds.clear)
 os.register_at_fork(after_in_child=_own_folders.clear)
 
 
@@ -29,7 +29,7 @@ def _remove(folder: Path) -> None:
 
 class _Ending:
     def __del__(self) -> None:
-        _core.end(_shared_folders)
+        _core.end(_holds)
         for folder in list(_own_folders):
             _remove(folder)
 
@@ -70,6 +70,8 @@ class TemporaryFolder:
 
 def make_shared_folder() -> Path:
     """One folder for all ranks, which lasts until they have all ended. /tmp would not be shared between nodes."""
-    if rank() == 0:
-        _shared_folders.append(os.fsencode(tempfile.mkdtemp(prefix=".shardgrad-", dir=os.getcwd())))
-    return Path(os.fsdecode(_core.broadcast(_shared_folders[-1] if rank() == 0 else b"")))
+    made = tempfile.mkdtemp(prefix=".shardgrad-", dir=os.getcwd()) if rank() == 0 else ""
+    folder = Path(os.fsdecode(_core.broadcast(os.fsencode(made))))
+    (folder / "holds" / str(rank())).mkdir(parents=True)
+    _holds.append(os.fsencode(folder / "holds" / str(rank())))
+    return folder / "run"

@@ -75,19 +75,20 @@ class Model(LoadedFolder):
     """A model that stays in memory; `load` makes one. It can be pickled, and threads and forks may share it."""
 
     def __init__(self, path: str | os.PathLike[str], spread: bool = False, table_memory: int | str | None = None,
-                 home: TemporaryFolder | None = None) -> None:
+                 home: TemporaryFolder | None = None, plugin: str | os.PathLike[str] | None = None) -> None:
+        plugin = plugin and os.path.abspath(plugin)
         self._speaks = not spread or rank() == 0
-        values = LOADING.values({"model": os.path.abspath(path), "table_memory": table_memory})
+        values = LOADING.values({"model": os.path.abspath(path), "table_memory": table_memory, "plugin": plugin})
         self._loaded = _core.LoadedModel(values, spread, self._listener())
-        super().__init__(self._loaded.folder(), home, table_memory=table_memory)
+        super().__init__(self._loaded.folder(), home, table_memory=table_memory, plugin=plugin)
 
     @property
     def outputs(self) -> list[str]:
-        """The names of what it predicts."""
+        """The names of what it predicts, or of its classes."""
         return self._loaded.outputs()
 
     def predict(self, data: Data, **settings: Any) -> NDArray[np.float32]:
-        """A score for each row: the probability of a binary label, or else the value.
+        """A score for each row: the probability of a binary label or of each class, or else the value.
 
         The shape is (rows,), or (rows, outputs) if there are several. Columns match by name, and the label may be
         absent.
@@ -134,18 +135,20 @@ class Model(LoadedFolder):
         return Listener(self._speaks)
 
 
-def load(path: str | os.PathLike[str], *, spread: bool = False, table_memory: int | str | None = None) -> Any:
+def load(path: str | os.PathLike[str], *, spread: bool = False, table_memory: int | str | None = None,
+         plugin: str | os.PathLike[str] | None = None) -> Any:
     """Loads a run folder, its model/, or a checkpoint, as a `Model` or, if train_retrieval made it, a `Recommender`.
 
     Under mpirun, each rank that calls this gets the whole model for itself. With `spread`, the ranks hold one model
     between them, and must all make each call on it. `table_memory`, such as "8G", keeps the other rows on disk.
+    A model of a `plugin` needs that file.
     """
     if not _core.is_recommender(os.fsencode(os.path.abspath(path)), Listener(False)):
-        return Model(path, spread, table_memory)
+        return Model(path, spread, table_memory, plugin=plugin)
     if table_memory is not None:
         raise InputError("a recommender is held in memory, so it takes no `table_memory`")
     from .retrieval import Recommender
-    return Recommender(path, spread=spread)
+    return Recommender(path, spread=spread, plugin=plugin)
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,12 @@ class Recommender(LoadedFolder):
     """
 
     def __init__(self, path: str | os.PathLike[str], *, spread: bool = False,
-                 home: TemporaryFolder | None = None) -> None:
+                 home: TemporaryFolder | None = None, plugin: str | os.PathLike[str] | None = None) -> None:
+        plugin = plugin and os.path.abspath(plugin)
         self._listener = Listener(not spread or rank() == 0)
-        self._loaded = _core.LoadedRecommender(os.fsencode(os.path.abspath(path)), spread, self._listener)
-        super().__init__(self._loaded.folder(), home)
+        self._loaded = _core.LoadedRecommender(os.fsencode(os.path.abspath(path)),
+                                               [os.fsencode(plugin)] if plugin else [], spread, self._listener)
+        super().__init__(self._loaded.folder(), home, plugin=plugin)
 
     def recommend(self, log: Data = None, *, items: Data = None, exclude: Data = None, candidates: Data = None,
                   **settings: Any) -> Any:
@@ -137,7 +139,7 @@ class RetrievalRun(FinishedRun):
 
     @functools.cached_property
     def model(self) -> Recommender:
-        return Recommender(self.out, home=self._home)
+        return Recommender(self.out, home=self._home, plugin=self._plugin)
 
 
 def train_retrieval(data: Data = None, *, eval: Data = None, config: str | os.PathLike[str] | None = None,
@@ -149,7 +151,7 @@ def train_retrieval(data: Data = None, *, eval: Data = None, config: str | os.Pa
     def train(*arguments: Any) -> str | None:
         return _core.train_retrieval(functools.partial(id_type, data), *arguments)
 
-    trainer = Trainer(RETRIEVAL, _core.retrieval_folder, train)
+    trainer = Trainer(_core.retrieval_settings, _core.retrieval_folder, train)
     return RetrievalRun(*run_trainer(trainer, data, eval, config, progress, settings))
 
 

@@ -117,16 +117,20 @@ class Settings:
             function.__doc__ += f"\n\n{heading}:\n" + "\n".join(row.describe() for row in rows)
 
 
-TRAINING = Settings(Setting(**row) for row in _core.train_settings()).without({"train", "eval"})
+def for_training(rows: list[dict[str, Any]]) -> Settings:
+    return Settings(Setting(**row) for row in rows).without({"train", "eval"})
+
+
+TRAINING = for_training(_core.train_settings({}, None))
 _SCORING = Settings(Setting(**row) for row in _core.score_settings())
-LOADING = Settings(_SCORING.rows[keyword] for keyword in ("model", "table_memory"))
+LOADING = Settings(_SCORING.rows[keyword] for keyword in ("model", "table_memory", "plugin"))
 SCORING = _SCORING.without({*LOADING.rows, "copy"})
 READING = SCORING.without({"group_by", "strict", "join"})
 # An estimator gets the label and weights from fit, and is fitted many times.
 ESTIMATING = TRAINING.without({"label", "positive", "label_threshold", "task", "weight", "extra_labels",
                                "extra_positive", "extra_regression", "task_weights", "out", "resume",
                                "accept_changes", "format", "separator", "header", "quoting", "pad_rows",
-                               "label_weights"})
-RETRIEVAL = Settings(Setting(**row) for row in _core.retrieval_settings()).without({"train", "eval"})
+                               "label_weights", "pause_after"})
+RETRIEVAL = for_training(_core.retrieval_settings({}, None))
 RECOMMENDING = Settings(Setting(**row) for row in _core.recommend_settings())
 EMBEDDING = RECOMMENDING.without({"top", "keep_seen", "drop_seen"})

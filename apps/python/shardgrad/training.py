@@ -19,7 +19,7 @@ from .experiments.results import Run as RunFolder
 from .job import TemporaryFolder, make_shared_folder, rank, ranks
 from .listener import Listener, has_audience
 from .model import Model, to_frame
-from .settings import TRAINING, Settings
+from .settings import TRAINING, for_training, to_bytes
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,16 +27,16 @@ if TYPE_CHECKING:
 
 class FinishedRun:
     def __init__(self, out: str | os.PathLike[str], home: TemporaryFolder | None = None,
-                 summary: dict[str, Any] | None = None) -> None:
+                 summary: dict[str, Any] | None = None, plugin: str | os.PathLike[str] | None = None) -> None:
         self.out = Path(out).absolute()
-        self._home = home
+        self._home, self._plugin = home, plugin and os.path.abspath(plugin)
         self.summary: dict[str, Any] = summary or RunFolder(self.out).summary
         """As summary.json."""
         if not self.summary:
             raise InputError(f"{out} holds no finished run")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _open_run, (type(self), self._home or self.out, self.summary)
+        return _open_run, (type(self), self._home or self.out, self.summary, self._plugin)
 
     def learning_curve(self) -> DataFrame:
         """A row for each line of metrics.jsonl: `step`, `epoch`, `train_loss`, and at validations `eval_auc` etc."""
@@ -47,16 +47,18 @@ class FinishedRun:
         return f"<shardgrad.{type(self).__name__} in {str(self.out)!r}: {self.summary['steps']} steps, {figures}>"
 
 
-def _open_run(kind: type[FinishedRun], place: Path | TemporaryFolder, summary: dict[str, Any]) -> FinishedRun:
-    return kind(place.path, place, summary) if isinstance(place, TemporaryFolder) else kind(place, None, summary)
+def _open_run(kind: type[FinishedRun], place: Path | TemporaryFolder, summary: dict[str, Any],
+              plugin: str | None = None) -> FinishedRun:
+    home = place if isinstance(place, TemporaryFolder) else None
+    return kind(place.path if isinstance(place, TemporaryFolder) else place, home, summary, plugin)
 
 
 class Run(FinishedRun):
-    """A finished run. `Run(folder)` opens an earlier one."""
+    """A finished run. `Run(folder)` opens an earlier one, with `plugin=` if its model is of one."""
 
     @functools.cached_property
     def model(self) -> Model:
-        return Model(self.out, home=self._home)
+        return Model(self.out, home=self._home, plugin=self._plugin)
 
 
 def _raise_stopped(number: int, frame: object) -> NoReturn:
@@ -79,18 +81,19 @@ def stopping_on_signals() -> Iterator[None]:
 
 
 class Trainer(NamedTuple):
-    settings: Settings
+    settings: Callable[..., list[dict[str, Any]]]
     folder: Callable[..., str]
     train: Callable[..., str | None]
 
 
 def run_trainer(trainer: Trainer, data: Data, eval: Data, config: str | os.PathLike[str] | None, progress: bool | None,
-                settings: dict[str, Any]) -> tuple[str, TemporaryFolder | None, dict[str, Any]]:
+                settings: dict[str, Any]) -> tuple[str, TemporaryFolder | None, dict[str, Any], Any]:
     """Returns what makes a `FinishedRun`."""
     if data is None:
         data = settings.pop("train", None)
-    values = trainer.settings.values(settings)
     config_file = None if config is None else os.fsencode(config)
+    deciding = {name: [to_bytes(settings[name])] for name in ("plugin", "model") if settings.get(name) is not None}
+    values = for_training(trainer.settings(deciding, config_file)).values(settings)
     datasets = to_dataset(data), to_dataset(eval)
     out = trainer.folder(values, config_file)
     is_kept = bool(out)
@@ -104,11 +107,11 @@ def run_trainer(trainer: Trainer, data: Data, eval: Data, config: str | os.PathL
         with stopping_on_signals(), contextlib.closing(listener):
             summary = trainer.train(values, config_file, *datasets, not is_kept, listener)
         if summary is None:
-            raise Stopped("stopped at another rank's request")
+            raise Stopped("stopped by `pause_after`, or at another rank's request")
     except KeyboardInterrupt as stop:
         stop.add_note(f"go on with out={out!r}, resume=True" if is_kept else "without `out`, nothing was kept")
         raise
-    return out, home, json.loads(summary)
+    return out, home, json.loads(summary), settings.get("plugin")
 
 
 def train(data: Data = None, *, eval: Data = None, config: str | os.PathLike[str] | None = None,
@@ -117,12 +120,13 @@ def train(data: Data = None, *, eval: Data = None, config: str | os.PathLike[str
 
     `data` and `eval` are pandas or polars frames, Arrow tables, dicts of lists or arrays, or paths. `config` is a
     TOML file of further settings. `progress` shows a bar, by default in a terminal or a notebook. Without `out`, the
-    run lasts as long as the result does.
+    run lasts as long as the result does. With `plugin`, the flags of its model are keywords too.
 
     Ctrl-C saves, and then raises KeyboardInterrupt; `resume=True` goes on from there. Under mpirun, all ranks make
     this call with the same data, and train one model.
     """
-    return Run(*run_trainer(Trainer(TRAINING, _core.run_folder, _core.train), data, eval, config, progress, settings))
+    trainer = Trainer(_core.train_settings, _core.run_folder, _core.train)
+    return Run(*run_trainer(trainer, data, eval, config, progress, settings))
 
 
 TRAINING.document(train)

@@ -22,8 +22,11 @@ enum class Architecture : std::uint8_t {
   popular,
   trending,
   repeat,
-  neighbours
+  neighbours,
+  own,  ///< goes by the name of its program or plug-in
 };
+
+struct OwnTowers;
 enum class HoldoutBy : std::uint8_t { time, last, random };
 
 struct ListColumn {
@@ -59,6 +62,7 @@ struct TrainConfig {
 
   struct Model {
     Defaulted<Architecture> architecture = Default{Architecture::automatic};
+    std::shared_ptr<const OwnTowers> own;  ///< no setting: they take the place of the built-in towers
     std::optional<std::string> half_life;
     Defaulted<Index> dim = Default{64};
     Defaulted<double> temperature = Default{0.1};
@@ -95,8 +99,9 @@ struct TrainConfig {
   bool is(Architecture kind) const { return *model.architecture == kind; }
   bool has_towers() const {
     return is(Architecture::automatic) || is(Architecture::mf) || is(Architecture::two_tower) ||
-           is(Architecture::sasrec);
+           is(Architecture::sasrec) || is(Architecture::own);
   }
+  bool reads_history() const;
   bool keeps_neighbours() const { return is(Architecture::automatic) || is(Architecture::neighbours); }
   bool stops_early() const { return !training.epochs && !training.steps; }
   bool holds_out() const {

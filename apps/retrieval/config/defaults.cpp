@@ -32,6 +32,10 @@ std::vector<std::string> TrainConfig::Columns::named() const {
   return all;
 }
 
+bool TrainConfig::reads_history() const {
+  return model.own ? model.own->type.reads_history : is(Architecture::sasrec);
+}
+
 std::optional<bool> keeps_seen(const Defaulted<bool>& keep, const Defaulted<bool>& drop) {
   if (*keep && *drop) refuse("give `keep_seen` or `drop_seen`, not both");
   if (*keep || *drop || keep.is_set()) return *keep;
@@ -51,7 +55,7 @@ std::optional<double> given_half_life(const TrainConfig& config, bool has_dates)
 void check_combinations(const TrainConfig& config) {
   const TrainConfig::Columns& columns = config.columns;
   if ((columns.has_features() || !config.data.join->empty()) && !config.is(Architecture::two_tower) &&
-      !config.is(Architecture::automatic))
+      !config.is(Architecture::automatic) && !config.model.own)
     refuse("`user_features`, `item_features` and `join` need `model two_tower` or auto");
   const TrainConfig::Validation& validation = config.validation;
   if (keeps_seen(validation.keep_seen, validation.drop_seen) == false && config.is(Architecture::repeat))
@@ -74,8 +78,9 @@ void check_combinations(const TrainConfig& config) {
           quote(name));
   }
 
-  if (config.is(Architecture::sasrec) && !columns.time)
-    refuse("`model sasrec` needs `time`, the column that puts a user's rows in order");
+  if (config.reads_history() && !columns.time)
+    refuse("`model {}` needs `time`, the column that puts a user's rows in order",
+           config.model.own ? config.model.own->code.name : "sasrec");
   if (config.is(Architecture::sasrec) && *config.model.dim % *config.model.heads != 0)
     refuse("`heads {}` does not divide `dim {}`", *config.model.heads, *config.model.dim);
 }
@@ -88,7 +93,7 @@ void derive_defaults(TrainConfig& config, Index rows) {
   if (!config.validation.users) config.validation.users = blends ? 10'000 : 30'000;
 
   TrainConfig::Training& training = config.training;
-  if (!training.contrast) training.contrast = config.is(Architecture::sasrec) ? 1 : 1.1;
+  if (!training.contrast) training.contrast = config.reads_history() ? 1 : 1.1;
   if (!training.batch_size) training.batch_size = batch_size_for(rows);
   if (!training.block_size) training.block_size = std::clamp<Index>(*training.batch_size / 4, 1, 256);
   // Gradients are those of a batch's mean.

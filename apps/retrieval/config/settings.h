@@ -1,11 +1,24 @@
 #pragma once
 
 #include "shardgrad/apps/retrieval/config/config.h"
+#include "shardgrad/apps/retrieval/towers.h"
+#include "shardgrad/apps/runs/own_code.h"
 #include "shardgrad/apps/runs/setting_history.h"
 
 namespace shardgrad::retrieval {
 
 using namespace shardgrad::detail;
+
+struct OwnTowers {
+  OwnCode code;
+  detail::TowersType type = code.type<detail::TowersType>();
+  cli::SettingTable settings = own_settings_of({code.name, code.plugin_hash, type.defaults}, type.add_flags);
+};
+
+/// A collective that gives a configuration the towers of its program, or else of a plug-in, unless `model`
+/// names other ones.
+TrainConfig config_for(std::optional<OwnCode> own, const std::optional<std::string>& plugin,
+                       const std::optional<std::string>& model, const Communicator& world);
 
 cli::SettingTable settings_of(TrainConfig& config);
 cli::SettingTable settings_of(RecommendConfig& config);

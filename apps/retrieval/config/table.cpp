@@ -1,6 +1,8 @@
 #include "shardgrad/apps/retrieval/config/settings.h"
 
 #include "shardgrad/apps/runs/common_settings.h"
+#include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 #include "shardgrad/io/sources/times.h"
 
 namespace shardgrad::retrieval {
@@ -10,6 +12,8 @@ using cli::Lifetime;
 using cli::SettingTable;
 
 constexpr double kMostRanked = 100'000;
+constexpr std::array kModelNames = {"auto",    "mf",       "two_tower", "sasrec",
+                                    "popular", "trending", "repeat",    "neighbours"};
 
 void add_log(SettingTable& table, TrainConfig::Data& data, TrainConfig::Columns& columns) {
   table.section("Data", Lifetime::input);
@@ -44,8 +48,9 @@ void add_log(SettingTable& table, TrainConfig::Data& data, TrainConfig::Columns&
 
 void add_network(SettingTable& table, TrainConfig::Model& model) {
   table.section("Model", Lifetime::network);
-  table.add("model", &model.architecture, "one source of lists, or a blend of them")
-      .one_of({"auto", "mf", "two_tower", "sasrec", "popular", "trending", "repeat", "neighbours"});
+  cli::Texts names(kModelNames.begin(), kModelNames.end());
+  if (model.own) names.push_back(model.own->code.name);
+  table.add("model", &model.architecture, "one source of lists, or a blend of them").one_of(names);
   table.add("dim", &model.dim, "width of a user's or item's vector").range(1, 4096);
   table.add("temperature", &model.temperature, "a score of the towers is a cosine over this")
       .range(0.001, 1000);
@@ -121,13 +126,28 @@ void add_stopping(SettingTable& table, TrainConfig::Validation& validation) {
 
 }  // namespace
 
+TrainConfig config_for(std::optional<OwnCode> own, const std::optional<std::string>& plugin,
+                       const std::optional<std::string>& model, const Communicator& world) {
+  if (!own && plugin) world.together([&] { own = load_plugin(*plugin, Trainer::retrieval); });
+  if (own && std::ranges::count(kModelNames, own->name) > 0)
+    refuse("{} is the name of a built-in model; build yours under another", quote(own->name));
+  if (!own || (model != "auto" && std::ranges::count(kModelNames, model.value_or("")) > 0)) return {};
+  return {.model = {Default{Architecture::own}, std::make_shared<OwnTowers>(OwnTowers{*own})}};
+}
+
 SettingTable settings_of(TrainConfig& config) {
+  const OwnTowers* own = config.model.own.get();
   SettingTable table;
+  table.owner = own == nullptr ? SettingTable::Owner{"train_retrieval"} : own->settings.owner;
   add_log(table, config.data, config.columns);
   add_network(table, config.model);
   add_learning(table, config.training);
   add_stopping(table, config.validation);
   add_run_settings(table, config.run);
+  table.section("Run", Lifetime::call);
+  if (own == nullptr || !own->code.plugin_hash.empty()) add_plugin(table, &config.run.plugin);
+  if (own == nullptr) return table;
+  for (const cli::Setting& setting : own->settings.rows()) table.add(setting).is_own = true;
   return table;
 }
 

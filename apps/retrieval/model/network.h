@@ -2,26 +2,18 @@
 
 #include "shardgrad/apps/retrieval/data/catalogue.h"
 #include "shardgrad/apps/retrieval/data/log_schema.h"
-#include "shardgrad/apps/retrieval/model/sides.h"
+#include "shardgrad/apps/retrieval/towers.h"
 #include "shardgrad/optim/block_step.h"
 
 namespace shardgrad::retrieval {
 
-/// The items that all examples of a batch are compared with, sorted by key.
-struct Negatives {
-  SideInputs items;
-  Tensor log_weights;  ///< of how many items of the catalogue each stands for
+/// A user or an item: its key, and the keys of its features or of the items in its history.
+struct Subject {
+  Index key;
+  std::span<const Index> entries;
 };
 
-/// An example is a user, or a history up to some entry, and the item that was taken.
-struct TrainingBlock {
-  SideInputs users, targets;
-  Negatives negatives;
-  Tensor weights;
-  Tensor hits;  ///< where each target is among the negatives, or -1
-
-  Index size() const { return targets.size(); }
-};
+Subjects subjects_of(std::span<const Subject> each);
 
 struct Vectors {
   Index dim = 0;
@@ -54,26 +46,35 @@ class Network {
 
   // The others are collectives, in which each rank passes its own subjects.
 
+  /// Gives towers that read a graph that of these users.
+  void show_graph_of(const std::vector<User>& users);
   Vectors user_vectors(std::span<const User* const> users);
-  /// These have length 1.
+  /// These have length 1, unless the towers have a loss of their own.
   Vectors item_vectors(std::span<const Item> items);
 
   /// Takes all weights from a checkpoint, which must have them in the same shapes.
   void restore(const Checkpoint& checkpoint, const RestoreOptions& options = {}) const;
 
  private:
-  Var of_users(const SideInputs& users) const {
-    return l2_normalize(users_->vectors(users)) * (1 / temperature_);
+  /// `Ids::users` or `Ids::items`.
+  using Side = Ids;
+
+  Ids entries_of(Side side) const {
+    return side == Ids::items ? Ids::item_features : history_length_ > 0 ? Ids::items : Ids::user_features;
   }
-  Var of_items(const SideInputs& items) const { return l2_normalize(items_->vectors(items)); }
-  using Forward = std::function<Tensor(const SideInputs&)>;
-  Vectors vectors_of(const Side* side, std::span<const Subject> subjects, const Forward& forward);
+  void declare(Ids kind, const Tensor& keys, const Declaration& ids) const;
+  void declare(Side side, const Subjects& subjects, const Declaration& ids) const;
+  void declare_graph(const Declaration& ids) const;
+  std::vector<bool> have_rows(Ids kind, const Tensor& keys) const;
+  Var vectors(Side side, const Subjects& subjects) const;
+  Vectors vectors_of(Side side, std::span<const Subject> subjects);
 
   VariableStore store_;
   BlockStep step_;
   Index dim_, history_length_;
   double temperature_, contrast_;
-  std::unique_ptr<Side> items_, users_;
+  std::unique_ptr<detail::Needs> needs_ = std::make_unique<detail::Needs>();
+  detail::AnyTowers towers_;
 };
 
 }  // namespace shardgrad::retrieval

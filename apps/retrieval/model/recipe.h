@@ -49,11 +49,14 @@ struct ModelCard : LogSchema {
   bool has_shared_clock = false;
   bool has_repeats = false;   ///< whether users often took an item again in the first log
   bool has_sessions = false;  ///< whether hardly a user of the held-out rows was known
+  std::string program;        ///< or plug-in, that alone knows the towers; empty for built-in ones
   std::string item_type;      ///< as Python names it
 
   /// Throws unless train_retrieval wrote the record at `path`.
   static ModelCard of(const Record& record, const std::string& path);
   Document to_document() const;
+  /// Throws unless these are the towers that it was trained with.
+  void require_built_by(const TrainConfig& config, const std::string& path) const;
 };
 
 }  // namespace shardgrad::retrieval

@@ -12,6 +12,7 @@ namespace {
 class ReplayedLog final : public Replayed {
  public:
   ReplayedLog(TrainConfig config, Communicator world) : config_(std::move(config)), world_(std::move(world)) {
+    cli::set_defaults(settings_of(config_), cli::Lifetime::columns);
     const TrainConfig::Columns& columns = config_.columns;
     if (!columns.time) refuse("a backtest needs `time`, the column that says when a row happened");
     ReadHints hints = first_hints(columns).overridden_by(config_.data.layout);
@@ -70,7 +71,8 @@ class ReplayedLog final : public Replayed {
   }
 
   Json score(const std::shared_ptr<const Source>& rows, const std::string& run) override {
-    Json json = json_of(Recommender(run, world_).evaluate({}, Dataset().opened_as(rows)));
+    const ProgramsTowers own = config_.model.own ? std::optional(config_.model.own->code) : std::nullopt;
+    Json json = json_of(Recommender(run, world_, {}, own).evaluate({}, Dataset().opened_as(rows)));
     json["examples"] = rows->size();
     return json;
   }
@@ -85,8 +87,8 @@ class ReplayedLog final : public Replayed {
 
 }  // namespace
 
-int backtest_main(const cli::Invocation& call) {
-  TrainConfig config;
+int backtest_main(const ProgramsTowers& own, const cli::Invocation& call) {
+  TrainConfig config = config_for(own, call);
   return run_backtest(call, settings_of(config), config.run, [&](RunObserver& /*observer*/) {
     return std::make_unique<ReplayedLog>(config, call.world);
   });

@@ -2,15 +2,16 @@
 #include "shardgrad/apps/retrieval/programs/commands.h"
 #include "shardgrad/apps/retrieval/rank/comparison.h"
 #include "shardgrad/apps/runs/call_scope.h"
+#include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/apps/runs/program.h"
 #include "shardgrad/core/base/advice.h"
 
 namespace shardgrad::retrieval {
 
-int compare_main(const cli::Invocation& call) {
+int compare_main(const ProgramsTowers& own, const cli::Invocation& call) {
   RecommendConfig config;
   std::string old_path, new_path;
-  std::vector<std::string> input;
+  std::vector<std::string> input, plugins;
   double tolerance = 0;
   bool as_json = false;
   cli::SettingTable table = settings_of(config);
@@ -19,6 +20,7 @@ int compare_main(const cli::Invocation& call) {
   table.add("input", &input, "a log of what came next, which neither was trained on").many();
   table.add("tolerance", &tolerance, "a share of Recall or NDCG, such as 0.02, by which NEW may be worse")
       .range(0, 1);
+  add_plugin(table, &plugins);
   table.add("json", &as_json, "print the result as JSON");
   if (!cli::read_command_line(table, call,
                               {"Compares two recommenders; status 1 if NEW is significantly worse.",
@@ -28,7 +30,7 @@ int compare_main(const cli::Invocation& call) {
 
   ConsoleBase<RunObserver> console(call.world);
   CallScope scope(console, config.threads);
-  Recommender old_model(old_path, call.world), new_model(new_path, call.world);
+  Recommender old_model(old_path, call.world, plugins, own), new_model(new_path, call.world, plugins, own);
   Comparison result = compare(old_model, new_model, config, Dataset::files(input));
   result.tolerance = tolerance;
   if (config.strict) scope.warnings().refuse_any(call.world);

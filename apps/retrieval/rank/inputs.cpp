@@ -105,7 +105,7 @@ std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputR
   const Part& first = data->parts().front();
   LogColumns read = taken_items_in(*data, card, columns(data.get()));
   read.names_users = true;
-  const bool reads_order = trained.is(Architecture::sasrec);
+  const bool reads_order = trained.reads_history();
   if (!known.has_histories && (needs_seen || reads_order)) {
     if (!has_column(*data, read.item))
       refuse(

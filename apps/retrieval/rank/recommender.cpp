@@ -108,16 +108,22 @@ bool is_recommender(const std::filesystem::path& path, const Communicator& world
   return false;
 }
 
-Recommender::Recommender(const std::filesystem::path& path, const Communicator& world) : world_(world) {
+Recommender::Recommender(const std::filesystem::path& path, const Communicator& world,
+                         const std::vector<std::string>& plugins, std::optional<OwnCode> own)
+    : world_(world) {
   const Checkpoint checkpoint = open_model(path, world);
   const Record record = read_record(checkpoint, path);
   card_ = ModelCard::of(record, path);
   card_.joins = SideTables::load(checkpoint, world);
-  RunSettings settings({});
+  if (!card_.program.empty() && !plugins.empty())
+    world.together([&] { own = plugin_for(card_.program, plugins, Trainer::retrieval); });
+  RunSettings settings(card_.program.empty() ? TrainConfig() : config_for(own, {}, {}, world));
+  card_.require_built_by(settings.config, path);
   settings.inherit(record, Inheritance::resume);
   trained_ = settings.config;
   log_ = KnownLog::load(checkpoint, world);
   network_.emplace(trained_, card_, world).restore(checkpoint, {.training_state = false});
+  network_->show_graph_of(log_.users);
 }
 
 InputReader Recommender::inputs(const RecommendConfig& config) const {

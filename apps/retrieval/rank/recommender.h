@@ -2,6 +2,7 @@
 
 #include "shardgrad/apps/retrieval/rank/inputs.h"
 #include "shardgrad/apps/retrieval/rank/metrics.h"
+#include "shardgrad/apps/runs/own_code.h"
 
 namespace shardgrad::retrieval {
 
@@ -42,7 +43,9 @@ class Recommender {
  public:
   using ListSink = std::function<void(const ListEntry&)>;
 
-  Recommender(const std::filesystem::path& path, const Communicator& world);
+  /// A model with towers of its own takes them from one of the plug-ins, or else from the program.
+  Recommender(const std::filesystem::path& path, const Communicator& world,
+              const std::vector<std::string>& plugins = {}, std::optional<OwnCode> own = {});
   Recommender(const Recommender&) = delete;
   Recommender& operator=(const Recommender&) = delete;
   ~Recommender() = default;

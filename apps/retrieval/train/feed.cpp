@@ -34,6 +34,7 @@ Feed::Feed(const KnownLog& log, const Recipe& recipe, std::optional<double> half
   const Index batch_size = config.training.batch_size.value();
   steps_ = (examples_ + batch_size - 1) / batch_size;
   most_in_block_ = world.max(largest_lane) / std::max<Index>(1, steps_) + 1 + network.history_length();
+  network.show_graph_of(users);
   if (!config.columns.item_features->empty()) fetch_item_features(users, log.items);
 }
 
@@ -108,7 +109,7 @@ TrainingBlock Feed::block_of(Index step, Index number, const Negatives& negative
     const auto hit = std::ranges::lower_bound(drawn, target.key);
     hits.push_back(hit != drawn.end() && *hit == target.key ? hit - drawn.begin() : -1);
   }
-  return {SideInputs(users), SideInputs(targets), negatives, Tensor::of(weights), Tensor::of(hits)};
+  return {subjects_of(users), subjects_of(targets), negatives, Tensor::of(weights), Tensor::of(hits)};
 }
 
 PreparedBatch<TrainingBlock> Feed::prepare(Index step) {

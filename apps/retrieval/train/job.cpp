@@ -45,6 +45,10 @@ class TrainingJob final : public Job {
         observer_(observer),
         world_(std::move(world)) {}
 
+  void check(const Start& start) const override {
+    ModelCard::of(start.record, start.path).require_built_by(config_, start.path);
+  }
+
   void open(const Start& start) override {
     const TrainConfig::Columns& columns = config_.columns;
     const bool is_resumed = start.kind == Start::Kind::resumed;
@@ -74,6 +78,7 @@ class TrainingJob final : public Job {
         is_resumed || (start.kind == Start::Kind::continued && has_histories(start.checkpoint.value()));
     open_train(rows, start, keeps_schema);
     if (!data_.item_type.empty() && !is_resumed) card_.item_type = data_.item_type;
+    if (config_.model.own) card_.program = config_.model.own->code.name;
     if (config_.model.half_life) given_half_life(config_, card_.has_dates());
     settings_.derive([&] { derive_defaults(config_, train_->size()); });
     feed_.reset();
@@ -109,9 +114,9 @@ class TrainingJob final : public Job {
     feed_.emplace(holds_out() ? log_->validation->kept() : log_->all,
                   holds_out() ? log_->validation->recipe() : card_.recipe, towers_half_life(), config_,
                   *network_);
-    if (feed_->steps() == 0 && config_.is(Architecture::sasrec))
-      refuse("no user has two rows{}, so `model sasrec` has nothing to learn from; check `user`",
-             holds_out() ? " beside the held-out ones" : "");
+    if (feed_->steps() == 0 && config_.reads_history())
+      refuse("no user has two rows{}, so `model {}` has nothing to learn from; check `user`",
+             holds_out() ? " beside the held-out ones" : "", name_of(ListSource::towers, config_));
     if (feed_->steps() == 0) refuse("no row is left to train on beside the held-out ones; shorten `holdout`");
     settings_.derive([&] { derive_intervals(config_, feed_->steps()); });
     const TrainConfig::Training& training = config_.training;
@@ -167,7 +172,7 @@ class TrainingJob final : public Job {
             .has_bounded_loss = true,
             .least_checkpoint_bytes = steps >= feed_->steps() ? 2 * bytes_of(user_rows() + items()) : 0,
             .divergence_remedy = advice("a lower `lr` or `dense_lr`"),
-            .memory_remedy = config_.is(Architecture::sasrec)
+            .memory_remedy = config_.reads_history()
                                  ? advice("lower `block_size`, `negatives`, `length`, `heads` or `dim`")
                                  : advice("lower `block_size`, `negatives` or `dim`")};
   }
@@ -188,6 +193,15 @@ class TrainingJob final : public Job {
           network_->has_overflowed(block) ? HUGE_VAL : sum(network_->losses(block)).value().item(),
           static_cast<double>(block.size()) * std::log(items())};
     });
+  }
+
+  Optimizer& optimizer() override { return optimizer_.value(); }
+
+  std::function<Var()> losses_of_first_block() override {
+    const PreparedBatch<TrainingBlock> batch = feed_->prepare(0);
+    return [this, block = std::ranges::max(batch.blocks(), {}, &TrainingBlock::size)] {
+      return network_->losses(block);
+    };
   }
 
   ValidationLoss objective() override { return validate().loss; }
@@ -225,6 +239,7 @@ class TrainingJob final : public Job {
       summary_.validation = log_->validation->beside_sources(state_.best, state_.best_towers);
     if (has_eval_) {
       log_->all.link_neighbours(card_.recipe);
+      network_->show_graph_of(log_->all.users);
       summary_.eval = evaluate(eval_users_, log_->all, card_.recipe,
                                sources_of(config_, card_.recipe.keeps_seen), *network_, config_);
     }
@@ -252,13 +267,14 @@ class TrainingJob final : public Job {
 
   Summary summary(const RunResult& result) {
     summary_.run = result;
+    if (has_eval_) summary_.run.provenance.data["eval"] = eval_fingerprint_;
     return summary_;
   }
 
  private:
   bool holds_out() const { return log_->validation && phase_ == RunPhase::first; }
   Index items() const { return log_->all.items.size(); }
-  Index user_rows() const { return config_.is(Architecture::sasrec) ? 0 : log_->users; }
+  Index user_rows() const { return config_.reads_history() ? 0 : log_->users; }
   Index bytes_of(Index vectors) const { return vectors * *config_.model.dim * size_of(DType::float32); }
 
   const Verdict& validate() {
@@ -363,6 +379,7 @@ class TrainingJob final : public Job {
                     *config_.columns.user, user, world_);
     Log log = read_log(*eval, reading(taken_items_in(*eval, card_, config_.columns)), world_);
     has_eval_ = true;
+    eval_fingerprint_ = DataFingerprint::of(*eval).in_short();
     if (world_.sum(std::ssize(log.users)) == 0)
       refuse("no row of `eval` is left: each is bad, has no user, or was not taken");
     eval_users_ = std::move(log.users);
@@ -381,6 +398,7 @@ class TrainingJob final : public Job {
   std::optional<CountedLog> log_;
   std::vector<User> eval_users_;
   bool has_eval_ = false;
+  std::string eval_fingerprint_;
 
   RunPhase phase_ = RunPhase::first;
   std::optional<Network> network_;

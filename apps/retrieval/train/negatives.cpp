@@ -68,7 +68,7 @@ Negatives NegativeSampler::draw(const Random& random) const {
       subjects.push_back({key, reader.list()});
     }
   }
-  return {SideInputs(subjects), Tensor::of(log_weights)};
+  return {subjects_of(subjects), Tensor::of(log_weights)};
 }
 
 }  // namespace shardgrad::retrieval

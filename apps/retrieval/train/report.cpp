@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "shardgrad/apps/runs/reports.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/base/terminal.h"
 #include "shardgrad/io/files/json.h"
@@ -12,8 +13,9 @@ namespace {
 std::string table_of(const std::string& title, const Evaluation& evaluation,
                      const std::map<std::string, double>& gains) {
   const Metrics& model = evaluation.model;
+  const std::size_t width = std::max<std::size_t>(11, evaluation.sources.back().first.size());
   const auto line = [&](const std::string& name, const Metrics& metrics) {
-    std::string text = fmt::format("\n  {:<11}{:10.4f}{:10.4f}{:10.4f}{:10.4f}", name, metrics.recall,
+    std::string text = fmt::format("\n  {:<{}}{:10.4f}{:10.4f}{:10.4f}{:10.4f}", name, width, metrics.recall,
                                    metrics.ndcg, metrics.mrr, metrics.coverage);
     if (model.new_users > 0)
       text += fmt::format("{:10.4f}{:10.4f}", metrics.known_recall, metrics.new_recall);
@@ -21,8 +23,8 @@ std::string table_of(const std::string& title, const Evaluation& evaluation,
   };
   const auto at_top = [&](std::string_view name) { return fmt::format("{}@{}", name, evaluation.top); };
   std::string table =
-      fmt::format("\n{}, {} users, of whom {} are new:\n{:>23}{:>10}{:>10}{:>10}", title, model.users,
-                  model.new_users, at_top("Recall"), at_top("NDCG"), at_top("MRR"), "coverage");
+      fmt::format("\n{}, {} users, of whom {} are new:\n{:>{}}{:>10}{:>10}{:>10}", title, model.users,
+                  model.new_users, at_top("Recall"), width + 12, at_top("NDCG"), at_top("MRR"), "coverage");
   if (model.new_users > 0) table += fmt::format("{:>10}{:>10}", "known", "new");
   table += line("model", model);
   for (const auto& [name, metrics] : evaluation.sources) table += line(name, metrics);
@@ -51,6 +53,7 @@ std::string to_json(const Progress& progress) {
             {"train_loss", progress.train_loss},
             {"memory_bytes", progress.memory_bytes}};
   if (progress.validation) json["eval"] = json_of(*progress.validation);
+  if (!progress.gradient_norms.empty()) json["gradient_norms"] = progress.gradient_norms;
   return readable(json);
 }
 
@@ -81,7 +84,7 @@ std::string to_json(const Summary& summary) {
   json["model_digest"] = summary.run.model_digest;
   if (!summary.run.state.changes.empty()) json["changes"] = summary.run.state.changes;
   json["warnings"] = summary.run.state.warnings;
-  json["build"] = Build::current().to_report();
+  add_to_summary(json, summary.run.provenance, summary.run.profile);
   return readable(json);
 }
 
@@ -123,6 +126,7 @@ std::string to_text(const Summary& summary) {
                         summary.has_dates ? short_time(length) : fmt::format("{:.3g}", length));
   if (summary.validation) text += table_of("held-out rows", *summary.validation, summary.gains);
   if (summary.eval) text += table_of("eval", *summary.eval, {});
+  if (summary.run.profile) text += detail::to_text(*summary.run.profile);
   return text;
 }
 

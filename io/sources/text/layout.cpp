@@ -214,7 +214,7 @@ Cells cells_of(std::string_view record, const Layout& layout) {
     if (const std::optional<std::string_view> word =
             line.split(record, {with_fields, layout.has_label_weights}))
       return Malformed{fmt::format("{} is not {}index:value", quote(*word), with_fields ? "field:" : "")};
-    return SparseCells{line.label, line.weight, line.entries};
+    return SparseCells{line.label, line.weight, line.entries, line.group};
   }
   thread_local CellSplitter splitter;
   std::size_t padded_from = SIZE_MAX;

@@ -89,6 +89,7 @@ std::optional<std::string_view> SparseRecord::split(std::string_view record, For
   const auto [with_fields, with_weights] = form;
   label = {};
   weight = {};
+  group = {};
   entries.clear();
   bool first = true;
   for (std::string_view word = next_word(record); !word.empty() && word[0] != '#'; word = next_word(record)) {
@@ -96,7 +97,9 @@ std::optional<std::string_view> SparseRecord::split(std::string_view record, For
     if (std::exchange(first, false) && colons <= (with_weights ? 1 : 0) && !word.starts_with("qid:")) {
       label = word.substr(0, word.find(':'));
       weight = word.substr(std::min(label.size() + 1, word.size()));
-    } else if (!word.starts_with("qid:")) {
+    } else if (word.starts_with("qid:")) {
+      group = word.substr(word.find(':') + 1);
+    } else {
       if (colons != (with_fields ? 2 : 1)) return word;
       const std::size_t index_start = with_fields ? word.find(':') + 1 : 0, value_start = word.rfind(':') + 1;
       const SparseEntry entry{word.substr(0, with_fields ? index_start - 1 : 0),

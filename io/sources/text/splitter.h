@@ -35,7 +35,7 @@ class CellSplitter {
 };
 
 struct SparseRecord {
-  std::string_view label, weight;  ///< empty if there is none
+  std::string_view label, weight, group;  ///< empty if there is none
   std::vector<SparseEntry> entries;
 
   struct Form {

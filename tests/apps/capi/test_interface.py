@@ -103,9 +103,10 @@ class Interface(ProgramTest):
                               scores.ctypes), (0, None))
         np.testing.assert_array_equal(scores, self.expected)
 
-    def test_it_exports_only_its_own_functions(self):
+    def test_it_exports_only_its_own_functions_and_our_namespace(self):
         names = subprocess.check_output(["nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY], text=True)
-        self.assertEqual([name for name in names.split() if not name.startswith("shardgrad_")], [])
+        self.assertEqual([name for name in names.split()
+                          if not name.startswith("shardgrad_") and "9shardgrad" not in name], [])
         self.assertIn("shardgrad_load", names)
 
 

@@ -72,7 +72,8 @@ class Traffic(SavedRunTest):
     def test_a_rank_asks_for_each_id_once_in_seven_messages(self):
         self.clicks.write_text("label,user\n" + "".join(f"{row % 2},u{row % 100}\n" for row in range(3200)))
         profile = train("--train", self.clicks, "--model", "fm", "--dim", 63, "--batch-size", 1600, "--block-size", 100,
-                        "--no-shuffle", "--steps", 4, "--threads", 1, "--profile", ranks=2)["profile"]
+                        "--no-shuffle", "--steps", 4, "--threads", 1, "--profile", "--log-every", 4,
+                        ranks=2)["profile"]
         self.assertLessEqual(profile["messages_per_step"], 7)
         # A rank sends the rows that it owns, and the ids and gradients of the others.
         self.assertLess(profile["bytes_per_step"], 100 * (8 + 64 * 4) + 1000)

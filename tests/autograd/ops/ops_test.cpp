@@ -249,7 +249,7 @@ TEST(Ops, ErrorsNameTheOpAndTheValue) {
   expect_error({"softmax_cross_entropy", "label 3"}, [&] { softmax_cross_entropy(x, ids({0, 3})); });
   expect_error({"matmul", "[2, 3] by [2, 3]"}, [&] { matmul(x, x); });
   expect_error({"linear", "bias"}, [&] { linear(x, transpose(x), scalar); });
-  expect_error({"batched_matmul"}, [&] { batched_matmul(cube(), x); });
+  expect_error({"batched_matmul"}, [&] { batched_matmul(cube(), transpose(x)); });
   expect_error({"fm_interaction", "[2, 3]"}, [&] { fm_interaction(x); });
   expect_error({"dot_interaction", "[2, 3]"}, [&] { dot_interaction(x); });
 }

@@ -76,8 +76,13 @@ TEST(AucCollector, RowsOnDiskGiveTheExactAuc) {
     all.push_back(row);
     groups[group].push_back(row);
     // Unevenly, so that ranks have different numbers of chunks.
-    if (i * i % 7 % world().size() == world().rank()) on_disk.add(row, group);
-    in_memory.add(row, group);
+    const auto add_to = [&](detail::AucCollector& collector) {
+      collector.add(row);
+      collector.add(detail::RankedRow{group, row.score / 50 - 2, row.signed_weight > 0 ? 1.0F : 0.0F,
+                                      std::abs(row.signed_weight)});
+    };
+    if (i * i % 7 % world().size() == world().rank()) add_to(on_disk);
+    add_to(in_memory);
   }
   double weighted = 0, weights = 0;
   for (const auto& [group, rows] : groups) {
@@ -85,11 +90,11 @@ TEST(AucCollector, RowsOnDiskGiveTheExactAuc) {
     weighted += auc * weight;
     weights += weight;
   }
-  const std::optional<double> auc = on_disk.auc(world()), group_auc = on_disk.group_auc(world());
+  const std::optional<double> auc = on_disk.auc(world()), group_auc = on_disk.by_group(10, world()).auc;
   EXPECT_NEAR(auc.value(), auc_and_weight(all).first, 1e-12);
   EXPECT_NEAR(group_auc.value(), weighted / weights, 1e-12);
   EXPECT_EQ(auc, in_memory.auc({}));
-  EXPECT_EQ(group_auc, in_memory.group_auc({}));
+  EXPECT_EQ(group_auc, in_memory.by_group(10, {}).auc);
 }
 
 }  // namespace

@@ -14,3 +14,5 @@ file(GLOB sources *.cpp)
 add_executable(my_model ${sources})
 target_compile_options(my_model PRIVATE -march=native)
 target_link_libraries(my_model PRIVATE shardgrad::shardgrad)
+
+shardgrad_add_model(my_plugin ${sources})

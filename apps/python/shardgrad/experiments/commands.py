@@ -10,7 +10,7 @@ from typing import Any
 
 from . import UsageError, pages, plots
 from .plan import read_plan
-from .results import METRICS, describe, printable, rank
+from .results import rank
 from .runner import Runner
 
 SWEEP_HELP = """Runs the grid or random search of a TOML file through mpirun, and writes its report.
@@ -42,7 +42,7 @@ def sweep() -> int:
     plan, folder = read_plan(options.file), options.out or Path("runs") / options.file.stem
     if options.dry_run:
         for trial in plan.trials:
-            print(printable(describe(trial.varied | {"seed": trial.flags["seed"]})))
+            print(trial.title)
         return 0
 
     runner = Runner(plan, folder)
@@ -68,7 +68,7 @@ def plot_of(path: Path, draw: Callable[[dict[str, Any]], str], command: str) -> 
 def report() -> int:
     parser = argparse.ArgumentParser(description=REPORT_HELP, epilog="example: %(prog)s runs/first")
     parser.add_argument("folders", type=Path, nargs="+", help="a sweep's folder, or run folders")
-    parser.add_argument("--by", choices=METRICS, help="by default the first of these that the runs report")
+    parser.add_argument("--by", help="any metric; by default the sweep's objective, or else the first one")
     parser.add_argument("--out", type=Path, help="where to write; by default the folder, or here for several")
     parser.add_argument("--importance", type=Path, help="also plot this output of 'shardgrad importance --json'")
     parser.add_argument("--comparison", type=Path, help="also plot this output of 'shardgrad compare --json'")

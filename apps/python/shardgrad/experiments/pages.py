@@ -9,13 +9,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import plots
-from .results import Group, Ranking, as_text, printable
+from .results import Group, Ranking, as_text, describe, printable
 
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; margin: 2rem auto; max-width: 76rem; padding: 0 1rem; color: #222 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #ddd; text-align: left; white-space: nowrap }
 main { display: grid; grid-template-columns: repeat(auto-fit, minmax(22rem, 1fr)); gap: 1rem; margin-top: 2rem }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: .2rem 1rem; font-size: .9em }
+dt { font-weight: 600 } dd { margin: 0; overflow-wrap: anywhere }
 svg { width: 100%; height: auto }
 """
 
@@ -57,10 +59,25 @@ def to_csv(ranking: Ranking) -> str:
     return text.getvalue()
 
 
+def shared_facts(ranking: Ranking) -> list[tuple[str, str]]:
+    """The data, the code and the flags that all runs have."""
+    flags, summaries = ranking.fixed_flags(), [run.summary for run in ranking.runs() if run.summary]
+    facts = []
+    for name in ("train", "eval"):
+        prints = sorted({each["data"][name] for each in summaries if name in each.get("data", {})})
+        words = [as_text(flags.pop(name, "")), f"(fingerprint {', '.join(prints)})" if prints else ""]
+        facts.append((name, " ".join(words).strip()))
+    builds = {" ".join(each.get("build", {}).get(key, "") for key in ("program", "version", "program_hash"))
+              for each in summaries}
+    return [(name, text) for name, text in [*facts, ("code", ", ".join(sorted(builds))), ("flags", describe(flags))]
+            if text]
+
+
 def to_html(ranking: Ranking, title: str, figures: list[str]) -> str:
     header, *rows = ([html.escape(cell) for cell in row] for row in table(ranking))
     body = "".join("<tr><td>" + "<td>".join(row) + "\n" for row in rows)
-    order = f"Ranked by {ranking.metrics[0]}. " if ranking.metrics else ""
+    facts = "".join(f"<dt>{name}<dd>{html.escape(printable(text))}" for name, text in shared_facts(ranking))
+    order = f"Ranked by {html.escape(ranking.metrics[0])}. " if ranking.metrics else ""
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -69,6 +86,7 @@ def to_html(ranking: Ranking, title: str, figures: list[str]) -> str:
 <p>{order}Figures are the mean ± the standard deviation over seeds. Plots show each seed of the best rows.
 <table><tr><th>{"<th>".join(header)}
 {body}</table>
+<dl>{facts}</dl>
 <main>{"".join(figures)}</main>
 </html>
 """

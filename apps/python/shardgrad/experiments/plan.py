@@ -15,11 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from . import UsageError
+from .results import describe, printable
 
 Flags = dict[str, Any]
-KEYS = ["program", "launcher", "ranks", "seeds", "trials", "search_seed", "flags", "grid", "random"]
+KEYS = ["program", "launcher", "ranks", "seeds", "trials", "search_seed", "parallel", "prune", "prune_after",
+        "objective", "flags", "grid", "random"]
 SET_BY_THE_SWEEP = {"seed": "list them in seeds", "out": "give the sweep --out", "resume": "it always does",
-                    "config": "put its keys in [flags]"}
+                    "config": "put its keys in [flags]", "pause-after": "set prune"}
 COMMAND = Path(sys.argv[0]).resolve()
 # Beside an installed command, or in the builds of the checkout that holds scripts/sweep.
 PROGRAM_FOLDERS = [COMMAND.parent, *(COMMAND.parent.parent / build / "apps" for build in ("build", "build-conda"))]
@@ -33,10 +35,15 @@ class Trial:
     varied: Flags  # those that tell it from the other trials, without the seed
 
     @property
+    def title(self) -> str:
+        return printable(describe(self.varied | {"seed": self.flags["seed"]}))
+
+    @property
     def name(self) -> str:
         """Readable, and the same for as long as the trial's settings are."""
         words = "_".join(f"{key}-{value}" for key, value in self.varied.items())
-        identity = json.dumps([Path(self.program).name, self.ranks, self.flags], sort_keys=True)
+        program = self.varied.get("program", Path(self.program).name)
+        identity = json.dumps([program, self.ranks, self.flags], sort_keys=True)
         readable = re.sub(r"[^A-Za-z0-9._-]+", "-", words)[:80]
         return f"{readable}_seed-{self.flags['seed']}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
@@ -50,6 +57,9 @@ class Trial:
 class Plan:
     launcher: list[str]
     trials: list[Trial]
+    parallel: int
+    objective: str | None
+    prune_after: int | None  # validations, if it prunes
 
 
 def whole_numbers(key: str, value: Any, least: int) -> list[int]:
@@ -103,25 +113,39 @@ def settings_of(file: Flags) -> list[Flags]:
     return [dict(zip(grid, point)) | drawn for drawn in draws for point in itertools.product(*grid.values())]
 
 
+def find_program(name: str) -> str:
+    ours = [folder / name for folder in PROGRAM_FOLDERS if name in ("train_ctr", "train_retrieval")]
+    program = shutil.which(next((str(path) for path in ours if path.exists()), name))
+    if program is None:
+        raise UsageError(f"cannot run {name}; build it, or set program")
+    return program
+
+
+def trial_of(file: Flags, setting: Flags, ranks: int, seed: int, varies_ranks: bool) -> Trial:
+    flags = section(file, "flags") | setting | {"seed": seed}
+    if "program" in flags and "program" in file:
+        raise UsageError("program is set twice")
+    program = find_program(str(flags.pop("program", file.get("program", "train_ctr"))))
+    return Trial(program, ranks, flags, setting | ({"ranks": ranks} if varies_ranks else {}))
+
+
 def plan_of(file: Flags) -> Plan:
     for key in file.keys() - KEYS:
         nearest = difflib.get_close_matches(key, KEYS, 1)
         raise UsageError(f"unknown key '{key}'; " + (f"did you mean '{nearest[0]}'?" if nearest else
                                                      "the trainer's flags go in [flags], [grid] or [random]"))
-    name = str(file.get("program", "train_ctr"))
-    ours = [folder / name for folder in PROGRAM_FOLDERS if name in ("train_ctr", "train_retrieval")]
-    program = shutil.which(next((str(path) for path in ours if path.exists()), name))
-    if program is None:
-        raise UsageError(f"cannot run {name}; build it, or set program")
     launcher = file.get("launcher", ["mpirun", "--bind-to", "none", "--oversubscribe"])
     if not (isinstance(launcher, list) and launcher and shutil.which(str(launcher[0]))):
         raise UsageError(f"launcher must be a program and its arguments, as a list, not {launcher!r}")
     rank_counts = whole_numbers("ranks", file.get("ranks", 1), 1)
-    trials = [Trial(program, ranks, section(file, "flags") | setting | {"seed": seed},
-                    setting | ({"ranks": ranks} if len(rank_counts) > 1 else {}))
+    trials = [trial_of(file, setting, ranks, seed, len(rank_counts) > 1)
               for setting in settings_of(file) for ranks in rank_counts
               for seed in whole_numbers("seeds", file.get("seeds", 0), 0)]
-    return Plan(list(map(str, launcher)), list({trial.name: trial for trial in trials}.values()))
+    if file.get("prune", "halving") != "halving" or ("prune_after" in file and "prune" not in file):
+        raise UsageError('the one way to prune is prune = "halving", which prune_after needs too')
+    return Plan(list(map(str, launcher)), list({trial.name: trial for trial in trials}.values()),
+                whole_numbers("parallel", file.get("parallel", 1), 1)[0], file.get("objective"),
+                whole_numbers("prune_after", file.get("prune_after", 2), 1)[0] if "prune" in file else None)
 
 
 def finite_number(text: str) -> float:

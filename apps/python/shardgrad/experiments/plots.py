@@ -1,5 +1,6 @@
-"""The plots of a report, as SVG. Curves are named by their row in the table."""
+"""The plots of a report, as SVG. Curves are named by their row in the table, and its settings."""
 
+import html
 import io
 import sys
 from collections.abc import Callable
@@ -11,12 +12,19 @@ try:
 except ImportError:
     sys.exit("error: reports need matplotlib; on Debian, install python3-matplotlib")
 
-from .results import Ranking, Run, printable
+from .results import Ranking, Run, describe, metrics_in, printable
 
 MOST_GROUPS = 10  # as many as there are colours
 MOST_POINTS = 400
 MOST_BARS = 40
+TITLES = {"auc": "AUC", "logloss": "log loss", "rmse": "RMSE", "recall": "Recall", "ndcg": "NDCG"}
 Points = list[tuple[float, float]]
+
+
+def plain(text: str, longest: int = 40) -> str:
+    """A name with dollar signs is no formula."""
+    text = printable(text)
+    return (text if len(text) <= longest else f"{text[:longest // 2]}…{text[-longest // 2:]}").replace("$", r"\$")
 
 
 def learning_curve(run: Run, value_of: Callable[[dict[str, Any]], float | None]) -> Points:
@@ -30,15 +38,15 @@ def calibration_curve(run: Run) -> Points:
 
 def plot(ranking: Ranking, title: str, x_title: str, points_of: Callable[[Run], Points],
          diagonal: bool = False) -> str:
-    figure = Figure(figsize=(6, 4), layout="constrained")
-    axes = figure.add_subplot(title=title, xlabel=x_title)
+    figure = Figure(figsize=(6, 4 + 0.2 * len(ranking.groups[:MOST_GROUPS])), layout="constrained")
+    axes = figure.add_subplot(title=plain(title), xlabel=x_title)
     for place, group in enumerate(ranking.groups[:MOST_GROUPS]):
         for number, points in enumerate(filter(None, map(points_of, group.runs))):
             axes.plot(*zip(*points), color=f"C{place}", linewidth=1.2, marker="." if len(points) < 30 else "",
-                      label=f"#{place + 1}" if number == 0 else None)
+                      label=plain(f"#{place + 1} {describe(group.setting)}", 70) if number == 0 else None)
     if not axes.lines:
         return ""
-    axes.legend(ncols=2, fontsize="small")
+    axes.legend(loc="upper left", bbox_to_anchor=(0, -0.17), frameon=False)
     axes.grid(alpha=0.3)
     if diagonal:
         middle = sum(axes.get_xlim()) / 2
@@ -57,8 +65,7 @@ def intervals(title: str, x_title: str, rows: list[tuple[str, float, float | Non
         axes.barh(-place, value, color="C0")
         if low is not None and high is not None:
             axes.plot([low, high], [-place, -place], color="black", marker="|")
-    # A name with dollar signs is no formula.
-    axes.set_yticks(range(0, -len(rows), -1), [printable(row[0])[:40] for row in rows], parse_math=False)
+    axes.set_yticks(range(0, -len(rows), -1), [plain(row[0]) for row in rows])
     axes.axvline(0, color="grey", linewidth=1)
     axes.locator_params(axis="x", nbins=5)
     return as_svg(figure, title)
@@ -79,15 +86,14 @@ def comparison(result: dict[str, Any]) -> str:
 def as_svg(figure: Figure, title: str) -> str:
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return text.getvalue()[text.getvalue().index("<svg"):].replace("<svg", f'<svg aria-label="{title}"', 1)
+    return f'<svg aria-label="{html.escape(title)}"' + text.getvalue().split("<svg", 1)[1]
 
 
 def draw(ranking: Ranking) -> list[str]:
     def validation(metric: str) -> Callable[[Run], Points]:
-        return lambda run: learning_curve(run, lambda line: line.get("eval", {}).get(metric))
+        return lambda run: learning_curve(run, lambda line: metrics_in(line.get("eval", {})).get(metric))
 
     return [plot(ranking, "Training loss", "examples", lambda run: learning_curve(run, lambda x: x["train_loss"])),
-            *(plot(ranking, f"Validation {title}", "examples", validation(metric))
-              for metric, title in [("auc", "AUC"), ("logloss", "log loss"), ("rmse", "RMSE"),
-                                    ("recall", "Recall"), ("ndcg", "NDCG")]),
+            *(plot(ranking, f"Validation {TITLES.get(metric, metric)}", "examples", validation(metric))
+              for metric in ranking.metrics if metric not in ("calibration", "coverage", "mrr")),
             plot(ranking, "Calibration: mean label", "mean prediction", calibration_curve, diagonal=True)]

@@ -1,4 +1,4 @@
-"""Runs a sweep's trials one after another, each in a run folder of its own."""
+"""Runs a sweep's trials, each in a run folder of its own."""
 
 import ctypes
 import fcntl
@@ -13,7 +13,8 @@ from types import FrameType
 
 from . import UsageError
 from .plan import Plan, Trial
-from .results import describe, error_in, printable
+from .pruning import better_half, by_setting
+from .results import METRICS, Run, error_in, metrics_in, printable
 
 
 def end_with_parent() -> None:
@@ -26,6 +27,8 @@ class Runner:
     def __init__(self, plan: Plan, folder: Path) -> None:
         self.plan, self.folder = plan, folder
         self.interruptions = 0
+        self.failed: set[str] = set()
+        self.pruned: dict[str, int] = {}
 
     @property
     def interrupted(self) -> bool:
@@ -34,60 +37,79 @@ class Runner:
     def interrupt(self, number: int, frame: FrameType | None) -> None:
         self.interruptions += 1
 
-    def wait_for(self, process: subprocess.Popen[bytes]) -> int:
-        """The first interruption has the trial save and stop; another ends it at once."""
-        ended = False
-        while True:
-            if self.interruptions > 1 and not ended:
-                process.terminate()
-                ended = True
-            elif self.interruptions == 1:
-                # Again and again, since mpirun drops a signal that comes before its ranks exist.
-                process.send_signal(signal.SIGUSR1)
-            try:
-                return process.wait(0.5 if self.interrupted else 0.05)
-            except subprocess.TimeoutExpired:
-                continue
-
-    def run_trial(self, trial: Trial) -> int:
+    def start(self, trial: Trial, pause_after: int | None) -> subprocess.Popen[bytes]:
         out = self.folder / trial.name
         out.mkdir(exist_ok=True)
         (out / "trial.toml").write_text(trial.config(), "utf-8")
         words = [*self.plan.launcher, "-n", str(trial.ranks), trial.program,
                  "--config", str(out / "trial.toml"), "--out", str(out), "--resume"]
+        if pause_after:
+            words += ["--pause-after", str(pause_after)]
+        if self.plan.parallel > 1 and "threads" not in trial.flags:
+            words += ["--threads", str(max(1, len(os.sched_getaffinity(0)) // (self.plan.parallel * trial.ranks)))]
         environment = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", **os.environ}
         with (out / "log.txt").open("w") as log:
             # In a session of its own, so that Ctrl-C reaches it only as the request to save.
-            return self.wait_for(subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                                                  env=environment, start_new_session=True,
-                                                  preexec_fn=end_with_parent))
+            return subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment,
+                                    start_new_session=True, preexec_fn=end_with_parent)
 
-    def run_pending(self) -> int:
-        trials = self.plan.trials
-        pending = [trial for trial in trials if not (self.folder / trial.name / "summary.json").exists()]
-        print(f"{len(trials)} trials, {len(trials) - len(pending)} of them finished", file=sys.stderr)
-        failed, started = 0, time.monotonic()
-        for done, trial in enumerate(pending, 1):
+    def has_reached(self, trial: Trial, validations: int | None) -> bool:
+        run = Run(self.folder / trial.name)
+        return bool(run.summary) or (validations is not None and len(run.validations()) >= validations)
+
+    def outcome_of(self, trial: Trial, status: int, pause_after: int | None) -> str:
+        run = Run(self.folder / trial.name)
+        if self.has_reached(trial, pause_after):
+            scores = metrics_in(run.summary.get("eval", {}) if run.summary else run.validations()[-1])
+            names = [name for name in dict.fromkeys([self.plan.objective or "", *METRICS]) if name in scores]
+            return ", ".join(f"{printable(name)} {scores[name]:.5f}" for name in names[:2]) or "finished"
+        if self.interrupted:
+            return "stopped"
+        self.failed.add(trial.name)
+        return f"failed with status {status}: {printable(error_in(run.folder))} (see {run.folder / 'log.txt'})"
+
+    def advance(self, trials: list[Trial], pause_after: int | None = None) -> None:
+        """The first interruption has the running trials save and stop; another ends them at once."""
+        waiting = [each for each in trials if each.name not in self.failed and not self.has_reached(each, pause_after)]
+        goal = f"at validation {pause_after}" if pause_after else "finished"
+        print(f"{len(trials)} trials, {len(trials) - len(waiting)} of them {goal}", file=sys.stderr)
+        running: dict[subprocess.Popen[bytes], Trial] = {}
+        started, pending, done = time.monotonic(), len(waiting), 0
+        while running or (waiting and not self.interrupted):
+            if waiting and len(running) < self.plan.parallel and not self.interrupted:
+                running[self.start(waiting[0], pause_after)] = waiting[0]
+                del waiting[0]
+            time.sleep(0.5 if self.interrupted else 0.05)
+            for process in list(running):
+                if process.poll() is None:
+                    # Again and again, since mpirun drops a signal that comes before its ranks exist.
+                    if self.interrupted:
+                        process.send_signal(signal.SIGUSR1 if self.interruptions == 1 else signal.SIGTERM)
+                    continue
+                trial, done = running.pop(process), done + 1
+                outcome = self.outcome_of(trial, process.returncode, pause_after)
+                left = (time.monotonic() - started) / done * (pending - done)
+                if left and not self.interrupted:
+                    outcome += f"; about {left:.0f} s left" if left < 120 else f"; about {left / 60:.0f} min left"
+                print(f"[{len(trials) - pending + done}/{len(trials)}] {trial.title}: {outcome}", file=sys.stderr)
+
+    def save(self, name: str, content: object) -> None:
+        unfinished = self.folder / f"{name}.part"
+        unfinished.write_text(json.dumps(content, indent=1))
+        unfinished.rename(self.folder / name)
+
+    def run_rounds(self) -> None:
+        trials, validations = self.plan.trials, self.plan.prune_after
+        while validations and len(by_setting(trials)) > 1:
+            self.advance(trials, validations)
             if self.interrupted:
-                break
-            title = printable(describe(trial.varied | {"seed": trial.flags["seed"]}))
-            print(f"[{len(trials) - len(pending) + done}/{len(trials)}] {title}: ", end="", file=sys.stderr,
-                  flush=True)
-            status, out = self.run_trial(trial), self.folder / trial.name
-            if (out / "summary.json").exists():
-                scores = json.loads((out / "summary.json").read_text()).get("eval", {})
-                outcome = ", ".join(f"{name} {scores[name]:.5f}" for name in ("auc", "logloss", "rmse", "recall")
-                                    if scores.get(name) is not None) or "finished"
-            elif self.interrupted:
-                outcome = "stopped"
-            else:
-                outcome = f"failed with status {status}: {printable(error_in(out))} (see {out / 'log.txt'})"
-                failed += 1
-            left = (time.monotonic() - started) / done * (len(pending) - done)
-            if left and not self.interrupted:
-                outcome += f"; about {left:.0f} s left" if left < 120 else f"; about {left / 60:.0f} min left"
-            print(outcome, file=sys.stderr)
-        return failed
+                return
+            kept = better_half(trials, self.folder, validations, self.plan.objective)
+            gone = {trial.name for trial in trials} - {trial.name for trial in kept} - self.failed
+            self.pruned |= dict.fromkeys(sorted(gone), validations)
+            trials, validations = kept, 2 * validations
+        self.save("outcome.json", {"objective": self.plan.objective, "pruned": self.pruned})
+        self.advance(trials)
 
     def run(self) -> int:
         """Returns the number of trials that failed."""
@@ -99,9 +121,8 @@ class Runner:
                 raise UsageError(f"another sweep is running in {self.folder}") from error
             except OSError:
                 pass  # the file system has no locks; each trial still guards its own folder
-            listing = self.folder / "sweep.json.part"
-            listing.write_text(json.dumps({trial.name: trial.varied for trial in self.plan.trials}, indent=1))
-            listing.rename(self.folder / "sweep.json")
+            self.save("sweep.json", {trial.name: trial.varied for trial in self.plan.trials})
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
                 signal.signal(number, self.interrupt)
-            return self.run_pending()
+            self.run_rounds()
+            return len(self.failed)

@@ -1,5 +1,7 @@
 #pragma once
 
+// What a model of one's own has with either trainer: flags, defaults, and a way to be a plug-in.
+
 #include <functional>
 #include <string>
 #include <variant>
@@ -11,7 +13,7 @@ namespace shardgrad::cli {
 class SettingTable;
 }
 
-namespace shardgrad::ctr {
+namespace shardgrad {
 
 /// Where a model adds flags of its own. They work on the command line and in --config, are saved with the
 /// model, and may not change on --resume. The value at the time of `add` is the default.
@@ -37,4 +39,26 @@ class Flags {
   cli::SettingTable* table_;
 };
 
-}  // namespace shardgrad::ctr
+namespace detail {
+
+template <class Model>
+std::string defaults_of() {
+  if constexpr (requires { std::string(Model::defaults()); }) return std::string(Model::defaults());
+  return "";
+}
+
+/// A plug-in calls it as it is loaded. Its signature must never change, since `headers` tells whether all
+/// else fits.
+bool offer_model(const char* headers, const char* name, bool is_recommender, void (*make_type)());
+
+/// Using it in a plug-in's `main`, which never runs, offers that model.
+template <auto kMakeType, bool kIsRecommender>
+inline const bool kIsOffered =
+#ifdef SHARDGRAD_PLUGIN
+    offer_model(SHARDGRAD_HEADERS, SHARDGRAD_PLUGIN, kIsRecommender, reinterpret_cast<void (*)()>(kMakeType));
+#else
+    false;
+#endif
+
+}  // namespace detail
+}  // namespace shardgrad

@@ -6,6 +6,7 @@
 #include <bit>
 #include <new>
 #include <utility>
+#include <vector>
 
 #include "shardgrad/core/base/machine.h"
 #include "shardgrad/core/base/mapped_buffer.h"
@@ -17,6 +18,7 @@ constexpr std::align_val_t kAlignment{64};
 constexpr std::size_t kSmallest = 256;
 constexpr std::size_t kLargestPooled = std::size_t{8} << 20;
 constexpr std::size_t kMostCachedBytes = std::size_t{64} << 20;
+constexpr std::size_t kLargestSpare = std::size_t{32} << 20, kMostSpareBytes = std::size_t{192} << 20;
 
 // Four sizes to each power of two waste at most a quarter.
 std::size_t round_up(std::size_t bytes) {
@@ -102,6 +104,28 @@ class Cache {
     newest = new (memory) Piece{newest, rounded};
   }
 
+  // New pages cost as much to clear as an op takes to fill them. All spares go before more is mapped, so they
+  // do not add to the peak of large tensors.
+  MappedBuffer take_large(std::size_t rounded) {
+    const auto spare = std::ranges::find(large_, rounded, &Large::first);
+    MappedBuffer buffer;
+    if (spare != large_.end()) {
+      buffer = std::move(spare->second);
+      large_.erase(spare);
+      return buffer;
+    }
+    large_.clear();
+    require_below_ceiling(rounded);
+    buffer.reserve(rounded);
+    return buffer;
+  }
+
+  void keep_large(MappedBuffer buffer, std::size_t rounded) {
+    std::size_t bytes = rounded;
+    for (const Large& spare : large_) bytes += spare.first;
+    if (bytes <= kMostSpareBytes) large_.emplace_back(rounded, std::move(buffer));
+  }
+
   const std::shared_ptr<Inbox> inbox = std::make_shared<Inbox>();
 
  private:
@@ -115,6 +139,8 @@ class Cache {
 
   std::array<Piece*, 4 * std::bit_width(kLargestPooled)> newest_{};
   std::size_t bytes_ = 0;
+  using Large = std::pair<std::size_t, MappedBuffer>;
+  std::vector<Large> large_;
 };
 
 thread_local Cache cache;
@@ -125,13 +151,19 @@ MemoryCeiling::MemoryCeiling(double bytes) { memory_ceiling = bytes; }
 MemoryCeiling::~MemoryCeiling() { memory_ceiling = 0; }
 
 std::shared_ptr<std::byte> allocate_pooled(std::size_t bytes) {
-  if (bytes > kLargestPooled || cache_destroyed) {
+  if (bytes > kLargestSpare || cache_destroyed) {
     require_below_ceiling(bytes);
     const auto buffer = std::make_shared<MappedBuffer>();
     buffer->reserve(std::max(bytes, kSmallest));
     return {buffer, buffer->data()};
   }
   const std::size_t rounded = round_up(bytes);
+  if (bytes > kLargestPooled) {
+    const auto buffer = std::make_shared<MappedBuffer>(cache.take_large(rounded));
+    return {buffer->data(), [buffer, rounded, home = cache.inbox](std::byte* /*freed*/) {
+              if (!cache_destroyed && cache.inbox == home) cache.keep_large(std::move(*buffer), rounded);
+            }};
+  }
   return {static_cast<std::byte*>(cache.take(rounded)), [rounded, home = cache.inbox](std::byte* freed) {
             if (!cache_destroyed && cache.inbox == home) {
               cache.keep(freed, rounded);

@@ -38,7 +38,7 @@ void settle_start(RunOptions& run);
 Index steps_within(std::optional<Index> epochs, std::optional<Index> steps, Index epoch_steps);
 
 /// For a run of a fixed length that is to pause, and so must validate on its way.
-inline Index steps_between_pauses(Index steps) { return std::max<Index>(1, steps / 16); }
+inline Index steps_between_pauses(Index steps) { return std::max<Index>(1, steps / 32); }
 /// A collective. It is advice, and no warning: it depends on the machine, and the result does not.
 std::optional<std::string> idle_cores_note(Index blocks, const Communicator& world);
 

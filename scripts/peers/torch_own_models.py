@@ -24,9 +24,12 @@ Step = Callable[[], None]
 
 
 def ours(program: Path, *flags: object) -> float:
-    words = [program, *flags, "--batch-size", BATCH, "--steps", STEPS, "--threads", 1, "--no-save", "--json"]
-    summary = json.loads(subprocess.run(list(map(str, words)), check=True, capture_output=True).stdout)
-    return summary["train_seconds"] / STEPS
+    """The first step makes the rows and maps the memory, so neither side counts it."""
+    with tempfile.TemporaryDirectory() as out:
+        words = [program, *flags, "--batch-size", BATCH, "--steps", 1 + STEPS, "--threads", 1, "--log-every", 1]
+        subprocess.run([*map(str, words), "--out", out], check=True, capture_output=True)
+        first, *_, last = map(json.loads, (Path(out) / "metrics.jsonl").read_text().splitlines())
+    return (last["seconds"] - first["seconds"]) / STEPS
 
 
 def seconds_of(step: Step) -> float:

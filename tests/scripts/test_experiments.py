@@ -57,7 +57,7 @@ class Experiments(ProgramTest):
         self.out = self.folder / "pruned"
         pruned, steps = sweep('prune = "halving"\nparallel = 3')
         self.assertEqual(pruned[0], full[0])
-        self.assertEqual([row[3][-1:] for row in pruned], ["", "8", "4", "4", "2", "2", "2", "2"])
+        self.assertEqual([row[3].rpartition(" ")[2] for row in pruned], ["", "16", "8", "8", "4", "4", "4", "4"])
         self.assertLess(steps, all_steps / 2)
         self.assertEqual(sweep('prune = "halving"'), (pruned, steps))
         self.out = self.folder / "again"

@@ -145,7 +145,7 @@ def plan_of(file: Flags) -> Plan:
         raise UsageError('the one way to prune is prune = "halving", which prune_after needs too')
     return Plan(list(map(str, launcher)), list({trial.name: trial for trial in trials}.values()),
                 whole_numbers("parallel", file.get("parallel", 1), 1)[0], file.get("objective"),
-                whole_numbers("prune_after", file.get("prune_after", 2), 1)[0] if "prune" in file else None)
+                whole_numbers("prune_after", file.get("prune_after", 4), 1)[0] if "prune" in file else None)
 
 
 def finite_number(text: str) -> float:

@@ -48,6 +48,9 @@ class Runner:
         if self.plan.parallel > 1 and "threads" not in trial.flags:
             words += ["--threads", str(max(1, len(os.sched_getaffinity(0)) // (self.plan.parallel * trial.ranks)))]
         environment = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", **os.environ}
+        if pause_after:
+            # A pause is no success to mpirun, which would wait for seconds to kill ranks that have ended.
+            environment.setdefault("OMPI_MCA_odls_base_sigkill_timeout", "0")
         with (out / "log.txt").open("w") as log:
             # In a session of its own, so that Ctrl-C reaches it only as the request to save.
             return subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment,

@@ -51,7 +51,8 @@ class Experiments(ProgramTest):
             grid = '[grid]\nlr = [1e-4, 0.002, 0.1, 0.01]\nmodel = ["fm", "lr"]'
             run(SWEEP, *self.sweep(f'objective = "logloss"\n{top}', grid, steps=64))
             steps = [json.loads(path.read_text().splitlines()[-1])["step"] for path in self.out.glob("*/metrics.jsonl")]
-            return [(row["lr"], row["model"], row["logloss_mean"], row["problem"]) for row in self.ranking()], sum(steps)
+            rows = [(row["lr"], row["model"], row["logloss_mean"], row["problem"]) for row in self.ranking()]
+            return rows, sum(steps)
 
         full, all_steps = sweep("parallel = 2")
         self.out = self.folder / "pruned"

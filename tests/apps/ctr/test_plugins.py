@@ -70,8 +70,7 @@ class Everywhere(PluginTest):
     def test_its_defaults_yield_to_flags(self):
         for name, flags, width in [("own", [], 9), ("given", ["--dim", 3], 4)]:
             train(*self.flags, "--steps", 1, "--plugin", XDEEPFM, *flags, "--out", self.folder / name)
-            self.assertIn(f"{width}]", run("shardgrad", "inspect", self.folder / name).stdout.split("embedding/table")[1]
-                          .splitlines()[0])
+            self.assertEqual(read_variables(self.folder / name / "model")["embedding/table/values"].shape[1], width)
 
     def test_a_search_blends_it(self):
         flags = [*self.flags, "--plugin", XDEEPFM, "--auto", "--effort", 0.04, "--holdout", 0.2, "--eval", self.data]
@@ -148,7 +147,8 @@ class Workbench(PluginTest):
     def test_whole_models_are_checked(self):
         run("train_ctr", "check-gradients", *self.flags, "plain")
         run("examples/xdeepfm", "check-gradients", "--train", self.data, "--maps", 3)
-        self.assertIn("'head/weights'", run("train_ctr", "check-gradients", *self.flags, "wrong-slope", status=1).stderr)
+        message = run("train_ctr", "check-gradients", *self.flags, "wrong-slope", status=1).stderr
+        self.assertIn("'head/weights'", message)
 
     def test_norms_are_logged_and_ops_are_timed(self):
         flags = [*self.flags, "plain", "--optimizer", "sgd", "--lr", 1]

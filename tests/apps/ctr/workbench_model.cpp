@@ -37,7 +37,7 @@ struct Workbench {
     const LayerScope layer("last");
     if (kind == "fields") return {{"score", y}, {"vectors", vectors.flat(x)}};
     if (kind == "bad-value") return {{"score", y + log(-1 - square(y))}};
-    if (kind == "bad-slope") return {{"score", y + sqrt(y - y)}};
+    if (kind == "bad-slope") return {{"score", y + sqrt(0 * y)}};
     return {{"score", kind == "wrong-slope" ? 2 * y - stop_gradient(y) : y}};
   }
 

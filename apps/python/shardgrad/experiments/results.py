@@ -64,7 +64,7 @@ def sort_key(metric: str, scores: dict[str, Any]) -> Callable[[float], float]:
     for output, own in scores.get("outputs", {}).items():
         if metric.startswith(output + "."):
             return sort_key(metric.removeprefix(output + "."), own)
-    return float if metric in scores.get("lower_is_better", []) else METRICS.get(metric, operator.neg)
+    return METRICS["loss"] if metric in scores.get("lower_is_better", []) else METRICS.get(metric, METRICS["auc"])
 
 
 class Run:

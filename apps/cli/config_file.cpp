@@ -87,8 +87,9 @@ SettingValues read_toml(const SettingTable& table, const std::string& path, cons
   if (const toml::node* program = document.get(kProgramKey); program != nullptr && names_program(table)) {
     if (const std::string name = text_of(*program, path + ": program"); name != table.owner.name)
       fail<InputError>(
-          "{} holds the settings of {}, and this is {}; to use them here, remove its line 'program'", path,
-          detail::quote(name), detail::quote(table.owner.name));
+          "{} holds the settings of {}, and this is {}; use that program or its plug-in, or to train this "
+          "one's model, remove the line 'program'",
+          path, detail::quote(name), detail::quote(table.owner.name));
     document.erase(kProgramKey);
   }
   return values_in(document, table, path, passed_over);

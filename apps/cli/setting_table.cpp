@@ -12,6 +12,8 @@ void SettingTable::section(std::string heading, Lifetime lifetime) {
 }
 
 Setting& SettingTable::add(Setting setting) {
+  if (setting.name.starts_with('-'))
+    fail("the flag {} must be added without its leading dashes", setting.name);
   if (find(setting.name) != nullptr)
     fail("the flag --{0} exists already; give yours another name, such as --own-{0}", setting.name);
   return rows_.emplace_back(std::move(setting));

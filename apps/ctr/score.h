@@ -37,7 +37,7 @@ struct ScoreSummary {
   Evaluation evaluation;      ///< empty without labels, or with a warning if the metrics failed
   std::vector<std::string> warnings;
   UnknownIds unknown_ids;
-  std::vector<std::string> notes;  ///< how many keys each side table lacks
+  std::vector<std::string> notes;  ///< such as how many keys each side table lacks
 };
 
 /// Scores every row with a saved model, as predict_ctr does. It prints nothing, handles no signal

@@ -36,10 +36,11 @@ def train_retrieval(data: Data = None, *, plugin: str | PathLike[str], **setting
 
 class ShardgradClassifier(estimators.ShardgradClassifier):
     def __init__(self, *, random_state: Any = None, n_jobs: int | None = None,
-                 class_weight: Any = None,{estimating}) -> None: ...
+                 class_weight: Any = None, plugin_flags: Mapping[str, Any] | None = None,{estimating}) -> None: ...
 
 class ShardgradRegressor(estimators.ShardgradRegressor):
-    def __init__(self, *, random_state: Any = None, n_jobs: int | None = None,{estimating}) -> None: ...
+    def __init__(self, *, random_state: Any = None, n_jobs: int | None = None,
+                 plugin_flags: Mapping[str, Any] | None = None,{estimating}) -> None: ...
 """
 
 

@@ -125,7 +125,8 @@ std::string as_csv(const PackedCells& cells, std::size_t i) {
 }
 
 std::string why_no_label(const TargetSpec& target) {
-  if (target.task == Task::multiclass) return "is none of the classes of the model's training data";
+  if (target.task == Task::multiclass)
+    return "counts as missing, or is none of the classes of the model's training data";
   if (target.task == Task::ranking && !target.threshold && target.positive.empty())
     return "is not a relevance: a number of 0 or more";
   if (target.task == Task::regression || target.threshold) return "is not a number";
@@ -166,8 +167,13 @@ Encoder::Encoder(const DataSchema& schema, const Source& source, EncoderOptions 
   for (const Part& part : source.parts())
     plans->parts.push_back(plan_part(part, schema, plans->columns, options_));
   plans_ = plans;
-  if (options_.twin != nullptr)
+  if (options_.twin == nullptr) return;
+  try {
     twin_ = std::make_shared<Encoder>(*options_.twin, source, EncoderOptions{.labels = Labels::optional});
+  } catch (const InputError& error) {
+    refuse("`teacher` cannot read these rows, and needs `join` for any side table that it had: {}",
+           error.what());
+  }
 }
 
 bool Encoder::has_weights() const {

@@ -51,8 +51,8 @@ void find_classes(const Source& data, DataSchema& schema, const Communicator& wo
   for (TargetSpec& target : schema.targets) {
     if (target.task != Task::multiclass) continue;
     // Of spellings that differ only in case, the first stands for all.
-    std::set<std::string, decltype(&natural_less)> names(target.classes.begin(), target.classes.end(),
-                                                         natural_less);
+    std::set<std::string, decltype(&class_less)> names(target.classes.begin(), target.classes.end(),
+                                                       class_less);
     for (const std::string& name : spellings_of(target, data, schema, world)) names.insert(name);
     if (names.size() < 2)
       refuse("the label column {} holds only one class; check `label`", quote(target.column));

@@ -229,8 +229,9 @@ void TargetSurvey::check() const {
   std::string remedy =
       !target.positive.empty()                            ? "too many are missing"
       : target.task == Task::ranking && !target.threshold ? "these must be numbers of 0 or more"
-      : target.task == Task::multiclass ? "too many are missing, or are no class of the model"
-                                        : "these must be numbers";
+      : target.task == Task::multiclass
+          ? "too many are no class of the model, or count as missing, as NA and null do; rename such a class"
+          : "these must be numbers";
   if (by_default) {
     remedy = advice(
         "that is not 1/0, 1/-1, true/false or yes/no. Name the positive values with `positive`, or pass "

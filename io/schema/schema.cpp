@@ -36,6 +36,11 @@ bool TargetSpec::means_the_same_as(const TargetSpec& other) const {
          classes == other.classes && std::ranges::is_permutation(positive, other.positive, same_name);
 }
 
+bool class_less(std::string_view a, std::string_view b) {
+  const double first = parse_number(a).value_or(HUGE_VAL), second = parse_number(b).value_or(HUGE_VAL);
+  return first != second ? first < second : natural_less(a, b);
+}
+
 // Neither a missing label nor a header that stands again amid the rows is a class.
 std::optional<std::string_view> TargetSpec::class_in(std::string_view cell, bool decimal_comma) const {
   const bool missing = is_missing(cell) && cell != "-" && !same_name(cell, "none");
@@ -47,7 +52,7 @@ std::optional<float> TargetSpec::parse(std::string_view cell, bool decimal_comma
   if (task == Task::multiclass) {
     const std::optional<std::string_view> name = class_in(cell, decimal_comma);
     if (!name) return std::nullopt;
-    const auto found = std::ranges::lower_bound(classes, *name, natural_less);
+    const auto found = std::ranges::lower_bound(classes, *name, class_less);
     const bool is_known = classes.empty() || (found != classes.end() && same_name(*found, *name));
     return is_known ? std::optional(static_cast<float>(found - classes.begin())) : std::nullopt;
   }

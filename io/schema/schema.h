@@ -81,9 +81,8 @@ struct TargetSpec {
 
   bool may_be_missing = false;  ///< a row without it then only stays out of this task
 
-  std::vector<std::string>
-      classes;        ///< in the order of `natural_less`; none while they are still to be found
-  std::string group;  ///< the column within whose values a ranking compares rows
+  std::vector<std::string> classes;  ///< in the order of `class_less`; none while they are still to be found
+  std::string group;                 ///< the column within whose values a ranking compares rows
 
   /// Of its output.
   Index width() const { return std::max<Index>(1, std::ssize(classes)); }
@@ -96,6 +95,9 @@ struct TargetSpec {
   /// Nothing if the cell is no label of this kind.
   std::optional<float> parse(std::string_view cell, bool decimal_comma) const;
 };
+
+/// Numbers by their value, and then other names in natural order.
+bool class_less(std::string_view a, std::string_view b);
 
 /// The name by which a sparse line's group is asked for.
 constexpr const char* kSparseGroup = "qid";

@@ -123,7 +123,7 @@ Importance measure_importance(Network& network, const Source& data, Index seed) 
 
   loss.merge(world);
   if (loss.rows() < 2) refuse("`input` needs at least two rows that weigh more than 0");
-  Importance result{schema.targets.front().task, loss.rows(), loss.estimate().value};
+  Importance result{schema.targets.front().task, groups ? data.size() : loss.rows(), loss.estimate().value};
   for (auto& [column, rise] : rises) {
     rise.merge(world);
     result.columns.push_back({schema.columns[column].name, rise.estimate()});

@@ -118,6 +118,9 @@ ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const 
         &summary.unknown_ids);
     if (labels.labelled > 0 && is_judged) summary.evaluation = metrics_or_nothing(board);
   });
+  if (labels.labelled > 0 && !is_judged)
+    summary.notes.push_back(
+        fmt::format("without the column {}, a ranking has no metrics", quote(label.group)));
   if (!summary.evaluation.empty()) summary.evaluation.front().scores.examples -= labels.unreadable;
   summary.unknown_ids = {world_.sum(summary.unknown_ids.ids), world_.sum(summary.unknown_ids.unknown)};
   summary.warnings = warnings.of_all_ranks(world_);

@@ -177,6 +177,7 @@ Summary search_in(const ModelRegistry& models, RunFolder& folder, RunSettings& s
                   .skipped_rows = total.skipped_rows + (report ? report->skipped_rows() : 0),
                   .train_seconds = total.seconds};
   const Network::OutputInfo& label = blend.outputs()[blend.label_output()];
+  if (blend.has_own_loss() && label.task == Task::ranking) result.held_out.constant_loss = 0;
   summary.evaluation = {{label.name, label.task, result.held_out}};
   if (report) summary.evaluation = report->of(blend);
   warn_if_no_better_than_constant(summary.evaluation);

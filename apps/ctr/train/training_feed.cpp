@@ -2,7 +2,9 @@
 
 #include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/statistics/choice.h"
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/machine.h"
+#include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -73,7 +75,14 @@ TrainingFeed::TrainingFeed(const Source& data, const RowChoice& holdout, const D
                  ? cache_bytes(config, batching_, world, node_)
                  : 0) {
   if (!*config.training.no_shuffle) shuffle_ = Random(*config.training.seed).fork("shuffle");
-  if (!schema.targets.front().group.empty()) groups_.emplace(encoder_, world);
+  if (!schema.targets.front().group.empty()) {
+    const Index groups = groups_.emplace(encoder_, world).size();
+    if (groups == source().size()) refuse("`group_by`: each group has one row, so there is nothing to rank");
+    if (5 * groups > 4 * source().size())
+      warn(
+          advice("`group_by`: most groups have one row, which teaches nothing and has an NDCG of 1; check "
+                 "the column"));
+  }
   for (Index block = 0; !groups_ && block < batching_.blocks(); ++block)
     streams_.emplace_back(cache_, batching_, block, shuffle_);
 }

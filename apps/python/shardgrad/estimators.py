@@ -75,12 +75,14 @@ def as_libsvm(matrix: Any, path: Path, labels: NDArray[Any] | None = None, weigh
 class _Estimator(BaseEstimator):
     _is_sparse = False
     random_state = n_jobs = None
+    plugin_flags: Mapping[str, Any] | None = None
 
-    def __init__(self, *, random_state: Any = None, n_jobs: int | None = None, **settings: Any) -> None:
-        """`random_state` and `n_jobs` stand for `seed` and `threads`. Each other keyword is a setting of
-        `shardgrad.train`, and None leaves it at its default."""
+    def __init__(self, *, random_state: Any = None, n_jobs: int | None = None,
+                 plugin_flags: Mapping[str, Any] | None = None, **settings: Any) -> None:
+        """`random_state` and `n_jobs` stand for `seed` and `threads`, and `plugin_flags` are those of the model of
+        `plugin`. Each other keyword is a setting of `shardgrad.train`, and None leaves it at its default."""
         ESTIMATING.check(settings)
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.random_state, self.n_jobs, self.plugin_flags = random_state, n_jobs, plugin_flags
         for keyword in ESTIMATING.rows:
             setattr(self, keyword, settings.get(keyword))
 
@@ -93,7 +95,7 @@ class _Estimator(BaseEstimator):
             is_number = isinstance(self.random_state, Integral)
             settings["seed"] = self.random_state if is_number else check_random_state(self.random_state).randint(2**31)
         settings["threads"] = settings["threads"] or self._threads()
-        return settings
+        return {name: value for name, value in settings.items() if value is not None} | dict(self.plugin_flags or {})
 
     def _threads(self) -> int | None:
         return None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
@@ -185,6 +187,8 @@ class _Estimator(BaseEstimator):
 
 
 ESTIMATING.document(_Estimator.__init__)
+for _keyword in ESTIMATING.rows:
+    setattr(_Estimator, _keyword, None)  # for pickles from before that setting
 
 
 class ShardgradClassifier(ClassifierMixin, _Estimator):
@@ -196,10 +200,9 @@ class ShardgradClassifier(ClassifierMixin, _Estimator):
     class_weight = None
 
     def __init__(self, *, random_state: Any = None, n_jobs: int | None = None, class_weight: Any = None,
-                 **settings: Any) -> None:
-        """`class_weight` is "balanced" or a weight for each class. `random_state` and `n_jobs` stand for `seed` and
-        `threads`. Each other keyword is a setting of `shardgrad.train`, and None leaves it at its default."""
-        super().__init__(random_state=random_state, n_jobs=n_jobs, **settings)
+                 plugin_flags: Mapping[str, Any] | None = None, **settings: Any) -> None:
+        """`class_weight` is "balanced" or a weight for each class. The others are as for `ShardgradRegressor`."""
+        super().__init__(random_state=random_state, n_jobs=n_jobs, plugin_flags=plugin_flags, **settings)
         self.class_weight = class_weight
 
     def fit(self, X: Data, y: Any, sample_weight: Any = None, eval_set: Any = None) -> "ShardgradClassifier":

@@ -101,7 +101,7 @@ class Model(LoadedFolder):
         """The metrics on rows with labels, as in a summary's "eval"."""
         summary = json.loads(self._loaded.score(to_dataset(data), SCORING.values(settings), self._listener())[1])
         if "eval" not in summary:
-            raise InputError("the data has no labels to evaluate on")
+            raise InputError("the data has no labels to evaluate on, or for a ranking no column of groups")
         return summary["eval"]
 
     def unknown_share(self, data: Data, **settings: Any) -> float:

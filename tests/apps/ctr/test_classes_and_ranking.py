@@ -51,6 +51,11 @@ class Classes(TaskTest):
     def test_the_same_bits(self):
         self.assert_repeats(*self.flags, "--block-size", 16, "--hidden", 8)
 
+    def test_numbers_are_in_their_order(self):
+        rows = [{"x": i % 3, "label": label} for i, label in enumerate(["10", "-1", "2.0", "2", "-3", "0.5"] * 20)]
+        done = run("train_ctr", "--train", write_rows(self.test, rows), "--task", "multiclass", "--steps", 1)
+        self.assertIn("5 classes: -3, -1, 0.5, 2, 10", done.stderr)
+
     def test_other_models_and_a_search(self):
         for model in ("lr", "wide_deep", "dcn_v2", "dlrm", "mmoe", "ple"):
             self.assertGreater(train(*self.flags, "--model", model, "--eval", self.test, "--epochs", 4)
@@ -138,6 +143,9 @@ class Ranking(TaskTest):
 
     def test_mistakes(self):
         self.assert_refused("train_ctr", *self.flags[:4], words=["--group-by"])
+        lone = write_rows(self.folder / "lone.csv",
+                          [row | {"query": i} for i, row in enumerate(self.later)], self.COLUMNS)
+        self.assert_refused("train_ctr", "--train", lone, *self.flags[2:], words=["one row"])
         for column, value, words in [("label", -2, "relevance"), ("query", "", "no 'query'")]:
             write_rows(self.data, [*self.rows, self.rows[0] | {column: value}], self.COLUMNS)
             self.assert_refused("train_ctr", *self.flags, words=["15002", words], ranks=2)

@@ -57,6 +57,13 @@ class Everywhere(PluginTest):
         run("shardgrad", "compare", self.folder / "plain", self.out, "--input", self.data, "--plugin", XDEEPFM)
         run("shardgrad", "importance", self.out, "--input", self.data, "--plugin", XDEEPFM)
 
+    def test_an_estimator_takes_it(self):
+        rows, labels = np.arange(400).reshape(200, 2) % 7, np.arange(200) % 2
+        fitted = shardgrad.ShardgradClassifier(plugin=XDEEPFM, plugin_flags={"maps": [2]}, epochs=1).fit(rows, labels)
+        self.assertEqual(fitted.summary_["model_digest"], shardgrad.train(
+            {"x0": rows[:, 0], "x1": rows[:, 1], "label": labels}, plugin=XDEEPFM, maps=2, epochs=1
+        ).summary["model_digest"])
+
     def test_a_saved_model_names_its_code_and_never_loads_it(self):
         train(*self.flags, "--steps", 2, "--plugin", XDEEPFM, "--out", self.out)
         scoring = ["predict_ctr", "--model", self.out, "--input", self.data]
@@ -128,6 +135,7 @@ class Workbench(PluginTest):
         summary = train(*self.flags, "pairs", "--task", "ranking", "--group-by", "query", ranks=2)
         self.assertGreater(summary["eval"]["ndcg"], 0.7)
         self.assertLess(summary["eval"]["loss"], 0.069)
+        train(*self.flags, "pairs", "--task", "ranking", "--group-by", "query", "--auto", "--effort", 0.01, "--strict")
 
     def test_fields_keep_their_order(self):
         rows = [{"a": f"a{i % 2}", "b": f"b{i // 2 % 2}", "c": f"c{i // 4 % 2}|x", "label": i % 2} for i in range(64)]

@@ -336,8 +336,8 @@ class Engine {
     if (plan_.epoch_steps == 0) refuse("this model takes no steps, and so has no gradients");
     std::vector<std::string> wrong;
     for (const auto& [name, error] : gradient_errors(job_.store(), job_.losses_of_first_block())) {
-      observer_.note(fmt::format("{:<12}{}", error ? fmt::format("{:.2f}% off", 100 * *error) : "no gradient",
-                                 printable(name)));
+      observer_.note(fmt::format(
+          "{:<11}  {}", error ? fmt::format("{:.2f}% off", 100 * *error) : "no gradient", printable(name)));
       if (error && !(*error < kSoundModelError)) wrong.push_back(quote(name));
     }
     if (!wrong.empty())

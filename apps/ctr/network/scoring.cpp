@@ -5,6 +5,7 @@
 #include "shardgrad/apps/ctr/network/saved_model.h"
 #include "shardgrad/apps/ctr/network/scoreboard.h"
 #include "shardgrad/core/base/advice.h"
+#include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::ctr {
 namespace detail {
@@ -96,6 +97,8 @@ ScoreSummary Model::score(const Dataset& data, const ScoreConfig& config, const 
   if (sinks.opened) sinks.opened(*source, outputs());
 
   ScoreSummary summary{.finished = true, .notes = opened.notes};
+  if (label.task == Task::multiclass && config.copy.empty())
+    summary.notes.push_back("a row's scores are for " + printable(joined(outputs(), ", ")));
   const ScoreSink collect = [&](const ScoredRows& rows) {
     for (const std::vector<float>& share : world_.all_gather(rows.scores))
       summary.scores.insert(summary.scores.end(), share.begin(), share.end());

@@ -61,13 +61,8 @@ int predict_main(const ModelRegistry& models, const cli::Invocation& call) {
   if (format == TableFormat::npy && !config.copy.empty())
     fail<InputError>("--copy does not go with {}, which can hold only numbers", output);
   TableWriter writer(output, format, call.world);
-  ScoreSinks sinks = sinks_into(writer, format, config.copy);
-  sinks.opened = [&, start = sinks.opened](const Source& data, const std::vector<std::string>& outputs) {
-    if (outputs.size() > 1 && config.copy.empty())
-      console.note("a row's scores are for " + printable(joined(outputs, ", ")));
-    start(data, outputs);
-  };
-  const ScoreSummary summary = score_with(models, config, Dataset::files(input), console, call.world, sinks);
+  const ScoreSummary summary = score_with(models, config, Dataset::files(input), console, call.world,
+                                          sinks_into(writer, format, config.copy));
 
   for (const std::string& note : summary.notes) console.note(note);
   if (const UnknownIds& ids = summary.unknown_ids; shows_unknown || ids.share() > 0.5)

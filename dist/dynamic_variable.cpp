@@ -68,9 +68,9 @@ void DynamicVariable::clear() const {
 void DynamicVariable::export_rows(const std::function<void(const IndexedSlices&)>& visit,
                                   Index piece_rows) const {
   if (piece_rows < 1) fail("variable '{}': piece_rows must be at least 1, not {}", name(), piece_rows);
-  table()->for_each_piece(piece_rows, 1, detail::RowOrder::by_index, [&](const detail::Piece& piece) {
-    visit({piece.ids.cast(key_type()), piece.columns[0]});
-  });
+  table()->for_each_piece(
+      {.order = detail::RowOrder::by_index, .piece_rows = piece_rows},
+      [&](const detail::Piece& piece) { visit({piece.ids.cast(key_type()), piece.columns[0]}); });
 }
 
 }  // namespace shardgrad

@@ -20,14 +20,15 @@ std::uint64_t local_digest(const detail::Table& table) {
   if (table.is_replicated() && table.communicator().rank() != 0) return 0;
   const std::uint64_t name = detail::hash_text(table.about.name);
   const Index row_bytes = table.width() * size_of(table.about.dtype);
-  std::uint64_t sum = 0;
-  table.for_each_piece(piece_rows_of(table), 1, detail::RowOrder::any, [&](const detail::Piece& piece) {
+  std::atomic<std::uint64_t> total = 0;
+  table.for_each_piece({.on_threads = true}, [&](const detail::Piece& piece) {
     const std::byte* row = piece.columns[0].bytes();
-    for (const Index id : piece.ids.span<Index>()) {
+    std::uint64_t sum = 0;
+    for (const Index id : piece.ids.span<Index>())
       sum += detail::hash_bytes(std::exchange(row, row + row_bytes), row_bytes, name ^ detail::scramble(id));
-    }
+    total += sum;
   });
-  return sum;
+  return total;
 }
 
 }  // namespace

@@ -1,18 +1,16 @@
 #pragma once
 
 #include <optional>
-#include <set>
 
 #include "shardgrad/io/checkpoint.h"
 
 namespace shardgrad {
 
-namespace detail {
-class FolderLock;
-}
-
 /// The checkpoints of one run, as `folder/step-N`. While it lives, no other run can take the folder; a run
 /// that has died holds nothing. Every function is a collective.
+///
+/// A new checkpoint may take over the files of one that it pushes out, and add the rows that have changed
+/// since. So those that are kept share no file, and damage to one leaves the others valid.
 class CheckpointSeries {
  public:
   CheckpointSeries(const std::filesystem::path& folder, const Communicator& communicator, Index keep = 2);
@@ -29,6 +27,13 @@ class CheckpointSeries {
   /// The same under another number, for a run that counts its steps apart from the store.
   void save_as(Index number, const VariableStore& store, const SaveOptions& options = {},
                std::optional<Index> spared = {}) const;
+  /// The same, but it returns once the store is copied. The checkpoint appears only in the course of `poll`
+  /// or `wait`, which throw if it fails. The other functions wait first.
+  void start_saving(Index number, const VariableStore& store, const SaveOptions& options = {},
+                    std::optional<Index> spared = {}) const;
+  /// Returns whether no save is under way any more. It sends nothing unless one was.
+  bool poll() const;
+  void wait() const;
 
   /// Calls `use` on the newest checkpoint and, with a warning, on older ones for as long as they prove
   /// damaged. Returns false if there is none. If there are only damaged ones, it throws and keeps them.
@@ -38,11 +43,12 @@ class CheckpointSeries {
   }
 
  private:
+  struct State;
+
   std::filesystem::path folder_;
   Communicator communicator_;
   Index keep_ = 1;
-  mutable std::set<Index> damaged_;  // the steps that `use_newest` passed over
-  std::shared_ptr<detail::FolderLock> lock_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace shardgrad

@@ -20,7 +20,7 @@ class TensorBoard {
                        std::optional<Index> resumed_at = {});
 
   void scalar(std::string_view tag, Index step, double value);
-  /// Of all the variable's weights, under its name.
+  /// Of the variable's weights, under its name. Beyond two million, it takes an even sample of them.
   void histogram(const AnyVariable& variable, Index step);
   /// Names, ops and shapes, as from `Tape::graph()`, and never values.
   void graph(const std::vector<GraphNode>& nodes);

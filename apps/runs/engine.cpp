@@ -114,12 +114,14 @@ class Engine {
       // Save accepted changes now, since a kill before the next checkpoint would lose them. A refit will
       // need the weights that the run began from.
       if (is_resumed_ || needs_first_weights()) save();
+      finish_saving();
       train_phase();
       if (options_.checks_gradients) return check_gradients();
       if (will_refit() && state_.validations.best_step >= 0 && begin_refit()) train_phase();
       return finish();
     } catch (const Stopped&) {
       if (folder_.is_kept()) save();
+      finish_saving();
       return result_so_far();
     } catch (const NonFiniteError& error) {
       fail<NonFiniteError>("{}. Try {}{}", error.what(), plan_.divergence_remedy, save_after(error, true));
@@ -136,6 +138,7 @@ class Engine {
     if (state_.stage == Stage::trained) report_step();
     while (steps_left() > 0) {
       step();
+      finish_saving(false);
       // The last checkpoint comes before the last report. That is then safe to fail, and a run that is later
       // made longer reports this step anew, as an unbroken run would have.
       if (phase_steps() == phase_length_ && folder_.is_kept()) save();
@@ -146,6 +149,7 @@ class Engine {
   // False if the best weights are lost, which `finish` will say.
   bool begin_refit() {
     const StopScope not_stoppable;
+    finish_saving();
     const Index best = state_.validations.best_step, best_steps = best - state_.first_step;
     const bool restarts = will_restart();
     Start from;
@@ -267,9 +271,11 @@ class Engine {
     state_.window = {};
   }
 
+  // It returns once the store is copied, and `finish_saving` does the rest.
   void save() {
     if (saved_at_stage_ || !store_is_at_step_) return;
     const StopScope not_stoppable;
+    finish_saving();
     Record record = record_of(job_, settings_);
     const Index best = will_restart() || state_.refit ? -1 : state_.validations.best_step;
     // Never save diverged weights, unless a best checkpoint is kept: pruning would delete the last good one.
@@ -289,11 +295,25 @@ class Engine {
     // Of a run that cannot be resumed, only a refit needs more than the weights.
     const SaveOptions contents{.training_state = folder_.is_kept() || will_refit(),
                                .metadata = record.to_metadata()};
-    folder_.save(job_.store(), step_, contents, *options_.keep,
-                 needs_first_weights() ? state_.first_step : best);
+    const Index spared = needs_first_weights() ? state_.first_step : best;
+    folder_.start_saving(job_.store(), step_, contents, *options_.keep, spared);
+    saving_ = {step_, step_ == spared};
     saved_at_stage_ = state_.stage;
     saved_at_ = Clock::now();
     if (log_failure) throw Error(*log_failure);
+  }
+
+  void finish_saving(bool waits = true) {
+    if (!saving_) return;
+    try {
+      if (folder_.finish_saving(waits)) saving_.reset();
+    } catch (const Error&) {
+      // No later checkpoint may be saved if it would refer to this one.
+      if (saving_->is_needed_later && saving_->step != step_) store_is_at_step_ = false;
+      saved_at_stage_.reset();
+      saving_.reset();
+      throw;
+    }
   }
 
   // Returns what to add to the error's message.
@@ -307,6 +327,7 @@ class Engine {
     std::string outcome;
     try {
       if (store_is_at_step_ && !(suggests_divergence && has_diverged(job_, state_))) save();
+      finish_saving();
     } catch (const Error& second) {
       if (std::string_view(second.what()) != error.what())
         outcome = fmt::format("\n  Saving failed: {}", second.what());
@@ -369,6 +390,7 @@ class Engine {
 
   RunResult finish() {
     if (folder_.is_kept()) save();
+    finish_saving();
     store_is_at_step_ = false;
     if (saved_at_stage_ == Stage::trained) folder_.log_weights(job_.store(), step_);
     const Index best = state_.validations.best_step;
@@ -412,6 +434,11 @@ class Engine {
   // built anew, or once it may have gone back to the best step.
   bool store_is_at_step_ = true;
   std::optional<Stage> saved_at_stage_;  // of the checkpoint of this step; none if one is still needed
+  struct Saving {
+    Index step;
+    bool is_needed_later;  // as the best or the first weights
+  };
+  std::optional<Saving> saving_;  // the checkpoint that is not on disk yet
   bool checkpoint_is_due_ = false;
   bool may_have_diverged_ = false;
   Clock::time_point started_at_ = Clock::now(), saved_at_ = started_at_;

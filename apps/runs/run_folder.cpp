@@ -173,12 +173,18 @@ void RunFolder::sync_logs() {
   });
 }
 
-void RunFolder::save(const VariableStore& store, Index step, const SaveOptions& options, Index keep,
+void RunFolder::start_saving(const VariableStore& store, Index step, const SaveOptions& options, Index keep,
                      Index spared) {
   if (is_kept()) checkpoints_->set_keep(keep);
-  checkpoints().save_as(step, store, options, spared);
+  checkpoints().start_saving(step, store, options, spared);
+}
+
+bool RunFolder::finish_saving(bool waits) {
+  if (waits) checkpoints().wait();
+  if (!checkpoints().poll()) return false;
   // Beside a checkpoint the start record is never read, so it may stay if it cannot be removed.
   if (std::error_code ignored; is_kept() && world_.rank() == 0) fs::remove(paths_.start_record(), ignored);
+  return true;
 }
 
 std::optional<Checkpoint> RunFolder::open_intact(const fs::path& path, std::string& damage) const {

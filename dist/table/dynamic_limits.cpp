@@ -170,7 +170,7 @@ void DynamicTable::make_room(std::span<Request> requests) {
 void DynamicTable::guess_usage() {
   constexpr Index kPieceRows = 4096;
   const double initial = slots_.empty() ? 0 : slots_.back().initial;
-  for_each_piece(kPieceRows, slots_.size() + 1, RowOrder::any, [&](const Piece& piece) {
+  for_each_piece({.columns = slots_.size() + 1, .piece_rows = kPieceRows}, [&](const Piece& piece) {
     const Tensor values = piece.columns.back().cast(DType::float32);
     const Index width = values.shape()[1];
     for (const float* row = values.data<float>(); const Index key : piece.ids.span<Index>()) {

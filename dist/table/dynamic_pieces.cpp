@@ -4,6 +4,7 @@
 
 #include "shardgrad/core/error.h"
 #include "shardgrad/core/kernels/rows.h"
+#include "shardgrad/core/parallel.h"
 #include "shardgrad/core/rows/row_scan.h"
 #include "shardgrad/dist/table/dynamic_table.h"
 
@@ -20,15 +21,34 @@ std::vector<Range> DynamicTable::local_ranges() const {
   return ranges;
 }
 
-void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns, RowOrder order,
+std::vector<Range> DynamicTable::changed_ranges(std::uint32_t since) const {
+  std::vector<Range> ranges = local_ranges();
+  if (since == 0) return ranges;
+  parallel_for(std::ssize(ranges), [&](Index i) {
+    Index count = 0;
+    stripes_[local_stripe(ranges[i].first)].rows.index().for_each(
+        ranges[i].first, [&](const KeyIndex::Entry& entry) { count += entry.usage >= since ? 1 : 0; });
+    ranges[i].count = count;
+  });
+  return ranges;
+}
+
+void DynamicTable::for_each_piece(const PieceScan& scan,
                                   const std::function<void(const Piece&)>& visit) const {
-  for (const Stripe& stripe : stripes_) {
-    const RowStore& store = stripe.rows;
+  const Index piece_rows = scan.piece_rows > 0 ? scan.piece_rows : piece_rows_of(*this);
+  const std::vector<Range> ranges = changed_ranges(scan.since);
+  for_each_task(scan, std::ssize(stripes_), [&](Index stripe) {
+    const RowStore& store = stripes_[stripe].rows;
+    const KeyIndex& index = store.index();
+    Index position = 0;
+    for (const Range& sector : ranges) position += sector.first < index.first_sector() ? sector.count : 0;
     std::vector<KeyIndex::Entry> entries;
     std::vector<std::byte> staged;  // their rows, if some are on disk
     const auto flush = [&] {
-      if (!entries.empty())
-        visit(piece_of(entries, store.has_disk_tier() ? staged.data() : store.row(0), columns));
+      if (entries.empty()) return;
+      Piece piece = piece_of(entries, store.has_disk_tier() ? staged.data() : store.row(0), scan.columns);
+      piece.position = std::exchange(position, position + std::ssize(entries));
+      visit(piece);
       entries.clear();
       staged.clear();
     };
@@ -36,16 +56,26 @@ void DynamicTable::for_each_piece(Index piece_rows, std::size_t columns, RowOrde
       entries.push_back(entry);
       if (std::ssize(entries) == piece_rows) flush();
     };
-    if (store.has_disk_tier()) {
-      scan_store(store, order, [&](const KeyIndex::Entry& entry, const std::byte* row) {
-        staged.insert(staged.end(), row, row + store.row_bytes());
-        add({entry.hash, static_cast<std::uint32_t>(entries.size()), entry.usage});
+    const auto stage = [&](const KeyIndex::Entry& entry, const std::byte* row) {
+      staged.insert(staged.end(), row, row + store.row_bytes());
+      add({entry.hash, static_cast<std::uint32_t>(entries.size()), entry.usage});
+    };
+    if (store.has_disk_tier() && scan.since == 0 && scan.one_in == 1) {
+      scan_store(store, scan.order, stage);
+      return flush();
+    }
+    std::vector<std::byte> row(store.row_bytes());
+    for (Index sector = index.first_sector(); sector < index.end_sector(); ++sector) {
+      if (sector % scan.one_in != 0) continue;
+      index.for_each(sector, [&](const KeyIndex::Entry& entry) {
+        if (entry.usage < scan.since) return;
+        if (!store.has_disk_tier()) return add(entry);
+        store.read(entry.row, row.data());
+        stage(entry, row.data());
       });
-    } else {
-      store.index().for_each(add);
     }
     flush();
-  }
+  });
 }
 
 Piece DynamicTable::piece_of(std::span<const KeyIndex::Entry> entries, std::byte* first_row,
@@ -69,9 +99,11 @@ Piece DynamicTable::piece_of(std::span<const KeyIndex::Entry> entries, std::byte
 
 void DynamicTable::load(const Piece& piece) {
   const std::span<const Index> keys = piece.ids.span<Index>();
-  const std::int32_t* saved_usage = piece.usage.defined() ? piece.usage.data<std::int32_t>() : nullptr;
+  const std::int32_t* saved_usage =
+      evicts() && piece.usage.defined() ? piece.usage.data<std::int32_t>() : nullptr;
   // As if used in the step before, since rows of the current step cannot be evicted.
-  const auto fresh_usage = static_cast<std::uint32_t>(ranks_by_frequency() ? 1 : about.context->step);
+  const auto last_use = static_cast<std::uint32_t>(ranks_by_frequency() ? 1 : about.context->step);
+  const std::uint32_t fresh_usage = evicts() ? last_use : about.context->revision;
   const Index bytes = row_bytes();
   std::vector<RowView> views;
   std::vector<Index> offsets;

@@ -61,6 +61,7 @@ void DynamicTable::clear() {
             storage.folder.empty() ? scratch_folder().string() : storage.folder};
   }
   stripes_.clear();
+  rebuilt_in_ = about.context->revision;
   for (int i = 0; i < stripes; ++i) {
     Stripe& stripe = stripes_.emplace_back(
         Stripe{.rows = RowStore(first_sector(i), first_sector(i + 1), row_bytes(), tier)});
@@ -101,6 +102,7 @@ RowView DynamicTable::column(int stripe, std::size_t column) const {
 void DynamicTable::add_column() {
   const Tensor tail = Tensor::full({slots_.back().width}, slots_.back().initial, about.dtype);
   const std::span<const std::byte> bytes(tail.bytes(), tail.byte_size());
+  rebuilt_in_ = about.context->revision;
   std::vector<RowStore::NewLog> logs;
   as_growth([&] {
     for (Stripe& stripe : stripes_) logs.push_back(stripe.rows.prepare_to_widen(bytes));
@@ -128,6 +130,7 @@ void DynamicTable::route(std::span<const Index> ids, std::uint32_t* destinations
 
 void DynamicTable::find(int stripe_number, Request& request, Access access) {
   Stripe& stripe = stripes_[stripe_number];
+  const std::uint32_t revision = access == Access::read || evicts() ? 0 : about.context->revision;
   if (!options_.grows && access != Access::write) access = Access::read;
   if (access != Access::read) start_step(stripe);
   stripe.counts_as_use = evicts() && (access == Access::train || access == Access::write);
@@ -149,6 +152,9 @@ void DynamicTable::find(int stripe_number, Request& request, Access access) {
   request.to_create.resize(missing);
   for (std::size_t i = 0; stripe.counts_as_use && i < count; ++i) {
     if (request.rows[i] != 0) note_use(stripe, request, i, stripe.entries[i]->usage);
+  }
+  for (std::size_t i = 0; revision > 0 && i < count; ++i) {
+    if (request.rows[i] != 0) stripe.entries[i]->usage = revision;
   }
   stripe.on_disk.clear();
   if (tiered) {
@@ -202,7 +208,7 @@ void DynamicTable::fill_new_rows(Stripe& stripe, Request& request) const {
         if (made + kPrefetchAhead < count)
           stripe.rows.index().prefetch(stripe.hashes[request.to_create[made + kPrefetchAhead]]);
         const std::uint32_t i = request.to_create[made];
-        std::uint32_t usage = 0;
+        std::uint32_t usage = evicts() ? 0 : about.context->revision;
         if (evicts()) note_use(stripe, request, i, usage);
         rows[made] = stripe.rows.insert(stripe.hashes[i], usage);
         request.rows[i] = rows[made];
@@ -245,6 +251,7 @@ void DynamicTable::erase(std::span<const Index> keys) {
     const std::uint64_t hash = scramble(key);
     RowStore& rows = stripes_[local_stripe(sector_of(hash))].rows;
     if (const KeyIndex::Entry* entry = rows.index().find(hash)) {
+      rebuilt_in_ = about.context->revision;
       rows.release(*entry);
       rows.index().erase(hash);
     }

@@ -29,8 +29,11 @@ class DynamicTable final : public Table {
   bool counts_occurrences() const override { return has_admission() || ranks_by_frequency(); }
   bool is_bounded() const override { return options_.limits.max_keys > 0; }
   std::vector<Range> local_ranges() const override;
-  void for_each_piece(Index piece_rows, std::size_t columns, RowOrder order,
-                      const std::function<void(const Piece&)>& visit) const override;
+  bool knows_changes_since(std::uint32_t revision) const override {
+    return !evicts() && rebuilt_in_ < revision;
+  }
+  std::vector<Range> changed_ranges(std::uint32_t since) const override;
+  void for_each_piece(const PieceScan& scan, const std::function<void(const Piece&)>& visit) const override;
   Usage usage() const override;
   Index sketch_bytes() const override { return has_admission() ? CountSketch::kSectorBytes : 0; }
   std::span<std::byte> sketch_of(const Range& sector) const override;
@@ -59,7 +62,7 @@ class DynamicTable final : public Table {
 
   bool evicts() const { return options_.limits.max_keys > 0 || options_.limits.ttl_steps > 0; }
   // Whether `Entry::usage` counts uses. Otherwise it is one more than the step of the last one, so that a row
-  // can be older than step 0.
+  // can be older than step 0; or, in a table that never evicts, the revision in which the row last changed.
   bool ranks_by_frequency() const {
     return options_.limits.max_keys > 0 && options_.limits.eviction == Eviction::least_frequent;
   }
@@ -95,6 +98,7 @@ class DynamicTable final : public Table {
   Index first_destination_;
   Index destinations_;
   std::vector<Stripe> stripes_;
+  std::uint32_t rebuilt_in_ = 0;  // the last revision that took keys away or added a slot
 };
 
 }  // namespace shardgrad::detail

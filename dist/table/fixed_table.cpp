@@ -94,16 +94,18 @@ std::vector<Range> FixedTable::local_ranges() const {
   return ranges;
 }
 
-void FixedTable::for_each_piece(Index piece_rows, std::size_t columns, RowOrder /*order*/,
-                                const std::function<void(const Piece&)>& visit) const {
+void FixedTable::for_each_piece(const PieceScan& scan, const std::function<void(const Piece&)>& visit) const {
+  const Index step = scan.piece_rows > 0 ? scan.piece_rows : piece_rows_of(*this);
   for (const Range& range : local_ranges()) {
-    for (Index done = 0; done < range.count; done += piece_rows) {
-      Piece piece{.ids = consecutive_ids(range.first + done, std::min(piece_rows, range.count - done))};
-      const Index start = local_row(range.first + done);
-      for (std::size_t c = 0; c < columns; ++c)
-        piece.columns.push_back(columns_[c].rows(start, start + piece.ids.size()));
+    for_each_task(scan, (range.count + step - 1) / step, [&](Index i) {
+      if (i % scan.one_in != 0) return;
+      const Index first = range.first + i * step;
+      Piece piece{.ids = consecutive_ids(first, std::min(step, range.count - i * step)),
+                  .position = local_row(first)};
+      for (std::size_t c = 0; c < scan.columns; ++c)
+        piece.columns.push_back(columns_[c].rows(piece.position, piece.position + piece.ids.size()));
       visit(piece);
-    }
+    });
   }
 }
 

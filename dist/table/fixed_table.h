@@ -49,8 +49,7 @@ class FixedTable final : public Table {
   void route(std::span<const Index> ids, std::uint32_t* destinations) const override;
   void find(int stripe, Request& request, Access access) override;
   std::vector<Range> local_ranges() const override;
-  void for_each_piece(Index piece_rows, std::size_t columns, RowOrder order,
-                      const std::function<void(const Piece&)>& visit) const override;
+  void for_each_piece(const PieceScan& scan, const std::function<void(const Piece&)>& visit) const override;
   void load(const Piece& piece) override;
   void reset() override;
 

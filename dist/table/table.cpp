@@ -50,6 +50,11 @@ std::size_t Table::ensure_slot(const SlotColumn& slot) {
   return slots_.size();
 }
 
+void for_each_task(const PieceScan& scan, Index count, const std::function<void(Index)>& body) {
+  if (scan.on_threads) return parallel_for(count, body);
+  for (Index i = 0; i < count; ++i) body(i);
+}
+
 Tensor consecutive_ids(Index first, Index count) {
   Tensor ids = Tensor::empty({count}, DType::int64);
   std::iota(ids.data<Index>(), ids.data<Index>() + count, first);

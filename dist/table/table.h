@@ -35,6 +35,8 @@ struct Context {
   Index counted_step = -1;
   /// A step that was counted before it failed and the store was saved, and so must not be counted again.
   Index repeated_step = -1;
+  /// Rises with each checkpoint, so that the next can tell which rows have changed since.
+  std::uint32_t revision = 0;
   /// Set while weights are being changed. If it is set after an error, they belong to no step.
   bool is_updating = false;
   /// Buffers that lookups outside a block reuse.
@@ -77,7 +79,20 @@ struct Piece {
   Tensor ids;  ///< int64 keys, or consecutive row numbers
   /// The weights and then the slots, each [rows, width]. Undefined ones are skipped.
   std::vector<Tensor> columns;
-  Tensor usage;  ///< int32, of a table that evicts
+  Tensor usage;        ///< int32, of a table that evicts
+  Index position = 0;  ///< of its first row among all that a scan `by_index` gives on this rank
+};
+
+/// Which of a rank's rows to copy out, and how.
+struct PieceScan {
+  std::size_t columns = 1;
+  RowOrder order = RowOrder::any;
+  Index piece_rows = 0;     ///< about a megabyte if 0
+  bool on_threads = false;  ///< which then visit pieces at once
+  /// Only the rows that have changed in this revision or later, of a table that `knows_changes_since` it.
+  std::uint32_t since = 0;
+  /// A sample of one row in so many: those of evenly spaced sectors, or pieces of a fixed table.
+  Index one_in = 1;
 };
 
 /// A run of a rank's rows: `count` rows from row `first` of a fixed table, or those of sector `first`.
@@ -168,7 +183,12 @@ class Table {
 
   /// What this rank stores, in the order `by_index`. A replicated table is all on every rank.
   virtual std::vector<Range> local_ranges() const = 0;
-  virtual void for_each_piece(Index piece_rows, std::size_t columns, RowOrder order,
+  /// Whether this rank's rows differ from those before that revision only by rows that a `PieceScan` can
+  /// find.
+  virtual bool knows_changes_since(std::uint32_t /*revision*/) const { return false; }
+  /// `local_ranges`, with the counts of those rows.
+  virtual std::vector<Range> changed_ranges(std::uint32_t /*since*/) const { return local_ranges(); }
+  virtual void for_each_piece(const PieceScan& scan,
                               const std::function<void(const Piece&)>& visit) const = 0;
 
   // Loading rows, all of which this rank must own: `load` or `replace` for each piece, and then
@@ -240,5 +260,8 @@ inline Index piece_rows_of(const Table& table) {
   return std::max<Index>(1,
                          (Index{1} << 20) / std::max<Index>(8, table.width() * size_of(table.about.dtype)));
 }
+
+/// Calls `body` for 0 to `count` - 1, on threads if the scan allows it.
+void for_each_task(const PieceScan& scan, Index count, const std::function<void(Index)>& body);
 
 }  // namespace shardgrad::detail

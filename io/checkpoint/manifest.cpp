@@ -50,7 +50,7 @@ std::vector<DatasetEntry> VariableEntry::row_datasets() const {
   return datasets;
 }
 
-void write_manifest(const fs::path& folder, const Manifest& manifest) {
+File write_manifest(const fs::path& folder, const Manifest& manifest) {
   const fs::path path = folder / kManifestName;
   Hdf5File file = Hdf5File::create(path, kUserBlock);
   file.write_attribute("format_version", manifest.version);
@@ -59,16 +59,16 @@ void write_manifest(const fs::path& folder, const Manifest& manifest) {
   file.write_text("/index", manifest.to_json());
   for (const VariableEntry& variable : manifest.variables) {
     const std::vector<VirtualRows> sources = sources_of(manifest, variable);
-    for (const DatasetEntry& dataset : variable.row_datasets()) {
-      file.write_virtual(dataset.path,
-                         variable.dataset_shape(dataset, variable.shape.rank() == 0 ? 1 : variable.shape[0]),
-                         dataset.dtype, sources);
-    }
+    Index rows = variable.shape.rank() == 0 ? 1 : variable.shape[0];
+    // With increments there are more rows than keys.
+    if (variable.dynamic() && !sources.empty()) rows = sources.back().first + sources.back().count;
+    for (const DatasetEntry& dataset : variable.row_datasets())
+      file.write_virtual(dataset.path, variable.dataset_shape(dataset, rows), dataset.dtype, sources);
   }
   file.close();
-  const File raw = File::open_writable(path);
+  File raw = File::open_writable(path);
   raw.write(0, user_block_for(raw));
-  raw.sync();
+  return raw;
 }
 
 std::string read_manifest(const fs::path& folder) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "shardgrad/core/base/file.h"
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint.h"
 
@@ -58,6 +59,8 @@ struct PartEntry {
   std::uint64_t frame_checksum = 0;
   std::map<std::string, Extent> extents;
   std::map<std::string, std::vector<Range>> ranges;  ///< of each variable, in the order stored
+  /// Its keys may be in earlier parts too, whose rows it then replaces.
+  bool is_increment = false;
 
   std::string to_json() const;
   static PartEntry from_json(const std::string& text);
@@ -76,8 +79,8 @@ struct Manifest {
   static Manifest from_json(const std::string& text);
 };
 
-/// Writes and syncs manifest.h5.
-void write_manifest(const std::filesystem::path& folder, const Manifest& manifest);
+/// Writes manifest.h5, and returns it for the caller to sync.
+File write_manifest(const std::filesystem::path& folder, const Manifest& manifest);
 /// The JSON inside manifest.h5. Throws `DamagedCheckpoint`, or `InputError` for a newer format.
 std::string read_manifest(const std::filesystem::path& folder);
 

@@ -18,6 +18,7 @@ Document encode(const PartEntry& part) {
                 {"frame_checksum", part.frame_checksum},
                 {"extents", Document::array()},
                 {"ranges", Document::array()}};
+  if (part.is_increment) json["is_increment"] = true;
   for (const auto& [path, extent] : part.extents) {
     json["extents"].push_back({{"dataset", path},
                                {"offset", extent.offset},
@@ -37,6 +38,7 @@ Document encode(const PartEntry& part) {
 
 PartEntry decode_part(const Document& json) {
   PartEntry part{json.at("file"), json.at("size"), json.at("frame_checksum")};
+  part.is_increment = json.value("is_increment", false);
   for (const Document& extent : json.at("extents")) {
     part.extents[extent.at("dataset")] = {extent.at("offset"), extent.at("bytes"), extent.at("checksums")};
   }

@@ -1,5 +1,7 @@
 #include "shardgrad/io/checkpoint/part_file.h"
 
+#include <numeric>
+
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/io/files/hdf5.h"
@@ -8,8 +10,7 @@ namespace shardgrad::detail {
 namespace {
 
 constexpr Index kChecksumBytes = sizeof(std::uint64_t);
-// The disk then works while the next pieces are gathered, instead of all at the final sync.
-constexpr Index kWritebackBytes = Index{16} << 20;
+constexpr Index kChunksPerWriteback = 16;
 
 Index chunks_of(Index bytes) { return (bytes + kChunkBytes - 1) / kChunkBytes; }
 
@@ -30,7 +31,8 @@ std::uint64_t frame_checksum(const File& file, const PartEntry& entry) {
 }  // namespace
 
 PartWriter::PartWriter(const std::filesystem::path& path, const std::string& identity,
-                       const std::vector<Dataset>& datasets) {
+                       const std::vector<Dataset>& datasets, bool is_awaited)
+    : is_awaited_(is_awaited) {
   entry_.file = path.filename();
   Hdf5File layout = Hdf5File::create(path);
   layout.write_attribute("format_version", kFormatVersion);
@@ -40,49 +42,35 @@ PartWriter::PartWriter(const std::filesystem::path& path, const std::string& ide
     entry_.extents[dataset.path] = {
         layout.allocate(dataset.path, dataset.shape, dataset.dtype), bytes,
         layout.allocate("/checksums" + dataset.path, {chunks_of(bytes)}, DType::int64)};
+    written_.emplace(dataset.path, chunks_of(bytes));
   }
   layout.close();
   file_ = File::open_writable(path);
 }
 
-void PartWriter::write_chunk(const Extent& extent, Stream& stream, std::span<const std::byte> chunk) {
-  const std::uint64_t checksum = hash_bytes(chunk.data(), chunk.size());
-  file_.write(extent.checksums + stream.written / kChunkBytes * kChecksumBytes, &checksum, kChecksumBytes);
-  file_.write(extent.offset + stream.written, chunk.data(), std::ssize(chunk));
-  stream.written += std::ssize(chunk);
-  since_writeback_ += std::ssize(chunk);
-  if (since_writeback_ < kWritebackBytes) return;
-  file_.start_writeback();
-  since_writeback_ = 0;
-}
-
-void PartWriter::append(const std::string& dataset, std::span<const std::byte> bytes) {
+// Whoever completes a chunk reads it back for its checksum, while it is still in cache.
+void PartWriter::write(const std::string& dataset, Index offset, std::span<const std::byte> bytes) {
   const Extent& extent = entry_.extents.at(dataset);
-  Stream& stream = streams_[dataset];
-  if (stream.written + std::ssize(stream.waiting) + std::ssize(bytes) > extent.bytes)
-    fail("{}: too many bytes for {}", entry_.file, dataset);
-  while (!bytes.empty()) {
-    const std::size_t chunk = std::min(kChunkBytes, extent.bytes - stream.written);
-    const std::span<const std::byte> taken =
-        bytes.first(std::min(bytes.size(), chunk - stream.waiting.size()));
-    bytes = bytes.subspan(taken.size());
-    if (taken.size() == chunk) {
-      write_chunk(extent, stream, taken);
+  const Index end = offset + std::ssize(bytes);
+  if (end > extent.bytes) fail("{}: too many bytes for {}", entry_.file, dataset);
+  file_.write(extent.offset + offset, bytes.data(), std::ssize(bytes));
+  for (Index chunk = offset / kChunkBytes; offset < end && chunk * kChunkBytes < end; ++chunk) {
+    const Index start = chunk * kChunkBytes, size = std::min(kChunkBytes, extent.bytes - start);
+    if ((written_.at(dataset)[chunk] += std::min(end, start + size) - std::max(offset, start)) < size)
       continue;
-    }
-    stream.waiting.insert(stream.waiting.end(), taken.begin(), taken.end());
-    if (stream.waiting.size() < chunk) continue;
-    write_chunk(extent, stream, stream.waiting);
-    stream.waiting.clear();
+    Tensor whole = Tensor::empty({kChunkBytes / 4});
+    file_.read(extent.offset + start, whole.bytes(), size);
+    const std::uint64_t checksum = hash_bytes(whole.bytes(), size);
+    file_.write(extent.checksums + chunk * kChecksumBytes, &checksum, kChecksumBytes);
+    if (++finished_chunks_ % kChunksPerWriteback == 0 && is_awaited_) file_.start_writeback();
   }
-  if (stream.written == extent.bytes) stream.waiting.shrink_to_fit();
 }
 
 PartEntry PartWriter::finish() {
-  for (const auto& [path, extent] : entry_.extents) {
-    if (streams_[path].written != extent.bytes) fail("{}: too few bytes for {}", entry_.file, path);
+  for (const auto& [path, chunks] : written_) {
+    if (std::accumulate(chunks.begin(), chunks.end(), Index{0}) != entry_.extents.at(path).bytes)
+      fail("{}: too few bytes for {}", entry_.file, path);
   }
-  file_.sync();
   entry_.size = file_.size();
   entry_.frame_checksum = frame_checksum(file_, entry_);
   return entry_;

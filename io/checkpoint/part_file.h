@@ -16,26 +16,22 @@ class PartWriter {
     DType dtype;
   };
 
+  /// If the caller will wait for the sync, the disk starts on the first bytes while later ones are gathered.
   PartWriter(const std::filesystem::path& path, const std::string& identity,
-             const std::vector<Dataset>& datasets);
+             const std::vector<Dataset>& datasets, bool is_awaited);
 
-  /// Each data set is written from start to end.
-  void append(const std::string& dataset, std::span<const std::byte> bytes);
-  /// Syncs the file. The entry has no ranges yet.
+  /// Every byte of a data set is written once, in any order. Threads may call it together.
+  void write(const std::string& dataset, Index offset, std::span<const std::byte> bytes);
+  /// The entry has no ranges yet, and the file is not synced.
   PartEntry finish();
+  const File& file() const { return file_; }
 
  private:
-  struct Stream {
-    Index written = 0;
-    std::vector<std::byte> waiting;  // less than a chunk
-  };
-
-  void write_chunk(const Extent& extent, Stream& stream, std::span<const std::byte> chunk);
-
   File file_;
   PartEntry entry_;
-  std::map<std::string, Stream> streams_;
-  Index since_writeback_ = 0;
+  bool is_awaited_;
+  std::map<std::string, std::vector<std::atomic<Index>>> written_;  // bytes of each chunk
+  std::atomic<Index> finished_chunks_ = 0;
 };
 
 /// Damage is an `InputError` that names the file.

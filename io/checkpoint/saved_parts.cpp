@@ -58,7 +58,8 @@ class RowLoader {
   }
 
   // This rank's sectors are consecutive, and so are their rows in the part.
-  void load_dynamic(const std::vector<Range>& stored) {
+  void load_dynamic(const std::vector<Range>& stored, bool is_increment) {
+    replaces_ = is_increment;
     const std::vector<Range> wanted = table_->local_ranges();
     if (wanted.empty()) return;
     const bool with_sketch = training_state_ && saved_->sketch && table_->sketch_bytes() > 0;
@@ -95,7 +96,7 @@ class RowLoader {
       for (std::size_t c = 0; c < columns_; ++c)
         piece.columns.push_back(read(datasets_[c], first + done, rows));
       if (with_usage_) piece.usage = read(datasets_.back(), first + done, rows);
-      table_->load(piece);
+      replaces_ ? table_->replace(piece) : table_->load(piece);
     }
   }
 
@@ -104,7 +105,7 @@ class RowLoader {
   Table* table_;
   std::vector<DatasetEntry> datasets_;
   std::size_t columns_;
-  bool training_state_, with_usage_;
+  bool training_state_, with_usage_, replaces_ = false;
   std::optional<PartReader> reader_;
 };
 
@@ -196,7 +197,7 @@ void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_st
       if (ranges == part.ranges.end()) continue;
       RowLoader loader([&] { return reader_of(p); }, saved, table, training_state, with_usage);
       if (saved.dynamic()) {
-        loader.load_dynamic(ranges->second);
+        loader.load_dynamic(ranges->second, part.is_increment);
       } else {
         loader.load_fixed(ranges->second);
       }

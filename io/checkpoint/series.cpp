@@ -1,7 +1,11 @@
 #include "shardgrad/io/checkpoint_series.h"
 
+#include <future>
+#include <set>
+
 #include "shardgrad/core/log.h"
 #include "shardgrad/dist/comm/call_name.h"
+#include "shardgrad/io/checkpoint/save.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 #include "shardgrad/io/files/folder_lock.h"
 #include "shardgrad/io/files/folders.h"
@@ -9,26 +13,61 @@
 
 namespace shardgrad {
 
-namespace {
+// A save goes through two jobs on a thread of their own, each of which the ranks agree to be done: all sync
+// their files, and then rank 0 commits the folder and deletes the old ones.
+struct CheckpointSeries::State {
+  std::optional<detail::FolderLock> lock;
+  std::set<Index> damaged;  // the steps that `use_newest` passed over
+  std::map<Index, detail::EarlierSave> saves;
 
-// The new checkpoint is safe by now, so an old one that stays is no reason to end the run.
-void discard_or_warn(const std::filesystem::path& folder) {
-  try {
-    detail::discard_folder(folder, detail::is_checkpoint_file);
-  } catch (const Error& error) {
-    warn(fmt::format("an old checkpoint is kept for now: {}", error.what()));
+  std::optional<detail::PendingSave> pending;
+  Index number = 0;
+  std::vector<std::filesystem::path> pushed_out;
+  std::vector<std::string> warnings;
+  bool is_synced = false;
+  std::future<void> job;  // last, since its end waits for the thread
+
+  void commit() {
+    if (lock) lock->require_held();
+    pending.value().commit();
+    if (!lock) return;
+    detail::sweep_leftovers(pending->saved().folder.parent_path(), "step-");
+    for (const std::filesystem::path& old : pushed_out) {
+      // The new checkpoint is safe by now, so an old one that stays is no reason to end the run.
+      try {
+        detail::discard_folder(old, detail::is_checkpoint_file);
+      } catch (const Error& error) {
+        warnings.push_back(fmt::format("an old checkpoint is kept for now: {}", error.what()));
+      }
+    }
   }
-}
 
-}  // namespace
+  void finish_job(const Communicator& communicator) {
+    try {
+      communicator.together([&] {
+        job.get();
+        for (const std::string& warning : std::exchange(warnings, {})) warn(warning);
+      });
+    } catch (const Error&) {
+      std::exchange(pending, std::nullopt).value().abandon();
+      throw;
+    }
+    if (!std::exchange(is_synced, true)) {
+      job = std::async(std::launch::async, &State::commit, this);
+      return;
+    }
+    damaged.erase(number);
+    saves[number] = std::exchange(pending, std::nullopt).value().saved();
+  }
+};
 
 CheckpointSeries::CheckpointSeries(const std::filesystem::path& folder, const Communicator& communicator,
                                    Index keep)
-    : folder_(folder), communicator_(communicator) {
+    : folder_(folder), communicator_(communicator), state_(std::make_shared<State>()) {
   set_keep(keep);
   detail::skip_hdf5_clean_up();
   communicator.on_first_rank([&] {
-    lock_ = std::make_shared<detail::FolderLock>(folder);
+    state_->lock.emplace(folder);
     detail::sweep_leftovers(folder, "step-");
   });
 }
@@ -39,6 +78,7 @@ void CheckpointSeries::set_keep(Index keep) {
 }
 
 std::vector<Index> CheckpointSeries::steps() const {
+  wait();
   return communicator_.all_gather(communicator_.rank() == 0 ? detail::numbered_steps(folder_)
                                                             : std::vector<Index>())[0];
 }
@@ -54,22 +94,46 @@ void CheckpointSeries::save(const VariableStore& store, const SaveOptions& optio
 
 void CheckpointSeries::save_as(Index number, const VariableStore& store, const SaveOptions& options,
                                std::optional<Index> spared) const {
+  start_saving(number, store, options, spared);
+  wait();
+}
+
+void CheckpointSeries::start_saving(Index number, const VariableStore& store, const SaveOptions& options,
+                                    std::optional<Index> spared) const {
   const detail::CallName call("CheckpointSeries::save");
-  communicator_.together([&] {
-    if (lock_) lock_->require_held();
-  });
-  save_checkpoint(store, path_of(number), options);
-  damaged_.erase(number);
-  communicator_.on_first_rank([&] {
-    detail::sweep_leftovers(folder_, "step-");
+  const std::vector<Index> all = steps();
+  State& state = *state_;
+  communicator_.on_first_rank([&] { state.lock.value().require_held(); });
+  state.pushed_out.clear();
+  std::optional<detail::EarlierSave> earlier;
+  Index valid = 1;
+  for (auto step = all.rbegin(); step != all.rend(); ++step) {
     // Damaged steps must not push out valid ones, and go only once the run has passed them.
-    const std::vector<Index> all = detail::numbered_steps(folder_);
-    Index valid = 0;
-    for (auto step = all.rbegin(); step != all.rend(); ++step) {
-      const bool stays = *step > number || (!damaged_.contains(*step) && ++valid <= keep_);
-      if (!stays && *step != spared) discard_or_warn(path_of(*step));
-    }
-  });
+    const bool stays =
+        *step != number &&
+        (*step > number || (!state.damaged.contains(*step) && ++valid <= keep_) || *step == spared);
+    if (stays) continue;
+    if (*step != number) state.pushed_out.push_back(path_of(*step));
+    if (const auto save = state.saves.extract(*step); save && !earlier) earlier = save.mapped();
+  }
+  state.pending.emplace(store, path_of(number), options, false, earlier ? &*earlier : nullptr);
+  state.number = number;
+  state.is_synced = false;
+  state.job = std::async(std::launch::async, &detail::PendingSave::sync, &*state.pending);
+}
+
+bool CheckpointSeries::poll() const {
+  const detail::CallName call("CheckpointSeries::poll");
+  const auto is_done = [&] {
+    return state_->job.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  };
+  if (state_->pending && communicator_.min(is_done() ? 1 : 0) == 1) state_->finish_job(communicator_);
+  return !state_->pending;
+}
+
+void CheckpointSeries::wait() const {
+  const detail::CallName call("CheckpointSeries::wait");
+  while (state_->pending) state_->finish_job(communicator_);
 }
 
 bool CheckpointSeries::use_newest(const std::function<void(const Checkpoint&)>& use) const {
@@ -82,7 +146,7 @@ bool CheckpointSeries::use_newest(const std::function<void(const Checkpoint&)>& 
       if (step + 1 == all.rend())
         fail<DamagedCheckpoint>("{}. No checkpoint in {} is valid; none was deleted", damage.what(),
                                 folder_.string());
-      damaged_.insert(*step);
+      state_->damaged.insert(*step);
       warn(fmt::format("{}; falling back to step {}", damage.what(), step[1]));
     }
   }

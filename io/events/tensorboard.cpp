@@ -144,12 +144,15 @@ void TensorBoard::histogram(const AnyVariable& variable, Index step) {
   detail::Table& table = *variable.table();
   if (table.storage().table != &table)
     fail("histogram: ask for the container of shard '{}'", variable.name());
+  constexpr Index kEnoughValues = Index{1} << 20;
+  const Index rows = table.is_dynamic() ? communicator_.sum(table.local_size()) : table.rows();
+  const detail::PieceScan sample{.one_in = std::max<Index>(1, rows * table.width() / kEnoughValues)};
   std::vector<Index> counts(kBins);
   std::uint32_t least = UINT32_MAX, most = 0;
   double sum = 0, squares = 0;
   communicator_.together([&] {
     if (table.is_replicated() && communicator_.rank() != 0) return;
-    table.for_each_piece(piece_rows_of(table), 1, detail::RowOrder::any, [&](const detail::Piece& piece) {
+    table.for_each_piece(sample, [&](const detail::Piece& piece) {
       const Tensor values = piece.columns[0].cast(DType::float32);
       for (const float value : values.span<float>()) {
         if (!std::isfinite(value)) continue;

@@ -35,7 +35,7 @@ std::span<T> rows_as(const Tensor& rows) {
 
 void take_earlier_totals(const DynamicVariable& totals, float factor, const DynamicVariable& counts) {
   counts.table()->communicator().together([&] {
-    totals.table()->for_each_piece(kCountedPieceRows, 1, RowOrder::any, [&](const Piece& piece) {
+    totals.table()->for_each_piece({.piece_rows = kCountedPieceRows}, [&](const Piece& piece) {
       const Tensor rows = Tensor::zeros({piece.ids.size(), kCountsWidth});
       for (auto row = rows_as<Counts>(rows).begin(); const Tally& total : rows_as<Tally>(piece.columns[0]))
         (row++)->earlier = {total.rows * factor, total.labels * factor};
@@ -59,7 +59,7 @@ bool repeats_earlier_rows(const DynamicVariable& counts, float fading) {
   std::array<Index, 2> rare_and_same{};
   const Communicator& world = counts.table()->communicator();
   world.together([&] {
-    counts.table()->for_each_piece(kCountedPieceRows, 1, RowOrder::any, [&](const Piece& piece) {
+    counts.table()->for_each_piece({.piece_rows = kCountedPieceRows}, [&](const Piece& piece) {
       for (const auto& [slices, earlier] : rows_as<Counts>(piece.columns[0])) {
         if (std::ranges::count(slices, 0.0F, &Tally::rows) != kSlices - 1) continue;
         const Tally now = std::ranges::max(slices, {}, &Tally::rows);
@@ -166,7 +166,7 @@ void count_statistics(const Features& features, const SlicedRows& rows, EarlierT
       tables.slices.clear();
       if (!is_frozen) tables.totals.clear();
       features.store.communicator().together([&] {
-        counts[i].table()->for_each_piece(kCountedPieceRows, 1, RowOrder::any, [&](const Piece& piece) {
+        counts[i].table()->for_each_piece({.piece_rows = kCountedPieceRows}, [&](const Piece& piece) {
           rewrite(tables, piece, rows.is_ordered, !is_frozen);
         });
       });

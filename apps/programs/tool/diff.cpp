@@ -37,7 +37,7 @@ std::vector<std::string> compare_rows(const Table& a, Table& b) {
   const Communicator& world = a.communicator();
   std::vector<Difference> differences(1 + a.slots().size());
   Index rows = 0, shared = 0;
-  a.for_each_piece(piece_rows_of(a), differences.size(), RowOrder::any, [&](const Piece& piece) {
+  a.for_each_piece({.columns = differences.size()}, [&](const Piece& piece) {
     Request request{.ids = piece.ids.span<Index>()};
     b.find(0, request, Access::read);
     for (Index i = 0; i < piece.ids.size(); ++i, ++rows) {

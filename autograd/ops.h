@@ -124,6 +124,8 @@ Var flatten(const Var& x);
 /// Axis `i` of the result is axis `order[i]` of `x`. Without an order, swaps the last two axes.
 Var transpose(const Var& x, const std::vector<int>& order = {});
 Var concat(const std::vector<Var>& parts, int axis);
+/// `concat(parts, 1) * factors` for matrices and one factor for each column, in one pass.
+Var scaled_concat(const std::vector<Var>& parts, const Var& factors);
 /// Joins values of one shape along a new axis.
 Var stack(const std::vector<Var>& parts, int axis);
 /// Positions [begin, end) of one axis.

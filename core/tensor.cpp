@@ -117,9 +117,9 @@ Tensor Tensor::cast(DType dtype) const {
   return result;
 }
 
-void Tensor::require(DType dtype) const {
+void Tensor::fail_as(DType dtype) const {
   if (!defined()) fail("the tensor is undefined");
-  if (dtype != dtype_) fail("the tensor holds {}, not {}", to_string(dtype_), to_string(dtype));
+  fail("the tensor holds {}, not {}", to_string(dtype_), to_string(dtype));
 }
 
 }  // namespace shardgrad

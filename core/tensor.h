@@ -81,7 +81,10 @@ class Tensor {
   bool unique() const { return storage_.use_count() == 1; }
 
  private:
-  void require(DType dtype) const;
+  void require(DType dtype) const {
+    if (dtype != dtype_ || !defined()) fail_as(dtype);
+  }
+  [[noreturn]] void fail_as(DType dtype) const;
 
   std::shared_ptr<std::byte> storage_;
   Shape shape_;

@@ -138,7 +138,7 @@ struct TrainConfig {
     std::optional<HoldoutSize> holdout;
     std::optional<std::string> holdout_by;
     std::optional<Index> eval_every;
-    Defaulted<Index> patience = Default{8};
+    std::optional<Index> patience;
     std::optional<std::string> stop_on;
     std::optional<Index> fold;
     Defaulted<bool> no_refit;

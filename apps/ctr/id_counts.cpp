@@ -36,8 +36,9 @@ Tensor IdCounts::operator()(const Block& x) const {
   Tensor result = Tensor::empty({x.size(), width()});
   const float* cells = sketch.data<float>();
   float* out = result.data<float>();
-  for (Index example = 0; example < x.size(); ++example) {
-    const Index* row = keys.data<Index>() + example * keys.shape()[1];
+  const Index* row = keys.data<Index>();
+  for (Index example = 0, examples = x.size(), stride = keys.shape()[1]; example < examples;
+       ++example, row += stride) {
     for (const int source : sources_) *out++ = detail::count_in(cells, row[source]);
   }
   // A training row has counted itself, and a row that is scored has not.

@@ -237,7 +237,7 @@ class Engine {
     const ValidationLoss objective = steers ? job_.objective() : ValidationLoss();
     if (is_logged) log(is_validation);
 
-    const bool is_best = steers && state_.validations.add(objective.loss, objective.least_change, step_);
+    const bool is_best = steers && state_.validations.add(objective, step_);
     state_.stage = Stage::reported;
     if (is_best || (is_validation && plan_.validation_changes_weights)) saved_at_stage_.reset();
     if (is_logged) job_.reported(is_best ? best_validation : is_validation ? validation : plain);

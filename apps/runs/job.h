@@ -52,12 +52,6 @@ struct Plan {
   std::string memory_remedy;         ///< for a step that does not fit
 };
 
-/// What early stopping makes as small as it can.
-struct ValidationLoss {
-  double loss;
-  double least_change;  ///< that counts as an improvement
-};
-
 /// Summed over a block's examples.
 struct BlockLoss {
   Index examples = 0;

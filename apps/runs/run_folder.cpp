@@ -174,7 +174,7 @@ void RunFolder::sync_logs() {
 }
 
 void RunFolder::start_saving(const VariableStore& store, Index step, const SaveOptions& options, Index keep,
-                     Index spared) {
+                             Index spared) {
   if (is_kept()) checkpoints_->set_keep(keep);
   checkpoints().start_saving(step, store, options, spared);
 }

@@ -52,7 +52,8 @@ class RunFolder {
   void sync_logs();
 
   /// Starts to save a checkpoint, and keeps the newest `keep` and that of step `spared`, which may be -1.
-  void start_saving(const VariableStore& store, Index step, const SaveOptions& options, Index keep, Index spared);
+  void start_saving(const VariableStore& store, Index step, const SaveOptions& options, Index keep,
+                    Index spared);
   /// Takes that save further, or to its end. Returns whether it is over.
   bool finish_saving(bool waits);
   /// Checks every byte, since a restore that fails midway would take the last model with it. Sets `damage` if

@@ -10,6 +10,13 @@
 
 namespace shardgrad::detail {
 
+/// What early stopping makes as small as it can.
+struct ValidationLoss {
+  double loss = 0;
+  double least_change = 0;       ///< that counts as an improvement
+  double clear_rise = HUGE_VAL;  ///< above the best, which is no longer chance
+};
+
 /// The best validation so far, and how long ago the last real improvement was.
 struct EarlyStopping {
   std::optional<double> best_loss;  ///< of any kind, as long as lower is better
@@ -17,12 +24,14 @@ struct EarlyStopping {
   Index stale_validations = 0;
 
   /// Returns whether the validation at `step` is the best so far.
-  bool add(double loss, double least_change, Index step) {
+  bool add(const ValidationLoss& validation, Index step) {
+    const auto [loss, least_change, clear_rise] = validation;
     // A validation must beat the best by this share to restart the count towards the patience.
     constexpr double kLeastImprovement = 1e-4;
     const double best = best_loss.value_or(HUGE_VAL);
     const bool improved = loss < best * (1 - std::copysign(kLeastImprovement, best)) - least_change;
-    stale_validations = improved ? 0 : stale_validations + 1;
+    // A loss that has clearly turned seldom comes back, so it uses up the patience faster.
+    stale_validations = improved ? 0 : stale_validations + (loss > best + clear_rise ? 3 : 1);
     if (!(loss < best)) return false;
     best_loss = loss;
     best_step = step;

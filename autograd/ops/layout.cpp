@@ -6,6 +6,7 @@
 #include "shardgrad/autograd/ops.h"
 #include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/error.h"
+#include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/kernels/reduce.h"
 #include "shardgrad/core/kernels/strided.h"
 
@@ -87,6 +88,50 @@ Var concat(const std::vector<Var>& parts, int axis) {
                     if (inputs.wants(i)) inputs.add(i, sliced(upstream, axis, starts[i], starts[i + 1]));
                   }
                 });
+}
+
+Var scaled_concat(const std::vector<Var>& parts, const Var& factors) {
+  constexpr std::string_view kOp = "scaled_concat";
+  if (parts.empty()) fail("{}: needs at least one part", kOp);
+  Index width = 0;
+  for (const Var& part : parts) {
+    detail::require_same_type(kOp, factors.value(), part.value());
+    if (part.shape().rank() != 2 || part.shape()[0] != parts[0].shape()[0])
+      fail("{}: shapes {} and {} are not matrices of one height", kOp, to_string(parts[0].shape()),
+           to_string(part.shape()));
+    width += part.shape()[1];
+  }
+  if (factors.shape() != Shape{width})
+    fail("{}: the factors have shape {}, not [{}]", kOp, to_string(factors.shape()), width);
+  const Index rows = parts[0].shape()[0];
+  std::vector<Var> operands = parts;
+  operands.push_back(factors);
+  return with_floating(kOp, factors.dtype(), [&]<class T>() {
+    Tensor joined = Tensor::empty({rows, width}, factors.dtype());
+    for (Index first = 0; const Var& part : parts) {
+      const Index columns = part.shape()[1];
+      detail::scale_columns<T>({part.value().data<T>(), columns}, factors.value().data<T>() + first, rows,
+                               columns, {joined.data<T>() + first, width});
+      first += columns;
+    }
+    return record(kOp, joined, operands, [=](const Tensor& upstream, const InputGradients& inputs) {
+      Tensor of_factors = Tensor::empty({width}, upstream.dtype());
+      for (Index i = 0, first = 0; i < std::ssize(parts); first += parts[i++].shape()[1]) {
+        const Tensor& part = parts[i].value();
+        const Index columns = part.shape()[1];
+        const detail::Band<const T> band{upstream.data<T>() + first, width};
+        if (inputs.wants(parts.size()))
+          detail::dot_columns<T>(band, {part.data<T>(), columns}, rows, columns,
+                                 of_factors.data<T>() + first);
+        if (!inputs.wants(i)) continue;
+        Tensor gradient = Tensor::empty(part.shape(), part.dtype());
+        detail::scale_columns<T>(band, factors.value().data<T>() + first, rows, columns,
+                                 {gradient.data<T>(), columns});
+        inputs.add(i, std::move(gradient));
+      }
+      inputs.add(parts.size(), std::move(of_factors));
+    });
+  });
 }
 
 Var stack(const std::vector<Var>& parts, int axis) {

@@ -42,6 +42,27 @@ void sum_rows(const T* matrix, Index rows, Index columns, T* out) {
   for (Index i = 0; i < rows; ++i) add(out, matrix + i * columns, columns, out);
 }
 
+template <class T>
+void scale_columns(Band<const T> x, const T* factors, Index rows, Index columns, Band<T> out) {
+  for (Index i = 0; i < rows; ++i, x.data += x.row_stride, out.data += out.row_stride) {
+    for_lanes<T>(columns, [=](auto d, Index j) HWY_ATTR {
+      hn::StoreU(hn::LoadU(d, x.data + j) * hn::LoadU(d, factors + j), d, out.data + j);
+    });
+  }
+}
+
+template <class T>
+void dot_columns(Band<const T> a, Band<const T> b, Index rows, Index columns, T* out) {
+  std::fill_n(out, columns, T{0});
+  for (Index i = 0; i < rows; ++i, a.data += a.row_stride, b.data += b.row_stride) {
+    for_lanes<T>(columns, [=](auto d, Index j) HWY_ATTR {
+      hn::StoreU(hn::LoadU(d, out + j) + hn::LoadU(d, a.data + j) * hn::LoadU(d, b.data + j), d, out + j);
+    });
+  }
+}
+
+SHARDGRAD_KERNEL_TYPES(scale_columns)
+SHARDGRAD_KERNEL_TYPES(dot_columns)
 SHARDGRAD_KERNEL_TYPES(add)
 SHARDGRAD_KERNEL_TYPES(all_finite)
 SHARDGRAD_KERNEL_TYPES(relu_gradient)
@@ -54,6 +75,11 @@ HWY_AFTER_NAMESPACE();
 namespace shardgrad::detail {
 
 SHARDGRAD_EXPORT_KERNEL(add, (const T* a, const T* b, Index count, T* out), (a, b, count, out), void)
+SHARDGRAD_EXPORT_KERNEL(scale_columns,
+                        (Band<const T> x, const T* factors, Index rows, Index columns, Band<T> out),
+                        (x, factors, rows, columns, out), void)
+SHARDGRAD_EXPORT_KERNEL(dot_columns, (Band<const T> a, Band<const T> b, Index rows, Index columns, T* out),
+                        (a, b, rows, columns, out), void)
 SHARDGRAD_EXPORT_KERNEL(all_finite, (const T* values, Index count), (values, count), bool)
 SHARDGRAD_EXPORT_KERNEL(relu_gradient, (const T* upstream, const T* activation, Index count, T* out),
                         (upstream, activation, count, out), void)

@@ -26,7 +26,7 @@ void unless_set(std::optional<T>& setting, std::type_identity_t<T> value) {
   if (!setting) setting = value;
 }
 
-Index usual_batch_size(Index rows);
+Index usual_batch_size(const TrainConfig::Training& training, Index rows);
 
 /// Settles the settings that were left open, but for those of the held-out rows.
 void derive_defaults(TrainConfig& config, const RunFacts& facts);

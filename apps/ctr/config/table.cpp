@@ -183,7 +183,10 @@ void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
            "steps between validations; with --epochs or --steps, by default only at the end")
       .range(1)
       .follows({"train"});
-  table.add("patience", &validation.patience, "validations without improvement before stopping").range(1);
+  table
+      .add("patience", &validation.patience,
+           "validations without improvement before stopping; by default 8, or 3 that are clearly worse")
+      .range(1);
   table.add(
       "stop-on", &validation.stop_on,
       "the metric that must improve, such as auc or COLUMN.auc; by default the loss, or a ranking's ndcg");

@@ -56,10 +56,10 @@ struct TabularModel {
     // multiplied too.
     const Var learned = scales;
     const Var factors = 1 + learned + 49 * stop_gradient(learned);
-    const std::vector<Var> parts =
-        split(factors, 0, {numbers.width() + statistics.width(), counts.width(), vectors.width()});
-    const Var pieces = concat({numbers(x), statistics(x)}, 1) * parts[0];
-    const Var inputs = concat({pieces, counts(x) * parts[1], vectors.flat(x) * parts[2]}, 1);
+    const Var numeric = numbers(x), rates = statistics(x);
+    const Var pieces =
+        scaled_concat({numeric, rates}, slice(factors, 0, 0, numbers.width() + statistics.width()));
+    const Var inputs = scaled_concat({numeric, rates, counts(x), vectors.flat(x)}, factors);
     return vectors.linear(x) + linear(pieces) + head(tower(inputs));
   }
 };

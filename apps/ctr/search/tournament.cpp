@@ -98,7 +98,7 @@ class Tournament {
     config.run.pause_after.reset();
     config.training.seed = *config.training.seed + fold;
     if (!config.training.average_weights) config.training.average_weights = YesNo::yes;
-    if (!config.validation.patience.is_set()) config.validation.patience = kPatience;
+    if (!config.validation.patience) config.validation.patience = kPatience;
     config.validation.no_refit = true;
     if (folds_ > 1) config.validation.fold = fold;
     if (!config.validation.holdout)
@@ -109,7 +109,8 @@ class Tournament {
   }
 
   Index steps_through(Index rows, const TrainConfig& config) const {
-    return (rows - 1) / config.training.batch_size.value_or(usual_batch_size(data_.size())) + 1;
+    return (rows - 1) / config.training.batch_size.value_or(usual_batch_size(config.training, data_.size())) +
+           1;
   }
 
   static void leave_out(Candidate& candidate, std::string_view why) {

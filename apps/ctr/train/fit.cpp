@@ -38,6 +38,8 @@ Fit fit_of(const OutputScores& output) {
 
 double chance_share(const Fit& fit, Task task) { return 0.01 + 0.3 / std::sqrt(effective_rows(fit, task)); }
 
+double wobble_share(const Fit& fit, Task task) { return 0.1 / std::sqrt(effective_rows(fit, task)); }
+
 void warn_if_no_better_than_constant(const Evaluation& evaluation) {
   // Choosing the best of many validations gains about this much from luck alone.
   constexpr double kLuckyRows = 2;

@@ -10,6 +10,9 @@ Fit fit_of(const OutputScores& output);
 /// The share by which the losses of two sound models may differ on these rows.
 double chance_share(const Fit& fit, Task task);
 
+/// The same for one model at two nearby steps.
+double wobble_share(const Fit& fit, Task task);
+
 void warn_if_no_better_than_constant(const Evaluation& evaluation);
 
 /// For the latest rows, whose labels may not have arrived yet. `rate` is that of all rows.

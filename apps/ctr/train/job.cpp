@@ -13,6 +13,8 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
+constexpr Index kUsualPatience = 8;
+
 // In the units of these targets and weights.
 double ignorant_loss(const Examples& examples) {
   double total = 0;
@@ -57,7 +59,7 @@ Plan TrainingJob::plan() const {
                                                         : total_steps(config_, feed_->batching()),
       .validates = validates,
       .eval_every = config_.validation.eval_every,
-      .patience = *config_.validation.patience,
+      .patience = config_.validation.patience.value_or(kUsualPatience),
       .refit = refitting(),
       .starts_from_files = !config_.model.init_embedding->empty(),
       .validation_changes_weights = static_cast<bool>(network_->hooks().after_validation),
@@ -149,7 +151,8 @@ ValidationLoss TrainingJob::objective() {
   const bool is_charged = config_.run.continue_from && refitting() != Refitting::none && epochs > 1;
   const OutputScores& label = validated().front();
   return {loss + (is_charged ? std::abs(loss) * chance_share(fit_of(label), label.task) * (epochs - 1) : 0),
-          objective_->least_change()};
+          objective_->least_change(),
+          config_.validation.patience ? HUGE_VAL : std::abs(loss) * wobble_share(fit_of(label), label.task)};
 }
 
 void TrainingJob::count_growth() {

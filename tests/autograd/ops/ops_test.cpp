@@ -150,6 +150,9 @@ TEST(Ops, Layout) {
   check_op([](In x) { return transpose(x[0], {-1, 0, 1}); }, {cube()}, {2, 2, 2}, {1, 3, 5, 7, 8, 4, 2, 6});
   check_op([](In x) { return concat({x[0], x[1], x[2], x[0]}, -1); },
            {floats({2, 1}, {7, 8}), Tensor::zeros({2, 0}), matrix()}, {2, 5}, {7, 1, 2, 3, 7, 8, 4, 5, 6, 8});
+  check_op([](In x) { return scaled_concat({x[0], x[1], x[2]}, x[3]); },
+           {floats({2, 1}, {7, 8}), Tensor::zeros({2, 0}), matrix(), floats({4}, {2, -1, 0, 3})}, {2, 4},
+           {14, -1, 0, 9, 16, -4, 0, 18});
   check_op([](In x) { return stack(x, -1); }, {floats({2}, {1, 2}), floats({2}, {3, 4})}, {2, 2},
            {1, 3, 2, 4});
   check_op([](In x) { return slice(x[0], 1, 1, 2); }, {cube()}, {2, 1, 2}, {3, 4, 7, 6});
@@ -234,6 +237,7 @@ TEST(Ops, ErrorsNameTheOpAndTheValue) {
   expect_error({"max", "[0]"}, [&] { max(Tensor::zeros({0})); });
   expect_error({"reshape", "[4]"}, [&] { reshape(x, {4}); });
   expect_error({"transpose", "once"}, [&] { transpose(x, {0, 0}); });
+  expect_error({"scaled_concat", "[6]"}, [&] { scaled_concat({x, x}, Tensor::zeros({3})); });
   expect_error({"concat", "[3, 2]"}, [&] { concat({x, transpose(x)}, 0); });
   expect_error({"stack", "at least one"}, [&] { stack({}, 0); });
   expect_error({"slice", "[2, 4)"}, [&] { slice(x, 1, 2, 4); });

@@ -13,6 +13,7 @@
 
 #include "shardgrad/core/base/denormals.h"
 #include "shardgrad/core/base/fork.h"
+#include "shardgrad/core/base/spare_threads.h"
 #include "shardgrad/core/error.h"
 
 namespace shardgrad {
@@ -24,8 +25,8 @@ struct Threads {
   tbb::task_arena arena;
 };
 
-std::unique_ptr<Threads> threads;  // none for one thread
-thread_local bool inside_loop = false;
+std::unique_ptr<Threads> threads;   // none for one thread
+thread_local int body_threads = 0;  // 0 outside a loop
 
 // oneTBB's workers do not exist in a forked child, and its locks may be held, so that child has one thread.
 std::atomic<bool> has_started_workers = false;
@@ -38,11 +39,12 @@ bool has_lost_workers = false;
 // Set around every body, since oneTBB's workers otherwise keep the mode in which their arena started.
 class LoopScope {
  public:
-  ~LoopScope() { inside_loop = was_inside_; }
+  explicit LoopScope(Index share) : before_(std::exchange(body_threads, static_cast<int>(share))) {}
+  ~LoopScope() { body_threads = before_; }
 
  private:
   detail::FlushDenormals flushing_;
-  bool was_inside_ = std::exchange(inside_loop, true);
+  int before_;
 };
 
 }  // namespace
@@ -57,9 +59,12 @@ void set_thread_count(int count) {
   if (count > 1) threads = std::make_unique<Threads>(count);
 }
 
-void parallel_for(Index count, const std::function<void(Index)>& body) {
-  if (!threads || count <= 1 || inside_loop) {
-    const LoopScope scope;
+namespace {
+
+void run_on(Index workers, Index count, const std::function<void(Index)>& body) {
+  const Index share = std::max<Index>(1, workers / std::max<Index>(1, count));
+  if (!threads || count <= 1 || workers == 1) {
+    const LoopScope scope(share);
     std::exception_ptr first_error;
     for (Index i = 0; i < count; ++i) {
       try {
@@ -76,7 +81,7 @@ void parallel_for(Index count, const std::function<void(Index)>& body) {
   Index error_index = count;
   std::atomic<Index> next = 0;
   const auto work = [&](Index /*worker*/) {
-    const LoopScope scope;
+    const LoopScope scope(share);
     for (Index i = next++; i < count; i = next++) {
       try {
         // A body that waits on oneTBB itself must not be handed another body, with another tape.
@@ -91,10 +96,21 @@ void parallel_for(Index count, const std::function<void(Index)>& body) {
     }
   };
   has_started_workers = true;
-  threads->arena.execute([&] {
-    tbb::parallel_for(Index{0}, std::min<Index>(count, thread_count()), work, tbb::static_partitioner());
-  });
+  threads->arena.execute(
+      [&] { tbb::parallel_for(Index{0}, std::min(count, workers), work, tbb::static_partitioner()); });
   if (error) std::rethrow_exception(error);
+}
+
+}  // namespace
+
+void parallel_for(Index count, const std::function<void(Index)>& body) {
+  run_on(body_threads > 0 ? 1 : thread_count(), count, body);
+}
+
+int detail::threads_of_body() { return std::max(1, body_threads); }
+
+void detail::share_out(Index parts, const std::function<void(Index)>& part) {
+  run_on(threads_of_body(), parts, part);
 }
 
 }  // namespace shardgrad

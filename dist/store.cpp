@@ -44,6 +44,7 @@ VariableStore::VariableStore(const Communicator& communicator, const StoreOption
                       .random = Random(options.seed),
                       .stripes = static_cast<int>(communicator.max(options.threads.value_or(thread_count()))),
                       .step = options.step});
+  state()->context->hops = detail::Hops::of(communicator, state()->context->stripes);
   state()->default_partitioner = options.partitioner;
 }
 

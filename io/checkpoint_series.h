@@ -29,8 +29,9 @@ class CheckpointSeries {
                std::optional<Index> spared = {}) const;
   /// The same, but it returns once the store is copied. The checkpoint appears only in the course of `poll`
   /// or `wait`, which throw if it fails. The other functions wait first.
+  /// It may push out the `expendable` step instead of the oldest, if that spares writing.
   void start_saving(Index number, const VariableStore& store, const SaveOptions& options = {},
-                    std::optional<Index> spared = {}) const;
+                    std::optional<Index> spared = {}, std::optional<Index> expendable = {}) const;
   /// Returns whether no save is under way any more. It sends nothing unless one was.
   bool poll() const;
   void wait() const;

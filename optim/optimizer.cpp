@@ -31,15 +31,15 @@ double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient
     }
   };
 
-  const Communicator& communicator = store.communicator();
-  block->requests.begin(communicator, tables, communicator.size());
+  const detail::Context& context = *store.state()->context;
+  block->requests.begin(context, tables, context.communicator.size());
   for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
     block->requests.declare(0, *tables[t], gradient.indices);
   });
   block->requests.route();
 
   detail::WorkingSet& rows = block->rows;
-  rows.pull(communicator, block->requests, access, detail::WorkingSet::kNoColumn);
+  rows.pull(context, block->requests, access, detail::WorkingSet::kNoColumn);
   rows.zero_gradients(0);
   for_each_table_gradient([&](std::size_t t, const SourceGradient& gradient) {
     tables[t]->training.has_gradient = true;
@@ -49,7 +49,7 @@ double apply_as_block(detail::Updater& updater, const std::vector<SourceGradient
   detail::ReplicatedGradients replicated(store, store.communicator().size());
   replicated.add(0, gradients);
   std::vector<Index> uses = updater.uses(rows, replicated, has_loss_on_tape);
-  communicator.sum(uses);
+  context.communicator.sum(uses);
   return updater.apply(rows, replicated, uses, detail::Norm::always);
 }
 

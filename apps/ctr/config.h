@@ -67,7 +67,6 @@ struct TrainConfig {
   struct Data {
     Names train, eval;  ///< paths, for a run that is not given a `Dataset`
     Defaulted<Index> skip_bad_rows;
-    std::optional<Index> cache;  ///< in bytes
     std::optional<std::string> group_by;
     TextLayout layout;
     std::optional<double> negative_rate;

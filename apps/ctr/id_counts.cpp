@@ -36,10 +36,16 @@ Tensor IdCounts::operator()(const Block& x) const {
   Tensor result = Tensor::empty({x.size(), width()});
   const float* cells = sketch.data<float>();
   float* out = result.data<float>();
+  // The cells are rarely in cache, so all of a row's are asked for well before they are read.
+  constexpr Index kRowsAhead = 2;
   const Index* row = keys.data<Index>();
-  for (Index example = 0, examples = x.size(), stride = keys.shape()[1]; example < examples;
-       ++example, row += stride) {
-    for (const int source : sources_) *out++ = detail::count_in(cells, row[source]);
+  const Index examples = x.size(), stride = keys.shape()[1];
+  for (Index example = 0; example < examples; ++example, row += stride) {
+    const Index* ahead = example + kRowsAhead < examples ? row + kRowsAhead * stride : row;
+    for (const int source : sources_) {
+      for (const Index cell : detail::sketch_cells(ahead[source])) __builtin_prefetch(cells + cell);
+      *out++ = detail::count_in(cells, row[source]);
+    }
   }
   // A training row has counted itself, and a row that is scored has not.
   const float own = Tape::current() != nullptr ? 1 : 0;

@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/piecewise_linear.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "shardgrad/core/error.h"
@@ -34,6 +35,7 @@ PiecewiseLinear::PiecewiseLinear(const Schema& schema, Index pieces) {
 
 Tensor PiecewiseLinear::operator()(const Block& x) const {
   const Index count = std::ssize(inputs_), inputs = x.numeric().shape()[1];
+  static constexpr std::array<float, 2> kFlags{0, 1};  // spares a branch that cannot be predicted
   Tensor result = Tensor::empty({x.size(), width()});
   const float* row = x.numeric().data<float>();
   float* out = result.data<float>();
@@ -43,7 +45,7 @@ Tensor PiecewiseLinear::operator()(const Block& x) const {
       out[i] = std::min(std::max((out[i] - middles_[i]) * slopes_[i], lows_[i]), highs_[i]);
     out += count;
     // The encoder gives a missing value as exactly the mean.
-    for (const Index input : may_be_missing_) *out++ = row[input] == 0 ? 1 : 0;
+    for (const Index input : may_be_missing_) *out++ = kFlags[static_cast<std::size_t>(row[input] == 0)];
   }
   return result;
 }

@@ -242,7 +242,7 @@ class Engine {
     if (is_best || (is_validation && plan_.validation_changes_weights)) saved_at_stage_.reset();
     if (is_logged) job_.reported(is_best ? best_validation : is_validation ? validation : plain);
     const bool is_routine = folder_.is_kept() && (checkpoint_is_due_ || is_due(options_.checkpoint_every));
-    if (is_routine || (is_best && !will_restart())) save();
+    if (is_routine || (is_best && !will_restart())) save(!is_routine);
     if (is_validation && options_.pause_after &&
         phase_steps() / plan_.eval_every.value() >= *options_.pause_after && steps_left() > 0)
       throw Stopped();
@@ -271,8 +271,9 @@ class Engine {
     state_.window = {};
   }
 
-  // It returns once the store is copied, and `finish_saving` does the rest.
-  void save() {
+  // It returns once the store is copied, and `finish_saving` does the rest. A checkpoint that is
+  // saved only for being the best may take the place of the last such one.
+  void save(bool is_only_best = false) {
     if (saved_at_stage_ || !store_is_at_step_) return;
     const StopScope not_stoppable;
     finish_saving();
@@ -296,7 +297,9 @@ class Engine {
     const SaveOptions contents{.training_state = folder_.is_kept() || will_refit(),
                                .metadata = record.to_metadata()};
     const Index spared = needs_first_weights() ? state_.first_step : best;
-    folder_.start_saving(job_.store(), step_, contents, *options_.keep, spared);
+    folder_.start_saving(job_.store(), step_, contents, *options_.keep, spared,
+                         is_only_best ? saved_as_best_ : std::nullopt);
+    saved_as_best_ = is_only_best ? std::optional(step_) : std::nullopt;
     saving_ = {step_, step_ == spared};
     saved_at_stage_ = state_.stage;
     saved_at_ = Clock::now();
@@ -439,6 +442,7 @@ class Engine {
     bool is_needed_later;  // as the best or the first weights
   };
   std::optional<Saving> saving_;  // the checkpoint that is not on disk yet
+  std::optional<Index> saved_as_best_;
   bool checkpoint_is_due_ = false;
   bool may_have_diverged_ = false;
   Clock::time_point started_at_ = Clock::now(), saved_at_ = started_at_;

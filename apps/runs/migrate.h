@@ -19,6 +19,6 @@ Record read_start_record(const std::string& text, const std::string& place, cons
 Metadata model_metadata(const Checkpoint& checkpoint, const std::string& place);
 
 /// Settings that no longer exist, but that a run's own files may hold.
-inline const cli::Texts kRemovedSettings = {"start-at"};
+inline const cli::Texts kRemovedSettings = {"start-at", "cache"};
 
 }  // namespace shardgrad::detail

@@ -174,9 +174,9 @@ void RunFolder::sync_logs() {
 }
 
 void RunFolder::start_saving(const VariableStore& store, Index step, const SaveOptions& options, Index keep,
-                             Index spared) {
+                             Index spared, std::optional<Index> expendable) {
   if (is_kept()) checkpoints_->set_keep(keep);
-  checkpoints().start_saving(step, store, options, spared);
+  checkpoints().start_saving(step, store, options, spared, expendable);
 }
 
 bool RunFolder::finish_saving(bool waits) {

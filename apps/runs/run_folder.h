@@ -53,7 +53,7 @@ class RunFolder {
 
   /// Starts to save a checkpoint, and keeps the newest `keep` and that of step `spared`, which may be -1.
   void start_saving(const VariableStore& store, Index step, const SaveOptions& options, Index keep,
-                    Index spared);
+                    Index spared, std::optional<Index> expendable);
   /// Takes that save further, or to its end. Returns whether it is over.
   bool finish_saving(bool waits);
   /// Checks every byte, since a restore that fails midway would take the last model with it. Sets `damage` if

@@ -10,14 +10,15 @@
 namespace shardgrad::detail {
 namespace {
 
-constexpr std::size_t kSmallStep = std::size_t{64} << 10;
+constexpr std::size_t kHugePage = std::size_t{2} << 20, kSmallStep = std::size_t{64} << 10;
 // MADV_POPULATE_WRITE, which older headers lack. A kernel before 5.14 refuses it, and only speed is lost.
 constexpr int kPopulateForWriting = 23;
 
-}  // namespace
+constexpr int kAccess = PROT_READ | PROT_WRITE;
 
-std::byte* map_for_huge_pages(std::size_t bytes, int protection) {
-  void* region = mmap(nullptr, bytes + kHugePage, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+// At a multiple of `kHugePage`. Null if there is no memory.
+std::byte* map_for_huge_pages(std::size_t bytes) {
+  void* region = mmap(nullptr, bytes + kHugePage, kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (region == MAP_FAILED) return nullptr;
   const std::size_t lead = -reinterpret_cast<std::size_t>(region) % kHugePage;
   std::byte* start = static_cast<std::byte*>(region) + lead;
@@ -25,6 +26,8 @@ std::byte* map_for_huge_pages(std::size_t bytes, int protection) {
   munmap(start + bytes, kHugePage - lead);
   return start;
 }
+
+}  // namespace
 
 MappedBuffer::~MappedBuffer() {
   if (data_ != nullptr) munmap(data_, capacity_);
@@ -57,9 +60,8 @@ void MappedBuffer::grow(std::size_t bytes) {
   const std::size_t capacity = (std::max(bytes, capacity_ + capacity_ / 4) + step - 1) / step * step;
 
   // Huge pages survive a move only between addresses that are aligned to them.
-  constexpr int kAccess = PROT_READ | PROT_WRITE;
   auto* start =
-      huge ? map_for_huge_pages(capacity, kAccess)
+      huge ? map_for_huge_pages(capacity)
            : static_cast<std::byte*>(mmap(nullptr, capacity, kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   if (start == nullptr || start == MAP_FAILED) throw std::bad_alloc();
   if (capacity_ >= kHugePage) {

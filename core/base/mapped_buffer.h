@@ -5,11 +5,6 @@
 
 namespace shardgrad::detail {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
-
-/// Private memory that starts at a multiple of `kHugePage`. Null if there is none.
-std::byte* map_for_huge_pages(std::size_t bytes, int protection);
-
 /// Zeroed memory straight from the kernel, on huge pages once it is large. It grows by remapping, so growth
 /// copies nothing and never holds the old and the new at once. Growth may move `data()`.
 class MappedBuffer {

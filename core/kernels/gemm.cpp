@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shardgrad/core/base/mapped_buffer.h"
+#include "shardgrad/core/base/spare_threads.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "shardgrad/core/kernels/gemm.cpp"
@@ -126,8 +127,25 @@ namespace shardgrad::detail {
 HWY_EXPORT(multiply_float);
 
 void multiply(const Product<float>& product) {
-  thread_local MappedBuffer scratch;
-  if (!multiply_if_sparse(product)) HWY_DYNAMIC_DISPATCH(multiply_float)(product, scratch);
+  // Each part packs all of b again, and has a thread to wake.
+  constexpr Index kLeastRows = 48, kLeastTerms = Index{1} << 21;
+  const Sparse sparse = sparse_operand(product);
+  const auto multiply_part = [sparse](const Product<float>& p) {
+    thread_local MappedBuffer scratch;
+    sparse == Sparse::neither ? HWY_DYNAMIC_DISPATCH(multiply_float)(p, scratch) : multiply_sparse(p, sparse);
+  };
+  const Index rows = product.rows,
+              parts = std::min<Index>({threads_of_body(), rows / kLeastRows,
+                                       rows * product.depth * product.columns / kLeastTerms});
+  if (parts < 2) return multiply_part(product);
+  share_out(parts, [&](Index i) {
+    const Index first = rows * i / parts;
+    Product<float> part = product;
+    part.rows = rows * (i + 1) / parts - first;
+    part.a = product.a.from(first, 0);
+    part.out += first * product.columns;
+    multiply_part(part);
+  });
 }
 
 }  // namespace shardgrad::detail

@@ -42,7 +42,10 @@ void multiply_bf16(const Product<float>& product);
 /// Whether that uses the instruction, and so is faster than `multiply`.
 bool has_native_bf16();
 
-/// The same bits by skipping zeros, if an operand has enough of them for that to be faster.
-bool multiply_if_sparse(const Product<float>& product);
+/// The operand that has enough zeros for skipping them to be faster.
+enum class Sparse : std::uint8_t { neither, a, b };
+Sparse sparse_operand(const Product<float>& product);
+/// The bits of `multiply`.
+void multiply_sparse(const Product<float>& product, Sparse operand);
 
 }  // namespace shardgrad::detail

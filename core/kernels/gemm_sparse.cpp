@@ -173,17 +173,21 @@ double density(Strided<float> matrix, Index rows, Index columns) {
 
 }  // namespace
 
-bool multiply_if_sparse(const Product<float>& p) {
-  thread_local MappedBuffer scratch;
-  if (std::min({p.rows, p.depth, p.columns}) < kLeastExtent) return false;
+Sparse sparse_operand(const Product<float>& p) {
+  if (std::min({p.rows, p.depth, p.columns}) < kLeastExtent) return Sparse::neither;
   const double of_a = density(p.a, p.rows, p.depth);
   // Skipping the zeros of b means computing the transposed product, and turning that around.
   const double of_b = p.bias == nullptr ? density(p.b, p.depth, p.columns) + 0.05 : 1;
-  if (std::min(of_a, of_b) > kMostDensity) return false;
+  if (std::min(of_a, of_b) > kMostDensity) return Sparse::neither;
+  return of_b < of_a ? Sparse::b : Sparse::a;
+}
+
+void multiply_sparse(const Product<float>& p, Sparse operand) {
+  thread_local MappedBuffer scratch;
   const Product<float> turned{p.columns, p.depth, p.rows, p.b.transposed(), p.a.transposed(),
                               p.out,     nullptr, p.relu, p.is_paired};
-  HWY_DYNAMIC_DISPATCH(multiply_sparse_float)(of_b < of_a ? turned : p, of_b < of_a, scratch);
-  return true;
+  HWY_DYNAMIC_DISPATCH(multiply_sparse_float)(operand == Sparse::b ? turned : p, operand == Sparse::b,
+                                              scratch);
 }
 
 }  // namespace shardgrad::detail

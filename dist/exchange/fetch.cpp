@@ -15,10 +15,10 @@ Tensor fetch_rows(Table& table, const Tensor& ids, Access access, std::size_t co
   Tensor rows = Tensor::empty({ids.size(), table.column_width(column)}, table.about.dtype);
   const std::shared_ptr<SingleBlock> block = borrow_single_block(*table.about.context, rows.byte_size());
   const Communicator& communicator = table.communicator();
-  block->requests.begin(communicator, {&table}, communicator.size());
+  block->requests.begin(*table.about.context, {&table}, communicator.size());
   block->requests.declare(0, table, ids);
   communicator.together([&] { block->requests.route(); });
-  block->rows.pull(communicator, block->requests, access, column);
+  block->rows.pull(*table.about.context, block->requests, access, column);
   gather_rows(block->rows.values(0), block->rows.places(0, 0, ids).values, rows.bytes());
   return rows;
 }

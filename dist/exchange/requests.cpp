@@ -1,6 +1,5 @@
 #include "shardgrad/dist/exchange/requests.h"
 
-#include <numeric>
 #include <utility>
 
 #include "shardgrad/core/error.h"
@@ -27,12 +26,6 @@ std::vector<Subtree> split_for_threads(std::vector<Subtree> subtrees, Index most
   return subtrees;
 }
 
-std::vector<Subtree> each_block(Subtree blocks) {
-  std::vector<Subtree> leaves;
-  for (Index block = blocks.begin; block < blocks.end; ++block) leaves.push_back({block, block + 1});
-  return leaves;
-}
-
 // Leaves the ids in order of appearance, and their numbers in the blocks' `value_places`.
 void deduplicate(const Table& table, Blocks blocks, SubtreeRequest& request) {
   thread_local Deduplicator distinct;
@@ -57,42 +50,44 @@ void deduplicate(const Table& table, Blocks blocks, SubtreeRequest& request) {
 
   request.destinations.resize(request.ids.size());
   table.route(request.ids, request.destinations.data());
-  request.run_starts.assign(Index{table.communicator().size()} * table.about.context->stripes + 1, 0);
-  for (const std::uint32_t destination : request.destinations) ++request.run_starts[destination + 1];
-  std::partial_sum(request.run_starts.begin(), request.run_starts.end(), request.run_starts.begin());
+  const Context& context = *table.about.context;
+  const auto stripes = static_cast<std::uint32_t>(context.stripes),
+             per_node = static_cast<std::uint32_t>(context.hops.near.size());
+  request.run_lengths.assign(Index{context.hops.ranks()} * stripes, 0);
+  if (context.hops.has_relays() && per_node > 1) {
+    // From the order of the owners to that of their relays.
+    for (std::uint32_t& destination : request.destinations) {
+      const std::uint32_t owner = destination / stripes;
+      destination =
+          (owner % per_node * context.hops.far.size() + owner / per_node) * stripes + destination % stripes;
+    }
+  }
+  for (const std::uint32_t destination : request.destinations) ++request.run_lengths[destination];
 }
 
-// Sorts the ids by destination. Returns the place of each number, valid until the next call on this thread.
-const std::uint32_t* sort_ids(const Table& table, Blocks blocks, SubtreeRequest& request) {
-  thread_local std::vector<Index> unsorted;
+// Writes the ids into their runs. Returns the place of each number, valid until the next call on this thread.
+const std::uint32_t* write_runs(const Table& table, Blocks blocks, const SubtreeRequest& request,
+                                std::span<const Outbox::Run> runs) {
   thread_local std::vector<std::uint32_t> scratch;
-  std::swap(unsorted, request.ids);
-  request.ids.resize(unsorted.size());
-  std::vector<Index> counts(table.counts_occurrences() ? unsorted.size() : 0);
+  std::vector<Index> counts(table.counts_occurrences() ? request.ids.size() : 0);
   for (std::size_t b = 0; b < blocks.size() && !counts.empty(); ++b) {
     for (const std::uint32_t number : blocks[b]->value_places) ++counts[number];
   }
-  request.occurrences.resize(counts.size());
-
-  std::uint32_t* places = at_least(scratch, unsorted.size());
-  const Index* ids = unsorted.data();
-  Index* sorted = request.ids.data();
-  std::vector<std::uint32_t> next = request.run_starts;
-  const auto place_at = [&](std::size_t destination, std::uint32_t position) {
-    return request.run_places[destination] + (position - request.run_starts[destination]);
-  };
+  std::uint32_t* places = at_least(scratch, request.ids.size());
+  const Index* ids = request.ids.data();
+  std::vector<std::uint32_t> next(runs.size());
   for (std::uint32_t b = 0, number = 0; b < blocks.size(); ++b) {
     const std::vector<std::uint32_t> before = next;
     for (const std::uint32_t end = request.seen_after[b]; number < end; ++number) {
       const std::uint32_t destination = request.destinations[number], position = next[destination]++;
-      sorted[position] = ids[number];
-      if (!counts.empty()) request.occurrences[position] = counts[number];
-      places[number] = place_at(destination, position);
+      runs[destination].ids[position] = ids[number];
+      if (!counts.empty()) runs[destination].occurrences[position] = counts[number];
+      places[number] = runs[destination].place + position;
     }
     blocks[b]->own_gradients.clear();
-    for (std::size_t d = 0; d < request.run_places.size(); ++d) {
+    for (std::size_t d = 0; d < runs.size(); ++d) {
       if (next[d] > before[d])
-        blocks[b]->own_gradients.push_back({place_at(d, before[d]), next[d] - before[d]});
+        blocks[b]->own_gradients.push_back({runs[d].place + before[d], next[d] - before[d]});
     }
   }
   return places;
@@ -141,20 +136,27 @@ void place_gradients(Subtree subtree, Blocks blocks, const std::uint32_t* places
 
 }  // namespace
 
-void Requests::begin(const Communicator& communicator, std::vector<Table*> tables, Index all_blocks) {
+void Requests::begin(const Context& context, std::vector<Table*> tables, Index all_blocks) {
   // Between ranks, a subtree of a few blocks saves more bytes than its thread costs time.
   constexpr Index kBlocksWorthMerging = 4;
+  const int peers = context.hops.near.size();
   tables_ = std::move(tables);
-  ranks_ = communicator.size();
-  stripes_ = tables_.empty() ? 1 : tables_.front()->about.context->stripes;
+  lanes_ = context.hops.far.size() * context.stripes;
   adds_by_tree_ = std::ranges::any_of(tables_, has_wide_rows);
-  mine_ = blocks_of(communicator.rank(), ranks_, all_blocks);
-  subtrees_ = adds_by_tree_ ? split_for_threads(largest_subtrees(mine_, all_blocks),
-                                                ranks_ == 1 ? 1 : 2 * kBlocksWorthMerging - 1)
-                            : each_block(mine_);
+  all_blocks_ = all_blocks;
+  mine_ = blocks_of(context.communicator.rank(), context.communicator.size(), all_blocks);
+  subtrees_ = split_for_threads(subtrees_over(mine_), peers == 1 ? 1 : 2 * kBlocksWorthMerging - 1);
   blocks_.resize(blocks() * tables_.size());
   for (BlockRequest& request : blocks_) request.declared.clear();
-  messages_.resize(ranks_);
+  outbox_.messages.resize(peers);
+  if (tables_.empty()) outbox_.clear(peers);
+}
+
+std::vector<Subtree> Requests::subtrees_over(Subtree blocks) const {
+  if (adds_by_tree_) return largest_subtrees(blocks, all_blocks_);
+  std::vector<Subtree> leaves;
+  for (Index block = blocks.begin; block < blocks.end; ++block) leaves.push_back({block, block + 1});
+  return leaves;
 }
 
 std::size_t Requests::number_of(const Table& table) const {
@@ -175,23 +177,25 @@ std::vector<BlockRequest*> Requests::blocks_in(std::size_t subtree, std::size_t 
 }
 
 void Requests::route(Gradients gradients) {
-  const Index tables = std::ssize(tables_);
-  layouts_.resize(tables);
-  for (TableLayout& layout : layouts_) layout.subtrees.resize(subtrees_.size());
-  const auto for_each_subtree = [&](const auto& work) {
-    parallel_for(tables * std::ssize(subtrees_), [&](Index i) {
-      const Index table = i % tables, subtree = i / tables;
-      work(*tables_[table], subtrees_[subtree], blocks_in(subtree, table), layouts_[table].subtrees[subtree]);
-    });
-  };
-  for_each_subtree([](const Table& table, Subtree /*subtree*/, Blocks blocks, SubtreeRequest& request) {
-    deduplicate(table, blocks, request);
+  const Index tables = std::ssize(tables_), tasks = tables * std::ssize(subtrees_);
+  by_table_.resize(tables);
+  for (std::vector<SubtreeRequest>& requests : by_table_) requests.resize(subtrees_.size());
+  parallel_for(tasks, [&](Index i) {
+    deduplicate(*tables_[i % tables], blocks_in(i / tables, i % tables), by_table_[i % tables][i / tables]);
   });
-  for (Index table = 0; table < tables; ++table) lay_out(table);
-  for_each_subtree([gradients](const Table& table, Subtree subtree, Blocks blocks, SubtreeRequest& request) {
-    const std::uint32_t* places = sort_ids(table, blocks, request);
+  outbox_.lay_out(tables_, lanes_, subtrees_, [&](std::size_t table, std::size_t subtree, Index destination) {
+    return by_table_[table][subtree].run_lengths[destination];
+  });
+  for (Index table = 0; table < tables; ++table) add_spare_places(table);
+  parallel_for(tasks, [&](Index i) {
+    const Index table = i % tables, subtree = i / tables;
+    const std::vector<BlockRequest*> blocks = blocks_in(subtree, table);
+    SubtreeRequest& request = by_table_[table][subtree];
+    std::vector<Outbox::Run> runs(request.run_lengths.size());
+    for (Index d = 0; d < std::ssize(runs); ++d) runs[d] = outbox_.run(table, subtree, d);
+    const std::uint32_t* places = write_runs(*tables_[table], blocks, request, runs);
     if (blocks.size() > 1 && gradients == Gradients::wanted) {
-      place_gradients(subtree, blocks, places, request);
+      place_gradients(subtrees_[subtree], blocks, places, request);
     } else {
       for (BlockRequest* block : blocks) block->gradient_places.clear();
       request.reductions = {};
@@ -200,49 +204,18 @@ void Requests::route(Gradients gradients) {
       for (std::uint32_t& number : block->value_places) number = places[number];
     }
   });
-  parallel_for(ranks_, [&](Index owner) { write_message(owner); });
 }
 
-// Runs lie in the order of the messages: by owner, then subtree, then stripe.
-void Requests::lay_out(std::size_t table) {
-  TableLayout& layout = layouts_[table];
-  for (SubtreeRequest& request : layout.subtrees) request.run_places.clear();
-  Index place = 0;
-  layout.owner_starts.assign(1, 0);
-  for (int owner = 0; owner < ranks_; ++owner) {
-    for (SubtreeRequest& request : layout.subtrees) {
-      for (int destination = owner * stripes_; destination < (owner + 1) * stripes_; ++destination) {
-        request.run_places.push_back(static_cast<std::uint32_t>(place));
-        place += request.run_starts[destination + 1] - request.run_starts[destination];
-      }
-    }
-    layout.owner_starts.push_back(place);
-  }
+// Room for the most that there can be. What stays unused is never touched.
+void Requests::add_spare_places(std::size_t table) {
+  Index& place = outbox_.places[table];
   for (std::size_t s = 0; s < subtrees_.size(); ++s) {
-    SubtreeRequest& request = layout.subtrees[s];
+    SubtreeRequest& request = by_table_[table][s];
     request.spare_place = static_cast<std::uint32_t>(place);
-    // Room for the most that there can be. What stays unused is never touched.
     const std::vector<BlockRequest*> blocks = blocks_in(s, table);
     for (std::size_t b = 1; b < blocks.size(); ++b)
       place += std::ssize(blocks[b]->value_places) - (request.seen_after[b] - request.seen_after[b - 1]);
   }
-  layout.places = place;
-}
-
-void Requests::write_message(Index owner) {
-  std::vector<IdRun> runs;
-  for (const TableLayout& layout : layouts_) {
-    for (const SubtreeRequest& request : layout.subtrees) {
-      for (Index destination = owner * stripes_; destination < (owner + 1) * stripes_; ++destination) {
-        const std::size_t start = request.run_starts[destination],
-                          length = request.run_starts[destination + 1] - start;
-        IdRun& run = runs.emplace_back(IdRun{.ids = std::span(request.ids).subspan(start, length)});
-        if (!request.occurrences.empty())
-          run.occurrences = std::span(request.occurrences).subspan(start, length);
-      }
-    }
-  }
-  write_request(subtrees_, runs, messages_[owner]);
 }
 
 }  // namespace shardgrad::detail

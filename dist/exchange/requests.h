@@ -26,14 +26,12 @@ struct BlockRequest {
 /// What one subtree of blocks wants of one table. The first block that has an id adds its gradient in the
 /// place from which it is sent, and the others in spare places.
 struct SubtreeRequest {
-  std::vector<Index> ids;                 ///< distinct, by destination; see `Table::route`
-  std::vector<Index> occurrences;         ///< of these, if the table counts them
-  std::vector<std::uint32_t> run_starts;  ///< of each destination among them, and the end
-  std::vector<std::uint32_t> run_places;  ///< by destination
+  std::vector<std::uint32_t> run_lengths;  ///< by destination; see `Outbox`
   std::uint32_t spare_place = 0;
   ReducePlan reductions;
 
   // Ids are numbered in order of appearance.
+  std::vector<Index> ids;                   ///< distinct, by number
   std::vector<std::uint32_t> destinations;  ///< by number
   std::vector<std::uint32_t> seen_after;    ///< how many numbers there are after each block
 };
@@ -45,7 +43,7 @@ struct SubtreeRequest {
 class Requests {
  public:
   /// Tables are the same on every rank, and so is the number of all ranks' blocks.
-  void begin(const Communicator& communicator, std::vector<Table*> tables, Index all_blocks);
+  void begin(const Context& context, std::vector<Table*> tables, Index all_blocks);
   /// `ids` are int64.
   void declare(Index block, const Table& table, const Tensor& ids);
   /// Deduplicates all ids, gives them places, and writes the messages. Throws for an id outside a fixed
@@ -54,40 +52,34 @@ class Requests {
 
   const std::vector<Table*>& tables() const { return tables_; }
   std::size_t number_of(const Table& table) const;
+  Index all_blocks() const { return all_blocks_; }
   Index blocks() const { return mine_.end - mine_.begin; }
   const BlockRequest& of(Index block, std::size_t table) const {
     return blocks_[block * tables_.size() + table];
   }
-  std::span<const SubtreeRequest> subtrees(std::size_t table) const { return layouts_[table].subtrees; }
+  std::span<const SubtreeRequest> subtrees(std::size_t table) const { return by_table_[table]; }
   /// Whether gradients are added along the tree, or else left to right. It depends on the tables alone.
   bool adds_by_tree() const { return adds_by_tree_; }
+  /// The largest groups of some blocks whose gradients may be added ahead of the others.
+  std::vector<Subtree> subtrees_over(Subtree blocks) const;
 
-  /// By owner.
-  std::vector<std::vector<Index>>& messages() { return messages_; }
-  /// The place of each owner's first row, and the end. The spare places follow.
-  const std::vector<Index>& owner_starts(std::size_t table) const { return layouts_[table].owner_starts; }
-  Index places(std::size_t table) const { return layouts_[table].places; }
+  /// For the near hop.
+  Outbox& outbox() { return outbox_; }
 
  private:
-  struct TableLayout {
-    std::vector<SubtreeRequest> subtrees;
-    std::vector<Index> owner_starts;
-    Index places = 0;
-  };
-
   BlockRequest& at(Index block, std::size_t table) { return blocks_[block * tables_.size() + table]; }
   std::vector<BlockRequest*> blocks_in(std::size_t subtree, std::size_t table);
-  void lay_out(std::size_t table);
-  void write_message(Index owner);
+  void add_spare_places(std::size_t table);
 
   std::vector<Table*> tables_;
-  int ranks_ = 1, stripes_ = 1;
+  int lanes_ = 1;
+  Index all_blocks_ = 0;
   bool adds_by_tree_ = false;
   Subtree mine_{};
   std::vector<Subtree> subtrees_;
   std::vector<BlockRequest> blocks_;  // by block, then table
-  std::vector<TableLayout> layouts_;
-  std::vector<std::vector<Index>> messages_;
+  std::vector<std::vector<SubtreeRequest>> by_table_;
+  Outbox outbox_;
 };
 
 }  // namespace shardgrad::detail

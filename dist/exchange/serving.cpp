@@ -8,16 +8,6 @@
 
 namespace shardgrad::detail {
 
-void StripeServer::clear() {
-  runs_.clear();
-  run_places_.clear();
-}
-
-void StripeServer::add(const IdRun& run, Index place) {
-  runs_.push_back(run);
-  run_places_.push_back(place);
-}
-
 void StripeServer::write_request(Request& request) {
   if (runs_.size() == 1) {
     request.ids = runs_[0].ids;
@@ -40,14 +30,14 @@ void StripeServer::write_request(Request& request) {
 }
 
 void StripeServer::copy_rows(const Request& request, const RowView& stored, const RowView& values) {
-  if (runs_.size() == 1) return gather_rows(stored, request.rows, values.row(run_places_[0]));
+  if (runs_.size() == 1) return gather_rows(stored, request.rows, values.row(runs_[0].place));
   const std::uint32_t* numbers = numbers_.data();
   for (std::size_t r = 0; r < runs_.size(); ++r) {
     const std::size_t count = runs_[r].ids.size();
     std::uint32_t* rows = at_least(stored_rows_, count);
     std::transform(numbers, numbers + count, rows,
                    [all = request.rows.data()](std::uint32_t number) { return all[number]; });
-    gather_rows(stored, {rows, count}, values.row(run_places_[r]));
+    gather_rows(stored, {rows, count}, values.row(runs_[r].place));
     numbers += count;
   }
 }
@@ -70,7 +60,7 @@ void StripeServer::plan_reductions(bool by_tree) {
   std::size_t seen = 0, repeated = 0;
   const std::uint32_t* numbers = numbers_.data();
   for (std::size_t r = 0; r < runs_.size(); ++r) {
-    const auto start = static_cast<std::uint32_t>(run_places_[r]);
+    const auto start = static_cast<std::uint32_t>(runs_[r].place);
     for (std::uint32_t i = 0, count = runs_[r].ids.size(); i < count; ++i) {
       const std::uint32_t number = *numbers++;
       const auto is_first = static_cast<std::size_t>(number == seen);
@@ -102,7 +92,7 @@ void StripeServer::plan_reductions(bool by_tree) {
       const GradientPlace later{repeat_places[repeat], block};
       neighbours[repeat] = {std::exchange(latest[repeat_numbers[repeat]], later), later};
     }
-    places = std::max(places, run_places_[r] + runs_[r].ids.size());
+    places = std::max(places, runs_[r].place + runs_[r].ids.size());
   }
   reductions_.follow_tree({neighbours, repeats}, places);
 }
@@ -110,22 +100,27 @@ void StripeServer::plan_reductions(bool by_tree) {
 bool StripeServer::all_finite_in(const RowView& gradients) const {
   return with_floating("gradient", gradients.dtype, [&]<class T>() {
     for (std::size_t r = 0; r < runs_.size(); ++r) {
-      if (!all_finite(gradients.row_as<T>(run_places_[r]), std::ssize(runs_[r].ids) * gradients.width))
+      if (!all_finite(gradients.row_as<T>(runs_[r].place), std::ssize(runs_[r].ids) * gradients.width))
         return false;
     }
     return true;
   });
 }
 
-TouchedRows StripeServer::sum_gradients(const Request& request, const RowView& gradients, const Table& table,
-                                        bool by_tree) {
+RowNumbers StripeServer::add_gradients(const RowView& gradients, bool by_tree) {
   if (runs_.size() == 1) {
-    sum_places_.resize(request.ids.size());
-    std::iota(sum_places_.begin(), sum_places_.end(), static_cast<std::uint32_t>(run_places_[0]));
+    sum_places_.resize(runs_[0].ids.size());
+    std::iota(sum_places_.begin(), sum_places_.end(), static_cast<std::uint32_t>(runs_[0].place));
   } else {
     plan_reductions(by_tree);
     reduce_rows(gradients, reductions_.to, reductions_.from);
   }
+  return sum_places_;
+}
+
+TouchedRows StripeServer::sum_gradients(const Request& request, const RowView& gradients, const Table& table,
+                                        bool by_tree) {
+  add_gradients(gradients, by_tree);
   const bool finite = all_finite_in(gradients);
   if (!table.is_dynamic() || std::ranges::count(request.rows, 0U) == 0)
     return {request.rows, sum_places_, request.ids, finite};

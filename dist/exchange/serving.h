@@ -14,20 +14,21 @@ struct TouchedRows {
   bool finite = true;
 };
 
-/// The owner's side of a step, for one stripe of one table. Several runs may ask for an id: its row is
-/// looked up once, copied to each, and updated with the sum of their gradients.
+/// The side of an owner or a relay in a step, for one stripe of one table. Several runs may ask for an id:
+/// its row is looked up once, copied to each, and updated with the sum of their gradients.
 class StripeServer {
  public:
-  void clear();
-  /// Runs are added in block order. The row of the run's first id goes to `place` in the working set.
-  void add(const IdRun& run, Index place);
+  void clear() { runs_.clear(); }
+  /// Runs are added in block order.
+  void add(const IdRun& run) { runs_.push_back(run); }
 
   /// Fills in the distinct ids of all runs.
   void write_request(Request& request);
   /// Copies the rows that were located for `request` to the places of all ids.
   void copy_rows(const Request& request, const RowView& stored, const RowView& values);
-  /// Adds each id's gradients into the place where it first appears. Leaves out the keys of a dynamic table
-  /// that have no row.
+  /// Adds each id's gradients into the place where it first appears, and returns those places.
+  RowNumbers add_gradients(const RowView& gradients, bool by_tree);
+  /// The same for an owner. Leaves out the keys of a dynamic table that have no row.
   TouchedRows sum_gradients(const Request& request, const RowView& gradients, const Table& table,
                             bool by_tree);
 
@@ -36,7 +37,6 @@ class StripeServer {
   bool all_finite_in(const RowView& gradients) const;
 
   std::vector<IdRun> runs_;
-  std::vector<Index> run_places_;
   Deduplicator distinct_;
   std::vector<std::uint32_t> numbers_;  // of each id of each run, among the distinct ones; unused for one run
 

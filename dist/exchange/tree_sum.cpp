@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <utility>
 
 #include "shardgrad/core/kernels/elementwise.h"
 #include "shardgrad/core/parallel.h"
@@ -32,12 +34,13 @@ void add_chunk(DType dtype, Subtree node, Index count, const Known& known, std::
 
 }  // namespace
 
-Index TreeSum::chunk_start(std::size_t chunk) const {
-  return chunk == chunks_.size() ? starts_.back() : starts_[chunks_[chunk].term] + chunks_[chunk].offset;
+Index TreeSum::chunk_start(Index chunk) const {
+  return chunk == std::ssize(chunks_) ? starts_.back() : starts_[chunks_[chunk].term] + chunks_[chunk].offset;
 }
 
-std::span<std::byte> TreeSum::slice(std::byte* all, int rank) const {
-  return {all + chunk_start(first_chunk(rank)), all + chunk_start(first_chunk(rank + 1))};
+TreeSum::Partial TreeSum::Partial::slice(int peer, int peers) const {
+  const Index chunks = end_chunk - first_chunk;
+  return {blocks, first_chunk + chunks * peer / peers, first_chunk + chunks * (peer + 1) / peers};
 }
 
 // The terms lie end to end in flat buffers. A chunk is small enough for its partial sums to stay in cache.
@@ -53,91 +56,107 @@ void TreeSum::cut_into_chunks() {
   }
 }
 
-std::vector<Subtree> TreeSum::subtrees_of(int rank) const {
-  return largest_subtrees(blocks_of(rank, communicator_.size(), blocks_), blocks_);
+// Without memory of its own, it is a part of the totals.
+void TreeSum::fill(Partial& partial, MappedBuffer* memory, const Known& known) {
+  const std::vector<Subtree> subtrees = largest_subtrees(partial.blocks, blocks_);
+  const Index bytes = bytes_of(partial), start = chunk_start(partial.first_chunk);
+  if (memory != nullptr) memory->reserve_anew(bytes * subtrees.size());
+  partial.sums = memory != nullptr ? memory->data() : totals_.data() + start;
+  parallel_for(partial.end_chunk - partial.first_chunk, [&](Index i) {
+    const Index c = partial.first_chunk + i;
+    for (std::size_t n = 0; n < subtrees.size(); ++n) {
+      add_chunk(
+          terms_[chunks_[c].term].dtype, subtrees[n], chunks_[c].count,
+          [&](Subtree node) { return known(node, c); }, partial.sums + n * bytes + chunk_start(c) - start);
+    }
+  });
 }
 
-void TreeSum::start(const Communicator& communicator, const BlockSums& blocks, std::vector<Term> terms,
-                    Messages& sends, Messages& receives) {
-  communicator_ = communicator;
+// Each peer gets its slice of every subtree's sum.
+TreeSum::Partial TreeSum::add_over(const Communicator& peers,
+                                   const std::function<Subtree(int)>& blocks_of_peer, const Partial& own,
+                                   MappedBuffer* memory, Messages sends, Messages receives) {
+  const auto own_slice = [&](Index subtree, int peer) {
+    const Partial slice = own.slice(peer, peers.size());
+    return std::span(
+        own.sums + subtree * bytes_of(own) + chunk_start(slice.first_chunk) - chunk_start(own.first_chunk),
+        bytes_of(slice));
+  };
+  Partial result = own.slice(peers.rank(), peers.size());
+  result.blocks = {blocks_of_peer(0).begin, blocks_of_peer(peers.size() - 1).end};
+  std::vector<std::vector<Subtree>> by_peer;
+  std::size_t foreign = 0;
+  for (int peer = 0; peer < peers.size(); ++peer) {
+    by_peer.push_back(largest_subtrees(blocks_of_peer(peer), blocks_));
+    foreign += peer == peers.rank() ? 0 : by_peer.back().size();
+  }
+  const auto bytes = static_cast<std::size_t>(bytes_of(result));
+  received_.reserve_anew(foreign * bytes);
+
+  std::map<Index, std::pair<Subtree, const std::byte*>> slices;  // by first block
+  std::byte* next = received_.data();
+  for (int peer = 0; peer < peers.size(); ++peer) {
+    for (Index n = 0; const Subtree& subtree : by_peer[peer]) {
+      slices[subtree.begin] = {subtree, peer == peers.rank() ? own_slice(n++, peer).data() : next};
+      if (peer != peers.rank()) receives.push_back({peer, {std::exchange(next, next + bytes), bytes}});
+    }
+    for (Index n = 0; peer != peers.rank() && n < std::ssize(by_peer[peers.rank()]); ++n)
+      sends.push_back({peer, own_slice(n, peer)});
+  }
+  peers.exchange(sends, receives);
+  fill(result, memory, [&](Subtree node, Index chunk) -> const std::byte* {
+    const auto& [subtree, slice] = slices.at(node.begin);
+    return subtree == node ? slice + chunk_start(chunk) - chunk_start(result.first_chunk) : nullptr;
+  });
+  return result;
+}
+
+void TreeSum::share(const Communicator& peers, const Partial& sliced) const {
+  const auto part_of = [&](int peer) {
+    const Partial slice = sliced.slice(peer, peers.size());
+    return std::span(totals_.data() + chunk_start(slice.first_chunk), bytes_of(slice));
+  };
+  Messages sends, receives;
+  for (int peer = 0; peer < peers.size(); ++peer) {
+    if (peer == peers.rank()) continue;
+    sends.push_back({peer, part_of(peers.rank())});
+    receives.push_back({peer, part_of(peer)});
+  }
+  if (!chunks_.empty()) peers.exchange(sends, receives);
+}
+
+void TreeSum::add(const Hops& hops, const BlockSums& blocks, std::vector<Term> terms,
+                  const Passengers& passengers) {
   blocks_ = blocks.all_blocks();
   terms_ = std::move(terms);
   cut_into_chunks();
-
-  // One flat buffer for each of this rank's subtrees. A lone rank's only subtree is the total.
-  const bool is_alone = communicator.size() == 1;
-  const std::vector<Subtree> mine = subtrees_of(communicator.rank());
-  const Index flat_bytes = starts_.back();
-  totals_.reserve_anew(flat_bytes);
-  if (!is_alone) partials_.reserve_anew(flat_bytes * mine.size());
-  std::byte* partials = is_alone ? totals_.data() : partials_.data();
-
-  parallel_for(std::ssize(chunks_), [&](Index c) {
-    const Chunk& chunk = chunks_[c];
-    const auto held = [&](Subtree node) -> const std::byte* {
-      if (!blocks.holds(node)) return nullptr;
-      const std::byte* sum = blocks.sum_of(node, chunk.term);
-      return sum == nullptr ? kZeros.data() : sum + chunk.offset;
-    };
-    for (std::size_t n = 0; n < mine.size(); ++n)
-      add_chunk(terms_[chunk.term].dtype, mine[n], chunk.count, held,
-                partials + n * flat_bytes + chunk_start(c));
-  });
-  if (!is_alone) plan_exchange(partials, sends, receives);
-}
-
-// Each rank gets its slice of every subtree's sum.
-void TreeSum::plan_exchange(std::byte* partials, Messages& sends, Messages& receives) {
-  const int rank = communicator_.rank();
-  const std::size_t own_subtrees = subtrees_of(rank).size();
-  const auto own_slice = [&](std::size_t subtree, int peer) {
-    return slice(partials + subtree * starts_.back(), peer);
+  totals_.reserve_anew(starts_.back());
+  const auto of_near_peer = [&](int peer) {
+    return blocks_of(hops.far.rank() * hops.near.size() + peer, hops.ranks(), blocks_);
   };
-  const std::size_t slice_bytes = own_slice(0, rank).size();
-  std::size_t foreign = 0;
-  for (int peer = 0; peer < communicator_.size(); ++peer)
-    foreign += peer == rank ? 0 : subtrees_of(peer).size();
-  received_.reserve_anew(foreign * slice_bytes);
+  const auto of_far_peer = [&](int peer) { return blocks_of(peer, hops.far.size(), blocks_); };
 
-  subtrees_.clear();
-  std::byte* next = received_.data();
-  for (int peer = 0; peer < communicator_.size(); ++peer) {
-    const std::vector<Subtree> theirs = subtrees_of(peer);
-    if (peer == rank) {
-      for (std::size_t n = 0; n < own_subtrees; ++n)
-        subtrees_.push_back({theirs[n], own_slice(n, rank).data()});
-      continue;
-    }
-    for (const Subtree& subtree : theirs) {
-      subtrees_.push_back({subtree, next});
-      receives.push_back({peer, {next, slice_bytes}});
-      next += slice_bytes;
-    }
-    for (std::size_t n = 0; n < own_subtrees; ++n) sends.push_back({peer, own_slice(n, peer)});
-  }
-}
-
-void TreeSum::finish() {
-  const int rank = communicator_.rank();
-  if (communicator_.size() == 1 || chunks_.empty()) return;
-  const std::size_t first = first_chunk(rank);
-  parallel_for(static_cast<Index>(first_chunk(rank + 1) - first), [&](Index i) {
-    const Index start = chunk_start(first + i);
-    const auto received = [&](Subtree node) -> const std::byte* {
-      const auto found = std::ranges::lower_bound(subtrees_, node.begin, {},
-                                                  [](const SubtreeSum& sum) { return sum.subtree.begin; });
-      return found->subtree == node ? found->slice + (start - chunk_start(first)) : nullptr;
-    };
-    const Chunk& chunk = chunks_[first + i];
-    add_chunk(terms_[chunk.term].dtype, {0, blocks_}, chunk.count, received, totals_.data() + start);
+  Partial of_rank{of_near_peer(hops.near.rank()), 0, std::ssize(chunks_)};
+  fill(of_rank, hops.ranks() == 1 ? nullptr : &of_rank_, [&](Subtree node, Index c) -> const std::byte* {
+    if (!blocks.holds(node)) return nullptr;
+    const std::byte* sum = blocks.sum_of(node, chunks_[c].term);
+    return sum == nullptr ? kZeros.data() : sum + chunks_[c].offset;
   });
-  Messages sends, receives;
-  for (int peer = 0; peer < communicator_.size(); ++peer) {
-    if (peer == rank) continue;
-    sends.push_back({peer, slice(totals_.data(), rank)});
-    receives.push_back({peer, slice(totals_.data(), peer)});
+  const auto add_on_hop = [&](bool is_far, const Partial& own, MappedBuffer* memory) {
+    Messages sends, receives;
+    passengers(is_far, sends, receives);
+    const Communicator& peers = is_far ? hops.far : hops.near;
+    if (peers.size() == 1) return own;
+    return add_over(
+        peers, [&](int peer) { return is_far ? of_far_peer(peer) : of_near_peer(peer); }, own, memory,
+        std::move(sends), std::move(receives));
+  };
+  const Partial of_node = add_on_hop(false, of_rank, hops.has_relays() ? &of_node_ : nullptr);
+  if (hops.has_relays()) {
+    add_on_hop(true, of_node, nullptr);
+    share(hops.far, of_node);
   }
-  communicator_.exchange(sends, receives);
+  share(hops.near, of_rank);
 }
 
 }  // namespace shardgrad::detail

@@ -3,30 +3,30 @@
 #include <vector>
 
 #include "shardgrad/core/base/mapped_buffer.h"
-#include "shardgrad/dist/communicator.h"
+#include "shardgrad/dist/comm/hops.h"
 #include "shardgrad/dist/exchange/block_sums.h"
 
 namespace shardgrad::detail {
 
 /// Adds tensors over the blocks of all ranks, along one binary tree over block numbers, so that the bits do
-/// not depend on the rank count. A rank adds the subtrees that it wholly owns, sends each rank one slice of
-/// them, finishes its own slice and shares it: about twice the tensors' bytes leave each rank. Reusing one
+/// not depend on the rank count. A rank adds the subtrees that it wholly owns, and sends each peer one slice
+/// of them. That one adds its slice as far as the peers' blocks reach, and with a second hop slices it again.
+/// The totals are shared on the way back. So about twice the tensors' bytes leave each node. Reusing one
 /// avoids allocation.
 class TreeSum {
  public:
   using Messages = std::vector<Communicator::Message>;
+  /// Adds other messages that are to travel with those of a hop.
+  using Passengers = std::function<void(bool is_far, Messages& sends, Messages& receives)>;
 
   struct Term {
     Index size;
     DType dtype;
   };
 
-  /// Adds this rank's blocks, and lists the messages to exchange before `finish`.
-  void start(const Communicator& communicator, const BlockSums& blocks, std::vector<Term> terms,
-             Messages& sends, Messages& receives);
   /// A collective.
-  void finish();
-  /// Valid until the next `start`.
+  void add(const Hops& hops, const BlockSums& blocks, std::vector<Term> terms, const Passengers& passengers);
+  /// Valid until the next `add`.
   std::byte* total(std::size_t term) const { return totals_.data() + starts_[term]; }
 
  private:
@@ -36,27 +36,33 @@ class TreeSum {
     Index count;
   };
 
-  struct SubtreeSum {
-    Subtree subtree;
-    const std::byte* slice;
+  // Some chunks of the sums over the largest subtrees of some blocks.
+  struct Partial {
+    Subtree blocks;
+    Index first_chunk, end_chunk;
+    std::byte* sums = nullptr;  // subtree after subtree
+
+    Partial slice(int peer, int peers) const;
   };
 
-  void cut_into_chunks();
-  // The largest subtrees that a rank wholly owns.
-  std::vector<Subtree> subtrees_of(int rank) const;
-  void plan_exchange(std::byte* partials, Messages& sends, Messages& receives);
-  Index chunk_start(std::size_t chunk) const;
-  std::size_t first_chunk(int rank) const { return chunks_.size() * rank / communicator_.size(); }
-  std::span<std::byte> slice(std::byte* all, int rank) const;
+  // The sum of a chunk over a node of the tree, or null if it must be added up.
+  using Known = std::function<const std::byte*(Subtree node, Index chunk)>;
 
-  Communicator communicator_;
+  void cut_into_chunks();
+  Index chunk_start(Index chunk) const;
+  Index bytes_of(const Partial& partial) const {
+    return chunk_start(partial.end_chunk) - chunk_start(partial.first_chunk);
+  }
+  void fill(Partial& partial, MappedBuffer* memory, const Known& known);
+  Partial add_over(const Communicator& peers, const std::function<Subtree(int)>& blocks_of_peer,
+                   const Partial& own, MappedBuffer* memory, Messages sends, Messages receives);
+  void share(const Communicator& peers, const Partial& sliced) const;
+
   Index blocks_ = 0;
   std::vector<Term> terms_;
   std::vector<Index> starts_;  // of each term in the flat buffers, and the end
   std::vector<Chunk> chunks_;
-  MappedBuffer partials_, received_, totals_;
-  // The subtrees of all ranks, in order, each with this rank's slice of its sum.
-  std::vector<SubtreeSum> subtrees_;
+  MappedBuffer of_rank_, of_node_, received_, totals_;
 };
 
 }  // namespace shardgrad::detail

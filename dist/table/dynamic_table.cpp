@@ -88,7 +88,7 @@ void DynamicTable::write_default_row(int stripe) const {
 
 Index DynamicTable::column_offset(std::size_t column) const {
   if (column == 0) return 0;
-  Index offset = options_.precision == Precision::bf16 ? (width() + 1) / 2 : width();
+  Index offset = has_bf16_rows() ? (width() + 1) / 2 : width();
   for (std::size_t before = 1; before < column; ++before) offset += column_width(before);
   return offset;
 }
@@ -96,7 +96,7 @@ Index DynamicTable::column_offset(std::size_t column) const {
 RowView DynamicTable::column(int stripe, std::size_t column) const {
   return {stripes_[stripe].rows.row(0) + column_offset(column) * size_of(about.dtype),
           column_offset(slots_.size() + 1), column_width(column), about.dtype,
-          column == 0 && options_.precision == Precision::bf16};
+          column == 0 && has_bf16_rows()};
 }
 
 void DynamicTable::add_column() {

@@ -27,6 +27,7 @@ class DynamicTable final : public Table {
   void make_room(std::span<Request> requests) override;
   void create(int stripe, Request& request) override;
   bool counts_occurrences() const override { return has_admission() || ranks_by_frequency(); }
+  bool has_bf16_rows() const override { return options_.precision == Precision::bf16; }
   bool is_bounded() const override { return options_.limits.max_keys > 0; }
   std::vector<Range> local_ranges() const override;
   bool knows_changes_since(std::uint32_t revision) const override {

@@ -13,6 +13,7 @@
 #include "shardgrad/core/row_view.h"
 #include "shardgrad/core/rows/row_order.h"
 #include "shardgrad/dist/comm/call_name.h"
+#include "shardgrad/dist/comm/hops.h"
 #include "shardgrad/dist/store.h"
 
 namespace shardgrad::detail {
@@ -27,6 +28,7 @@ struct Context {
   Random random;
   /// Each rank's rows are divided into this many stripes, on which its threads work without locks.
   int stripes = 1;
+  Hops hops;
   Index step = 0;
   Mode mode = Mode::training;
   /// The updates made under each optimizer's name, which checkpoints hold.
@@ -169,6 +171,7 @@ class Table {
   virtual void make_room(std::span<Request> /*requests*/) {}
   virtual void create(int /*stripe*/, Request& /*request*/) {}
   virtual bool counts_occurrences() const { return false; }
+  virtual bool has_bf16_rows() const { return false; }
   virtual bool is_bounded() const { return false; }
 
   // What growth limits keep beside the rows.

@@ -1,7 +1,5 @@
 #include "shardgrad/io/checkpoint/part_file.h"
 
-#include <numeric>
-
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/io/files/hdf5.h"
@@ -42,7 +40,7 @@ PartWriter::PartWriter(const std::filesystem::path& path, const std::string& ide
     entry_.extents[dataset.path] = {
         layout.allocate(dataset.path, dataset.shape, dataset.dtype), bytes,
         layout.allocate("/checksums" + dataset.path, {chunks_of(bytes)}, DType::int64)};
-    written_.emplace(dataset.path, chunks_of(bytes));
+    chunks_.emplace(dataset.path, chunks_of(bytes));
   }
   layout.close();
   file_ = File::open_writable(path);
@@ -53,23 +51,33 @@ void PartWriter::write(const std::string& dataset, Index offset, std::span<const
   const Extent& extent = entry_.extents.at(dataset);
   const Index end = offset + std::ssize(bytes);
   if (end > extent.bytes) fail("{}: too many bytes for {}", entry_.file, dataset);
-  file_.write(extent.offset + offset, bytes.data(), std::ssize(bytes));
+  {
+    // The kernel takes one writer of a file at a time, and would let the others spin.
+    const std::scoped_lock lock(writing_);
+    file_.write(extent.offset + offset, bytes.data(), std::ssize(bytes));
+  }
   for (Index chunk = offset / kChunkBytes; offset < end && chunk * kChunkBytes < end; ++chunk) {
     const Index start = chunk * kChunkBytes, size = std::min(kChunkBytes, extent.bytes - start);
-    if ((written_.at(dataset)[chunk] += std::min(end, start + size) - std::max(offset, start)) < size)
-      continue;
+    Chunk& state = chunks_.at(dataset)[chunk];
+    if ((state.written += std::min(end, start + size) - std::max(offset, start)) < size) continue;
     Tensor whole = Tensor::empty({kChunkBytes / 4});
     file_.read(extent.offset + start, whole.bytes(), size);
-    const std::uint64_t checksum = hash_bytes(whole.bytes(), size);
-    file_.write(extent.checksums + chunk * kChecksumBytes, &checksum, kChecksumBytes);
+    state.checksum = hash_bytes(whole.bytes(), size);
     if (++finished_chunks_ % kChunksPerWriteback == 0 && is_awaited_) file_.start_writeback();
   }
 }
 
 PartEntry PartWriter::finish() {
-  for (const auto& [path, chunks] : written_) {
-    if (std::accumulate(chunks.begin(), chunks.end(), Index{0}) != entry_.extents.at(path).bytes)
-      fail("{}: too few bytes for {}", entry_.file, path);
+  for (const auto& [path, chunks] : chunks_) {
+    const Extent& extent = entry_.extents.at(path);
+    Index written = 0;
+    std::vector<std::uint64_t> checksums;
+    for (const Chunk& chunk : chunks) {
+      written += chunk.written;
+      checksums.push_back(chunk.checksum);
+    }
+    if (written != extent.bytes) fail("{}: too few bytes for {}", entry_.file, path);
+    file_.write(extent.checksums, checksums.data(), std::ssize(checksums) * kChecksumBytes);
   }
   entry_.size = file_.size();
   entry_.frame_checksum = frame_checksum(file_, entry_);

@@ -27,10 +27,16 @@ class PartWriter {
   const File& file() const { return file_; }
 
  private:
+  struct Chunk {
+    std::atomic<Index> written = 0;
+    std::uint64_t checksum = 0;
+  };
+
   File file_;
   PartEntry entry_;
   bool is_awaited_;
-  std::map<std::string, std::vector<std::atomic<Index>>> written_;  // bytes of each chunk
+  std::mutex writing_;
+  std::map<std::string, std::vector<Chunk>> chunks_;
   std::atomic<Index> finished_chunks_ = 0;
 };
 

@@ -203,7 +203,7 @@ PendingSave::PendingSave(const VariableStore& store, const fs::path& folder, con
       });
       if (communicator.sum(std::ssize(manifest.parts)) > 0) variables = changes;
     }
-    const bool is_increment = std::ranges::any_of(variables, &Chosen::since);
+    is_increment_ = std::ranges::any_of(variables, &Chosen::since);
     std::erase_if(variables, [](const Chosen& chosen) { return chosen.ranges.empty(); });
     std::vector<std::string> own_part;
     communicator.together([&] {
@@ -216,7 +216,7 @@ PendingSave::PendingSave(const VariableStore& store, const fs::path& folder, con
                         manifest.identity, datasets_of(variables), is_awaited);
       for (const Chosen& chosen : variables) write_variable(writer, chosen);
       PartEntry part = writer.finish();
-      part.is_increment = is_increment;
+      part.is_increment = is_increment_;
       for (const Chosen& chosen : variables) part.ranges[chosen.entry.name] = chosen.ranges;
       own_part = {part.to_json()};
       files_ = {writer.file()};

@@ -27,11 +27,12 @@ class PendingSave {
   /// After a failure.
   void abandon() const;
 
+  bool is_increment() const { return is_increment_; }
   const EarlierSave& saved() const { return saved_; }
 
  private:
   EarlierSave saved_;
-  bool leads_;
+  bool leads_, is_increment_ = false;
   std::filesystem::path unfinished_;
   std::vector<File> files_;
 };

@@ -99,24 +99,34 @@ void CheckpointSeries::save_as(Index number, const VariableStore& store, const S
 }
 
 void CheckpointSeries::start_saving(Index number, const VariableStore& store, const SaveOptions& options,
-                                    std::optional<Index> spared) const {
+                                    std::optional<Index> spared, std::optional<Index> expendable) const {
   const detail::CallName call("CheckpointSeries::save");
   const std::vector<Index> all = steps();
   State& state = *state_;
   communicator_.on_first_rank([&] { state.lock.value().require_held(); });
+  // Newest first. Damaged steps must not push out valid ones, and go only once the run has passed them.
+  const auto steps_to_go = [&](Index anyway) {
+    std::vector<Index> going;
+    Index valid = 1;
+    for (auto step = all.rbegin(); step != all.rend(); ++step) {
+      if (*step == number || *step == anyway ||
+          (*step < number && (state.damaged.contains(*step) || ++valid > keep_) && *step != spared))
+        going.push_back(*step);
+    }
+    return going;
+  };
+  const bool has_enough = std::ssize(all) - std::ssize(state.damaged) >= keep_;
+  std::vector<Index> going =
+      steps_to_go(has_enough && expendable != spared ? expendable.value_or(number) : number);
+  const auto base = std::ranges::find_if(going, [&](Index step) { return state.saves.contains(step); });
+  state.pending.emplace(store, path_of(number), options, false,
+                        base == going.end() ? nullptr : &state.saves.at(*base));
+  if (!state.pending->is_increment()) going = steps_to_go(number);
   state.pushed_out.clear();
-  std::optional<detail::EarlierSave> earlier;
-  Index valid = 1;
-  for (auto step = all.rbegin(); step != all.rend(); ++step) {
-    // Damaged steps must not push out valid ones, and go only once the run has passed them.
-    const bool stays =
-        *step != number &&
-        (*step > number || (!state.damaged.contains(*step) && ++valid <= keep_) || *step == spared);
-    if (stays) continue;
-    if (*step != number) state.pushed_out.push_back(path_of(*step));
-    if (const auto save = state.saves.extract(*step); save && !earlier) earlier = save.mapped();
+  for (const Index step : going) {
+    state.saves.erase(step);
+    if (step != number) state.pushed_out.push_back(path_of(step));
   }
-  state.pending.emplace(store, path_of(number), options, false, earlier ? &*earlier : nullptr);
   state.number = number;
   state.is_synced = false;
   state.job = std::async(std::launch::async, &detail::PendingSave::sync, &*state.pending);

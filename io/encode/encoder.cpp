@@ -455,6 +455,12 @@ Examples Encoder::encode(std::span<const Row> rows) const {
   return rest;
 }
 
+Examples Encoder::encode(std::span<const Row> rows, const std::function<bool(Index)>& is_wanted) const {
+  std::vector<Row> wanted;
+  std::ranges::copy_if(rows, std::back_inserter(wanted), is_wanted, &Row::number);
+  return encode(wanted);
+}
+
 Examples Encoder::encode_alone(std::span<const Row> rows) const {
   constexpr std::size_t kPrefetchAhead = 4;
   Writer writer(*this, std::ssize(rows));

@@ -35,8 +35,9 @@ class Encoder {
   const DataSchema& schema() const { return *schema_; }
   /// Whether examples have `weights`.
   bool has_weights() const;
-  bool has_slices() const { return static_cast<bool>(options_.slice_of); }
   Examples encode(std::span<const Row> rows) const;
+  /// Only the rows whose numbers are wanted.
+  Examples encode(std::span<const Row> rows, const std::function<bool(Index)>& is_wanted) const;
 
  private:
   struct Plans;

@@ -1,6 +1,7 @@
 #include "shardgrad/io/encode/id_sketch.h"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 
 namespace shardgrad::detail {
@@ -12,15 +13,14 @@ Tensor count_ids(const Tensor& earlier, const RowSample& sample, const DataSchem
   const Index keys_a_row = std::max<Index>(1, std::ssize(inputs.fields) + 8 * std::ssize(inputs.lists));
   Tensor sketch = Tensor::zeros({kSketchCells});
   float* counts = sketch.data<float>();
-  Index rows = 0;
+  std::atomic<Index> rows = 0;
   const Source& data = sample.source();
   const Encoder encoder(schema, data);
-  const auto add = [&](std::span<const Row> run) {
-    std::vector<Row> trained;
-    std::ranges::copy_if(run, std::back_inserter(trained),
-                         [&](const Row& row) { return is_trained(row.number); });
-    const Examples examples = encoder.encode(trained);
+  const auto encode = [&](std::span<const Row> run) {
     rows += std::ssize(run);
+    return encoder.encode(run, is_trained);
+  };
+  const auto add = [&](const Examples& examples) {
     for (const Tensor* keys : {&examples.keys, &examples.lists.ids}) {
       for (const Index key : keys->span<Index>()) {
         // Raising only the lower cell keeps collisions from adding up.
@@ -32,7 +32,7 @@ Tensor count_ids(const Tensor& earlier, const RowSample& sample, const DataSchem
     }
   };
   // This may be more than the sample holds: counts from fewer rows cost accuracy.
-  sample.for_each_run(add, kMostKeys / keys_a_row);
+  sample.map_runs(encode, add, kMostKeys / keys_a_row);
   // A key that a sample has once is more likely one of many rare ones than a common one.
   const float factor = static_cast<float>(data.size()) / static_cast<float>(rows);
   for (float& count : sketch.span<float>()) count = count == 0 ? 0 : 1 + (count - 1) * factor;

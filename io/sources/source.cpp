@@ -94,17 +94,21 @@ void RowSample::read_run(Index run, Index runs, RowBuffer& buffer) const {
   source_->read({&range, 1}, buffer);
 }
 
+Index RowSample::runs_taken(Index most_rows) const {
+  return std::min(runs_in(source_->size()), std::max<Index>(2, most_rows / kSampleRunRows));
+}
+
+std::span<const Row> RowSample::taken_run(Index i, Index taken, RowBuffer& buffer) const {
+  const Index runs = std::max(runs_, taken), run = i * runs / taken;
+  check_stop();
+  if (runs == runs_ && run < std::ssize(kept_)) return kept_[run].rows;
+  read_run(run, runs, buffer);
+  return buffer.rows;
+}
+
 void RowSample::for_each_run(const std::function<void(std::span<const Row>)>& visit, Index most_rows) const {
-  const Index taken = std::min(runs_in(source_->size()), std::max<Index>(2, most_rows / kSampleRunRows));
-  const Index runs = std::max(runs_, taken);
   RowBuffer buffer;
-  for (Index i = 0; i < taken; ++i) {
-    const Index run = i * runs / taken;
-    const bool is_kept = runs == runs_ && run < std::ssize(kept_);
-    check_stop();
-    if (!is_kept) read_run(run, runs, buffer);
-    visit(is_kept ? kept_[run].rows : buffer.rows);
-  }
+  for (Index i = 0, taken = runs_taken(most_rows); i < taken; ++i) visit(taken_run(i, taken, buffer));
 }
 
 }  // namespace shardgrad::detail

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "shardgrad/core/parallel.h"
 #include "shardgrad/io/dataset.h"
 #include "shardgrad/io/sources/cells.h"
 
@@ -168,9 +169,27 @@ class RowSample {
   /// rows than the sample has are read from the source, and not kept.
   void for_each_run(const std::function<void(std::span<const Row>)>& visit,
                     Index most_rows = kMostRows) const;
+  /// The same for work that threads can share: `make` gives something of each run, and `take` gets those in
+  /// order.
+  template <class Make, class Take>
+  void map_runs(const Make& make, const Take& take, Index most_rows) const {
+    constexpr Index kRunsAtOnce = 512;
+    const Index count = runs_taken(most_rows);
+    std::vector<decltype(make(std::span<const Row>()))> made(std::min(count, kRunsAtOnce));
+    for (Index first = 0; first < count; first += kRunsAtOnce) {
+      const Index some = std::min(count - first, kRunsAtOnce);
+      parallel_for(some, [&](Index i) {
+        RowBuffer buffer;
+        made[i] = make(taken_run(first + i, count, buffer));
+      });
+      for (Index i = 0; i < some; ++i) take(made[i]);
+    }
+  }
 
  private:
   static Index runs_in(Index rows) { return (rows + kSampleRunRows - 1) / kSampleRunRows; }
+  Index runs_taken(Index most_rows) const;
+  std::span<const Row> taken_run(Index i, Index taken, RowBuffer& buffer) const;
   void read_run(Index run, Index runs, RowBuffer& buffer) const;
 
   const Source* source_;

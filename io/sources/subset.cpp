@@ -11,6 +11,12 @@ namespace {
 
 constexpr Index kRowsPerWord = 64, kWordsPerCount = 8;
 
+// A wide division takes many times as long, and is needed only beyond billions of rows.
+Index quotient(Wide dividend, Index divisor) {
+  return dividend <= INT64_MAX ? static_cast<Index>(dividend) / divisor
+                               : static_cast<Index>(dividend / divisor);
+}
+
 RowChoice marked(Index rows, std::vector<std::uint64_t> words) {
   RowChoice choice{rows};
   RowChoice::Marks marks{std::move(words)};
@@ -67,9 +73,9 @@ RowChoice RowChoice::of(Index rows, std::span<const RowRange> ranges) {
 Index RowChoice::row(Index i) const {
   if (tail) return rows - count + i;
   if (!marks) {
-    const auto start_of = [&](Index run) { return static_cast<Index>(Wide(rows) * run / count); };
-    const Index length = start_of(i + 1) - start_of(i);
-    return start_of(i) + (static_cast<Index>(scale_to(scramble(~i), length)) + fold) % length;
+    const Index start = quotient(Wide(rows) * i, count),
+                length = quotient(Wide(rows) * (i + 1), count) - start;
+    return start + (static_cast<Index>(scale_to(scramble(~i), length)) + fold) % length;
   }
   const auto counted = std::ranges::upper_bound(marks->before, i) - 1;
   Index w = (counted - marks->before.begin()) * kWordsPerCount;
@@ -82,7 +88,7 @@ Index RowChoice::row(Index i) const {
 bool RowChoice::holds(Index number) const {
   if (marks) return (marks->words[number / kRowsPerWord] >> number % kRowsPerWord & 1) != 0;
   if (count == 0 || tail) return number >= rows - count;
-  return row(static_cast<Index>((Wide(number + 1) * count - 1) / rows)) == number;
+  return row(quotient(Wide(number + 1) * count - 1, rows)) == number;
 }
 
 RowChoice RowChoice::others() const {

@@ -82,8 +82,8 @@ struct BlockStep::State {
     votes.insert(votes.end(),
                  {has_failed ? 1 : 0, std::accumulate(batch.sizes.begin(), batch.sizes.end(), Index{0}),
                   blocks, blocks * blocks});
-    if (has_failed) no_requests.begin(communicator, {}, blocks);
-    rows.ask(communicator, has_failed ? no_requests : *batch.requests, votes);
+    if (has_failed) no_requests.begin(*store.state()->context, {}, blocks);
+    rows.ask(*store.state()->context, has_failed ? no_requests : *batch.requests, votes);
 
     if (ballot.decide) ballot.decide(std::span(votes).first(ballot.counts.size()));
     const std::span<const Index> own = std::span(votes).subspan(ballot.counts.size());
@@ -170,7 +170,8 @@ void BlockStep::begin(const BatchShape& shape, const std::shared_ptr<RoutedBatch
             .first_block = first,
             .sizes = std::vector<Index>(end - first),
             .requests = state_->spare_requests()};
-  batch->requests->begin(communicator, detail::distributed_tables(state_->store), shape.blocks);
+  batch->requests->begin(*state_->store.state()->context, detail::distributed_tables(state_->store),
+                         shape.blocks);
   std::erase_if(state_->unread, [](const auto& each) { return each.expired(); });
   state_->unread.push_back(batch);
 }

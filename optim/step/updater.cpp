@@ -208,7 +208,7 @@ void Updater::add_sparse_work(Table& table, const IndexedSlices& gradient) {
   work_.push_back({&table, 0, rows, rows_of(gradient.values), RowNumbers(counting_).first(rows.size())});
 }
 
-// The gradients of distributed tables travel in the same exchange.
+// The gradients of distributed tables travel in the same exchanges.
 void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replicated,
                              std::span<const Index> uses) {
   const std::vector<Table*>& tables = replicated.tables();
@@ -220,12 +220,8 @@ void Updater::sum_replicated(WorkingSet& set, const ReplicatedGradients& replica
     terms.push_back({is_used_whole(t) ? about.shape.size() : 0, about.dtype});
   }
 
-  const Communicator& communicator = store_.communicator();
-  WorkingSet::Messages sends, receives;
-  set.plan_push(sends, receives);
-  tree_.start(communicator, replicated.whole(), std::move(terms), sends, receives);
-  communicator.exchange(sends, receives);
-  tree_.finish();
+  tree_.add(store_.state()->context->hops, replicated.whole(), std::move(terms),
+            std::bind_front(&WorkingSet::plan_push, &set));
 
   for (std::size_t t = 0; t < tables.size(); ++t) {
     Table& table = *tables[t];
@@ -330,7 +326,7 @@ double Updater::apply(WorkingSet& set, const ReplicatedGradients& replicated, st
   for (std::size_t t = 0; t < set.tables().size(); ++t) {
     Table* table = set.tables()[t];
     for (int stripe = 0; updates(*table) && stripe < table->about.context->stripes; ++stripe) {
-      work_.push_back({.table = table, .stripe = stripe, .gradients = set.gradients(t)});
+      work_.push_back({.table = table, .stripe = stripe, .gradients = set.served_gradients(t)});
     }
   }
   sum_replicated(set, replicated, uses);

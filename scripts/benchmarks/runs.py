@@ -13,15 +13,20 @@ from typing import Any
 
 APPS = Path(os.environ.get("SHARDGRAD_BUILD", Path(__file__).resolve().parents[2] / "build")) / "apps"
 # The settings of the comparison with other trainers.
-WORKLOAD = {"--numeric-encoding": "log", "--optimizer": "adagrad", "--lr": 0.05}
+WORKLOAD: dict[str, object] = {"--numeric-encoding": "log", "--optimizer": "adagrad", "--lr": 0.05}
+# TCP at 2 Gbit/s for both directions together, in a network namespace of its own.
+SLOW_LINK = ["unshare", "--net", "sh", "-c",
+             "ip link set lo up && tc qdisc add dev lo root tbf rate 2gbit burst 256kb latency 50ms && exec mpirun "
+             '--mca pml ob1 --mca btl tcp,self --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo "$@"', "sh"]
 Summary = dict[str, Any]
 
 
 def train(*flags: object, ranks: int = 2, threads: int = 1, batch: int = 4096, kernels: str = "",
-          meanwhile: Callable[[int], None] | None = None, launcher: Sequence[str] = ("mpirun",)) -> Summary:
+          meanwhile: Callable[[int], None] | None = None, launcher: Sequence[str] = ("mpirun",),
+          workload: dict[str, object] = WORKLOAD) -> Summary:
     """The run's summary, with `peak_bytes` of its largest rank. `meanwhile` is given mpirun's process id."""
     words = [*launcher, "-n", ranks, "--bind-to", "none", "--oversubscribe", APPS / "train_ctr",
-             *(word for name, value in WORKLOAD.items() if name not in flags for word in (name, value)), *flags,
+             *(word for name, value in workload.items() if name not in flags for word in (name, value)), *flags,
              "--batch-size", batch, "--threads", threads, "--json", *([] if "--out" in flags else ["--no-save"])]
     environment = {**os.environ, "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
                    **({"SHARDGRAD_KERNELS": kernels} if kernels else {})}

@@ -127,8 +127,8 @@ void derive_intervals(TrainConfig& config, const Batching& batching) {
 // At least a hundred or so steps an epoch. A large batch gives work to many cores, but only the default rules
 // are known to train as well with it, and it grows only with the root of the data.
 Index usual_batch_size(const TrainConfig::Training& training, Index rows) {
-  constexpr Index kRowsToGrow = 800'000, kLargest = 65'536;
-  const bool grows = rows >= kRowsToGrow && !training.optimizer && !training.dense_optimizer;
+  constexpr Index kLargest = 65'536;
+  const bool grows = rows >= kLargeDataRows && !training.optimizer && !training.dense_optimizer;
   const auto size =
       std::bit_floor(static_cast<std::size_t>(grows ? std::lround(12 * std::sqrt(rows)) : rows / 128));
   return std::clamp<Index>(static_cast<Index>(size), 64, grows ? kLargest : kPlainBatch);

@@ -58,11 +58,6 @@ void add_data(SettingTable& table, TrainConfig::Data& data) {
   add_skip_bad_rows(table, data.skip_bad_rows);
   table.add("group-by", &data.group_by,
             "the column within whose groups rows are ranked, and the NDCG and AUC are reported");
-  table
-      .add("cache", &data.cache,
-           "memory on each node to keep parsed rows for later epochs; by default up to 1G, and 0 for none")
-      .in_bytes()
-      .range(0);
   table.section("Data", Lifetime::order);
   add_layout(table, data.layout);
   table
@@ -185,7 +180,7 @@ void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
       .follows({"train"});
   table
       .add("patience", &validation.patience,
-           "validations without improvement before stopping; by default 8, or 3 that are clearly worse")
+           "validations without improvement before stopping; by default from 2 to 8")
       .range(1);
   table.add(
       "stop-on", &validation.stop_on,

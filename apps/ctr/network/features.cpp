@@ -18,13 +18,13 @@ Tensor select_singles(const Examples& examples, const std::vector<Field>& fields
 
   Tensor keys = Tensor::empty({examples.size, std::ssize(fields)}, DType::int64);
   auto* next = keys.data<Index>();
-  for (const Field& field : fields) {
-    Index* key = next++;
-    const Index* single = examples.keys.data<Index>() + std::min<Index>(field.sources[0], all);
-    for (Index e = 0; e < examples.size; ++e, key += fields.size()) {
-      *key = field.sources[0] < all ? single[e * all] : value_key(examples, e, field.sources[0]);
+  const Index* row = examples.keys.data<Index>();
+  for (Index e = 0; e < examples.size; ++e, row += all) {
+    for (const Field& field : fields) {
+      Index key = field.sources[0] < all ? row[field.sources[0]] : value_key(examples, e, field.sources[0]);
       for (std::size_t i = 1; i < field.sources.size(); ++i)
-        *key = cross_key(*key, value_key(examples, e, field.sources[i]));
+        key = cross_key(key, value_key(examples, e, field.sources[i]));
+      *next++ = key;
     }
   }
   return keys;

@@ -7,6 +7,7 @@ namespace shardgrad::ctr::detail {
 namespace {
 
 constexpr Index kScanBlockRows = 256;
+constexpr Index kMostKeptBytes = Index{64} << 20, kOtherBytesOfRow = 32;
 
 }  // namespace
 
@@ -55,7 +56,20 @@ Batch RowScan::prepare(Network& network, Index number, BadRowCount& bad_rows) co
       {.blocks = batching.blocks(),
        .block_size = groups_ ? groups_->most_rows(kScanBlockRows) : kScanBlockRows,
        .is_for_training = false},
-      [&](Index block) { return read(batching.block_rows(number, block)); }, number * batching.blocks());
+      [&](Index block) {
+        const RowRange places = batching.block_rows(number, block);
+        const auto kept = kept_.find(places.begin);
+        return kept != kept_.end() ? kept->second : read(places);
+      },
+      number * batching.blocks());
+  for (Index block = batch.first_block(); const BlockData& data : batch.blocks()) {
+    const Examples& examples = data.examples;
+    const Index first = batching.block_rows(number, block++).begin;
+    if (keeps_examples_ && examples.size > 0 && !examples.twin && kept_bytes_ < kMostKeptBytes &&
+        kept_.try_emplace(first, examples).second)
+      kept_bytes_ += examples.dense.byte_size() + examples.keys.byte_size() +
+                     2 * examples.lists.ids.byte_size() + kOtherBytesOfRow * examples.size;
+  }
   bad_rows.add(bad_rows_in(batch), encoder_.source(), communicator);
   if (number + 1 == batching.steps()) communicator.together([&] { encoder_.source().confirm_reads(); });
   return batch;

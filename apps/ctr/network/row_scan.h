@@ -26,6 +26,9 @@ class RowScan {
     if (encoder_.schema().targets.front().task == Task::ranking) groups_.emplace(encoder_, world);
   }
 
+  /// For a scan that will be repeated, so that it need not parse its rows again.
+  void keep_examples() { keeps_examples_ = true; }
+
   const Source& source() const { return encoder_.source(); }
   Index size() const { return encoder_.source().size(); }
 
@@ -48,6 +51,9 @@ class RowScan {
   std::shared_ptr<const Source> held_out_;
   Encoder encoder_;
   std::optional<RowGroups> groups_;
+  bool keeps_examples_ = false;
+  mutable std::map<Index, Examples> kept_;  // by first place
+  mutable Index kept_bytes_ = 0;
 };
 
 }  // namespace shardgrad::ctr::detail

@@ -27,6 +27,7 @@ constexpr Index kMostPairRows = Index{1} << 24;  // pairs times rows, in the fir
 
 // Numbers the distinct values of some rows from 0.
 struct Values {
+  Values() = default;
   explicit Values(std::span<const Index> keys) : of_row(keys.size()) {
     thread_local Deduplicator distinct;
     distinct.reset(std::ssize(keys));
@@ -35,7 +36,7 @@ struct Values {
   }
 
   std::vector<std::uint32_t> of_row;
-  Index count;
+  Index count = 0;
 };
 
 // Rows in the order of their slices.
@@ -47,37 +48,48 @@ struct SampledRows {
 
 SampledRows sample_rows(const RowSample& sample, const Encoder& encoder, int fields,
                         const std::function<bool(Index)>& is_trained) {
-  struct Slice {
-    std::vector<Index> keys;
-    std::vector<float> labels, weights;
+  struct Run {
+    Examples examples;
+    std::vector<Index> keys;  // by field, then example
   };
-  std::array<Slice, kSlices> slices;
-  const auto add_run = [&](std::span<const Row> run) {
-    std::vector<Row> trained;
-    std::ranges::copy_if(run, std::back_inserter(trained),
-                         [&](const Row& row) { return is_trained(row.number); });
-    const Examples examples = encoder.encode(trained);
-    for (Index e = 0; e < examples.size; ++e) {
-      Slice& slice = slices.at(examples.slices[e] % kSlices);
-      for (int f = 0; f < fields; ++f) slice.keys.push_back(value_key(examples, e, f));
-      slice.labels.push_back(examples.targets.front().data<float>()[e]);
-      slice.weights.push_back(examples.weight(e));
+  struct Sampled {
+    const Index* keys;
+    Index stride;
+    float label, weight;
+  };
+  std::vector<std::vector<Index>> keys;
+  std::array<std::vector<Sampled>, kSlices> slices;
+  const auto encode = [&](std::span<const Row> rows) {
+    Run run{encoder.encode(rows, is_trained)};
+    run.keys.reserve(fields * run.examples.size);
+    for (int f = 0; f < fields; ++f) {
+      for (Index e = 0; e < run.examples.size; ++e) run.keys.push_back(value_key(run.examples, e, f));
     }
+    return run;
   };
-  sample.for_each_run(add_run, std::min(kMostSampledRows, kMostSampledKeys / fields));
-  SampledRows rows;
+  const auto add = [&](Run& run) {
+    const Examples& examples = run.examples;
+    const Index* first = keys.emplace_back(std::move(run.keys)).data();
+    for (Index e = 0; e < examples.size; ++e)
+      slices.at(examples.slices[e] % kSlices)
+          .push_back(
+              {first + e, examples.size, examples.targets.front().data<float>()[e], examples.weight(e)});
+  };
+  sample.map_runs(encode, add, std::min(kMostSampledRows, kMostSampledKeys / fields));
+  SampledRows rows{.fields = std::vector<Values>(fields)};
   for (int s = 0; s < kSlices; ++s) {
-    std::ranges::copy(slices[s].labels, std::back_inserter(rows.labels));
-    std::ranges::copy(slices[s].weights, std::back_inserter(rows.weights));
+    std::ranges::transform(slices[s], std::back_inserter(rows.labels), &Sampled::label);
+    std::ranges::transform(slices[s], std::back_inserter(rows.weights), &Sampled::weight);
     rows.starts[s + 1] = std::ssize(rows.labels);
   }
-  for (int f = 0; f < fields; ++f) {
-    std::vector<Index> keys;
-    for (const Slice& slice : slices) {
-      for (std::size_t i = f; i < slice.keys.size(); i += fields) keys.push_back(slice.keys[i]);
+  parallel_for(fields, [&](Index f) {
+    std::vector<Index> column;
+    column.reserve(rows.labels.size());
+    for (const std::vector<Sampled>& slice : slices) {
+      for (const Sampled& row : slice) column.push_back(row.keys[f * row.stride]);
     }
-    rows.fields.emplace_back(keys);
-  }
+    rows.fields[f] = Values(column);
+  });
   return rows;
 }
 
@@ -156,25 +168,30 @@ class Corrections {
   };
 
   void take_slopes() {
-    slopes_.clear();
-    for (Index row = 0; row < size(); ++row) {
-      const float weight = rows_.weights[row], rate = logistic(outputs_[row]);
-      const float error = labels_[row] - (task_ == Task::binary ? rate : outputs_[row]);
-      const float bend = task_ == Task::binary ? rate * (1 - rate) : 1;
-      // The mean of the expected and the seen, since a few odd labels must not look like evidence.
-      slopes_.push_back({weight * error, weight * bend, weight * weight * (bend + error * error) / 2});
-    }
+    constexpr Index kRowsPerTask = 2048;
+    slopes_.resize(size());
+    parallel_for((size() + kRowsPerTask - 1) / kRowsPerTask, [&](Index task) {
+      for (Index row = task * kRowsPerTask; row < std::min(size(), (task + 1) * kRowsPerTask); ++row) {
+        const float weight = rows_.weights[row], rate = logistic(outputs_[row]);
+        const float error = labels_[row] - (task_ == Task::binary ? rate : outputs_[row]);
+        const float bend = task_ == Task::binary ? rate * (1 - rate) : 1;
+        // The mean of the expected and the seen, since a few odd labels must not look like evidence.
+        slopes_[row] = {weight * error, weight * bend, weight * weight * (bend + error * error) / 2};
+      }
+    });
   }
 
   template <class Visit>
   void for_each_step(const std::vector<int>& fields, Index most_rows, Visit visit) const {
     constexpr float kFewRows = 16;
     std::array<RowRange, kSlices> slices;
+    const bool is_one_field = fields.size() == 1 && most_rows >= size();
     std::vector<Index> keys;
     for (int s = 0; s < kSlices; ++s) {
       const Index begin = rows_.starts[s],
                   count = (rows_.starts[s + 1] - begin) * std::min(most_rows, size()) / size();
       slices[s] = {begin, begin + count};
+      if (is_one_field) continue;
       keys.resize(keys.size() + count);
       for (const int f : fields) {
         const Values& field = rows_.fields[f];
@@ -182,7 +199,8 @@ class Corrections {
           (keys.end() - count)[i] = (keys.end() - count)[i] * field.count + field.of_row[begin + i];
       }
     }
-    const Values values(keys);
+    const Values crossed(keys);
+    const Values& values = is_one_field ? rows_.fields[fields[0]] : crossed;
     // Such as an item with its title: one of the fields says it all.
     const auto says_it_all = [&](int f) { return rows_.fields[f].count == values.count; };
     if (fields.size() > 1 && most_rows >= size() && std::ranges::any_of(fields, says_it_all)) return;

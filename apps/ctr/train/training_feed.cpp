@@ -3,28 +3,11 @@
 #include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/statistics/choice.h"
 #include "shardgrad/core/base/advice.h"
-#include "shardgrad/core/base/machine.h"
 #include "shardgrad/core/log.h"
 
 namespace shardgrad::ctr::detail {
 
 namespace {
-
-// The same on every rank.
-Index cache_bytes(const TrainConfig& config, const Batching& batching, const Communicator& world,
-                  const Communicator& node) {
-  constexpr Index kUsualBytes = Index{1} << 30;
-  // Filling it costs about as much as one more reading.
-  constexpr Index kEpochsNotWorthIt = 2;
-
-  // A shuffled epoch gives a node mostly rows that others have read.
-  const bool meets_its_rows_again = node.size() == world.size() || *config.training.no_shuffle;
-  const auto eighth_of_memory = static_cast<Index>(memory_limit(1).bytes / 8);
-  const bool is_long = total_steps(config, batching) > kEpochsNotWorthIt * batching.steps();
-  return world.min(meets_its_rows_again
-                       ? config.data.cache.value_or(is_long ? std::min(kUsualBytes, eighth_of_memory) : 0)
-                       : 0);
-}
 
 // The slicer, if there is one, must outlive the options.
 EncoderOptions training_options(const DataSchema& schema, const TrainConfig::Data& data, double weight_scale,
@@ -68,12 +51,7 @@ TrainingFeed::TrainingFeed(const Source& data, const RowChoice& holdout, const D
                training_options(schema, config.data, weight_scale, slicer_ ? &*slicer_ : nullptr,
                                 kept_ ? holdout.others() : whole, teacher)),
       holdout_(kept_ ? RowChoice{kept_->size()} : holdout),
-      batching_(batching_of(config, holdout.scanned())),
-      node_(world.node()),
-      cache_(encoder_, Inputs(schema), holdout_, node_,
-             teacher == nullptr && schema.targets.front().group.empty()
-                 ? cache_bytes(config, batching_, world, node_)
-                 : 0) {
+      batching_(batching_of(config, holdout.scanned())) {
   if (!*config.training.no_shuffle) shuffle_ = Random(*config.training.seed).fork("shuffle");
   if (!schema.targets.front().group.empty()) {
     const Index groups = groups_.emplace(encoder_, world).size();
@@ -84,7 +62,7 @@ TrainingFeed::TrainingFeed(const Source& data, const RowChoice& holdout, const D
                  "the column"));
   }
   for (Index block = 0; !groups_ && block < batching_.blocks(); ++block)
-    streams_.emplace_back(cache_, batching_, block, shuffle_);
+    streams_.emplace_back(source(), batching_, block, shuffle_);
 }
 
 Examples TrainingFeed::examples_of(Index step, Index block) {
@@ -93,11 +71,8 @@ Examples TrainingFeed::examples_of(Index step, Index block) {
     return groups_->encode(groups_->read(batching_.block_rows(place, block),
                                          shuffle_ ? std::optional(shuffle_->fork(epoch)) : std::nullopt));
   const std::span<const Row> rows = streams_[block].read(epoch, place);
-  if (holdout_.count == 0 || holdout_.tail) return cache_.encode(rows);
-  std::vector<Row> kept;
-  std::ranges::copy_if(rows, std::back_inserter(kept),
-                       [&](const Row& row) { return !holdout_.holds(row.number); });
-  return cache_.encode(kept);
+  if (holdout_.count == 0 || holdout_.tail) return encoder_.encode(rows);
+  return encoder_.encode(rows, [&](Index number) { return !holdout_.holds(number); });
 }
 
 void TrainingFeed::count_into(const Features& features, EarlierTotals earlier) {

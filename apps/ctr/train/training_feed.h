@@ -4,9 +4,9 @@
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/statistics/counting.h"
 #include "shardgrad/apps/ctr/train/slicer.h"
-#include "shardgrad/io/encode/example_cache.h"
 #include "shardgrad/io/encode/row_groups.h"
 #include "shardgrad/io/sources/order.h"
+#include "shardgrad/io/sources/subset.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -52,8 +52,6 @@ class TrainingFeed {
   Encoder encoder_;
   RowChoice holdout_;  // of the encoder's rows
   Batching batching_;
-  Communicator node_;
-  ExampleCache cache_;
   std::optional<Random> shuffle_;
   // One or the other.
   std::vector<BlockStream> streams_;

@@ -19,6 +19,7 @@ Validation::Validation(const Source& data, const DataSchema& schema, const Train
   skipped_rows_ = bad_rows.seen;
   if (skipped_rows_ == scan_.size()) fail<InputError>("all {} rows to validate on are bad", skipped_rows_);
   scan_.keep_groups_whole(world);
+  scan_.keep_examples();
 }
 
 const Evaluation& Validation::of(Network& network) {

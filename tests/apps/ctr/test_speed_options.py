@@ -1,7 +1,6 @@
-"""bfloat16 products, 16-bit rows and the cache of parsed rows keep the bits, and a step stays lean."""
+"""bfloat16 products, 16-bit rows, relays and spare threads keep the bits, and a step stays lean."""
 
 import os
-import random
 import unittest
 
 import numpy as np
@@ -52,22 +51,6 @@ class SixteenBits(SavedRunTest):
         self.assert_refused("train_ctr", *self.flags, *BF16_ROWS, "--tables", "sharded", words=["--tables dynamic"])
 
 
-class Cache(SavedRunTest):
-    def test_kept_rows_give_the_same_bits(self):
-        draw, data = random.Random(1), self.folder / "lists.csv"
-        rows = [f"{row % 2},{draw.random()},{draw.choice([1, 2])},u{draw.randrange(50)},"
-                f"{'|'.join(draw.sample('abcdef', row % 4))},t{row % 3}\n" for row in range(3000)]
-        rows[77] = "bad\n"
-        data.write_text("label,price,w,user,tags,more\n" + "".join(rows))
-        flags = ["--train", data, "--multi", "tags=|", "--multi", "more=|", "--weight", "w", "--skip-bad-rows", 1,
-                 "--model", "fm", "--batch-size", 256, "--block-size", 32, "--epochs", 4]
-        for order in (["--holdout", 0.1], ["--no-shuffle"]):
-            # The smaller cache fills up on the way.
-            digests = {train(*flags, *order, "--cache", size, ranks=ranks)["model_digest"]
-                       for size, ranks in [(0, 1), ("1G", 1), ("1G", 3), ("160K", 2)]}
-            self.assertEqual(len(digests), 1)
-
-
 class Traffic(SavedRunTest):
     def test_a_rank_asks_for_each_id_once_in_seven_messages(self):
         self.clicks.write_text("label,user\n" + "".join(f"{row % 2},u{row % 100}\n" for row in range(3200)))
@@ -77,6 +60,30 @@ class Traffic(SavedRunTest):
         self.assertLessEqual(profile["messages_per_step"], 7)
         # A rank sends the rows that it owns, and the ids and gradients of the others.
         self.assertLess(profile["bytes_per_step"], 100 * (8 + 64 * 4) + 1000)
+
+    def test_16_bit_rows_travel_so(self):
+        plain, narrow = (train(*self.flags, "--model", "fm", "--dim", 16, "--steps", 4, "--profile", *option,
+                               ranks=2)["profile"]["bytes_per_step"] for option in ([], BF16_ROWS))
+        self.assertLess(narrow, 0.8 * plain)
+
+    def test_relays_keep_the_bits(self):
+        for model in (["--model", "lr"], ["--model", "deepfm", *BF16_ROWS, "--min-count", 2], ["--statistics", "user"]):
+            flags = [*self.flags, *model, "--batch-size", 176, "--steps", 12, "--holdout", 0.1]
+            alone = train(*flags)
+            for ranks, node, threads in (4, 2, 1), (6, 3, 2), (3, 1, 2):
+                with self.subTest(model=model, ranks=ranks):
+                    found = train(*flags, "--threads", threads, ranks=ranks,
+                                  env=os.environ | {"SHARDGRAD_RANKS_PER_NODE": str(node)})
+                    self.assertEqual((found["model_digest"], found["eval"]), (alone["model_digest"], alone["eval"]))
+
+
+class SpareThreads(SavedRunTest):
+    def test_sharing_a_blocks_products_keeps_the_bits(self):
+        flags = [*self.flags, "--hidden", "256,250", "--batch-size", 500, "--steps", 3]
+        for block, precision in (500, "float32"), (250, "float32"), (500, "bf16"):
+            digests = {train(*flags, "--block-size", block, "--precision", precision, "--threads", threads)["model_digest"]
+                       for threads in (1, 2, 7)}
+            self.assertEqual(len(digests), 1)
 
 
 if __name__ == "__main__":

@@ -45,9 +45,9 @@ class Settings(ProgramTest):
         (self.folder / "more.toml").write_text('dim = 3\nsteps = 2\nmodel = "deepfm"\n')
         expected = train("--train", path, "--no-shuffle", "--hidden", "6,5", "--dim", 3, "--epochs", 1, "--lr", 1e-5,
                          "--average-weights", "yes", "--lr-for", "embedding/*=0.5", "--ignore", "site,device",
-                         "--model", "deepfm", "--cache", 0)
+                         "--model", "deepfm")
         found = shardgrad.train([path], no_shuffle=True, hidden=np.array([6, 5]), epochs=1, lr=1e-5, seed=None,
-                                average_weights=True, lr_for={"embedding/*": 0.5}, ignore="site,device", cache=0,
+                                average_weights=True, lr_for={"embedding/*": 0.5}, ignore="site,device",
                                 config=self.folder / "more.toml")
         self.assertEqual(found.summary["model_digest"], expected["model_digest"])
 

@@ -14,6 +14,17 @@ Record with_text_replaced(const Record& record, const std::string& before, const
   return read_record(Metadata{{kRecordKey, text}}, "the model");
 }
 
+TEST(EarlyStopping, AClearRiseUsesUpThePatienceFaster) {
+  EarlyStopping validations;
+  const auto stale_after = [&](double loss) {
+    validations.add({.loss = loss, .least_change = 0.01, .clear_rise = 0.1}, 0);
+    return validations.stale_validations;
+  };
+  EXPECT_THAT(
+      (std::array{stale_after(1), stale_after(0.995), stale_after(1.05), stale_after(1.2), stale_after(0.9)}),
+      testing::ElementsAre(0, 1, 2, 5, 0));
+}
+
 TEST(Records, TextsComeBackAsTheirBytesAndUtf8IsStoredAsItIs) {
   const cli::Texts names{"größe", "pa\xEDs", "\xEF\x9E\x80", "a\0b"s, ""};
   const Record record{.kind = ModelKind::ctr,

@@ -23,6 +23,12 @@ struct OneSetting {
   }
 };
 
+void save(RunFolder& folder, const VariableStore& store, Index step, const SaveOptions& options, Index keep,
+          Index spared) {
+  folder.start_saving(store, step, options, keep, spared, {});
+  folder.finish_saving(true);
+}
+
 class RunFolders : public testing::Test {
  protected:
   static VariableStore store_at(Index step) {
@@ -45,7 +51,10 @@ class RunFolders : public testing::Test {
 
 TEST_F(RunFolders, ANewRunNeverTakesAFolderWithWorkInIt) {
   RunFolder(paths_.folder, false, world()).mark_unfinished("dim = 1\n");
-  RunFolder(paths_.folder, false, world()).save(store_at(3), 3, {}, 2, -1);
+  {
+    RunFolder first(paths_.folder, false, world());
+    save(first, store_at(3), 3, {}, 2, -1);
+  }
   EXPECT_THAT([&] { RunFolder(paths_.folder, false, world()); },
               FailsWith<InputError>("already holds a run"));
   {
@@ -59,7 +68,7 @@ TEST_F(RunFolders, ANewRunNeverTakesAFolderWithWorkInIt) {
 
 TEST_F(RunFolders, TheNewestAndTheBestStayAndTheBestComesBack) {
   RunFolder folder(paths_.folder, false, world());
-  for (const Index step : {1, 2, 3, 4, 5}) folder.save(store_at(step), step, {}, 2, 2);
+  for (const Index step : {1, 2, 3, 4, 5}) save(folder, store_at(step), step, {}, 2, 2);
   EXPECT_THAT(folder.checkpoints().steps(), testing::ElementsAre(2, 4, 5));
   const VariableStore store = store_at(5);
   folder.open_best(2, 5).value().restore(store);
@@ -76,7 +85,7 @@ TEST_F(RunFolders, ResumingCutsTheLogBackAndRemovesTheSummary) {
     RunFolder folder(paths_.folder, false, world());
     folder.open_logs(0, 0, {});
     after_first = folder.log(1, {"first"});
-    folder.save(store_at(1), 1, {}, 2, -1);
+    save(folder, store_at(1), 1, {}, 2, -1);
     folder.log(2, {"second"});
     folder.finish(store_at(2), {}, "{}");
   }
@@ -112,7 +121,7 @@ TEST_F(RunFolders, WithoutOutNothingIsLeft) {
   fs::path used;
   {
     RunFolder folder("", false, world());
-    folder.save(store_at(1), 1, {}, 2, -1);
+    save(folder, store_at(1), 1, {}, 2, -1);
     used = folder.working_folder();
     EXPECT_TRUE(fs::exists(used / "step-1"));
     world().barrier();

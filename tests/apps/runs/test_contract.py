@@ -162,7 +162,7 @@ class WithCheckpoints(Contract):
 class Clicks(WithCheckpoints, ProgramTest):
     flags = ["--model", "deepfm", "--dim", 4, "--hidden", 8, "--batch-size", 32, "--block-size", 8, "--eval-every", 20,
              "--patience", 3, "--log-every", 7]
-    killed_as = ["ctr", "ctr-refit"]
+    killed_as = ["ctr", "increments", "ctr-refit"]
 
     def write_data(self, path):
         return make_clicks(path, 3000)

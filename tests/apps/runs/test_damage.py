@@ -103,7 +103,7 @@ class Damage(SavedRunTest):
                 next(line for line in first.stderr if line.startswith("step 2 "))
                 first.send_signal(signal.SIGSTOP)
                 train(*self.flags, "--patience", 1, "--no-refit", env=environment)
-                self.assertTrue(list(scratch.glob(".shardgrad-*/step-*")))
+                self.assertTrue(list(scratch.glob(".shardgrad-*/*step-*")))
             finally:
                 first.kill()
         train(*self.flags, "--patience", 1, "--no-refit", env=environment)

@@ -118,5 +118,19 @@ class Resume(SavedRunTest):
         self.assertEqual(train(*flags)["model_digest"], train(*self.flags, "--steps", 2)["model_digest"])
 
 
+class Increments(SavedRunTest):
+    def test_h5py_reads_the_last_row_of_each_key(self):
+        self.clicks.write_text("label,user\n" + "".join(f"{row % 2},u{row}\n" for row in range(1500)))
+        train("--train", self.clicks, "--model", "fm", "--dim", 4096, "--batch-size", 50, "--steps", 40,
+              "--checkpoint-every", 2, "--out", self.out, ranks=2)
+        tables = []
+        for saved in "checkpoints/step-40", "model":
+            with h5py.File(self.out / saved / "manifest.h5") as manifest:
+                keys, values = (manifest[f"variables/embedding/table/{name}"][:] for name in ("keys", "values"))
+            tables.append(dict(zip(keys, map(bytes, values))))
+            self.assertEqual(len(keys) > 1500, saved != "model")
+        self.assertTrue(tables[0] == tables[1])
+
+
 if __name__ == "__main__":
     unittest.main()

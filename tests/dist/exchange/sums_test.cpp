@@ -39,10 +39,7 @@ TEST(BlockSums, AddingEarlyAndInAnyOrderGivesTheTreesBits) {
           sums.add(block, {value_of(block) == 0 ? Tensor() : Tensor::of<float>({value_of(block)})});
       }
       TreeSum tree;
-      TreeSum::Messages sends, receives;
-      tree.start(world(), sums, {{1, DType::float32}}, sends, receives);
-      world().exchange(sends, receives);
-      tree.finish();
+      tree.add(Hops::of(world(), 1), sums, {{1, DType::float32}}, [](auto&&... /*no passengers*/) {});
       EXPECT_EQ(*reinterpret_cast<const float*>(tree.total(0)), tree_of(0, blocks)) << blocks << " blocks";
     }
   }

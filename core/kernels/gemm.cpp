@@ -73,7 +73,8 @@ void multiply_panel(const Product<float>& p, const Panel& panel, Lookahead next)
     if (panel.columns <= (kVectors - 1) * kLanes)
       return multiply_panel<kPaired, kVectors - 1>(p, panel, next);
   }
-  const Index runs_per_tile = p.depth * kTileRows / std::max<Index>(p.rows, 1) + 1;
+  const Index runs_per_tile =
+      std::max(p.depth, p.unpaired_depth) * kTileRows / std::max<Index>(p.rows, 1) + 1;
   Index row = 0;
   for (; row + kTileRows <= p.rows; row += kTileRows) {
     for (Index i = runs_per_tile; i > 0; --i) next.fetch_run();
@@ -109,12 +110,17 @@ void multiply_float(const Product<float>& p, MappedBuffer& scratch) {
     const Index width = whole_vectors(columns);
     std::fill_n(packed, width, 0.0F);
     if (p.bias != nullptr) std::copy_n(p.bias + first, columns, packed);
-    pack(p.b.from(0, first), p.depth, columns, packed + width);
+    if (p.unpaired_depth > 0) {
+      pair_rows(p.b.from(0, first), p.unpaired_depth, columns, packed + width, width);
+    } else {
+      pack(p.b.from(0, first), p.depth, columns, packed + width);
+    }
     const Index end = first + columns;
     auto* multiply_with = multiply_panel<false, kTileVectors>;
     if (p.is_paired) multiply_with = multiply_panel < kLanes == 16, kTileVectors > ;
     multiply_with(p, {packed, first, columns},
-                  Lookahead(p.b, 0, p.depth, end, std::min(kPanelColumns, p.columns - end)));
+                  Lookahead(p.b, 0, std::max(p.depth, p.unpaired_depth), end,
+                            std::min(kPanelColumns, p.columns - end)));
   }
 }
 
@@ -126,10 +132,11 @@ namespace shardgrad::detail {
 
 HWY_EXPORT(multiply_float);
 
-void multiply(const Product<float>& product) {
+void multiply(const Product<float>& product) { multiply(product, sparse_operand(product)); }
+
+void multiply(const Product<float>& product, Sparse sparse) {
   // Each part packs all of b again, and has a thread to wake.
   constexpr Index kLeastRows = 48, kLeastTerms = Index{1} << 21;
-  const Sparse sparse = sparse_operand(product);
   const auto multiply_part = [sparse](const Product<float>& p) {
     thread_local MappedBuffer scratch;
     sparse == Sparse::neither ? HWY_DYNAMIC_DISPATCH(multiply_float)(p, scratch) : multiply_sparse(p, sparse);

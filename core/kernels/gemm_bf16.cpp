@@ -1,4 +1,4 @@
-// Matrix products of bfloat16 operands. Both ways rewrite the operands and hand them to the float32 kernels.
+// Matrix products of bfloat16 operands. Both ways rewrite the operands for the float32 kernels.
 
 #include <algorithm>
 #include <array>
@@ -7,6 +7,8 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#include <chrono>
+#include <cmath>
 #endif
 
 #include "shardgrad/core/base/denormals.h"
@@ -27,15 +29,7 @@ struct Operand {
   bool runs_in_depth() const { return values.column_stride == 1 && (values.row_stride != 1 || extent == 1); }
 };
 
-using Rewrite = Strided<float> (*)(const Operand&, MappedBuffer&);
-
-void multiply_rewritten(Product<float> p, Rewrite rewrite) {
-  thread_local MappedBuffer left, right;
-  p.a = rewrite({p.a, p.rows, p.depth}, left);
-  p.b = rewrite({p.b.transposed(), p.columns, p.depth}, right).transposed();
-  if (p.is_paired) p.depth = (p.depth + 1) / 2;
-  multiply(p);
-}
+thread_local MappedBuffer left_memory, right_memory;
 
 float rounded(float value) { return from_bf16(to_bf16(value)); }
 
@@ -59,22 +53,23 @@ Strided<float> rounded_and_swapped(const Operand& x, MappedBuffer& memory) {
   return {out, 1, x.extent};
 }
 
-void multiply_emulated(const Product<float>& product) {
+void multiply_emulated(Product<float> p) {
   const FlushDenormals as_the_instruction_does;
-  multiply_rewritten(product, rounded_and_swapped);
+  p.a = rounded_and_swapped({p.a, p.rows, p.depth}, left_memory);
+  p.b = rounded_and_swapped({p.b.transposed(), p.columns, p.depth}, right_memory).transposed();
+  multiply(p);
 }
 
 #if defined(__x86_64__)
 
 // NOLINTBEGIN(portability-simd-intrinsics)
-[[gnu::target("avx512f,avx512bw,avx512bf16")]] Strided<float> paired(const Operand& x, MappedBuffer& memory) {
-  const Index pairs = (x.depth + 1) / 2;
-  memory.reserve_anew((x.extent * pairs + 16) * sizeof(float));  // a row's last store may run over
-  auto* out = memory.as<float>();
+// Along the same axis as they lie in, with runs that are `stride` apart. It writes whole vectors.
+[[gnu::target("avx512f,avx512bw,avx512bf16")]] void write_pairs(const Operand& x, bool in_depth, float* out,
+                                                                Index stride) {
   const auto first = [](Index count) {
     return static_cast<__mmask16>((1U << std::clamp<Index>(count, 0, 16)) - 1);
   };
-  if (x.runs_in_depth()) {
+  if (in_depth) {
     for (Index i = 0; i < x.extent; ++i) {
       const float* from = x.values.from(i, 0).data;
       for (Index k = 0; k < x.depth; k += 32) {
@@ -83,11 +78,11 @@ void multiply_emulated(const Product<float>& product) {
             is_whole ? _mm512_loadu_ps(from + k) : _mm512_maskz_loadu_ps(first(x.depth - k), from + k);
         const __m512 high = is_whole ? _mm512_loadu_ps(from + k + 16)
                                      : _mm512_maskz_loadu_ps(first(x.depth - k - 16), from + k + 16);
-        _mm512_storeu_si512(out + i * pairs + k / 2,
+        _mm512_storeu_si512(out + i * stride + k / 2,
                             reinterpret_cast<__m512i>(_mm512_cvtne2ps_pbh(high, low)));
       }
     }
-    return {out, pairs, 1};
+    return;
   }
   alignas(64) static constexpr std::array<std::uint16_t, 32> kInTurn = {
       0, 16, 1, 17, 2,  18, 3,  19, 4,  20, 5,  21, 6,  22, 7,  23,
@@ -100,18 +95,35 @@ void multiply_emulated(const Product<float>& product) {
       const __mmask16 inside = i + 16 <= x.extent ? 0xFFFF : first(x.extent - i);
       const __m512bh both = _mm512_cvtne2ps_pbh(_mm512_maskz_loadu_ps(k + 1 < x.depth ? inside : 0, odd + i),
                                                 _mm512_maskz_loadu_ps(inside, even + i));
-      _mm512_storeu_si512(out + k / 2 * x.extent + i,
+      _mm512_storeu_si512(out + k / 2 * stride + i,
                           _mm512_permutexvar_epi16(in_turn, reinterpret_cast<__m512i>(both)));
     }
   }
-  return {out, 1, x.extent};
 }
 // NOLINTEND(portability-simd-intrinsics)
 
-void multiply_native(Product<float> product) {
+Strided<float> paired(const Operand& x, MappedBuffer& memory) {
+  const Index pairs = (x.depth + 1) / 2;
+  const bool in_depth = x.runs_in_depth();
+  // An odd number of cache lines, so that a tile that walks across the runs uses all of the cache's sets.
+  const Index stride = 16 * (((in_depth ? pairs : x.extent) + 15) / 16 | 1);
+  memory.reserve_anew((in_depth ? x.extent : pairs) * stride * sizeof(float));
+  write_pairs(x, in_depth, memory.as<float>(), stride);
+  return {memory.as<float>(), in_depth ? stride : 1, in_depth ? 1 : stride};
+}
+
+void multiply_native(Product<float> p) {
   const FlushDenormals in_the_bias_too;
-  product.is_paired = true;
-  multiply_rewritten(product, paired);
+  p.is_paired = true;
+  const Sparse sparse = sparse_operand(p);
+  p.a = paired({p.a, p.rows, p.depth}, left_memory);
+  if (sparse == Sparse::neither && p.b.column_stride == 1) {
+    p.unpaired_depth = p.depth;
+  } else {
+    p.b = paired({p.b.transposed(), p.columns, p.depth}, right_memory).transposed();
+  }
+  p.depth = (p.depth + 1) / 2;
+  multiply(p, sparse);
 }
 
 // The manuals leave room for another order or rounding, so each CPU is asked. The numbers range from ones
@@ -141,6 +153,31 @@ bool native_gives_the_same_bits() {
 #endif
 
 }  // namespace
+
+void pair_rows([[maybe_unused]] Strided<float> b, [[maybe_unused]] Index depth,
+               [[maybe_unused]] Index columns, [[maybe_unused]] float* out, [[maybe_unused]] Index stride) {
+#if defined(__x86_64__)
+  write_pairs({b.transposed(), columns, depth}, false, out, stride);
+#endif
+}
+
+bool is_bf16_faster() {
+  constexpr Index kSize = 256;
+  // A model gains less than one product, since float32 skips more of the zeros that ReLU leaves.
+  constexpr double kLeastGain = 1.3;
+  if (!has_native_bf16()) return false;
+  std::vector<float> ones(kSize * kSize, 1), out(ones.size());
+  const Product<float> product{kSize,     kSize, kSize, {ones.data(), kSize, 1}, {ones.data(), kSize, 1},
+                               out.data()};
+  std::array<double, 2> least{HUGE_VAL, HUGE_VAL};
+  for (int i = 0; i < 16; ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    i % 2 == 0 ? multiply(product) : multiply_bf16(product);
+    least[i % 2] = std::min(least[i % 2],
+                            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return least[0] > kLeastGain * least[1];
+}
 
 bool has_native_bf16() {
 #if defined(__x86_64__)

@@ -175,9 +175,11 @@ double density(Strided<float> matrix, Index rows, Index columns) {
 
 Sparse sparse_operand(const Product<float>& p) {
   if (std::min({p.rows, p.depth, p.columns}) < kLeastExtent) return Sparse::neither;
-  const double of_a = density(p.a, p.rows, p.depth);
+  // A pair can be skipped only if both are zero.
+  const auto of_terms = [&](double share) { return p.is_paired ? share * (2 - share) : share; };
+  const double of_a = of_terms(density(p.a, p.rows, p.depth));
   // Skipping the zeros of b means computing the transposed product, and turning that around.
-  const double of_b = p.bias == nullptr ? density(p.b, p.depth, p.columns) + 0.05 : 1;
+  const double of_b = p.bias == nullptr ? of_terms(density(p.b, p.depth, p.columns)) + 0.05 : 1;
   if (std::min(of_a, of_b) > kMostDensity) return Sparse::neither;
   return of_b < of_a ? Sparse::b : Sparse::a;
 }

@@ -15,4 +15,17 @@ void set_thread_count(int threads);
 /// A nested call runs on the calling thread.
 void parallel_for(Index count, const std::function<void(Index)>& body);
 
+namespace detail {
+
+/// The same for bodies of a microsecond or so, which are worth a thread only by the dozen.
+template <class Body>
+void parallel_for_small(Index count, const Body& body) {
+  constexpr Index kTogether = 16;
+  parallel_for((count + kTogether - 1) / kTogether, [&](Index task) {
+    for (Index i = task * kTogether; i < count && i < (task + 1) * kTogether; ++i) body(i);
+  });
+}
+
+}  // namespace detail
+
 }  // namespace shardgrad

@@ -22,6 +22,7 @@
 #include <span>
 #include <vector>
 
+#include "shardgrad/core/parallel.h"
 #include "shardgrad/core/precision.h"
 #include "shardgrad/core/random.h"
 #include "shardgrad/optim/optimizer.h"
@@ -90,7 +91,12 @@ class PreparedBatch {
   friend class BlockStep;
 
   std::shared_ptr<detail::RoutedBatch> routed_ = std::make_shared<detail::RoutedBatch>();
-  std::shared_ptr<std::vector<Block>> blocks_ = std::make_shared<std::vector<Block>>();
+  // Freeing many blocks on one thread would be much of a step's serial time.
+  std::shared_ptr<std::vector<Block>> blocks_{
+      new std::vector<Block>(), [](std::vector<Block>* blocks) {
+        detail::parallel_for_small(std::ssize(*blocks), [=](Index i) { (*blocks)[i] = Block(); });
+        delete blocks;
+      }};
 };
 
 /// Runs batches on a store's variables. One thread at a time may use it.

@@ -13,8 +13,11 @@ namespace shardgrad::detail {
 /// What early stopping makes as small as it can.
 struct ValidationLoss {
   double loss = 0;
-  double least_change = 0;       ///< that counts as an improvement
-  double clear_rise = HUGE_VAL;  ///< above the best, which is no longer chance
+  double least_change = 0;  ///< that counts as an improvement
+  // A loss that has clearly turned or levelled off seldom comes back, and uses up the patience three times as
+  // fast as one that merely jumps about.
+  double clear_rise = HUGE_VAL;  ///< above the best
+  double level_within = 0;       ///< of the best
 };
 
 /// The best validation so far, and how long ago the last real improvement was.
@@ -25,13 +28,15 @@ struct EarlyStopping {
 
   /// Returns whether the validation at `step` is the best so far.
   bool add(const ValidationLoss& validation, Index step) {
-    const auto [loss, least_change, clear_rise] = validation;
+    const auto [loss, least_change, clear_rise, level_within] = validation;
     // A validation must beat the best by this share to restart the count towards the patience.
     constexpr double kLeastImprovement = 1e-4;
     const double best = best_loss.value_or(HUGE_VAL);
     const bool improved = loss < best * (1 - std::copysign(kLeastImprovement, best)) - least_change;
-    // A loss that has clearly turned seldom comes back, so it uses up the patience faster.
-    stale_validations = improved ? 0 : stale_validations + (loss > best + clear_rise ? 3 : 1);
+    const bool is_level = std::abs(loss - best) < level_within;
+    stale_validations = is_level || loss > best + clear_rise ? stale_validations + 3
+                        : improved                           ? 0
+                                                             : stale_validations + 1;
     if (!(loss < best)) return false;
     best_loss = loss;
     best_step = step;

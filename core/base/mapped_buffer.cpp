@@ -36,7 +36,7 @@ MappedBuffer::~MappedBuffer() {
 void MappedBuffer::touch_ahead(std::size_t used) {
   constexpr std::size_t kMostAhead = 8 * kHugePage;
   const std::size_t before = std::exchange(used_before_, used);
-  if (before == 0 || used <= before || capacity_ < kHugePage) return;
+  if (before == 0 || used <= before) return;
   const std::size_t start = used / kHugePage * kHugePage, end = used + std::min(used - before, kMostAhead);
   try {
     reserve(end);

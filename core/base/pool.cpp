@@ -18,7 +18,7 @@ constexpr std::align_val_t kAlignment{64};
 constexpr std::size_t kSmallest = 256;
 constexpr std::size_t kLargestPooled = std::size_t{8} << 20;
 constexpr std::size_t kMostCachedBytes = std::size_t{64} << 20;
-constexpr std::size_t kLargestSpare = std::size_t{32} << 20, kMostSpareBytes = std::size_t{192} << 20;
+constexpr std::size_t kLargestSpare = std::size_t{128} << 20, kMostSpareBytes = std::size_t{512} << 20;
 
 // Four sizes to each power of two waste at most a quarter.
 std::size_t round_up(std::size_t bytes) {

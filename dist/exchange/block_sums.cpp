@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shardgrad/core/kernels/elementwise.h"
+#include "shardgrad/core/parallel.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -47,6 +48,11 @@ Subtree Subtree::left() const {
 BlockSums::BlockSums(Index all_blocks, Subtree mine, Index most_bytes)
     : all_blocks_(all_blocks), mine_(mine), most_bytes_(most_bytes) {
   for (Index block = mine.begin; block < mine.end; ++block) nodes_.push_back({.end = block + 1});
+}
+
+// Freeing touches each tensor, which with many blocks would be much of a step's serial time.
+BlockSums::~BlockSums() {
+  parallel_for_small(std::ssize(nodes_), [&](Index i) { nodes_[i].terms.clear(); });
 }
 
 // The root is its own parent.

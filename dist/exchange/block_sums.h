@@ -42,6 +42,10 @@ class BlockSums {
   /// This rank has the blocks `mine` of `all_blocks`.
   BlockSums(Index all_blocks, Subtree mine, Index most_bytes = kMostBytes);
 
+  BlockSums(const BlockSums&) = delete;
+  BlockSums& operator=(const BlockSums&) = delete;
+  ~BlockSums();
+
   /// An undefined term, like a block that is never added, counts as zeros. Threads may call it together.
   void add(Index block, std::vector<Tensor> terms);
 

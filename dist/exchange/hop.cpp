@@ -57,7 +57,13 @@ void Hop::reserve(std::size_t column) {
     const Index bytes_per_column = buffers.served_starts.back() * size_of(table.about.dtype);
     buffers.value_width = column == kNoColumn ? 0 : table.column_width(column);
     buffers.is_bf16 = column == 0 && peers_.size() > 1 && table.has_bf16_rows();
+    const std::byte* before = buffers.values.data();
     buffers.values.reserve_anew(bytes_per_column * buffers.value_width);
+    // All stripes write to every page, and would wait for each new one in turn.
+    constexpr Index kPage = Index{2} << 20;
+    const Index asked_bytes = outbox_->peer_starts[t].back() * values(t).row_bytes();
+    parallel_for(buffers.values.data() == before ? 0 : asked_bytes / kPage,
+                 [&](Index page) { buffers.values.data()[page * kPage] = {}; });
     buffers.gradients.reserve_anew(bytes_per_column * table.width());
     if (buffers.is_bf16) buffers.halves.reserve_anew(bytes_per_column / 2 * table.width());
   }

@@ -147,7 +147,7 @@ void Requests::begin(const Context& context, std::vector<Table*> tables, Index a
   mine_ = blocks_of(context.communicator.rank(), context.communicator.size(), all_blocks);
   subtrees_ = split_for_threads(subtrees_over(mine_), peers == 1 ? 1 : 2 * kBlocksWorthMerging - 1);
   blocks_.resize(blocks() * tables_.size());
-  for (BlockRequest& request : blocks_) request.declared.clear();
+  parallel_for_small(std::ssize(blocks_), [&](Index i) { blocks_[i].declared.clear(); });
   outbox_.messages.resize(peers);
   if (tables_.empty()) outbox_.clear(peers);
 }

@@ -43,15 +43,20 @@ TreeSum::Partial TreeSum::Partial::slice(int peer, int peers) const {
   return {blocks, first_chunk + chunks * peer / peers, first_chunk + chunks * (peer + 1) / peers};
 }
 
-// The terms lie end to end in flat buffers. A chunk is small enough for its partial sums to stay in cache.
-void TreeSum::cut_into_chunks() {
+// The terms lie end to end in flat buffers. A chunk is small enough for its partial sums to stay in cache,
+// and for each of many ranks to get about as many.
+void TreeSum::cut_into_chunks(int ranks) {
+  constexpr Index kChunksOfRank = 4, kLeastBytes = 512;
+  Index all = 0;
+  for (const Term& term : terms_) all += term.size * size_of(term.dtype);
+  const Index step = std::clamp(all / ranks / kChunksOfRank / 64 * 64, kLeastBytes, kChunkBytes);
   starts_.assign(1, 0);
   chunks_.clear();
   for (std::size_t t = 0; t < terms_.size(); ++t) {
     const Index element = size_of(terms_[t].dtype);
     const Index bytes = terms_[t].size * element;
-    for (Index at = 0; at < bytes; at += kChunkBytes)
-      chunks_.push_back({t, at, std::min(kChunkBytes, bytes - at) / element});
+    for (Index at = 0; at < bytes; at += step)
+      chunks_.push_back({t, at, std::min(step, bytes - at) / element});
     starts_.push_back(starts_.back() + (bytes + 63) / 64 * 64);
   }
 }
@@ -129,7 +134,7 @@ void TreeSum::add(const Hops& hops, const BlockSums& blocks, std::vector<Term> t
                   const Passengers& passengers) {
   blocks_ = blocks.all_blocks();
   terms_ = std::move(terms);
-  cut_into_chunks();
+  cut_into_chunks(hops.ranks());
   totals_.reserve_anew(starts_.back());
   const auto of_near_peer = [&](int peer) {
     return blocks_of(hops.far.rank() * hops.near.size() + peer, hops.ranks(), blocks_);

@@ -48,7 +48,7 @@ class TreeSum {
   // The sum of a chunk over a node of the tree, or null if it must be added up.
   using Known = std::function<const std::byte*(Subtree node, Index chunk)>;
 
-  void cut_into_chunks();
+  void cut_into_chunks(int ranks);
   Index chunk_start(Index chunk) const;
   Index bytes_of(const Partial& partial) const {
     return chunk_start(partial.end_chunk) - chunk_start(partial.first_chunk);

@@ -114,6 +114,7 @@ void WorkingSet::add_own_gradients() {
   for (std::size_t t = 0; t < tables().size(); ++t) {
     if (!tables()[t]->about.trainable) continue;
     const std::span<const SubtreeRequest> subtrees = requests_->subtrees(t);
+    if (std::ssize(subtrees) == requests_->blocks()) return;
     parallel_for(std::ssize(subtrees), [&](Index i) {
       reduce_rows(gradients(t), subtrees[i].reductions.to, subtrees[i].reductions.from);
     });

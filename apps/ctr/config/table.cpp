@@ -180,7 +180,8 @@ void add_validation(SettingTable& table, TrainConfig::Validation& validation) {
       .follows({"train"});
   table
       .add("patience", &validation.patience,
-           "validations without improvement before stopping; by default from 2 to 8")
+           "validations without improvement before stopping; by default 8, or 3 if the loss has clearly "
+           "turned or levelled off")
       .range(1);
   table.add(
       "stop-on", &validation.stop_on,

@@ -120,15 +120,16 @@ class Corrections {
       const double deviation = std::sqrt(squares / static_cast<double>(labels_.size()));
       for (float& label : labels_) label = static_cast<float>((label - mean) / deviation);
     }
-    take_slopes();
+    correct([](Index /*row*/) { return 0.0F; });
   }
 
   Index size() const { return std::ssize(outputs_); }
 
   // From about the first `most_rows / kSlices` rows of each slice.
-  void judge(Contender& contender, Index most_rows) const {
+  void judge(Contender& contender, Index most_rows, Signals* kept = nullptr) const {
     std::array<double, 3> along{}, bend{1e-9, 1e-9, 1e-9}, noise = bend;
     for_each_step(contender.fields, most_rows, [&](Index row, Signals signals) {
+      if (kept != nullptr) kept[row] = signals;
       for (int i = 0; i < 3; ++i) {
         along[i] += signals[i] * slopes_[row].error;
         bend[i] += signals[i] * signals[i] * slopes_[row].bend;
@@ -141,12 +142,17 @@ class Corrections {
     contender.factors = {std::min(along[0] / bend[0], 1.0), std::clamp(along[1] / bend[1], -2.0, 2.0)};
   }
 
+  // Judges it on all rows, for an `apply` that may follow.
+  void judge_fully(Contender& contender) {
+    signals_.assign(size(), {});
+    judge(contender, size(), signals_.data());
+  }
+
   void apply(const Contender& contender, double share) {
-    for_each_step(contender.fields, size(), [&](Index row, Signals signals) {
-      outputs_[row] +=
-          static_cast<float>(share * (contender.factors[0] * signals[0] + contender.factors[1] * signals[1]));
+    correct([&](Index row) {
+      return static_cast<float>(
+          share * (contender.factors[0] * signals_[row][0] + contender.factors[1] * signals_[row][1]));
     });
-    take_slopes();
   }
 
   // Takes out what vectors will learn well anyway: the effects of a field's common values.
@@ -157,9 +163,9 @@ class Corrections {
       sums[field.of_row[row]][0] += slopes_[row].error;
       sums[field.of_row[row]][1] += slopes_[row].bend;
     }
-    for (Index row = 0; row < size(); ++row)
-      outputs_[row] += std::clamp(sums[field.of_row[row]][0] / sums[field.of_row[row]][1], -1.0F, 1.0F);
-    take_slopes();
+    correct([&](Index row) {
+      return std::clamp(sums[field.of_row[row]][0] / sums[field.of_row[row]][1], -1.0F, 1.0F);
+    });
   }
 
  private:
@@ -167,11 +173,14 @@ class Corrections {
     float error, bend, noise;
   };
 
-  void take_slopes() {
+  // Adds to each row's output, and takes the slopes there.
+  template <class Change>
+  void correct(const Change& change) {
     constexpr Index kRowsPerTask = 2048;
     slopes_.resize(size());
     parallel_for((size() + kRowsPerTask - 1) / kRowsPerTask, [&](Index task) {
       for (Index row = task * kRowsPerTask; row < std::min(size(), (task + 1) * kRowsPerTask); ++row) {
+        outputs_[row] += change(row);
         const float weight = rows_.weights[row], rate = logistic(outputs_[row]);
         const float error = labels_[row] - (task_ == Task::binary ? rate : outputs_[row]);
         const float bend = task_ == Task::binary ? rate * (1 - rate) : 1;
@@ -238,6 +247,7 @@ class Corrections {
   bool is_ordered_;
   std::vector<float> labels_, outputs_;
   std::vector<Slopes> slopes_;
+  std::vector<Signals> signals_;
 };
 
 bool is_better(const Contender& a, const Contender& b) {
@@ -278,7 +288,7 @@ std::vector<Contender> best_crosses(const std::vector<Contender>& singles, Corre
     // Merits mostly fall as others are chosen, so only the leader is judged again.
     Contender leader = contenders.front();
     contenders.erase(contenders.begin());
-    corrections.judge(leader, corrections.size());
+    corrections.judge_fully(leader);
     if (leader.merit <= least || (!contenders.empty() && is_better(contenders.front(), leader))) {
       contenders.insert(std::ranges::lower_bound(contenders, leader, is_better), leader);
       continue;
@@ -345,8 +355,14 @@ std::vector<std::string> usual_statistics(const TrainConfig& config, const RowSa
       chosen.push_back(single);
   }
   for (const Contender& single : singles) corrections.fit_common_values(rows.fields[single.fields[0]]);
-  for (Contender single : singles) {
-    corrections.judge(single, corrections.size());
+  // Those that explain nothing more are found on all threads, since the others have to take turns.
+  constexpr double kMeritToCorrect = 2;
+  std::vector<Contender> correcting = singles;
+  parallel_for(std::ssize(correcting),
+               [&](Index i) { corrections.judge(correcting[i], corrections.size()); });
+  for (Contender& single : correcting) {
+    if (single.merit < kMeritToCorrect) continue;
+    corrections.judge_fully(single);
     corrections.apply(single, 0.5);
   }
   std::ranges::copy(best_crosses(singles, corrections, most - std::ssize(chosen)),

@@ -13,6 +13,8 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
+constexpr Index kUsualPatience = 8;
+
 // In the units of these targets and weights.
 double ignorant_loss(const Examples& examples) {
   double total = 0;
@@ -49,14 +51,6 @@ Refitting TrainingJob::refitting() const {
              : Refitting::anew;
 }
 
-// On large data a quarter of an epoch is long, and gains that are within the noise do not add up to much.
-bool TrainingJob::stops_on_plateau() const { return has_usual_stop() && train_->size() >= kLargeDataRows; }
-
-bool TrainingJob::has_usual_stop() const {
-  return !config_.validation.patience &&
-         4 * config_.validation.eval_every.value_or(0) >= feed_->batching().steps();
-}
-
 Plan TrainingJob::plan() const {
   const bool validates = eval_ || holdout_->rows.count > 0;
   return {
@@ -65,7 +59,7 @@ Plan TrainingJob::plan() const {
                                                         : total_steps(config_, feed_->batching()),
       .validates = validates,
       .eval_every = config_.validation.eval_every,
-      .patience = config_.validation.patience.value_or(stops_on_plateau() ? 3 : 8),
+      .patience = config_.validation.patience.value_or(kUsualPatience),
       .refit = refitting(),
       .starts_from_files = !config_.model.init_embedding->empty(),
       .validation_changes_weights = static_cast<bool>(network_->hooks().after_validation),
@@ -156,11 +150,17 @@ ValidationLoss TrainingJob::objective() {
       static_cast<double>(store().step() - first_step_) / static_cast<double>(feed_->batching().steps());
   const bool is_charged = config_.run.continue_from && refitting() != Refitting::none && epochs > 1;
   const OutputScores& label = validated().front();
-  // A model that learns slowly gains less in each validation, so the least gain falls as the run gets longer.
-  const double wobble = std::abs(loss) * wobble_share(fit_of(label), label.task);
-  return {loss + (is_charged ? std::abs(loss) * chance_share(fit_of(label), label.task) * (epochs - 1) : 0),
-          stops_on_plateau() ? wobble * std::min(1.0, 2 / epochs) : objective_->least_change(),
-          has_usual_stop() ? wobble : HUGE_VAL};
+  const double chance = std::abs(loss) * chance_share(fit_of(label), label.task);
+  ValidationLoss result{loss + (is_charged ? chance * (epochs - 1) : 0), objective_->least_change()};
+  const bool is_often = 4 * config_.validation.eval_every.value_or(0) < feed_->batching().steps();
+  if (config_.validation.patience || is_often || epochs <= 1) return result;
+  result.clear_rise = chance;
+  // Only on large data is a quarter of an epoch long enough to tell. A model that learns slowly gains less in
+  // each, so the band narrows as the run gets longer.
+  if (train_->size() >= kLargeDataRows)
+    result.level_within =
+        std::abs(loss) * wobble_share(fit_of(label), label.task) * std::min(1.0, 2 / epochs);
+  return result;
 }
 
 void TrainingJob::count_growth() {

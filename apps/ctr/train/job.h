@@ -107,8 +107,6 @@ class TrainingJob final : public Job {
   Validation* reported_rows() { return other_rows_ ? &*other_rows_ : validation(); }
   const Evaluation& validated();
   Refitting refitting() const;
-  bool has_usual_stop() const;
-  bool stops_on_plateau() const;
   bool goes_onward() const { return phase_ == RunPhase::refit && refitting() == Refitting::onward; }
   bool has_earlier_rows() const {
     return config_.run.continue_from || config_.run.warm_start || goes_onward();

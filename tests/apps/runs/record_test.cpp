@@ -14,15 +14,15 @@ Record with_text_replaced(const Record& record, const std::string& before, const
   return read_record(Metadata{{kRecordKey, text}}, "the model");
 }
 
-TEST(EarlyStopping, AClearRiseUsesUpThePatienceFaster) {
+TEST(EarlyStopping, AClearRiseOrALevelLossUsesUpThePatienceFaster) {
   EarlyStopping validations;
   const auto stale_after = [&](double loss) {
-    validations.add({.loss = loss, .least_change = 0.01, .clear_rise = 0.1}, 0);
+    validations.add({.loss = loss, .clear_rise = 0.1, .level_within = 0.01}, 0);
     return validations.stale_validations;
   };
   EXPECT_THAT(
       (std::array{stale_after(1), stale_after(0.995), stale_after(1.05), stale_after(1.2), stale_after(0.9)}),
-      testing::ElementsAre(0, 1, 2, 5, 0));
+      testing::ElementsAre(0, 3, 4, 7, 0));
 }
 
 TEST(Records, TextsComeBackAsTheirBytesAndUtf8IsStoredAsItIs) {

@@ -148,7 +148,8 @@ std::optional<std::string> idle_cores_note(Index blocks, const Communicator& wor
   const Index cores = world.sum(thread_count());
   if (blocks >= cores) return std::nullopt;
   return advice(
-      "a batch has {} block(s), so only as many of the {} cores compute; raise `batch_size` or lower "
+      "a batch has {} block(s), so the rest of the {} cores can only help with large products; raise "
+      "`batch_size` or lower "
       "`block_size`",
       blocks, cores);
 }

@@ -8,6 +8,8 @@ foreach(source IN LISTS sources)
   target_link_libraries(${name} PRIVATE benchmark::benchmark)
 endforeach()
 
+target_link_options(span PRIVATE LINKER:--allow-multiple-definition)
+
 add_library(mpi_trace MODULE mpi_trace.cpp)
 shardgrad_private_settings(mpi_trace)
 target_compile_features(mpi_trace PRIVATE cxx_std_20)

@@ -1,6 +1,6 @@
 // Loaded into a rank through LD_PRELOAD by scripts/benchmarks/cluster. It writes the rank's messages, and the
-// CPU time between them, to $TRACE_FOLDER/RANK as the actions of SimGrid's replay. A nanosecond counts as one
-// flop.
+// CPU time between them, to $TRACE_FOLDER/RANK in nearly the actions of SimGrid's replay. A nanosecond counts
+// as one flop.
 
 #include <mpi.h>
 
@@ -36,7 +36,8 @@ class Trace {
     if (rank_ < 0) MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     if (state_ == State::posting) return;
     const long spent = cpu_nanoseconds() - left_at_;
-    if (state_ == State::computing || spent > kLeastWork) actions_ << "compute " << spent << '\n';
+    if (state_ == State::computing) actions_ << "compute " << spent << '\n';
+    if (state_ == State::polling && spent > kLeastWork) actions_ << "meanwhile " << spent << '\n';
     state_ = State::posting;
   }
 

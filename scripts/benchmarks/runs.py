@@ -53,8 +53,8 @@ def speed(summary: Summary) -> float:
     return summary["examples_per_second"]
 
 
-def make_clicks(path: Path, rows: int, *flags: object) -> Path:
-    words = [APPS / "shardgrad", "make-clicks", path, "--rows", rows, "--format", "criteo", *flags]
+def make_clicks(path: Path, rows: int, *flags: object, layout: str = "criteo") -> Path:
+    words = [APPS / "shardgrad", "make-clicks", path, "--rows", rows, "--format", layout, *flags]
     subprocess.run(list(map(str, words)), check=True, capture_output=True)
     return path
 

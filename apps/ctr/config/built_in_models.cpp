@@ -1,5 +1,8 @@
 #include "shardgrad/apps/ctr/config/built_in_models.h"
 
+#include <bit>
+#include <cmath>
+
 #include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/models/bst.h"
 #include "shardgrad/apps/ctr/models/dcn_v2.h"
@@ -33,7 +36,15 @@ void tabular_defaults(TrainConfig& config, const RunFacts& facts) {
   if (!config.model.dropout.is_set()) config.model.dropout = 0.15;
   TrainConfig::Training& training = config.training;
   unless_set(training.average_weights, YesNo::yes);
-  if (!training.optimizer && !training.dense_optimizer) unless_set(training.lr, 0.06);
+  if (training.optimizer || training.dense_optimizer) return;
+  unless_set(training.lr, 0.06);
+  // A large batch gives work to many cores. This model trains as well with one that grows with the root of
+  // the data, if Adam's fewer steps are longer; `fm` and `deepfm` do not.
+  constexpr Index kPlainBatch = 4096, kLargestBatch = 65'536;
+  const auto grown = static_cast<Index>(std::bit_floor(static_cast<std::size_t>(12 * std::sqrt(facts.rows))));
+  if (facts.rows >= kLargeDataRows) unless_set(training.batch_size, std::min(grown, kLargestBatch));
+  if (const Index batch = std::min(training.batch_size.value_or(0), kLargestBatch); batch > kPlainBatch)
+    unless_set(training.dense_lr, *training.lr / 50 * std::sqrt(static_cast<double>(batch) / kPlainBatch));
 }
 
 constexpr auto kBuiltInModels = std::to_array<BuiltInModel>({

@@ -12,7 +12,6 @@ namespace {
 constexpr Index kValidationsPerEpoch = 4;
 // Early stopping on tiny data still ends.
 constexpr Index kMostEpochs = 200;
-constexpr Index kPlainBatch = 4096;
 constexpr double kDenseAccumulator = 0.01;
 
 double usual_rate(RuleName rule) {
@@ -22,7 +21,7 @@ double usual_rate(RuleName rule) {
 }
 
 void derive_batch(TrainConfig::Training& training, Index rows) {
-  unless_set(training.batch_size, usual_batch_size(training, rows));
+  unless_set(training.batch_size, usual_batch_size(rows));
   // Each block costs a pass over the dense weights.
   const Index batch = *training.batch_size;
   unless_set(training.block_size, std::max(std::clamp<Index>(batch / 16, 64, 256), batch / 256));
@@ -55,10 +54,7 @@ void derive_optimizer(TrainConfig::Training& training, const RunFacts& facts) {
   unless_set(training.lr, usual_rate(*training.optimizer) * (is_shallow ? 2 : 1));
   if (mixes_rules) {
     training.dense_optimizer = RuleName::adam;
-    // Adam's steps do not grow with the batch, and a larger one takes fewer of them.
-    const double longer =
-        std::sqrt(std::clamp(static_cast<double>(*training.batch_size) / kPlainBatch, 1.0, 16.0));
-    unless_set(training.dense_lr, longer * *training.lr / (is_shallow ? 5 : 50));
+    unless_set(training.dense_lr, *training.lr / (is_shallow ? 5 : 50));
   } else if (training.dense_optimizer && training.dense_optimizer != training.optimizer) {
     unless_set(training.dense_lr, usual_rate(*training.dense_optimizer));
   }
@@ -124,14 +120,10 @@ void derive_intervals(TrainConfig& config, const Batching& batching) {
 
 }  // namespace
 
-// At least a hundred or so steps an epoch. A large batch gives work to many cores, but only the default rules
-// are known to train as well with it, and it grows only with the root of the data.
-Index usual_batch_size(const TrainConfig::Training& training, Index rows) {
-  constexpr Index kLargest = 65'536;
-  const bool grows = rows >= kLargeDataRows && !training.optimizer && !training.dense_optimizer;
-  const auto size =
-      std::bit_floor(static_cast<std::size_t>(grows ? std::lround(12 * std::sqrt(rows)) : rows / 128));
-  return std::clamp<Index>(static_cast<Index>(size), 64, grows ? kLargest : kPlainBatch);
+// At least a hundred or so steps an epoch, in batches no larger than still pay off in speed.
+Index usual_batch_size(Index rows) {
+  return std::clamp<Index>(static_cast<Index>(std::bit_floor(static_cast<std::size_t>(rows / 128))), 64,
+                           4096);
 }
 
 Batching batching_of(const TrainConfig& config, Index scanned_rows) {

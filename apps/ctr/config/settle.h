@@ -29,7 +29,7 @@ void unless_set(std::optional<T>& setting, std::type_identity_t<T> value) {
 /// From here on the defaults favour speed.
 constexpr Index kLargeDataRows = 800'000;
 
-Index usual_batch_size(const TrainConfig::Training& training, Index rows);
+Index usual_batch_size(Index rows);
 
 /// Settles the settings that were left open, but for those of the held-out rows.
 void derive_defaults(TrainConfig& config, const RunFacts& facts);

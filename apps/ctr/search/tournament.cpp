@@ -103,14 +103,17 @@ class Tournament {
     if (folds_ > 1) config.validation.fold = fold;
     if (!config.validation.holdout)
       config.validation.holdout = folds_ > 1 ? 1.0 / kFolds : usual_holdout(data_.size());
-    if (candidate.length == Length::cut_short)
+    if (candidate.length == Length::cut_short) {
+      // The batch of large data would leave a short trial few steps.
+      if (data_.size() >= kLargeDataRows)
+        unless_set(config.training.batch_size, usual_batch_size(data_.size()));
       config.training.steps = steps_through(std::min(data_.size(), kRowsOfAShortTrial), config);
+    }
     return config;
   }
 
   Index steps_through(Index rows, const TrainConfig& config) const {
-    return (rows - 1) / config.training.batch_size.value_or(usual_batch_size(config.training, data_.size())) +
-           1;
+    return (rows - 1) / config.training.batch_size.value_or(usual_batch_size(data_.size())) + 1;
   }
 
   static void leave_out(Candidate& candidate, std::string_view why) {

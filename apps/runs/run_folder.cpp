@@ -70,6 +70,7 @@ RunFolder::RunFolder(fs::path out, bool resume, const Communicator& world)
 }
 
 RunFolder::~RunFolder() {
+  checkpoints_.reset();  // whose thread may still be at work there
   std::error_code ignored;
   if (!scratch_.empty() && world_.rank() == 0) fs::remove_all(scratch_, ignored);
 }

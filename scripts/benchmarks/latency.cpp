@@ -32,8 +32,7 @@ void measure(shardgrad::ctr::Predictor& predictor, const std::string& path, int 
         std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
   }
   std::ranges::sort(times);
-  fmt::print("{} row(s): median {:.0f} µs, 99th percentile {:.0f} µs\n", rows_a_call, times[calls / 2],
-             times[calls * 99 / 100]);
+  fmt::print("| {} | {:.0f} | {:.0f} |\n", rows_a_call, times[calls / 2], times[calls * 99 / 100]);
 }
 
 }  // namespace
@@ -45,6 +44,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   shardgrad::ctr::Predictor predictor(arguments[1]);
+  fmt::print("| rows in a call | median, µs | 99th percentile |\n|---|---|---|\n");
   measure(predictor, arguments[2], 1, 10000);
   measure(predictor, arguments[2], 500, 1000);
 }

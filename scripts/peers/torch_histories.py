@@ -93,10 +93,11 @@ def main() -> None:
         data.write_text("label,item,history\n" + "".join(
             f"{label:.0f},{item},{'|'.join(map(str, history))}\n"
             for label, (item, *history) in zip(labels.tolist(), ids.tolist())))
+        print("| examples/s | 2 ranks | PyTorch, eager | ratio |\n|---|---|---|---|")
         for name, model in {"din": Din(flags.dim), "bst": Bst(flags.dim, flags.length)}.items():
             rounds = [(own_rate(name, data, flags), torch_rate(model, ids, labels, flags)) for _ in range(flags.rounds)]
             ours, theirs = (statistics.median(pair[side] for pair in rounds) for side in (0, 1))
-            print(f"{name}: train_ctr {ours:,.0f} examples/s, PyTorch {theirs:,.0f}, ratio {ours / theirs:.2f}")
+            print(f"| `{name}` | {round(ours, -3):,.0f} | {round(theirs, -3):,.0f} | {ours / theirs:.2f}× |")
 
 
 if __name__ == "__main__":

@@ -112,8 +112,8 @@ def light_gcn(users: Tensor, items: Tensor, by_symmetry: bool) -> Step:
 def compare(name: str, run_ours: Callable[[], float], steps: list[Step]) -> None:
     rounds = [[run_ours(), *map(seconds_of, steps)] for _ in range(3)]
     mine, *theirs = (1000 * statistics.median(each) for each in zip(*rounds))
-    print(f"{name}: {mine:.1f} ms a step; PyTorch {' and '.join(f'{each:.1f}' for each in theirs)}; "
-          f"{min(theirs) / mine:.2f} times as fast")
+    forms = ", ".join(f"{each:.0f}" for each in sorted(theirs))
+    print(f"| {name} | {mine:.0f} | {forms} | {min(theirs) / mine:.2f}× |")
 
 
 def main() -> None:
@@ -122,6 +122,7 @@ def main() -> None:
     parser.add_argument("log", type=Path, help="with the columns user and item")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    print("| ms a step of 4,096 | ours | PyTorch, eager, in each form | ratio |\n|---|---|---|---|")
     ids = np.random.default_rng(0).zipf(1.3, (BATCH * STEPS, 26)) % 10_000 + 10_000 * np.arange(26)
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         frame = pd.DataFrame(ids).map("id{}".format).add_prefix("c").assign(label=np.arange(len(ids)) % 2)

@@ -28,6 +28,11 @@ class RowScan {
 
   /// For a scan that will be repeated, so that it need not parse its rows again.
   void keep_examples() { keeps_examples_ = true; }
+  /// For when the schema has changed.
+  void forget_examples() {
+    kept_.clear();
+    kept_bytes_ = 0;
+  }
 
   const Source& source() const { return encoder_.source(); }
   Index size() const { return encoder_.source().size(); }

@@ -82,6 +82,9 @@ void TrainingJob::follow_data() {
         counts[i] = count_ids(counts[i], *sample_, card_.schema, is_trained);
     }
   });
+  // Times may now be encoded in another way.
+  if (validation_) validation_->forget_examples();
+  if (other_rows_) other_rows_->forget_examples();
   count_rows();
   for (std::size_t i = 0; i < counts.size(); ++i) sketches[i].assign(counts[i].clone());
   sample_.reset();

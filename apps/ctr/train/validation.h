@@ -19,6 +19,7 @@ class Validation {
   const Evaluation& of(Network& network);
   /// For weights that have changed without a step.
   void forget() { scored_step_.reset(); }
+  void forget_examples() { scan_.forget_examples(); }
 
   Index rows() const { return scan_.size(); }
   Index skipped_rows() const { return skipped_rows_; }

@@ -81,8 +81,8 @@ class SpareThreads(SavedRunTest):
     def test_sharing_a_blocks_products_keeps_the_bits(self):
         flags = [*self.flags, "--hidden", "256,250", "--batch-size", 500, "--steps", 3]
         for block, precision in (500, "float32"), (250, "float32"), (500, "bf16"):
-            digests = {train(*flags, "--block-size", block, "--precision", precision, "--threads", threads)["model_digest"]
-                       for threads in (1, 2, 7)}
+            sizes = ["--block-size", block, "--precision", precision]
+            digests = {train(*flags, *sizes, "--threads", threads)["model_digest"] for threads in (1, 2, 7)}
             self.assertEqual(len(digests), 1)
 
 

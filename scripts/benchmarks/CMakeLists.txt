@@ -1,13 +1,17 @@
 find_package(benchmark REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX mpi_trace)
+list(FILTER sources EXCLUDE REGEX "/(mpi_trace|span).cpp")
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   shardgrad_program(${name} ${source})
   target_link_libraries(${name} PRIVATE benchmark::benchmark)
 endforeach()
 
+# Without the whole archives of other programs, which would come before its own definitions.
+add_executable(span span.cpp)
+shardgrad_private_settings(span)
+target_link_libraries(span PRIVATE shardgrad::ctr)
 target_link_options(span PRIVATE LINKER:--allow-multiple-definition)
 
 add_library(mpi_trace MODULE mpi_trace.cpp)

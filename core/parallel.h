@@ -17,10 +17,10 @@ void parallel_for(Index count, const std::function<void(Index)>& body);
 
 namespace detail {
 
-/// The same for bodies of a microsecond or so, which are worth a thread only by the dozen.
-template <class Body>
+/// The same for bodies that are worth a thread only `kTogether` at a time, as those of a microsecond are by
+/// the dozen.
+template <Index kTogether = 16, class Body>
 void parallel_for_small(Index count, const Body& body) {
-  constexpr Index kTogether = 16;
   parallel_for((count + kTogether - 1) / kTogether, [&](Index task) {
     for (Index i = task * kTogether; i < count && i < (task + 1) * kTogether; ++i) body(i);
   });

@@ -31,7 +31,9 @@ class CheckpointSeries {
   /// or `wait`, which throw if it fails. The other functions wait first.
   /// It may push out the `expendable` step instead of the oldest, if that spares writing.
   void start_saving(Index number, const VariableStore& store, const SaveOptions& options = {},
-                    std::optional<Index> spared = {}, std::optional<Index> expendable = {}) const;
+                    std::optional<Index> spared = {}, std::optional<Index> expendable = {}) const {
+    begin_save(number, store, options, spared, expendable, false);
+  }
   /// Returns whether no save is under way any more. It sends nothing unless one was.
   bool poll() const;
   void wait() const;
@@ -45,6 +47,9 @@ class CheckpointSeries {
 
  private:
   struct State;
+
+  void begin_save(Index number, const VariableStore& store, const SaveOptions& options,
+                  std::optional<Index> spared, std::optional<Index> expendable, bool is_awaited) const;
 
   std::filesystem::path folder_;
   Communicator communicator_;

@@ -6,6 +6,7 @@
 #include "shardgrad/apps/runs/divergence.h"
 #include "shardgrad/apps/runs/own_code.h"
 #include "shardgrad/apps/runs/reports.h"
+#include "shardgrad/apps/runs/saver.h"
 #include "shardgrad/apps/runs/start.h"
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/machine.h"
@@ -18,8 +19,6 @@ namespace shardgrad::detail {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-constexpr auto kTimeBetweenCheckpoints = std::chrono::minutes(10);
 
 class Engine {
  public:
@@ -54,6 +53,15 @@ class Engine {
     return will_restart() && (options_.continue_from || options_.warm_start || plan_.starts_from_files);
   }
 
+  Saver::Needs saving_needs() const {
+    const Index best = will_restart() || state_.refit ? -1 : state_.validations.best_step;
+    // Of a run that cannot be resumed, only a refit needs more than the weights.
+    return {.best = best,
+            .spared = needs_first_weights() ? state_.first_step : best,
+            .training_state = folder_.is_kept() || will_refit(),
+            .is_resumed = is_resumed_};
+  }
+
   // With early stopping, if no validation improves again.
   Index steps_left() const {
     const Index left = phase_length_ - phase_steps();
@@ -69,7 +77,7 @@ class Engine {
     step_ = state_.run_step(job_.store().step());
     at_start_ = {.step = step_, .examples = state_.examples, .seconds = state_.seconds};
     is_resumed_ = run.start.kind == Start::Kind::resumed;
-    if (is_resumed_ && run.new_changes == 0) saved_at_stage_ = state_.stage;
+    if (is_resumed_ && run.new_changes == 0) saver_.saved_at_stage = state_.stage;
     plan_phase();
     if (run.ends_here) phase_length_ = phase_steps();
 
@@ -113,24 +121,25 @@ class Engine {
     try {
       // Save accepted changes now, since a kill before the next checkpoint would lose them. A refit will
       // need the weights that the run began from.
-      if (is_resumed_ || needs_first_weights()) save();
-      finish_saving();
+      if (is_resumed_ || needs_first_weights()) saver_.save();
+      saver_.finish();
       train_phase();
       if (options_.checks_gradients) return check_gradients();
       if (will_refit() && state_.validations.best_step >= 0 && begin_refit()) train_phase();
       return finish();
     } catch (const Stopped&) {
-      if (folder_.is_kept()) save();
-      finish_saving();
+      if (folder_.is_kept()) saver_.save();
+      saver_.finish();
       return result_so_far();
     } catch (const NonFiniteError& error) {
-      fail<NonFiniteError>("{}. Try {}{}", error.what(), plan_.divergence_remedy, save_after(error, true));
+      fail<NonFiniteError>("{}. Try {}{}", error.what(), plan_.divergence_remedy,
+                           saver_.save_after(error, true));
     } catch (const TableFull& error) {
-      throw TableFull(error.what() + save_after(error, false));
+      throw TableFull(error.what() + saver_.save_after(error, false));
     } catch (const InputError& error) {
-      throw InputError(error.what() + save_after(error, false));
+      throw InputError(error.what() + saver_.save_after(error, false));
     } catch (const Error& error) {
-      throw Error(error.what() + save_after(error, false));
+      throw Error(error.what() + saver_.save_after(error, false));
     }
   }
 
@@ -138,10 +147,10 @@ class Engine {
     if (state_.stage == Stage::trained) report_step();
     while (steps_left() > 0) {
       step();
-      finish_saving(false);
+      saver_.finish(false);
       // The last checkpoint comes before the last report. That is then safe to fail, and a run that is later
       // made longer reports this step anew, as an unbroken run would have.
-      if (phase_steps() == phase_length_ && folder_.is_kept()) save();
+      if (phase_steps() == phase_length_ && folder_.is_kept()) saver_.save();
       report_step();
     }
   }
@@ -149,7 +158,7 @@ class Engine {
   // False if the best weights are lost, which `finish` will say.
   bool begin_refit() {
     const StopScope not_stoppable;
-    finish_saving();
+    saver_.finish();
     const Index best = state_.validations.best_step, best_steps = best - state_.first_step;
     const bool restarts = will_restart();
     Start from;
@@ -169,11 +178,11 @@ class Engine {
                                  : epochs < 1 ? "training once on all rows"
                                               : "training as long on all rows"));
     });
-    store_is_at_step_ = false;
+    saver_.store_is_at_step = false;
     job_.build(from, RunPhase::refit);
     state_.refit =
         restarts ? Refit{phase_steps(), std::max(1.0, epochs)} : Refit{step_ - best, 1, best_steps};
-    store_is_at_step_ = true;
+    saver_.store_is_at_step = true;
     plan_phase();
     return true;
   }
@@ -196,8 +205,7 @@ class Engine {
   }
 
   void step() {
-    const bool is_overdue = world_.rank() == 0 && !options_.checkpoint_every &&
-                            Clock::now() - saved_at_ > kTimeBetweenCheckpoints;
+    const bool is_overdue = world_.rank() == 0 && !options_.checkpoint_every && saver_.is_overdue();
     const auto decide = [&](std::span<const Index> votes) {
       if (votes[0] > 0) throw Stopped();
       checkpoint_is_due_ = votes[1] > 0;
@@ -223,8 +231,8 @@ class Engine {
     state_.seconds = at_start_.seconds + std::chrono::duration<double>(Clock::now() - started_at_).count();
     state_.stage = Stage::trained;
     ++step_;
-    saved_at_stage_.reset();
-    may_have_diverged_ = plan_.has_bounded_loss || is_suspicious(result.mean_loss(), state_);
+    saver_.saved_at_stage.reset();
+    saver_.may_have_diverged = plan_.has_bounded_loss || is_suspicious(result.mean_loss(), state_);
   }
 
   // The state changes only once all that can fail is done, so that a report is never half made.
@@ -239,10 +247,10 @@ class Engine {
 
     const bool is_best = steers && state_.validations.add(objective, step_);
     state_.stage = Stage::reported;
-    if (is_best || (is_validation && plan_.validation_changes_weights)) saved_at_stage_.reset();
+    if (is_best || (is_validation && plan_.validation_changes_weights)) saver_.saved_at_stage.reset();
     if (is_logged) job_.reported(is_best ? best_validation : is_validation ? validation : plain);
     const bool is_routine = folder_.is_kept() && (checkpoint_is_due_ || is_due(options_.checkpoint_every));
-    if (is_routine || (is_best && !will_restart())) save(!is_routine);
+    if (is_routine || (is_best && !will_restart())) saver_.save(!is_routine);
     if (is_validation && options_.pause_after &&
         phase_steps() / plan_.eval_every.value() >= *options_.pause_after && steps_left() > 0)
       throw Stopped();
@@ -269,77 +277,6 @@ class Engine {
       line.scalars.emplace_back("gradient_norms/" + name, norm);
     state_.metrics_bytes = folder_.log(step_, line);
     state_.window = {};
-  }
-
-  // It returns once the store is copied, and `finish_saving` does the rest. A checkpoint that is
-  // saved only for being the best may take the place of the last such one.
-  void save(bool is_only_best = false) {
-    if (saved_at_stage_ || !store_is_at_step_) return;
-    const StopScope not_stoppable;
-    finish_saving();
-    Record record = record_of(job_, settings_);
-    const Index best = will_restart() || state_.refit ? -1 : state_.validations.best_step;
-    // Never save diverged weights, unless a best checkpoint is kept: pruning would delete the last good one.
-    if (may_have_diverged_ && best < 0 && has_diverged(job_, state_)) return;
-    state_.has_counted_next_step = job_.store().has_counted_next_step();
-    state_.warnings = warnings_.of_all_ranks(world_);
-    record.run = state_;
-
-    // If the logs cannot be written, the checkpoint is saved all the same.
-    std::optional<Error> log_failure;
-    try {
-      if (state_.stage == Stage::reported) folder_.log_weights(job_.store(), step_);
-      folder_.sync_logs();
-    } catch (const Error& error) {
-      log_failure = error;
-    }
-    // Of a run that cannot be resumed, only a refit needs more than the weights.
-    const SaveOptions contents{.training_state = folder_.is_kept() || will_refit(),
-                               .metadata = record.to_metadata()};
-    const Index spared = needs_first_weights() ? state_.first_step : best;
-    folder_.start_saving(job_.store(), step_, contents, *options_.keep, spared,
-                         is_only_best ? saved_as_best_ : std::nullopt);
-    saved_as_best_ = is_only_best ? std::optional(step_) : std::nullopt;
-    saving_ = {step_, step_ == spared};
-    saved_at_stage_ = state_.stage;
-    saved_at_ = Clock::now();
-    if (log_failure) throw Error(*log_failure);
-  }
-
-  void finish_saving(bool waits = true) {
-    if (!saving_) return;
-    try {
-      if (folder_.finish_saving(waits)) saving_.reset();
-    } catch (const Error&) {
-      // No later checkpoint may be saved if it would refer to this one.
-      if (saving_->is_needed_later && saving_->step != step_) store_is_at_step_ = false;
-      saved_at_stage_.reset();
-      saving_.reset();
-      throw;
-    }
-  }
-
-  // Returns what to add to the error's message.
-  std::string save_after(const Error& error, bool suggests_divergence) {
-    // Every other error has been thrown on all ranks. One in the middle of an update may be this rank's
-    // alone.
-    if (!folder_.is_kept() || options_.is_temporary || (store_is_at_step_ && job_.store().is_half_updated()))
-      return "";
-    if (step_ == state_.first_step && !is_resumed_ && store_is_at_step_) return "";
-    const StopScope not_stoppable;
-    std::string outcome;
-    try {
-      if (store_is_at_step_ && !(suggests_divergence && has_diverged(job_, state_))) save();
-      finish_saving();
-    } catch (const Error& second) {
-      if (std::string_view(second.what()) != error.what())
-        outcome = fmt::format("\n  Saving failed: {}", second.what());
-    }
-    const std::vector<Index> saved = folder_.checkpoints().steps();
-    return outcome + (saved.empty() ? "\n " : fmt::format("\n  The run is saved at step {}.", saved.back())) +
-           advice(
-               " Go on with `resume`, and add `accept_changes` if you correct the data or change a training "
-               "setting");
   }
 
   RunResult result_so_far() {
@@ -392,10 +329,10 @@ class Engine {
   }
 
   RunResult finish() {
-    if (folder_.is_kept()) save();
-    finish_saving();
-    store_is_at_step_ = false;
-    if (saved_at_stage_ == Stage::trained) folder_.log_weights(job_.store(), step_);
+    if (folder_.is_kept()) saver_.save();
+    saver_.finish();
+    saver_.store_is_at_step = false;
+    if (saver_.saved_at_stage == Stage::trained) folder_.log_weights(job_.store(), step_);
     const Index best = state_.validations.best_step;
     if (stops_early() && best >= 0 && best != step_) {
       log_the_rest(false);
@@ -433,19 +370,9 @@ class Engine {
   bool is_resumed_ = false;
   RunProgress at_start_;  // as this call found it
 
-  // A checkpoint holds the state and the store of one step. So nothing is saved while the store is being
-  // built anew, or once it may have gone back to the best step.
-  bool store_is_at_step_ = true;
-  std::optional<Stage> saved_at_stage_;  // of the checkpoint of this step; none if one is still needed
-  struct Saving {
-    Index step;
-    bool is_needed_later;  // as the best or the first weights
-  };
-  std::optional<Saving> saving_;  // the checkpoint that is not on disk yet
-  std::optional<Index> saved_as_best_;
+  Saver saver_{job_, settings_, folder_, warnings_, world_, state_, step_, [this] { return saving_needs(); }};
   bool checkpoint_is_due_ = false;
-  bool may_have_diverged_ = false;
-  Clock::time_point started_at_ = Clock::now(), saved_at_ = started_at_;
+  Clock::time_point started_at_ = Clock::now();
 };
 
 }  // namespace

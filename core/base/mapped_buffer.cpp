@@ -10,7 +10,7 @@
 namespace shardgrad::detail {
 namespace {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20, kSmallStep = std::size_t{64} << 10;
+constexpr std::size_t kSmallStep = std::size_t{64} << 10;
 // MADV_POPULATE_WRITE, which older headers lack. A kernel before 5.14 refuses it, and only speed is lost.
 constexpr int kPopulateForWriting = 23;
 

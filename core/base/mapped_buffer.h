@@ -5,6 +5,8 @@
 
 namespace shardgrad::detail {
 
+inline constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
 /// Zeroed memory straight from the kernel, on huge pages once it is large. It grows by remapping, so growth
 /// copies nothing and never holds the old and the new at once. Growth may move `data()`.
 class MappedBuffer {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
-#include <chrono>
-#include <cmath>
 #endif
 
 #include "shardgrad/core/base/denormals.h"

@@ -67,7 +67,11 @@ Subtree BlockSums::parent_of(Subtree child) const {
 void BlockSums::add(Index block, std::vector<Tensor> terms) {
   Index bytes = 0;
   for (const Tensor& term : terms) bytes += term.defined() ? term.byte_size() : 0;
-  const bool reductions = bytes * std::ssize(nodes_) > most_bytes_;
+  constexpr Index kCacheBytes = Index{1} << 20, kBlocksForEachThread = 4;
+  const Index blocks = std::ssize(nodes_);
+  const bool is_cached = 2 * bytes <= kCacheBytes && blocks * bytes > kCacheBytes;
+  const bool adds_now =
+      blocks * bytes > most_bytes_ || (is_cached && blocks >= kBlocksForEachThread * thread_count());
 
   for (Subtree done{block, block + 1};;) {
     std::unique_lock lock(mutex_);
@@ -75,7 +79,7 @@ void BlockSums::add(Index block, std::vector<Tensor> terms) {
     const bool is_left = done.begin == parent.begin;
     const Subtree sibling = is_left ? parent.right() : parent.left();
     const bool is_mine = parent != done && mine_.begin <= parent.begin && parent.end <= mine_.end;
-    if (!reductions || !is_mine || !holds(sibling) || !node_at(sibling.begin).is_done) {
+    if (!adds_now || !is_mine || !holds(sibling) || !node_at(sibling.begin).is_done) {
       node_at(done.begin) = {done.end, true, std::move(terms)};
       return;
     }

@@ -33,8 +33,8 @@ std::vector<Subtree> largest_subtrees(Subtree blocks, Index all_blocks);
 /// The dense gradients of a rank's blocks, each a list of terms, while they wait for `TreeSum`.
 ///
 /// Keeping them all lets `TreeSum` add them in one pass. Once they pass `most_bytes`, two subtrees are added
-/// as soon as both are done, so that memory follows the number of threads and not of blocks. The sums are the
-/// same.
+/// as soon as both are done, so that memory follows the number of threads and not of blocks. So are terms
+/// that are still in a core's cache, where each thread has several blocks. The sums are the same.
 class BlockSums {
  public:
   static constexpr Index kMostBytes = Index{64} << 20;

@@ -60,10 +60,9 @@ void Hop::reserve(std::size_t column) {
     const std::byte* before = buffers.values.data();
     buffers.values.reserve_anew(bytes_per_column * buffers.value_width);
     // All stripes write to every page, and would wait for each new one in turn.
-    constexpr Index kPage = Index{2} << 20;
     const Index asked_bytes = outbox_->peer_starts[t].back() * values(t).row_bytes();
-    parallel_for(buffers.values.data() == before ? 0 : asked_bytes / kPage,
-                 [&](Index page) { buffers.values.data()[page * kPage] = {}; });
+    parallel_for(buffers.values.data() == before ? 0 : asked_bytes / Index{kHugePage},
+                 [&](Index page) { buffers.values.data()[page * kHugePage] = {}; });
     buffers.gradients.reserve_anew(bytes_per_column * table.width());
     if (buffers.is_bf16) buffers.halves.reserve_anew(bytes_per_column / 2 * table.width());
   }
@@ -118,6 +117,7 @@ void Hop::send_rows() {
     add_messages((buffers.is_bf16 ? buffers.halves : buffers.values).data(),
                  values(t).row_bytes() / (buffers.is_bf16 ? 2 : 1), t, asked, served);
   }
+  // The floats were widened from 16 bits, so nothing is rounded.
   for_bf16_parts(true, [](const std::uint32_t* floats, std::uint16_t* halves, Index count) {
     std::transform(floats, floats + count, halves, [](std::uint32_t bits) { return bits >> 16; });
   });

@@ -23,7 +23,6 @@ std::vector<Range> DynamicTable::local_ranges() const {
 
 std::vector<Range> DynamicTable::changed_ranges(std::uint32_t since) const {
   std::vector<Range> ranges = local_ranges();
-  if (since == 0) return ranges;
   parallel_for(std::ssize(ranges), [&](Index i) {
     Index count = 0;
     stripes_[local_stripe(ranges[i].first)].rows.index().for_each(
@@ -36,7 +35,8 @@ std::vector<Range> DynamicTable::changed_ranges(std::uint32_t since) const {
 void DynamicTable::for_each_piece(const PieceScan& scan,
                                   const std::function<void(const Piece&)>& visit) const {
   const Index piece_rows = scan.piece_rows > 0 ? scan.piece_rows : piece_rows_of(*this);
-  const std::vector<Range> ranges = changed_ranges(scan.since);
+  const std::vector<Range> all = local_ranges();
+  const std::span ranges = scan.since == 0 ? std::span(all) : scan.changed;
   for_each_task(scan, std::ssize(stripes_), [&](Index stripe) {
     const RowStore& store = stripes_[stripe].rows;
     const KeyIndex& index = store.index();

@@ -85,6 +85,12 @@ struct Piece {
   Index position = 0;  ///< of its first row among all that a scan `by_index` gives on this rank
 };
 
+/// A run of a rank's rows: `count` rows from row `first` of a fixed table, or those of sector `first`.
+struct Range {
+  Index first;
+  Index count;
+};
+
 /// Which of a rank's rows to copy out, and how.
 struct PieceScan {
   std::size_t columns = 1;
@@ -93,14 +99,9 @@ struct PieceScan {
   bool on_threads = false;  ///< which then visit pieces at once
   /// Only the rows that have changed in this revision or later, of a table that `knows_changes_since` it.
   std::uint32_t since = 0;
+  std::span<const Range> changed;  ///< with `since`, what `changed_ranges` gave
   /// A sample of one row in so many: those of evenly spaced sectors, or pieces of a fixed table.
   Index one_in = 1;
-};
-
-/// A run of a rank's rows: `count` rows from row `first` of a fixed table, or those of sector `first`.
-struct Range {
-  Index first;
-  Index count;
 };
 
 /// Of rows that have been loaded. That of pretrained vectors does not show in their values.

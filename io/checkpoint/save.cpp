@@ -129,7 +129,8 @@ void write_variable(PartWriter& writer, const Chosen& chosen) {
   const PieceScan scan{.columns = 1 + entry.slots.size(),
                        .order = RowOrder::by_index,
                        .on_threads = true,
-                       .since = chosen.since};
+                       .since = chosen.since,
+                       .changed = chosen.ranges};
   chosen.table->for_each_piece(scan, [&](const Piece& piece) {
     check_stop();
     std::vector<Tensor> tensors = piece.columns;

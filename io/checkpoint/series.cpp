@@ -94,12 +94,13 @@ void CheckpointSeries::save(const VariableStore& store, const SaveOptions& optio
 
 void CheckpointSeries::save_as(Index number, const VariableStore& store, const SaveOptions& options,
                                std::optional<Index> spared) const {
-  start_saving(number, store, options, spared);
+  begin_save(number, store, options, spared, {}, true);
   wait();
 }
 
-void CheckpointSeries::start_saving(Index number, const VariableStore& store, const SaveOptions& options,
-                                    std::optional<Index> spared, std::optional<Index> expendable) const {
+void CheckpointSeries::begin_save(Index number, const VariableStore& store, const SaveOptions& options,
+                                  std::optional<Index> spared, std::optional<Index> expendable,
+                                  bool is_awaited) const {
   const detail::CallName call("CheckpointSeries::save");
   const std::vector<Index> all = steps();
   State& state = *state_;
@@ -119,7 +120,7 @@ void CheckpointSeries::start_saving(Index number, const VariableStore& store, co
   std::vector<Index> going =
       steps_to_go(has_enough && expendable != spared ? expendable.value_or(number) : number);
   const auto base = std::ranges::find_if(going, [&](Index step) { return state.saves.contains(step); });
-  state.pending.emplace(store, path_of(number), options, false,
+  state.pending.emplace(store, path_of(number), options, is_awaited,
                         base == going.end() ? nullptr : &state.saves.at(*base));
   if (!state.pending->is_increment()) going = steps_to_go(number);
   state.pushed_out.clear();

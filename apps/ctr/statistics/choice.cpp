@@ -142,16 +142,17 @@ class Corrections {
     contender.factors = {std::min(along[0] / bend[0], 1.0), std::clamp(along[1] / bend[1], -2.0, 2.0)};
   }
 
-  // Judges it on all rows, for an `apply` that may follow.
-  void judge_fully(Contender& contender) {
-    signals_.assign(size(), {});
-    judge(contender, size(), signals_.data());
+  // Judges it on all rows, and gives what `apply` needs.
+  std::vector<Signals> judge_fully(Contender& contender) const {
+    std::vector<Signals> signals(size());
+    judge(contender, size(), signals.data());
+    return signals;
   }
 
-  void apply(const Contender& contender, double share) {
+  void apply(const Contender& contender, const std::vector<Signals>& signals, double share) {
     correct([&](Index row) {
       return static_cast<float>(
-          share * (contender.factors[0] * signals_[row][0] + contender.factors[1] * signals_[row][1]));
+          share * (contender.factors[0] * signals[row][0] + contender.factors[1] * signals[row][1]));
     });
   }
 
@@ -178,15 +179,13 @@ class Corrections {
   void correct(const Change& change) {
     constexpr Index kRowsPerTask = 2048;
     slopes_.resize(size());
-    parallel_for((size() + kRowsPerTask - 1) / kRowsPerTask, [&](Index task) {
-      for (Index row = task * kRowsPerTask; row < std::min(size(), (task + 1) * kRowsPerTask); ++row) {
-        outputs_[row] += change(row);
-        const float weight = rows_.weights[row], rate = logistic(outputs_[row]);
-        const float error = labels_[row] - (task_ == Task::binary ? rate : outputs_[row]);
-        const float bend = task_ == Task::binary ? rate * (1 - rate) : 1;
-        // The mean of the expected and the seen, since a few odd labels must not look like evidence.
-        slopes_[row] = {weight * error, weight * bend, weight * weight * (bend + error * error) / 2};
-      }
+    parallel_for_small<kRowsPerTask>(size(), [&](Index row) {
+      outputs_[row] += change(row);
+      const float weight = rows_.weights[row], rate = logistic(outputs_[row]);
+      const float error = labels_[row] - (task_ == Task::binary ? rate : outputs_[row]);
+      const float bend = task_ == Task::binary ? rate * (1 - rate) : 1;
+      // The mean of the expected and the seen, since a few odd labels must not look like evidence.
+      slopes_[row] = {weight * error, weight * bend, weight * weight * (bend + error * error) / 2};
     });
   }
 
@@ -247,7 +246,6 @@ class Corrections {
   bool is_ordered_;
   std::vector<float> labels_, outputs_;
   std::vector<Slopes> slopes_;
-  std::vector<Signals> signals_;
 };
 
 bool is_better(const Contender& a, const Contender& b) {
@@ -288,12 +286,12 @@ std::vector<Contender> best_crosses(const std::vector<Contender>& singles, Corre
     // Merits mostly fall as others are chosen, so only the leader is judged again.
     Contender leader = contenders.front();
     contenders.erase(contenders.begin());
-    corrections.judge_fully(leader);
+    const std::vector<Signals> signals = corrections.judge_fully(leader);
     if (leader.merit <= least || (!contenders.empty() && is_better(contenders.front(), leader))) {
       contenders.insert(std::ranges::lower_bound(contenders, leader, is_better), leader);
       continue;
     }
-    corrections.apply(chosen.emplace_back(leader), kShareTakenOut);
+    corrections.apply(chosen.emplace_back(leader), signals, kShareTakenOut);
     if (leader.fields.size() > 2 || chosen.size() > kMostExtended) continue;
     std::vector<Contender> longer;
     for (const Contender& single : singles) {
@@ -361,9 +359,7 @@ std::vector<std::string> usual_statistics(const TrainConfig& config, const RowSa
   parallel_for(std::ssize(correcting),
                [&](Index i) { corrections.judge(correcting[i], corrections.size()); });
   for (Contender& single : correcting) {
-    if (single.merit < kMeritToCorrect) continue;
-    corrections.judge_fully(single);
-    corrections.apply(single, 0.5);
+    if (single.merit >= kMeritToCorrect) corrections.apply(single, corrections.judge_fully(single), 0.5);
   }
   std::ranges::copy(best_crosses(singles, corrections, most - std::ssize(chosen)),
                     std::back_inserter(chosen));

@@ -28,9 +28,12 @@ std::optional<std::string> precision_note(const TrainConfig::Model& model, const
   for (const AnyVariable& variable : store.variables())
     weights += variable.is_replicated() && variable.trainable() ? variable.shape().size() : 0;
   const bool is_native = store.communicator().min(has_native_bf16() ? 1 : 0) == 1;
-  if (is_native && weights >= kWeightsThatDominate && !model.precision.is_set() &&
-      store.communicator().min(is_bf16_faster() ? 1 : 0) == 1)
-    return advice("this CPU multiplies bfloat16 quickly, so `precision bf16` would train this model faster");
+  if (is_native && weights >= kWeightsThatDominate && !model.precision.is_set()) {
+    static const bool is_faster = is_bf16_faster();
+    if (store.communicator().min(is_faster ? 1 : 0) == 1)
+      return advice(
+          "this CPU multiplies bfloat16 quickly, so `precision bf16` would train this model faster");
+  }
   if (!is_native && *model.precision == Precision::bf16)
     return advice(
         "`precision bf16` is emulated on this CPU: it gives the same bits, but is slower than float32");

@@ -35,7 +35,7 @@ class SettingHistory {
   /// The settings that a restart would take from `saved`, as a message names them, but for those of columns.
   std::vector<std::string> left_out_of(const Record& saved) const;
   /// Gives a model's own defaults to what was neither given nor inherited.
-  void set_defaults(std::optional<cli::Lifetime> only = {}) const { cli::set_defaults(table_, only); }
+  void set_defaults() const { cli::set_defaults(table_); }
   const cli::SettingTable::Owner& owner() const { return table_.owner; }
   /// Calls `fill`, and remembers that the settings that it sets were derived.
   void derive(const std::function<void()>& fill);

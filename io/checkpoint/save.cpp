@@ -115,7 +115,9 @@ std::vector<PartEntry> take_over(const EarlierSave& earlier, const std::vector<C
   std::error_code error;
   for (const PartEntry& part : parts) {
     if (!error) fs::create_hard_link(earlier.folder / part.file, folder / part.file, error);
-    if (!error && std::cmp_not_equal(fs::file_size(folder / part.file, error), part.size))
+    // Damage to a part must not pass into later checkpoints.
+    if (!error && (std::cmp_not_equal(fs::file_size(folder / part.file, error), part.size) ||
+                   fs::last_write_time(folder / part.file, error) != earlier.written_at.at(part.file)))
       error = std::make_error_code(std::errc::io_error);
   }
   if (!error) return parts;
@@ -183,7 +185,8 @@ PendingSave::PendingSave(const VariableStore& store, const fs::path& folder, con
             ++context.revision,
             {.step = store.step(),
              .identity = communicator.broadcast(fmt::format("{:08x}{:08x}", entropy(), entropy())),
-             .metadata = options.metadata}};
+             .metadata = options.metadata},
+            {}};
   Manifest& manifest = saved_.manifest;
   if (options.training_state) manifest.optimizer_steps = context.optimizer_steps;
   for (const Chosen& chosen : variables) manifest.variables.push_back(chosen.entry);
@@ -202,7 +205,10 @@ PendingSave::PendingSave(const VariableStore& store, const fs::path& folder, con
           manifest.parts = take_over(*earlier, changes, 2 * whole - changed,
                                      kMostIncrements * communicator.size(), unfinished_);
       });
-      if (communicator.sum(std::ssize(manifest.parts)) > 0) variables = changes;
+      if (communicator.sum(std::ssize(manifest.parts)) > 0) {
+        variables = changes;
+        saved_.written_at = earlier->written_at;
+      }
     }
     is_increment_ = std::ranges::any_of(variables, &Chosen::since);
     std::erase_if(variables, [](const Chosen& chosen) { return chosen.ranges.empty(); });
@@ -237,8 +243,11 @@ void PendingSave::sync() const {
   for (const File& file : files_) file.sync();
 }
 
-void PendingSave::commit() const {
-  if (leads_) commit_folder(unfinished_, saved_.folder, is_checkpoint_file);
+void PendingSave::commit() {
+  if (!leads_) return;
+  for (std::error_code ignored; const PartEntry& part : saved_.manifest.parts)
+    saved_.written_at.try_emplace(part.file, fs::last_write_time(unfinished_ / part.file, ignored));
+  commit_folder(unfinished_, saved_.folder, is_checkpoint_file);
 }
 
 void PendingSave::abandon() const {
@@ -249,7 +258,7 @@ void PendingSave::abandon() const {
 
 void save_checkpoint(const VariableStore& store, const std::filesystem::path& folder,
                      const SaveOptions& options) {
-  const detail::PendingSave save(store, folder, options, true);
+  detail::PendingSave save(store, folder, options, true);
   try {
     store.communicator().together([&] { save.sync(); });
     store.communicator().together([&] { save.commit(); });

@@ -7,9 +7,10 @@ namespace shardgrad::detail {
 /// What a later checkpoint of the same store must know of an earlier one, to take over its files.
 struct EarlierSave {
   std::filesystem::path folder;
-  Index store = 0;             ///< its number
-  std::uint32_t revision = 0;  ///< the first whose changes it lacks
-  Manifest manifest;           ///< with parts only on rank 0
+  Index store = 0;                                                    ///< its number
+  std::uint32_t revision = 0;                                         ///< the first whose changes it lacks
+  Manifest manifest;                                                  ///< with parts only on rank 0
+  std::map<std::string, std::filesystem::file_time_type> written_at;  ///< of each part, by its file
 };
 
 /// A checkpoint on its way to disk. Making one is a collective that copies the store into the kernel's cache
@@ -23,7 +24,7 @@ class PendingSave {
               bool is_awaited, const EarlierSave* earlier = nullptr);
 
   void sync() const;
-  void commit() const;
+  void commit();
   /// After a failure.
   void abandon() const;
 

@@ -127,8 +127,7 @@ std::string as_csv(const PackedCells& cells, std::size_t i) {
 std::string why_no_label(const TargetSpec& target) {
   if (target.task == Task::multiclass)
     return "counts as missing, or is none of the classes of the model's training data";
-  if (target.task == Task::ranking && !target.threshold && target.positive.empty())
-    return "is not a relevance: a number of 0 or more";
+  if (target.reads_grades()) return "is not a relevance: a number of 0 or more";
   if (target.task == Task::regression || target.threshold) return "is not a number";
   if (!target.positive.empty()) return "is not a label";
   if (target.may_be_missing)

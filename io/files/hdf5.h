@@ -59,7 +59,7 @@ class Hdf5File {
   void write_virtual(const std::string& dataset, const Shape& shape, DType dtype,
                      const std::vector<VirtualRows>& sources) const;
 
-  /// The paths of the numeric data sets with two axes or more.
+  /// The paths of the numeric data sets with at least so many axes.
   std::vector<std::string> matrices(int least_rank = 2) const;
   /// Throws if its values were never written, or lie in another file that is missing or cut.
   Hdf5Id open_dataset(const std::string& dataset) const;

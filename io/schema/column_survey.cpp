@@ -221,9 +221,7 @@ void TargetSurvey::check() const {
   const bool by_default = target.reads_booleans();
   const bool many_unreadable = unreadable_ > 1 && 4 * unreadable_ > cells_;
   const bool all_unreadable = cells_ > 0 && unreadable_ == cells_;
-  const bool has_three_classes =
-      (by_default || (target.task == Task::ranking && !target.threshold && target.positive.empty())) &&
-      zeros_ > 0 && minus_ones_ > 0;
+  const bool has_three_classes = (by_default || target.reads_grades()) && zeros_ > 0 && minus_ones_ > 0;
   if (!many_unreadable && !all_unreadable && !has_three_classes) return;
 
   std::string remedy =

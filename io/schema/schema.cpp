@@ -56,7 +56,7 @@ std::optional<float> TargetSpec::parse(std::string_view cell, bool decimal_comma
     const bool is_known = classes.empty() || (found != classes.end() && same_name(*found, *name));
     return is_known ? std::optional(static_cast<float>(found - classes.begin())) : std::nullopt;
   }
-  if (task == Task::ranking && positive.empty() && !threshold) {
+  if (reads_grades()) {
     const double number = parse_number(cell, decimal_comma).value_or(-1);
     return number >= 0 ? static_cast<float>(number) : parse_boolean(cell, decimal_comma);
   }

@@ -91,6 +91,8 @@ struct TargetSpec {
 
   /// Whether labels must be 1/0, true/false or the like, since nothing else was said.
   bool reads_booleans() const { return task == Task::binary && !threshold && positive.empty(); }
+  /// Whether labels are degrees of relevance.
+  bool reads_grades() const { return task == Task::ranking && !threshold && positive.empty(); }
   bool means_the_same_as(const TargetSpec& other) const;
   /// Nothing if the cell is no label of this kind.
   std::optional<float> parse(std::string_view cell, bool decimal_comma) const;

@@ -100,8 +100,8 @@ void add_columns(SettingTable& table, TrainConfig::Columns& columns) {
 
 void add_training(SettingTable& table, TrainConfig::Training& training) {
   const cli::Texts rules(kRuleNames.begin(), kRuleNames.end());
-  // A rate that was derived for one optimizer can ruin another.
-  const cli::Texts rule_choices = {"optimizer", "lr", "dense-optimizer"};
+  // A rate that was derived for one optimizer or batch can ruin another.
+  const cli::Texts rule_choices = {"optimizer", "lr", "dense-optimizer", "batch-size"};
 
   table.section("Training", Lifetime::process);
   add_length(table, training.epochs, training.steps);

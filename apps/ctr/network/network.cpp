@@ -8,6 +8,7 @@
 #include "shardgrad/core/base/hash.h"
 #include "shardgrad/core/base/scalar_math.h"
 #include "shardgrad/core/base/strings.h"
+#include "shardgrad/core/kernels/elementwise.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
@@ -58,10 +59,6 @@ void require_each(std::string_view what, const Var& values, Index examples, Inde
   fail("{} has shape {}, but must hold {} for each of the block's {} examples", what,
        to_string(values.shape()), width == 1 ? "one value" : fmt::format("a row of {} values", width),
        examples);
-}
-
-bool is_finite(const Tensor& values) {
-  return std::ranges::all_of(values.span<float>(), [](float value) { return std::isfinite(value); });
 }
 
 Tensor as_rows(const Var& values, Index rows) {
@@ -309,7 +306,8 @@ BatchOutputs Network::evaluate(const Batch& batch, UnknownIds* unknown) {
     const Outputs outputs = forward(Block(data));
     std::vector<Tensor> values;
     for (const Output& output : outputs) {
-      if (!is_finite(values.emplace_back(as_rows(output.value, data.size()))))
+      if (const Tensor& rows = values.emplace_back(as_rows(output.value, data.size()));
+          !all_finite(rows.data<float>(), rows.size()))
         fail_with_cause(data, values.size() - 1);
     }
     if (is_judged_by_own_loss())

@@ -58,7 +58,7 @@ class Continue(SavedRunTest):
             return [config.get(key) for key in ("optimizer", "lr", "dense-optimizer", "dense-lr", "block-size")]
 
         settings("first")
-        for flags in (["--optimizer", "adam"], ["--lr", 0.5], ["--dense-optimizer", "sgd"], ["--batch-size", 4096]):
+        for flags in (["--optimizer", "adam"], ["--lr", 0.5], ["--dense-optimizer", "sgd"], ["--batch-size", 8192]):
             with self.subTest(flags):
                 self.assertEqual(settings(f"next{flags[0]}", "--continue-from", self.folder / "first", *flags),
                                  settings(f"new{flags[0]}", *flags))

@@ -1,6 +1,8 @@
 // Checkpoints that hold only the changed rows of a large table.
 
+#include <fstream>
 #include <set>
+#include <thread>
 
 #include "io/saving.h"
 #include "shardgrad/io/checkpoint_series.h"
@@ -110,6 +112,25 @@ TEST(Increments, ATableThatLostAKeyOrItsEarlierFilesIsWrittenWhole) {
     const LargeTable restored(ranks);
     EXPECT_TRUE(series.restore_newest(restored.store));
     EXPECT_EQ(restored.state(), large.state());
+  });
+}
+
+TEST(Increments, BytesThatWereOverwrittenDoNotPassIntoTheNext) {
+  const Scratch scratch;
+  on_ranks(1, [&](const Communicator& ranks) {
+    LargeTable large(ranks);
+    const CheckpointSeries series(scratch / "run", ranks, 1);
+    large.train(0, kKeys);
+    series.save(large.store);
+    const std::string whole = *parts_in(series.path_of(1)).begin();
+    large.train(0, 10);
+    EXPECT_LT(written_share(series, large.store), 0.03);
+    // A file's time may be as coarse as a tick of the kernel.
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::fstream(series.path_of(2) / whole).seekp(3'000'000) << "XXXXXXXX";
+    large.train(0, 10);
+    EXPECT_EQ(written_share(series, large.store), 1);
+    EXPECT_NO_THROW(Checkpoint(series.path_of(3), ranks).verify());
   });
 }
 

@@ -67,7 +67,7 @@ Subtree BlockSums::parent_of(Subtree child) const {
 void BlockSums::add(Index block, std::vector<Tensor> terms) {
   Index bytes = 0;
   for (const Tensor& term : terms) bytes += term.defined() ? term.byte_size() : 0;
-  constexpr Index kCacheBytes = Index{1} << 20, kBlocksForEachThread = 4;
+  constexpr Index kCacheBytes = Index{1} << 20, kBlocksForEachThread = 8;
   const Index blocks = std::ssize(nodes_);
   const bool is_cached = 2 * bytes <= kCacheBytes && blocks * bytes > kCacheBytes;
   const bool adds_now =

@@ -4,6 +4,7 @@
 
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/core/parallel.h"
 #include "shardgrad/io/schema/binding.h"
 #include "shardgrad/io/schema/kinds/kind.h"
 #include "shardgrad/io/schema/time_columns.h"
@@ -162,15 +163,22 @@ void fit_columns(const RowSample& sample, const DataSchema* earlier, std::span<c
       (earlier != nullptr ? *earlier : DataSchema()).by_name();
   const Part& first = sample.source().parts().front();
   const bool trusts_padding = first.layout.pad_rows == YesNo::yes && !first.guesses_padding;
+  std::vector<bool> is_inferred(surveys.size());
   for (std::size_t c = 0; c < surveys.size(); ++c) {
     Column& column = schema.columns[c];
-    const bool is_inferred = needs_inference(column, origins[c], schema.format);
-    if (is_inferred) column.role = infer_role(surveys[c], column.name);
-    if (is_inferred || column.role == Role::categorical)
-      surveys[c].refuse_rounded_ids(column.name, is_inferred);
+    is_inferred[c] = needs_inference(column, origins[c], schema.format);
+    if (is_inferred[c]) column.role = infer_role(surveys[c], column.name);
+    if (is_inferred[c] || column.role == Role::categorical)
+      surveys[c].refuse_rounded_ids(column.name, is_inferred[c]);
     column.spelling = Spelling::text;
     column.is_always_filled = column.is_feature() && !trusts_padding && surveys[c].is_always_filled();
+  }
+  parallel_for(std::ssize(surveys), [&](Index c) {
+    Column& column = schema.columns[c];
     if (const ColumnKind* kind = kind_of(column.role)) kind->fit(surveys[c], schema, rows, column);
+  });
+  for (std::size_t c = 0; c < surveys.size(); ++c) {
+    Column& column = schema.columns[c];
     const auto found = earlier_columns.find(lower(column.name));
     const int before = found == earlier_columns.end() ? -1 : found->second;
     if (before >= 0) inherit_encoding(*earlier, earlier->columns[before], column);
@@ -181,7 +189,7 @@ void fit_columns(const RowSample& sample, const DataSchema* earlier, std::span<c
       if (before < 0) throw InputError(message);
       warn(message);
     }
-    if (is_inferred && column.has_ids() && surveys[c].is_nearly_unique(rows)) {
+    if (is_inferred[c] && column.has_ids() && surveys[c].is_nearly_unique(rows)) {
       warn(
           advice("column {} has another value in nearly every row, so a model can only memorise it; "
                  "consider `ignore {}`{}",

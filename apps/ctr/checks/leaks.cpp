@@ -7,6 +7,7 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/core/log.h"
+#include "shardgrad/core/parallel.h"
 
 namespace shardgrad::detail {
 namespace {
@@ -155,7 +156,8 @@ void warn_of_label_leaks(const RowSample& sample, const DataSchema& schema) {
   for (const float label : labels) evidence.all.add(flips ? 1 - label : label);
 
   const Inputs inputs(schema);
-  for (std::size_t c = 0; c < schema.columns.size(); ++c) {
+  std::vector<std::array<double, 2>> shares(schema.columns.size());
+  parallel_for(std::ssize(shares), [&](Index c) {
     const ColumnSightings seen =
         sightings_of(inputs.slots[c], runs, flips, is_binary ? std::llround(evidence.all.sum) : 0);
     double explained = 0, told = is_binary ? evidence.share_told(seen.entries, false) : 0;
@@ -163,6 +165,10 @@ void warn_of_label_leaks(const RowSample& sample, const DataSchema& schema) {
       explained = std::max(explained, explained_variance(input, evidence.all.mean()));
       if (is_binary) told = std::max(told, evidence.share_told(input, true));
     }
+    shares[c] = {explained, told};
+  });
+  for (std::size_t c = 0; c < shares.size(); ++c) {
+    const auto [explained, told] = shares[c];
     if (explained < kLeakingShare && told == 0) continue;
     const std::string& name = schema.columns[c].name;
     warn(advice(

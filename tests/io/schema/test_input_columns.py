@@ -68,7 +68,7 @@ class ColumnsTest(ProgramTest):
             "categorical": "id, mangled, site, hex, zip, score, note, void",
             "time": "hour (read as yymmddhh; hour, weekday, its distance), time (the row's time; hour, weekday)"})
         self.assertEqual(len(warnings), 2, warnings)
-        for warning, words in zip(warnings, ["--ignore id", "'unrated'"]):
+        for warning, words in zip(warnings, ["'unrated'", "--ignore id"]):
             self.assertIn(words, warning)
 
         roles, warnings = self.printout(path, "--ignore", "ID,time,score", "--numeric", "zip",

@@ -237,9 +237,7 @@ void add_model(SettingTable& table, TrainConfig::Model& model, const SettingTabl
       .add("numeric-encoding", &model.numeric_encoding,
            "numeric features as dense inputs, as quantile ids, or as both")
       .one_of({"log", "buckets", "both"});
-  table
-      .add("precision", &model.precision,
-           "of the operands of matrix products; bf16 is faster on some CPUs")
+  table.add("precision", &model.precision, "of the operands of matrix products; bf16 is faster on some CPUs")
       .one_of({"float32", "bf16"});
   table.add("cross", &model.cross, "feature crosses, each as FIELD:FIELD");
   table

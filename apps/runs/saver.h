@@ -29,7 +29,7 @@ class Saver {
         step_(step),
         needs_(std::move(needs)) {}
 
-  bool is_overdue() const { return std::chrono::steady_clock::now() - saved_at_ > std::chrono::minutes(10); }
+  bool is_overdue() const { return std::chrono::steady_clock::now() - saved_at_ > kTimeBetweenCheckpoints; }
 
   /// A collective that returns once the store is copied; `finish` does the rest. A checkpoint that is saved
   /// only for being the best may take the place of the last such one.
@@ -45,6 +45,8 @@ class Saver {
   bool may_have_diverged = false;
 
  private:
+  static constexpr auto kTimeBetweenCheckpoints = std::chrono::minutes(10);
+
   struct Saving {
     Index step;
     bool is_needed_later;  // as the best or the first weights

@@ -111,13 +111,10 @@ void take_texts(const RowSample& sample, std::span<RoleOrigin> origins, DataSche
 }
 
 // Surveys each column, and checks and fits the targets.
-std::vector<ColumnSurvey> survey_columns(const RowSample& sample, std::span<const RoleOrigin> origins,
+std::vector<ColumnSurvey> survey_columns(const RowSample& sample, const std::vector<bool>& is_inferred,
                                          DataSchema& schema) {
   std::vector<ColumnSurvey> surveys(schema.columns.size());
   std::vector<TargetSurvey> targets(schema.targets.begin(), schema.targets.end());
-  std::vector<bool> is_inferred;
-  for (std::size_t c = 0; c < surveys.size(); ++c)
-    is_inferred.push_back(needs_inference(schema.columns[c], origins[c], schema.format));
   for_each_sampled(sample, schema, Labels::required, [&](int c, const Cell& cell) {
     const Column& column = schema.columns[c];
     ++surveys[c].cells;
@@ -157,16 +154,17 @@ void inherit_encoding(const DataSchema& earlier, const Column& before, Column& c
 void fit_columns(const RowSample& sample, const DataSchema* earlier, std::span<const RoleOrigin> origins,
                  DataSchema& schema) {
   const Index rows = sample.source().size();
-  std::vector<ColumnSurvey> surveys = survey_columns(sample, origins, schema);
+  std::vector<bool> is_inferred;
+  for (std::size_t c = 0; c < schema.columns.size(); ++c)
+    is_inferred.push_back(needs_inference(schema.columns[c], origins[c], schema.format));
+  std::vector<ColumnSurvey> surveys = survey_columns(sample, is_inferred, schema);
   const std::vector<std::string> doubts = thousands_doubts(surveys, schema);
   const std::unordered_map<std::string, int> earlier_columns =
       (earlier != nullptr ? *earlier : DataSchema()).by_name();
   const Part& first = sample.source().parts().front();
   const bool trusts_padding = first.layout.pad_rows == YesNo::yes && !first.guesses_padding;
-  std::vector<bool> is_inferred(surveys.size());
   for (std::size_t c = 0; c < surveys.size(); ++c) {
     Column& column = schema.columns[c];
-    is_inferred[c] = needs_inference(column, origins[c], schema.format);
     if (is_inferred[c]) column.role = infer_role(surveys[c], column.name);
     if (is_inferred[c] || column.role == Role::categorical)
       surveys[c].refuse_rounded_ids(column.name, is_inferred[c]);

@@ -31,6 +31,12 @@ class NoRoom : public InputError {
   using InputError::InputError;
 };
 
+/// A file of a checkpoint is missing, short, altered or from another checkpoint. The message names it.
+class DamagedCheckpoint : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 class OutOfMemory : public Error {
  public:
   using Error::Error;

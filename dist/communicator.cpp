@@ -136,6 +136,8 @@ detail::Failure detail::Failure::current() {
     return {Kind::stopped, stop.what()};
   } catch (const NoRoom& error) {
     return {Kind::room, error.what()};
+  } catch (const DamagedCheckpoint& error) {
+    return {Kind::damage, error.what()};
   } catch (const InputError& error) {
     return {Kind::input, error.what()};
   } catch (const OutOfMemory& error) {
@@ -153,6 +155,7 @@ void detail::Failure::raise() const {
   if (kind == Kind::stopped) throw Stopped();
   if (kind == Kind::input) throw InputError(message);
   if (kind == Kind::room) throw NoRoom(message);
+  if (kind == Kind::damage) throw DamagedCheckpoint(message);
   if (kind == Kind::memory) throw OutOfMemory(message);
   throw Error(message);
 }

@@ -39,13 +39,16 @@ Index DynamicVariable::size() const {
 DynamicVariable::Found DynamicVariable::lookup(const Tensor& keys) const {
   const auto call = table()->call("lookup");
   std::vector<std::vector<Index>> present, answers;
-  for (const detail::Entries& asked : deliver_keys(dynamic(*this), keys)) {
-    std::vector<Index>& positions = present.emplace_back();
-    for (Index i = 0; i < asked.ids.size(); ++i) {
-      if (dynamic(*this).contains(asked.ids.data<Index>()[i]))
-        positions.push_back(asked.offsets.data<Index>()[i]);
+  const std::vector<detail::Entries> by_rank = deliver_keys(dynamic(*this), keys);
+  table()->communicator().together([&] {
+    for (const detail::Entries& asked : by_rank) {
+      std::vector<Index>& positions = present.emplace_back();
+      const std::vector<std::uint32_t> found = dynamic(*this).present(asked.ids.span<Index>());
+      for (Index i = 0; i < asked.ids.size(); ++i) {
+        if (found[i] != 0) positions.push_back(asked.offsets.data<Index>()[i]);
+      }
     }
-  }
+  });
   table()->communicator().all_to_all(present, answers);
   Found found{sparse_read(keys), std::vector<bool>(keys.size())};
   for (const std::vector<Index>& positions : answers) {

@@ -219,7 +219,9 @@ Variable Scope::variable(std::string_view name, const Shape& shape, const Variab
     table = std::make_shared<FixedTable>(about, shards, shards.size() > 1);
   });
   require_agreement(*store_, full, describe(*table));
-  if (store_->hooks.initializes && !restored(*store_, *table)) {
+  const CreationHooks& hooks = store_->hooks;
+  if (hooks.initializes && (hooks.initializes_shards || table->is_replicated()) &&
+      !restored(*store_, *table)) {
     make_together(*store_, full, [&] { table->initialize(options.initializer); });
     if (table->is_replicated()) require_same_values(*table, table->weights(), "initial values");
   }

@@ -123,6 +123,8 @@ struct CreationHooks {
   std::function<void(const std::string& name, DynamicOptions&)> adjust_options;
   /// If false, initializers do not run: for a model that is only made to be looked at.
   bool initializes = true;
+  /// If false, those of sharded variables do not: for a model that is about to be restored.
+  bool initializes_shards = true;
 };
 
 /// What dynamic tables hold, and what they have done since the process began.

@@ -13,12 +13,6 @@
 
 namespace shardgrad {
 
-/// A file of a checkpoint is missing, short, altered or from another checkpoint. The message names it.
-class DamagedCheckpoint : public InputError {
- public:
-  using InputError::InputError;
-};
-
 using Metadata = std::map<std::string, std::string>;
 using Renaming = std::function<std::string(const std::string& name)>;
 
@@ -27,6 +21,9 @@ struct SaveOptions {
   Renaming rename;                ///< from the store's names to the saved ones
   bool training_state = true;     ///< optimizer slots, and what admission and eviction have counted
   Metadata metadata;              ///< the caller's own state
+  /// Without training state: float32 tables with over four values a row are saved in 8 bits, with a scale for
+  /// each row.
+  bool quantize = false;
 };
 
 /// All or nothing: `folder` appears, or replaces an older checkpoint, only once every byte is on disk.
@@ -41,6 +38,9 @@ struct RestoreOptions {
   bool partial = false;  ///< report what does not match instead of failing
   bool delayed = false;  ///< variables made later take their saved values, and skip their initializers
   std::vector<std::string> except;  ///< shell patterns on names that are passed over, saved or in the store
+  /// Without training state: tables that `can_be_mapped` stay in the files, where they can only be looked up.
+  /// Damage then shows at the lookup that would read it.
+  bool mapped = false;
 };
 
 /// What a restore has done, by the store's names. A delayed restore goes on adding to it.
@@ -62,6 +62,7 @@ struct SavedVariable {
   bool trainable = true;
   std::vector<std::string> slots;
   Index bytes = 0;  ///< with keys and training state
+  bool quantized = false;
 };
 
 namespace detail {
@@ -77,6 +78,8 @@ class Checkpoint {
   int format_version() const;
   const Metadata& metadata() const;
   std::vector<SavedVariable> variables() const;
+  /// True of any model in format 2, and of a checkpoint that is whole.
+  bool can_be_mapped() const;
 
   /// Each rank reads and checks only what it will own. A mismatch is found before anything changes. Damage to
   /// the values shows only as they are read, and leaves the variables unfit for use until they are restored

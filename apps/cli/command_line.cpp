@@ -9,6 +9,7 @@
 #include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 #include "shardgrad/dist/run.h"
+#include "shardgrad/io/checkpoint/mapped_extent.h"
 #include "shardgrad/io/files/hdf5.h"
 
 namespace shardgrad::cli {
@@ -113,6 +114,7 @@ int run_program(int argc, char** argv, const std::function<int(const Invocation&
     setrlimit(RLIMIT_NOFILE, &files);
   }
   detail::skip_hdf5_clean_up();
+  detail::catch_mapping_faults();
   return run([&](const Communicator& world) {
     return body({std::filesystem::path(argv[0]).filename(), {argv + 1, argv + argc}, world});
   });

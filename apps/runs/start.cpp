@@ -33,6 +33,9 @@ class Starter {
   Start read(Start::Kind kind, const Checkpoint& checkpoint, const std::string& path) const {
     Start start{kind, path, checkpoint, read_record(checkpoint, path, history_.own_flags())};
     start.record.require_kind(settings_.kind, path);
+    if (std::ranges::any_of(checkpoint.variables(), &SavedVariable::quantized))
+      fail<InputError>(
+          "{} is quantized, and so only for scoring; train from the run that it was exported from", path);
     job_.check(start);
     return start;
   }

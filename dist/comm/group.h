@@ -30,11 +30,11 @@ struct Group {
 
 /// An exception in a form that can travel between ranks.
 struct Failure {
-  enum class Kind : std::uint8_t { other, input, stopped, memory, room };
+  enum class Kind : std::uint8_t { other, input, stopped, memory, room, damage };
 
   static Failure current();
   [[noreturn]] void raise() const;
-  bool is_about_input() const { return kind == Kind::input || kind == Kind::room; }
+  bool is_about_input() const { return kind == Kind::input || kind == Kind::room || kind == Kind::damage; }
 
   Kind kind = Kind::other;
   std::string message;

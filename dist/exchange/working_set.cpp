@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "shardgrad/autograd/ops/operands.h"
 #include "shardgrad/core/base/profile.h"
 #include "shardgrad/core/kernels/rows.h"
 #include "shardgrad/core/parallel.h"
@@ -44,9 +45,11 @@ std::exception_ptr WorkingSet::fetch(Access access, std::size_t column) {
   };
   const auto answer = [&](Index i) {
     if (column == kNoColumn) return;
-    const std::size_t table = i / stripes;
-    servers_[i].copy_rows(located_[i], tables()[table]->column(static_cast<int>(i % stripes), column),
-                          last.values(table));
+    const Table& table = *tables()[i / stripes];
+    servers_[i].copy_rows(
+        located_[i],
+        table.mapped ? rows_of(located_[i].copied) : table.column(static_cast<int>(i % stripes), column),
+        last.values(i / stripes));
   };
   std::exception_ptr failure = locate_rows(tables(), located_, access, write_request, answer);
   if (failure) last.zero_values();

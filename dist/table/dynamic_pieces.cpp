@@ -15,7 +15,7 @@ std::vector<Range> DynamicTable::local_ranges() const {
   for (const Stripe& stripe : stripes_) {
     const KeyIndex& index = stripe.rows.index();
     for (Index sector = index.first_sector(); sector < index.end_sector(); ++sector) {
-      ranges.push_back({sector, index.sector_size(sector)});
+      ranges.push_back({sector, mapped ? mapped->rows_in(sector) : index.sector_size(sector)});
     }
   }
   return ranges;
@@ -34,6 +34,7 @@ std::vector<Range> DynamicTable::changed_ranges(std::uint32_t since) const {
 
 void DynamicTable::for_each_piece(const PieceScan& scan,
                                   const std::function<void(const Piece&)>& visit) const {
+  if (mapped) return for_each_mapped_piece(scan, visit);
   const Index piece_rows = scan.piece_rows > 0 ? scan.piece_rows : piece_rows_of(*this);
   const std::vector<Range> all = local_ranges();
   const std::span ranges = scan.since == 0 ? std::span(all) : scan.changed;
@@ -98,6 +99,7 @@ Piece DynamicTable::piece_of(std::span<const KeyIndex::Entry> entries, std::byte
 }
 
 void DynamicTable::load(const Piece& piece) {
+  require_in_memory();
   const std::span<const Index> keys = piece.ids.span<Index>();
   const std::int32_t* saved_usage =
       evicts() && piece.usage.defined() ? piece.usage.data<std::int32_t>() : nullptr;

@@ -60,6 +60,7 @@ void DynamicTable::clear() {
     tier = {storage.memory_bytes / stripes,
             storage.folder.empty() ? scratch_folder().string() : storage.folder};
   }
+  mapped = nullptr;
   stripes_.clear();
   rebuilt_in_ = about.context->revision;
   for (int i = 0; i < stripes; ++i) {
@@ -241,12 +242,21 @@ std::string DynamicTable::cannot_grow(std::string_view cause) const {
       about.name, cause);
 }
 
-bool DynamicTable::contains(Index key) const {
-  const std::uint64_t hash = scramble(key);
-  return stripes_[local_stripe(sector_of(hash))].rows.index().find(hash) != nullptr;
+std::vector<std::uint32_t> DynamicTable::present(std::span<const Index> keys) const {
+  std::vector<std::uint32_t> found(keys.size());
+  if (mapped) {
+    mapped->read(keys, Tensor::empty({std::ssize(keys), width()}, about.dtype).bytes(), found.data());
+    return found;
+  }
+  std::ranges::transform(keys, found.begin(), [&](Index key) {
+    const std::uint64_t hash = scramble(key);
+    return stripes_[local_stripe(sector_of(hash))].rows.index().find(hash) != nullptr ? 1 : 0;
+  });
+  return found;
 }
 
 void DynamicTable::erase(std::span<const Index> keys) {
+  require_in_memory();
   for (const Index key : keys) {
     const std::uint64_t hash = scramble(key);
     RowStore& rows = stripes_[local_stripe(sector_of(hash))].rows;
@@ -274,6 +284,7 @@ std::span<std::byte> DynamicTable::sketch_of(const Range& sector) const {
 Index DynamicTable::local_size() const {
   Index size = 0;
   for (const Stripe& stripe : stripes_) size += stripe.rows.index().size();
+  for (const Range& sector : mapped ? local_ranges() : std::vector<Range>()) size += sector.count;
   return size;
 }
 

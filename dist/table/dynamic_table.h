@@ -15,7 +15,7 @@ class DynamicTable final : public Table {
 
   const DynamicOptions& options() const { return options_; }
   /// This rank must own the keys that these are given.
-  bool contains(Index key) const;
+  std::vector<std::uint32_t> present(std::span<const Index> keys) const;  ///< 0 for an absent one
   void erase(std::span<const Index> keys);
   /// Forgets rows and counts, and keeps the slots.
   void clear();

@@ -46,7 +46,10 @@ void FixedTable::initialize(const Initializer& initializer) {
   }
 }
 
-RowView FixedTable::column(int /*stripe*/, std::size_t column) const { return rows_of(columns_[column]); }
+RowView FixedTable::column(int /*stripe*/, std::size_t column) const {
+  require_in_memory();
+  return rows_of(columns_[column]);
+}
 
 Tensor FixedTable::checked_ids(const Tensor& ids) const {
   if (!ids.defined()) return Tensor::empty({0}, DType::int64);
@@ -95,6 +98,7 @@ std::vector<Range> FixedTable::local_ranges() const {
 }
 
 void FixedTable::for_each_piece(const PieceScan& scan, const std::function<void(const Piece&)>& visit) const {
+  if (mapped) return for_each_mapped_piece(scan, visit);
   const Index step = scan.piece_rows > 0 ? scan.piece_rows : piece_rows_of(*this);
   for (const Range& range : local_ranges()) {
     for_each_task(scan, (range.count + step - 1) / step, [&](Index i) {
@@ -125,6 +129,7 @@ void FixedTable::load(const Piece& piece) {
 }
 
 void FixedTable::reset() {
+  mapped = nullptr;
   slots_.clear();
   columns_.resize(1);
 }

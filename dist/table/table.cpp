@@ -50,6 +50,39 @@ std::size_t Table::ensure_slot(const SlotColumn& slot) {
   return slots_.size();
 }
 
+void Table::require_in_memory() const {
+  if (mapped)
+    fail("variable '{}' is mapped from a saved model, so it can only be looked up, and in inference mode",
+         about.name);
+}
+
+void Table::for_each_mapped_piece(const PieceScan& scan,
+                                  const std::function<void(const Piece&)>& visit) const {
+  Index position = 0;
+  for (const Range& range : local_ranges()) {
+    for (const Index start = position; position < start + range.count;) {
+      Piece piece = mapped->piece(range, position - start,
+                                  scan.piece_rows > 0 ? scan.piece_rows : piece_rows_of(*this));
+      piece.position = std::exchange(position, position + piece.ids.size());
+      visit(piece);
+    }
+  }
+}
+
+// Row 0 is the default row, as in a dynamic table.
+static void copy_mapped_rows(const Table& table, Request& request, Access access) {
+  if (access != Access::read) table.require_in_memory();
+  const Table::Description& about = table.about;
+  const Index row_bytes = table.width() * size_of(about.dtype);
+  request.copied = Tensor::empty({1 + std::ssize(request.ids), table.width()}, about.dtype);
+  std::fill_n(request.copied.bytes(), row_bytes, std::byte{});
+  if (about.default_row.defined())
+    std::copy_n(about.default_row.cast(about.dtype).bytes(), row_bytes, request.copied.bytes());
+  request.rows.resize(request.ids.size());
+  if (!request.ids.empty())
+    table.mapped->read(request.ids, request.copied.bytes() + row_bytes, request.rows.data());
+}
+
 void for_each_task(const PieceScan& scan, Index count, const std::function<void(Index)>& body) {
   if (scan.on_threads) return parallel_for(count, body);
   for (Index i = 0; i < count; ++i) body(i);
@@ -74,8 +107,12 @@ std::exception_ptr locate_rows(std::span<Table* const> tables, std::span<Request
                                const std::function<void(Index)>& after) {
   if (tables.empty()) return nullptr;
   Context& context = *tables.front()->about.context;
-  const NoForkScope no_fork;
-  const std::scoped_lock lock(*context.locating);
+  std::optional<NoForkScope> no_fork;
+  std::unique_lock lock(*context.locating, std::defer_lock);
+  if (std::ranges::any_of(tables, [](const Table* table) { return !table->mapped; })) {
+    no_fork.emplace();
+    lock.lock();
+  }
   if (access == Access::train) context.counted_step = context.step;
   const auto on_stripes = [&](const std::function<void(Table&, int, Index)>& work) {
     parallel_for(std::ssize(requests), [&](Index i) {
@@ -84,7 +121,7 @@ std::exception_ptr locate_rows(std::span<Table* const> tables, std::span<Request
   };
   const auto find = [&](Table& table, int stripe, Index i) {
     before(i);
-    table.find(stripe, requests[i], access);
+    table.mapped ? copy_mapped_rows(table, requests[i], access) : table.find(stripe, requests[i], access);
   };
   const bool needs_room = access != Access::read && std::ranges::any_of(tables, &Table::is_bounded);
   if (needs_room) {
@@ -95,7 +132,7 @@ std::exception_ptr locate_rows(std::span<Table* const> tables, std::span<Request
   try {
     on_stripes([&](Table& table, int stripe, Index i) {
       if (!needs_room) find(table, stripe, i);
-      table.create(stripe, requests[i]);
+      if (!table.mapped) table.create(stripe, requests[i]);
       after(i);
     });
   } catch (...) {

@@ -74,6 +74,7 @@ struct Request {
   std::vector<std::uint32_t> occurrences;  ///< of each id in the step, if the table counts them
   std::vector<std::uint32_t> rows;
   std::vector<std::uint32_t> to_create;  ///< positions in `ids`
+  Tensor copied;                         ///< of a mapped table: the rows that `rows` numbers
 };
 
 /// Some of a rank's rows, copied out or to be copied in.
@@ -108,6 +109,18 @@ struct PieceScan {
 enum class UsageIs : std::uint8_t { known, to_guess, unknown };
 /// What a table records of each row, to choose those that it evicts.
 enum class Usage : std::uint8_t { none, last_step, count };
+
+/// This rank's rows of a table, where a saved model has them. Threads may read together.
+class MappedRows {
+ public:
+  virtual ~MappedRows() = default;
+
+  virtual Index rows_in(Index sector) const = 0;
+  /// Copies the row of id i to place i of `out`, and sets `rows[i]` to i + 1; or to 0 if the key is absent.
+  virtual void read(std::span<const Index> ids, std::byte* out, std::uint32_t* rows) const = 0;
+  /// At least one row of a range, after those that are `skipped`.
+  virtual Piece piece(const Range& range, Index skipped, Index most_rows) const = 0;
+};
 
 class Table;
 
@@ -205,7 +218,7 @@ class Table {
   virtual void replace(const Piece& piece) { load(piece); }
   /// A collective that evicts down to the table's limit.
   virtual void finish_loading(UsageIs /*usage*/) {}
-  /// Forgets all slots, and a dynamic table's rows too.
+  /// Forgets all slots and any mapping, and a dynamic table's rows too.
   virtual void reset() = 0;
 
   /// Names the collectives of a call on it.
@@ -213,7 +226,12 @@ class Table {
     return CallName(function, about.name, about.context->number);
   }
 
+  /// Throws if it is mapped.
+  void require_in_memory() const;
+
   Description about;
+  /// If set, its rows are these, and can only be read.
+  std::shared_ptr<const MappedRows> mapped;
 
   /// What optimizers note of it.
   struct Training {
@@ -228,6 +246,7 @@ class Table {
  protected:
   /// Makes storage for the last of `slots_`.
   virtual void add_column() = 0;
+  void for_each_mapped_piece(const PieceScan& scan, const std::function<void(const Piece&)>& visit) const;
 
   std::vector<SlotColumn> slots_;
 };

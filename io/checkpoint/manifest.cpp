@@ -41,12 +41,13 @@ std::vector<VirtualRows> sources_of(const Manifest& manifest, const VariableEntr
 
 std::vector<DatasetEntry> VariableEntry::row_datasets() const {
   const Shape row = shape.rank() == 0 ? shape : shape.from(1);
-  std::vector<DatasetEntry> datasets{{path("values"), dtype, row}};
+  std::vector<DatasetEntry> datasets{{path("values"), {dtype, is_quantized}, row}};
   for (const SlotColumn& slot : slots)
     datasets.push_back(
-        {path("slots/" + slot.name), dtype, slot.width == row.size() ? row : Shape{slot.width}});
-  if (dynamic()) datasets.push_back({path("keys"), DType::int64, {}});
-  if (!usage.empty()) datasets.push_back({path("state/usage"), DType::int32, {}});
+        {path("slots/" + slot.name), {dtype}, slot.width == row.size() ? row : Shape{slot.width}});
+  if (dynamic()) datasets.push_back({path("keys"), {DType::int64}, {}});
+  if (!usage.empty()) datasets.push_back({path("state/usage"), {DType::int32}, {}});
+  if (is_quantized) datasets.push_back({path("scales"), {DType::float32}, {}});
   return datasets;
 }
 
@@ -63,7 +64,7 @@ File write_manifest(const fs::path& folder, const Manifest& manifest) {
     // With increments there are more rows than keys.
     if (variable.dynamic() && !sources.empty()) rows = sources.back().first + sources.back().count;
     for (const DatasetEntry& dataset : variable.row_datasets())
-      file.write_virtual(dataset.path, variable.dataset_shape(dataset, rows), dataset.dtype, sources);
+      file.write_virtual(dataset.path, variable.dataset_shape(dataset, rows), dataset.type, sources);
   }
   file.close();
   File raw = File::open_writable(path);

@@ -9,18 +9,23 @@
 #include "shardgrad/core/base/file.h"
 #include "shardgrad/dist/table/table.h"
 #include "shardgrad/io/checkpoint.h"
+#include "shardgrad/io/files/hdf5.h"
 
 namespace shardgrad::detail {
 
 constexpr int kFormatVersion = 2;
 constexpr std::string_view kManifestName = "manifest.h5";
-/// Each data set has a checksum for every so many bytes.
+/// Data sets are written and read in chunks, each of which has one checksum or several.
 constexpr Index kChunkBytes = Index{1} << 20;
+/// For one checksum of a model, where a lookup checks all these bytes to read one row.
+constexpr Index kCheckedBytesOfModel = Index{16} << 10;
 
 struct DatasetEntry {
   std::string path;
-  DType dtype;
+  StoredType type;
   Shape row_shape;
+
+  Index row_bytes() const { return row_shape.size() * type.bytes(); }
 };
 
 struct VariableEntry {
@@ -34,10 +39,12 @@ struct VariableEntry {
   std::vector<SlotColumn> slots;
   std::string usage;  ///< what eviction keeps for each row: step, count, or nothing
   bool sketch = false;
+  bool is_quantized = false;
 
   bool dynamic() const { return kind == "dynamic"; }
   std::string path(std::string_view part) const { return fmt::format("/variables/{}/{}", name, part); }
-  /// Those with an entry for each row: the values, each slot, and then keys and usage if there are any.
+  /// Those with an entry for each row: the values, each slot, and then keys, and usage or scales, if there
+  /// are any.
   std::vector<DatasetEntry> row_datasets() const;
   /// For `rows` of its rows.
   Shape dataset_shape(const DatasetEntry& dataset, Index rows) const {
@@ -61,6 +68,7 @@ struct PartEntry {
   std::map<std::string, std::vector<Range>> ranges;  ///< of each variable, in the order stored
   /// Its keys may be in earlier parts too, whose rows it then replaces.
   bool is_increment = false;
+  Index checked_bytes = kChunkBytes;  ///< by each checksum
 
   std::string to_json() const;
   static PartEntry from_json(const std::string& text);

@@ -19,6 +19,7 @@ Document encode(const PartEntry& part) {
                 {"extents", Document::array()},
                 {"ranges", Document::array()}};
   if (part.is_increment) json["is_increment"] = true;
+  json["checked_bytes"] = part.checked_bytes;
   for (const auto& [path, extent] : part.extents) {
     json["extents"].push_back({{"dataset", path},
                                {"offset", extent.offset},
@@ -39,6 +40,7 @@ Document encode(const PartEntry& part) {
 PartEntry decode_part(const Document& json) {
   PartEntry part{json.at("file"), json.at("size"), json.at("frame_checksum")};
   part.is_increment = json.value("is_increment", false);
+  part.checked_bytes = json.value("checked_bytes", kChunkBytes);
   for (const Document& extent : json.at("extents")) {
     part.extents[extent.at("dataset")] = {extent.at("offset"), extent.at("bytes"), extent.at("checksums")};
   }
@@ -62,6 +64,7 @@ Document encode(const VariableEntry& variable) {
     json["slots"].push_back({{"name", slot.name}, {"width", slot.width}, {"initial", encode(slot.initial)}});
   if (!variable.usage.empty()) json["usage"] = variable.usage;
   if (variable.sketch) json["sketch"] = true;
+  if (variable.is_quantized) json["is_quantized"] = true;
   return json;
 }
 
@@ -73,7 +76,8 @@ VariableEntry decode_variable(const Document& json) {
                          .key_type = parse_dtype(json.value("key_type", "int64")),
                          .trainable = json.at("trainable"),
                          .usage = json.value("usage", ""),
-                         .sketch = json.value("sketch", false)};
+                         .sketch = json.value("sketch", false),
+                         .is_quantized = json.value("is_quantized", false)};
   for (const Document& value : json.value("default_row", Document::array()))
     variable.default_row.push_back(decode_number(value));
   for (const Document& slot : json.value("slots", Document::array()))

@@ -10,7 +10,14 @@ namespace {
 constexpr Index kChecksumBytes = sizeof(std::uint64_t);
 constexpr Index kChunksPerWriteback = 16;
 
-Index chunks_of(Index bytes) { return (bytes + kChunkBytes - 1) / kChunkBytes; }
+Index pieces_of(Index bytes, Index piece) { return (bytes + piece - 1) / piece; }
+
+std::vector<std::uint64_t> checksums_of(const std::byte* chunk, Index size, const PartEntry& entry) {
+  std::vector<std::uint64_t> checksums;
+  for (Index at = 0; at < size; at += entry.checked_bytes)
+    checksums.push_back(hash_bytes(chunk + at, std::min(entry.checked_bytes, size - at)));
+  return checksums;
+}
 
 std::uint64_t frame_checksum(const File& file, const PartEntry& entry) {
   std::map<Index, Index> holes{{entry.size, 0}};
@@ -29,18 +36,19 @@ std::uint64_t frame_checksum(const File& file, const PartEntry& entry) {
 }  // namespace
 
 PartWriter::PartWriter(const std::filesystem::path& path, const std::string& identity,
-                       const std::vector<Dataset>& datasets, bool is_awaited)
+                       const std::vector<Dataset>& datasets, Index checked_bytes, bool is_awaited)
     : is_awaited_(is_awaited) {
   entry_.file = path.filename();
+  entry_.checked_bytes = checked_bytes;
   Hdf5File layout = Hdf5File::create(path);
   layout.write_attribute("format_version", kFormatVersion);
   layout.write_attribute("identity", identity);
   for (const Dataset& dataset : datasets) {
-    const Index bytes = dataset.shape.size() * size_of(dataset.dtype);
+    const Index bytes = dataset.shape.size() * dataset.type.bytes();
     entry_.extents[dataset.path] = {
-        layout.allocate(dataset.path, dataset.shape, dataset.dtype), bytes,
-        layout.allocate("/checksums" + dataset.path, {chunks_of(bytes)}, DType::int64)};
-    chunks_.emplace(dataset.path, chunks_of(bytes));
+        layout.allocate(dataset.path, dataset.shape, dataset.type), bytes,
+        layout.allocate("/checksums" + dataset.path, {pieces_of(bytes, checked_bytes)}, {DType::int64})};
+    chunks_.emplace(dataset.path, pieces_of(bytes, kChunkBytes));
   }
   layout.close();
   file_ = File::open_writable(path);
@@ -62,7 +70,7 @@ void PartWriter::write(const std::string& dataset, Index offset, std::span<const
     if ((state.written += std::min(end, start + size) - std::max(offset, start)) < size) continue;
     Tensor whole = Tensor::empty({kChunkBytes / 4});
     file_.read(extent.offset + start, whole.bytes(), size);
-    state.checksum = hash_bytes(whole.bytes(), size);
+    state.checksums = checksums_of(whole.bytes(), size, entry_);
     if (++finished_chunks_ % kChunksPerWriteback == 0 && is_awaited_) file_.start_writeback();
   }
 }
@@ -74,7 +82,7 @@ PartEntry PartWriter::finish() {
     std::vector<std::uint64_t> checksums;
     for (const Chunk& chunk : chunks) {
       written += chunk.written;
-      checksums.push_back(chunk.checksum);
+      checksums.insert(checksums.end(), chunk.checksums.begin(), chunk.checksums.end());
     }
     if (written != extent.bytes) fail("{}: too few bytes for {}", entry_.file, path);
     file_.write(extent.checksums, checksums.data(), std::ssize(checksums) * kChecksumBytes);
@@ -110,14 +118,15 @@ void PartReader::check_values() {
 void PartReader::read_chunk(const std::string& dataset, Index chunk, std::span<std::byte> out) const {
   check_stop();
   const Extent& extent = entry_->extents.at(dataset);
-  std::uint64_t checksum = 0;
+  std::vector<std::uint64_t> checksums(pieces_of(std::ssize(out), entry_->checked_bytes));
   try {
-    file_.read(extent.checksums + chunk * kChecksumBytes, &checksum, kChecksumBytes);
+    file_.read(extent.checksums + chunk * (kChunkBytes / entry_->checked_bytes) * kChecksumBytes,
+               checksums.data(), std::ssize(checksums) * kChecksumBytes);
     file_.read(extent.offset + chunk * kChunkBytes, out.data(), std::ssize(out));
   } catch (const Error& error) {
     throw InputError(error.what());  // a bad sector is damage too
   }
-  if (hash_bytes(out.data(), out.size()) != checksum)
+  if (checksums_of(out.data(), std::ssize(out), *entry_) != checksums)
     fail<InputError>("{} is damaged: chunk {} of {} does not match its checksum", path_, chunk, dataset);
 }
 

@@ -13,12 +13,12 @@ class PartWriter {
   struct Dataset {
     std::string path;
     Shape shape;
-    DType dtype;
+    StoredType type;
   };
 
   /// If the caller will wait for the sync, the disk starts on the first bytes while later ones are gathered.
   PartWriter(const std::filesystem::path& path, const std::string& identity,
-             const std::vector<Dataset>& datasets, bool is_awaited);
+             const std::vector<Dataset>& datasets, Index checked_bytes, bool is_awaited);
 
   /// Every byte of a data set is written once, in any order. Threads may call it together.
   void write(const std::string& dataset, Index offset, std::span<const std::byte> bytes);
@@ -29,7 +29,7 @@ class PartWriter {
  private:
   struct Chunk {
     std::atomic<Index> written = 0;
-    std::uint64_t checksum = 0;
+    std::vector<std::uint64_t> checksums;
   };
 
   File file_;

@@ -77,6 +77,8 @@ class Matcher {
   }
 
   void fill(Table& table, const VariableEntry& saved) const {
+    if (options_.mapped && !options_.training_state && !table.is_replicated() && parts_->can_be_mapped())
+      return parts_->map(table, saved);
     parts_->fill(table, saved, options_.training_state);
   }
 
@@ -107,6 +109,7 @@ Checkpoint::Checkpoint(const std::filesystem::path& folder, const Communicator& 
 Index Checkpoint::step() const { return parts_->manifest().step; }
 int Checkpoint::format_version() const { return parts_->manifest().version; }
 const Metadata& Checkpoint::metadata() const { return parts_->manifest().metadata; }
+bool Checkpoint::can_be_mapped() const { return parts_->can_be_mapped(); }
 void Checkpoint::verify() const {
   const detail::CallName call("Checkpoint::verify");
   parts_->verify();
@@ -118,10 +121,9 @@ std::vector<SavedVariable> Checkpoint::variables() const {
     SavedVariable& variable = all.emplace_back(
         SavedVariable{entry.name, entry.shape, entry.dtype, entry.dynamic(), entry.trainable});
     for (const SlotColumn& slot : entry.slots) variable.slots.push_back(slot.name);
-    for (const DatasetEntry& dataset : entry.row_datasets()) {
-      variable.bytes += entry.dataset_shape(dataset, entry.shape.rank() == 0 ? 1 : entry.shape[0]).size() *
-                        size_of(dataset.dtype);
-    }
+    for (const DatasetEntry& dataset : entry.row_datasets())
+      variable.bytes += (entry.shape.rank() == 0 ? 1 : entry.shape[0]) * dataset.row_bytes();
+    variable.quantized = entry.is_quantized;
   }
   return all;
 }

@@ -4,6 +4,7 @@
 
 #include "shardgrad/core/base/stop.h"
 #include "shardgrad/io/checkpoint/part_file.h"
+#include "shardgrad/io/checkpoint/quantize.h"
 #include "shardgrad/io/checkpoint/saved_parts.h"
 #include "shardgrad/io/files/folders.h"
 
@@ -39,6 +40,9 @@ Chosen describe(const Table& table, const SaveOptions& options) {
   if (!table.is_replicated() || table.communicator().rank() == 0) chosen.ranges = table.local_ranges();
   VariableEntry& entry = chosen.entry;
   if (options.training_state) entry.slots = table.slots();
+  // In a narrower row the scale would take most of what is saved. Those of statistics are such rows.
+  entry.is_quantized = options.quantize && !options.training_state && !table.is_replicated() &&
+                       about.dtype == DType::float32 && table.width() > Index{sizeof(float)};
   if (!table.is_dynamic()) return chosen;
 
   entry.shape = about.shape.with(0, table.communicator().sum(chosen.rows()));
@@ -80,7 +84,7 @@ Index bytes_of(const std::vector<Chosen>& variables, const Communicator& communi
   Index bytes = 0;
   for (const Chosen& chosen : variables) {
     for (const DatasetEntry& dataset : chosen.entry.row_datasets())
-      bytes += chosen.rows() * dataset.row_shape.size() * size_of(dataset.dtype);
+      bytes += chosen.rows() * dataset.row_bytes();
   }
   return communicator.sum(bytes);
 }
@@ -136,10 +140,12 @@ void write_variable(PartWriter& writer, const Chosen& chosen) {
   chosen.table->for_each_piece(scan, [&](const Piece& piece) {
     check_stop();
     std::vector<Tensor> tensors = piece.columns;
-    tensors.insert(tensors.end(), {piece.ids, piece.usage});
+    std::vector<std::int8_t> levels;
+    if (entry.dynamic()) tensors.push_back(piece.ids);
+    tensors.push_back(entry.is_quantized ? quantize(tensors[0], levels) : piece.usage);
     for (std::size_t d = 0; d < datasets.size(); ++d)
-      writer.write(datasets[d].path, piece.position * (tensors[d].byte_size() / piece.ids.size()),
-                   bytes_of(tensors[d]));
+      writer.write(datasets[d].path, piece.position * datasets[d].row_bytes(),
+                   datasets[d].type.is_int8 ? std::as_bytes(std::span(levels)) : bytes_of(tensors[d]));
   });
   std::vector<Index> starts;
   Index start = 0, sketches = 0;
@@ -158,11 +164,11 @@ std::vector<PartWriter::Dataset> datasets_of(const std::vector<Chosen>& variable
     const VariableEntry& entry = chosen.entry;
     const Index ranges = std::ssize(chosen.ranges);
     for (const DatasetEntry& dataset : entry.row_datasets())
-      datasets.push_back({dataset.path, entry.dataset_shape(dataset, chosen.rows()), dataset.dtype});
-    datasets.push_back({entry.path("state/starts"), {ranges, 2}, DType::int64});
+      datasets.push_back({dataset.path, entry.dataset_shape(dataset, chosen.rows()), dataset.type});
+    datasets.push_back({entry.path("state/starts"), {ranges, 2}, {DType::int64}});
     if (entry.sketch)
       datasets.push_back(
-          {entry.path("state/sketch"), {ranges, chosen.table->sketch_bytes() / 4}, DType::int32});
+          {entry.path("state/sketch"), {ranges, chosen.table->sketch_bytes() / 4}, {DType::int32}});
   }
   return datasets;
 }
@@ -220,7 +226,8 @@ PendingSave::PendingSave(const VariableStore& store, const fs::path& folder, con
       if (variables.empty()) return;
       // With the identity in its name, no other file can stand in for a missing part.
       PartWriter writer(unfinished_ / fmt::format("part-{:05}-{}.h5", communicator.rank(), manifest.identity),
-                        manifest.identity, datasets_of(variables), is_awaited);
+                        manifest.identity, datasets_of(variables),
+                        options.training_state ? kChunkBytes : kCheckedBytesOfModel, is_awaited);
       for (const Chosen& chosen : variables) write_variable(writer, chosen);
       PartEntry part = writer.finish();
       part.is_increment = is_increment_;

@@ -4,7 +4,9 @@
 #include <fstream>
 
 #include "shardgrad/dist/table/table.h"
+#include "shardgrad/io/checkpoint/mapped_rows.h"
 #include "shardgrad/io/checkpoint/part_file.h"
+#include "shardgrad/io/checkpoint/quantize.h"
 #include "shardgrad/io/files/decode.h"
 #include "shardgrad/io/files/folders.h"
 
@@ -82,9 +84,13 @@ class RowLoader {
   PartReader& reader() { return reader_ ? *reader_ : reader_.emplace(open_()); }
 
   Tensor read(const DatasetEntry& dataset, Index first, Index count) {
-    Tensor rows = Tensor::empty({count, dataset.row_shape.size()}, dataset.dtype);
-    reader().read(dataset.path, first * dataset.row_shape.size() * size_of(dataset.dtype),
-                  {rows.bytes(), static_cast<std::size_t>(rows.byte_size())});
+    Tensor rows = Tensor::empty({count, dataset.row_shape.size()}, dataset.type.dtype);
+    std::vector<std::byte> levels(dataset.type.is_int8 ? rows.size() : 0);
+    reader().read(dataset.path, first * dataset.row_bytes(),
+                  dataset.type.is_int8 ? std::span(levels) : std::span(rows.bytes(), rows.byte_size()));
+    if (dataset.type.is_int8)
+      dequantize(levels.data(), read(datasets_.back(), first, count).bytes(), count, rows.shape()[1],
+                 rows.data<float>());
     return rows;
   }
 
@@ -204,6 +210,23 @@ void SavedParts::fill(Table& table, const VariableEntry& saved, bool training_st
     }
   });
   table.finish_loading(with_usage ? UsageIs::known : UsageIs::to_guess);
+}
+
+// Format 1 did not promise an order of keys. Mapped files must stay open.
+bool SavedParts::can_be_mapped() const {
+  const bool has_all_open = communicator_.min(std::ssize(files_)) == std::ssize(manifest_.parts);
+  return has_all_open && manifest_.version > 1 &&
+         std::ranges::none_of(manifest_.parts, &PartEntry::is_increment);
+}
+
+void SavedParts::map(Table& table, const VariableEntry& saved) const {
+  // Checking so many values at once takes a millisecond or two, and shows damage sooner.
+  constexpr Index kMostValuesCheckedAtOnce = Index{1} << 20;
+  table.communicator().together([&] {
+    table.reset();
+    table.mapped = map_rows(table, saved, manifest_, folder_, files_);
+    if (saved.shape.size() <= kMostValuesCheckedAtOnce) table.for_each_piece({}, [](const Piece&) {});
+  });
 }
 
 void SavedParts::verify() const {

@@ -27,6 +27,9 @@ class SavedParts {
 
   /// Replaces the contents of a table of the same kind, shape and type.
   void fill(Table& table, const VariableEntry& saved, bool training_state) const;
+  bool can_be_mapped() const;
+  /// Gives such a table its rows where they lie.
+  void map(Table& table, const VariableEntry& saved) const;
   void verify() const;
 
  private:

@@ -61,8 +61,9 @@ Hdf5Id access_properties(std::string_view action) {
   return properties;
 }
 
-hid_t type_of(DType dtype) {
-  switch (dtype) {
+hid_t type_of(StoredType type) {
+  if (type.is_int8) return H5T_STD_I8LE;
+  switch (type.dtype) {
     case DType::float32:
       return H5T_IEEE_F32LE;
     case DType::float64:
@@ -199,16 +200,16 @@ std::string Hdf5File::read_text(const std::string& dataset) const {
   return text;
 }
 
-Index Hdf5File::allocate(const std::string& dataset, const Shape& shape, DType dtype) const {
+Index Hdf5File::allocate(const std::string& dataset, const Shape& shape, StoredType type) const {
   const Hdf5Call call;
   const Hdf5Id properties = own(H5Pcreate(H5P_DATASET_CREATE));
   check(H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY));
   check(H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER));
-  const Hdf5Id data = create_dataset(dataset, type_of(dtype), own(space_of(shape)), properties);
+  const Hdf5Id data = create_dataset(dataset, type_of(type), own(space_of(shape)), properties);
   return shape.size() == 0 ? 0 : static_cast<Index>(H5Dget_offset(data));
 }
 
-void Hdf5File::write_virtual(const std::string& dataset, const Shape& shape, DType dtype,
+void Hdf5File::write_virtual(const std::string& dataset, const Shape& shape, StoredType type,
                              const std::vector<VirtualRows>& sources) const {
   const Hdf5Call call;
   const Hdf5Id properties = own(H5Pcreate(H5P_DATASET_CREATE));
@@ -221,7 +222,7 @@ void Hdf5File::write_virtual(const std::string& dataset, const Shape& shape, DTy
     check(H5Pset_virtual(properties, here, without_formats(rows.file).c_str(),
                          without_formats(dataset).c_str(), there));
   }
-  create_dataset(dataset, type_of(dtype), own(space_of(shape)), properties).close(action_);
+  create_dataset(dataset, type_of(type), own(space_of(shape)), properties).close(action_);
 }
 
 std::vector<std::string> Hdf5File::matrices(int least_rank) const {
@@ -285,8 +286,8 @@ void Hdf5File::read_rows(const Hdf5Id& dataset, Index first, Tensor& out) const 
   check(H5Pset_type_conv_cb(transfer, note_alteration, &altered));
   const Shape shape = shape_of(dataset);
   check(select_rows(space, shape, first, out.shape()[0]));
-  check(H5Dread(dataset, type_of(out.dtype()), own(space_of(shape.with(0, out.shape()[0]))), space, transfer,
-                out.bytes()));
+  check(H5Dread(dataset, type_of({out.dtype()}), own(space_of(shape.with(0, out.shape()[0]))), space,
+                transfer, out.bytes()));
   if (altered)
     fail("cannot {}: a value in rows {} to {} does not fit {}", action_, first, first + out.shape()[0] - 1,
          to_string(out.dtype()));

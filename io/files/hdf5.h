@@ -31,6 +31,14 @@ class Hdf5Id {
   std::int64_t id_;
 };
 
+/// A tensor's type, or else signed bytes.
+struct StoredType {
+  DType dtype = DType::float32;
+  bool is_int8 = false;
+
+  Index bytes() const { return is_int8 ? 1 : size_of(dtype); }
+};
+
 /// Rows of a data set in another file that appear in a virtual one.
 struct VirtualRows {
   std::string file;
@@ -54,9 +62,9 @@ class Hdf5File {
   std::string read_text(const std::string& dataset) const;
 
   /// Allocates a contiguous data set, and returns the offset at which the caller is to write its bytes.
-  Index allocate(const std::string& dataset, const Shape& shape, DType dtype) const;
+  Index allocate(const std::string& dataset, const Shape& shape, StoredType type) const;
   /// The sources have the same path in their files.
-  void write_virtual(const std::string& dataset, const Shape& shape, DType dtype,
+  void write_virtual(const std::string& dataset, const Shape& shape, StoredType type,
                      const std::vector<VirtualRows>& sources) const;
 
   /// The paths of the numeric data sets with at least so many axes.

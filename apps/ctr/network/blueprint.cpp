@@ -232,7 +232,8 @@ BuiltModel build_with_limits(const Blueprint& blueprint, const CountFrozenKeys& 
   };
   BuiltModel built =
       blueprint.build({.before_allocating = std::bind_front(&MemoryBudget::add_variable, &blueprint.memory),
-                       .adjust_options = limit_table});
+                       .adjust_options = limit_table,
+                       .initializes_shards = !blueprint.will_be_restored});
   for (StatisticTables& tables : built.features->statistics)
     apply_limits(growth, shares, tables.totals.name(), tables.limits);
   return built;

@@ -29,6 +29,7 @@ struct Blueprint {
   Communicator world;
   MemoryBudget& memory;
   StartingData start;
+  bool will_be_restored = false;
 
   bool freezes(const std::string& variable) const;
 

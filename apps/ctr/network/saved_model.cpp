@@ -38,8 +38,13 @@ struct Model::Scorer {
 };
 
 Model::Model(const std::filesystem::path& path, const Communicator& world, LoadOptions options)
+    : Model(open_model(path, world), path, world, std::move(options)) {}
+
+Model::Model(const Checkpoint& checkpoint, const std::filesystem::path& path, const Communicator& world,
+             LoadOptions options)
     : path_(path), world_(world), models_(std::move(options.models)) {
-  const Checkpoint checkpoint = open_model(path, world);
+  const bool is_mapped = checkpoint.can_be_mapped();
+  if (is_mapped) options.table_memory.reset();
   if (!options.plugins.empty()) {
     const std::string program = ModelCard::of(read_record(checkpoint, path), path).program;
     if (!program.empty())
@@ -58,11 +63,12 @@ Model::Model(const std::filesystem::path& path, const Communicator& world, LoadO
   settings.inherit(record, Inheritance::prediction);
   config_ = settings.config;
   MemoryBudget memory(world, nullptr);
-  if (!options.table_memory)
+  if (!options.table_memory && !is_mapped)
     world.together([&] { memory.add_saved_rows(checkpoint, *config_.growth.row_precision); });
-  network_.emplace(build_with_limits({models_, config_, card_, world, memory}, {}));
+  network_.emplace(build_with_limits({models_, config_, card_, world, memory, {}, true}, {}));
   card_.warn_if_edited(network_->fingerprint(), path);
-  checkpoint.restore(network_->store(), {.training_state = false, .except = {SideTables::kVariables}});
+  checkpoint.restore(network_->store(),
+                     {.training_state = false, .except = {SideTables::kVariables}, .mapped = true});
 }
 
 Model::~Model() = default;

@@ -10,7 +10,7 @@ namespace shardgrad::ctr::detail {
 
 struct LoadOptions {
   ModelRegistry models;
-  std::optional<Index> table_memory;
+  std::optional<Index> table_memory;  ///< for a model that cannot be mapped
   /// If false, the model cannot score, but needs no code of its own, and reads only the variables asked for.
   bool builds_network = true;
   std::vector<std::string> plugins;  ///< files, of which a model that names a program takes its own
@@ -34,6 +34,9 @@ class Model {
  public:
   /// `path` is a model, a checkpoint or a run folder.
   Model(const std::filesystem::path& path, const Communicator& world, LoadOptions options = {});
+  /// The same, where that has been opened.
+  Model(const Checkpoint& checkpoint, const std::filesystem::path& path, const Communicator& world,
+        LoadOptions options);
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   ~Model();

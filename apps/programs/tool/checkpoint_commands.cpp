@@ -40,8 +40,9 @@ int inspect(const Call& call) {
     widest = std::max(widest, variable.name.size());
   Index bytes = 0, keys = 0;
   for (const SavedVariable& variable : checkpoint.variables()) {
-    fmt::print("{:<{}}  {} {:<16}{:>10}{}{}{}\n", printable(variable.name), widest, to_string(variable.dtype),
-               to_string(variable.shape), short_bytes(static_cast<double>(variable.bytes)),
+    fmt::print("{:<{}}  {} {:<16}{:>10}{}{}{}\n", printable(variable.name), widest,
+               variable.quantized ? "int8   " : to_string(variable.dtype), to_string(variable.shape),
+               short_bytes(static_cast<double>(variable.bytes)),
                variable.dynamic ? fmt::format("  dynamic, {} keys", variable.shape[0]) : "",
                variable.trainable ? "" : "  frozen",
                variable.slots.empty() ? "" : "  slots: " + joined(variable.slots, ", "));
@@ -83,7 +84,8 @@ int verify(const Call& call) {
 }
 
 void copy_model(const std::string& path, const std::string& out, const std::vector<std::string>& only,
-                const Communicator& world, const std::function<void(const VariableStore&)>& edit) {
+                bool quantize, const Communicator& world,
+                const std::function<void(const VariableStore&)>& edit) {
   require_apart(out, {}, world);
   world.together([&] {
     namespace fs = std::filesystem;
@@ -92,6 +94,7 @@ void copy_model(const std::string& path, const std::string& out, const std::vect
       fail<InputError>("{} exists already; choose another folder", out);
   });
   const Checkpoint checkpoint = open_model(path, world);
+  quantize = quantize || std::ranges::any_of(checkpoint.variables(), &SavedVariable::quantized);
   const VariableStore store(world, {.step = checkpoint.step()});
   for (const SavedVariable& variable : checkpoint.variables()) {
     if (!is_selected(only, variable.name)) continue;
@@ -103,19 +106,23 @@ void copy_model(const std::string& path, const std::string& out, const std::vect
   // So that a signal leaves no half-written folder.
   catch_stop_signals();
   const StopScope stoppable(stop_was_signalled);
-  save_checkpoint(store, out, {.only = only, .training_state = false, .metadata = metadata});
+  save_checkpoint(store, out,
+                  {.only = only, .training_state = false, .metadata = metadata, .quantize = quantize});
   if (world.rank() == 0) fmt::print("wrote {} variables to {}\n", store.variables().size(), out);
 }
 
 int export_model(const Call& call) {
   std::string path, out;
+  std::optional<std::string> quantize;
   std::vector<std::string> only;
   cli::SettingTable flags;
   flags.add_positional("CHECKPOINT", &path, "a checkpoint, a model or a run folder");
   flags.add_positional("OUT", &out, "a new folder");
   flags.add("only", &only, "the variables that match these patterns");
+  flags.add("quantize", &quantize, "the tables' rows in 8 bits with a scale, for scoring only")
+      .one_of({"int8"});
   if (!call.read(flags)) return 0;
-  copy_model(path, out, only, call.world, {});
+  copy_model(path, out, only, quantize.has_value(), call.world, {});
   return 0;
 }
 

@@ -14,8 +14,10 @@ struct Call : cli::Invocation {
 };
 
 /// Copies the weights of a model, or those that match, to the new folder `out`. `edit` may change them first.
+/// The copy of a quantized model is quantized too.
 void copy_model(const std::string& path, const std::string& out, const std::vector<std::string>& only,
-                const Communicator& world, const std::function<void(const VariableStore&)>& edit);
+                bool quantize, const Communicator& world,
+                const std::function<void(const VariableStore&)>& edit);
 
 // Each returns the exit status.
 int inspect(const Call& call);

@@ -122,7 +122,7 @@ Recommender::Recommender(const std::filesystem::path& path, const Communicator& 
   settings.inherit(record, Inheritance::resume);
   trained_ = settings.config;
   log_ = KnownLog::load(checkpoint, world);
-  network_.emplace(trained_, card_, world).restore(checkpoint, {.training_state = false});
+  network_.emplace(trained_, card_, world).restore(checkpoint, {.training_state = false, .mapped = true});
   network_->show_graph_of(log_.users);
 }
 

@@ -25,6 +25,8 @@ dependencies:
   - nlohmann_json
   - xxhash
   - fast_float
+  - libboost-headers >=1.88
+  - simdjson >=4
   - libparquet >=21
   # Python
   - python 3.13.*

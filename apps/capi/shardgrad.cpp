@@ -4,20 +4,38 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "shardgrad/apps/ctr/predictor.h"
-#include "shardgrad/core/base/signals.h"
-#include "shardgrad/core/error.h"
+#include "shardgrad/apps/ctr/network/saved_model.h"
+#include "shardgrad/apps/retrieval/rank/user_request.h"
+#include "shardgrad/apps/runs/run_paths.h"
+#include "shardgrad/core/base/warning_scope.h"
 
 using shardgrad::ctr::UnknownIds;
+using shardgrad::detail::RequestRows;
 
 struct shardgrad_model {
-  shardgrad::ctr::Predictor predictor;
-  std::vector<std::string> outputs = predictor.outputs();
+  shardgrad_model(const char* path, const std::vector<std::string>& plugins) {
+    using namespace shardgrad;
+    const Checkpoint checkpoint = detail::open_model(path, {});
+    if (detail::read_record(checkpoint, path).kind == detail::ModelKind::retrieval) {
+      recommender.emplace(checkpoint, path, Communicator(), plugins).prepare_lists();
+    } else {
+      outputs = scorer.emplace(checkpoint, path, Communicator(), ctr::detail::LoadOptions{.plugins = plugins})
+                    .outputs();
+    }
+  }
+
+  // One or the other.
+  std::optional<shardgrad::ctr::detail::Model> scorer;
+  mutable std::optional<shardgrad::retrieval::Recommender> recommender;
+  std::vector<std::string> outputs;
 };
 
-namespace {
+struct shardgrad_list : shardgrad::retrieval::UserList {};
 
-[[gnu::constructor]] void on_loading() { shardgrad::detail::take_signals_back_from_ucx(); }
+/// without_mpi.ld gives this in place of MPI's functions.
+extern "C" void without_mpi() { std::abort(); }
+
+namespace {
 
 template <class Work>
 int without_exceptions(char** error, Work work) noexcept {
@@ -28,6 +46,8 @@ int without_exceptions(char** error, Work work) noexcept {
   try {
     work();
     return end_with(SHARDGRAD_OK, nullptr);
+  } catch (const shardgrad::DamagedCheckpoint& problem) {
+    return end_with(SHARDGRAD_FAILED, problem.what());
   } catch (const shardgrad::InputError& problem) {
     return end_with(SHARDGRAD_BAD_INPUT, problem.what());
   } catch (const std::exception& problem) {
@@ -50,7 +70,10 @@ std::vector<std::string> texts_from(const char* const* texts, size_t count, std:
 }
 
 template <class Score>
-void hand_over(float* scores, double* unknown_share, Score score) {
+void hand_over(const shardgrad_model* model, float* scores, double* unknown_share, Score score) {
+  require_given(model, "model");
+  if (!model->scorer)
+    shardgrad::fail<shardgrad::InputError>("the model is a recommender; use shardgrad_recommend");
   UnknownIds unknown;
   const std::vector<float> values = score(unknown_share != nullptr ? &unknown : nullptr);
   if (unknown_share != nullptr) *unknown_share = unknown.share();
@@ -70,8 +93,7 @@ shardgrad_model* shardgrad_load_with_plugin(const char* path, const char* plugin
   shardgrad_model* model = nullptr;
   without_exceptions(error, [&] {
     require_given(path, "path");
-    model = new shardgrad_model{
-        shardgrad::ctr::Predictor(path, texts_from(&plugin, plugin == nullptr ? 0 : 1, "plugin"))};
+    model = new shardgrad_model(path, texts_from(&plugin, plugin == nullptr ? 0 : 1, "plugin"));
   });
   return model;
 }
@@ -101,12 +123,15 @@ int shardgrad_score_checked(const shardgrad_model* model, const char* const* col
                             const char* const* cells, size_t row_count, float* scores, double* unknown_share,
                             char** error) {
   return without_exceptions(error, [&] {
-    require_given(model, "model");
-    std::vector<std::vector<std::string>> rows(row_count);
-    for (size_t row = 0; row < row_count; ++row)
-      rows[row] = texts_from(cells + row * column_count, column_count, "cells");
-    hand_over(scores, unknown_share, [&](UnknownIds* unknown) {
-      return model->predictor.score(texts_from(columns, column_count, "columns"), rows, unknown);
+    hand_over(model, scores, unknown_share, [&](UnknownIds* unknown) {
+      if (row_count * column_count > 0) require_given(cells, "cells");
+      RequestRows rows;
+      rows.size = static_cast<shardgrad::Index>(row_count);
+      for (const std::string& name : texts_from(columns, column_count, "columns"))
+        rows.columns.push_back({name});
+      for (size_t i = 0; i < row_count * column_count; ++i)
+        rows.columns[i % column_count].values.push_back(rows.text(cells[i] != nullptr ? cells[i] : ""));
+      return model->scorer->score(rows, unknown);
     });
   });
 }
@@ -114,9 +139,45 @@ int shardgrad_score_checked(const shardgrad_model* model, const char* const* col
 int shardgrad_score_lines_checked(const shardgrad_model* model, const char* const* lines, size_t row_count,
                                   float* scores, double* unknown_share, char** error) {
   return without_exceptions(error, [&] {
-    require_given(model, "model");
-    hand_over(scores, unknown_share, [&](UnknownIds* unknown) {
-      return model->predictor.score_lines(texts_from(lines, row_count, "lines"), unknown);
+    hand_over(model, scores, unknown_share, [&](UnknownIds* unknown) {
+      return model->scorer->score_lines(texts_from(lines, row_count, "lines"), unknown);
     });
   });
 }
+
+int shardgrad_recommend(const shardgrad_model* model, const shardgrad_query* query, shardgrad_list** list,
+                        char** error) {
+  using namespace shardgrad;
+  return without_exceptions(error, [&] {
+    require_given(list, "list");
+    *list = nullptr;
+    require_given(model, "model");
+    require_given(query, "query");
+    if (!model->recommender) fail<InputError>("the model is no recommender; use shardgrad_score");
+    if (query->top > retrieval::kMostRanked)
+      fail<InputError>("`top` must be at most {}", retrieval::kMostRanked);
+    retrieval::UserRequest request{.user = query->user != nullptr ? query->user : "",
+                                   .history = texts_from(query->history, query->history_count, "history"),
+                                   .exclude = texts_from(query->exclude, query->exclude_count, "exclude")};
+    if (query->top > 0) request.top = query->top;
+    if (query->items != nullptr) request.items = texts_from(query->items, query->item_count, "items");
+    const std::vector<std::string> names = texts_from(query->columns, query->column_count, "columns"),
+                                   cells = texts_from(query->cells, query->column_count, "cells");
+    for (size_t i = 0; i < names.size(); ++i)
+      request.context.add_shared(names[i], request.context.text(cells[i]));
+    const detail::WarningScope not_printed([](std::string_view /*warning*/) {});
+    *list = new shardgrad_list{recommend_to(*model->recommender, request)};
+  });
+}
+
+size_t shardgrad_list_size(const shardgrad_list* list) { return list == nullptr ? 0 : list->items.size(); }
+
+const char* shardgrad_list_item(const shardgrad_list* list, size_t place) {
+  return place < shardgrad_list_size(list) ? list->items[place].item.c_str() : nullptr;
+}
+
+float shardgrad_list_score(const shardgrad_list* list, size_t place) {
+  return place < shardgrad_list_size(list) ? list->items[place].score : NAN;
+}
+
+void shardgrad_free_list(shardgrad_list* list) { delete list; }

@@ -31,8 +31,10 @@ std::string help_of(const Setting& setting) {
 
 CLI::Option* add_option(CLI::App& app, const Setting& setting) {
   const std::string help = help_of(setting);
-  if (setting.is_positional)
-    return app.add_option(setting.name, CLI::callback_t(), help)->required()->type_name("");
+  if (setting.is_positional) {
+    CLI::Option* word = app.add_option(setting.name, CLI::callback_t(), help)->required()->type_name("");
+    return setting.takes_words ? word->expected(1, -1)->allow_extra_args() : word;
+  }
   if (setting.is_switch()) return app.add_flag("--" + setting.name, help)->group(setting.heading);
   CLI::Option* option =
       app.add_option("--" + setting.name, CLI::callback_t(), help)->group(setting.heading)->take_all();

@@ -17,7 +17,16 @@ std::vector<std::string> Predictor::outputs() const { return model_->outputs(); 
 std::vector<float> Predictor::score(const std::vector<std::string>& columns,
                                     const std::vector<std::vector<std::string>>& rows,
                                     UnknownIds* unknown) const {
-  return model_->score(columns, rows, unknown);
+  detail::RequestRows request;
+  request.size = std::ssize(rows);
+  for (const std::string& name : columns) request.columns.push_back({name});
+  for (const std::vector<std::string>& row : rows) {
+    if (row.size() != columns.size())
+      fail<InputError>("row {}: the row has {} cells, not {}", &row - rows.data() + 1, row.size(),
+                       columns.size());
+    for (std::size_t c = 0; c < row.size(); ++c) request.columns[c].values.push_back(request.text(row[c]));
+  }
+  return model_->score(request, unknown);
 }
 
 std::vector<float> Predictor::score_lines(const std::vector<std::string>& lines, UnknownIds* unknown) const {

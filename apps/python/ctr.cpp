@@ -83,6 +83,16 @@ class LoadedModel {
     return readable(result);
   }
 
+  std::string explain(const Dataset& data, std::optional<Index> row, const Dataset& background,
+                      const Keywords& values, py::handle target) {
+    const ctr::ScoreConfig config = score_config(values);
+    Json result;
+    call(config, target, [&](const Communicator& /*world*/, const WarningLog& /*warnings*/) {
+      result = json_of(explanation_on(*model_, data, config.layout, row, background));
+    });
+    return readable(result);
+  }
+
   std::string compare_with(LoadedModel& newer, const Dataset& data, const std::string& by,
                            const Keywords& values, py::handle target) {
     if (ranks_ != newer.ranks_) fail<InputError>("load both models with the same `spread`");
@@ -141,6 +151,7 @@ void bind_ctr(py::module_& module) {
       .def("outputs", &LoadedModel::outputs)
       .def("score", &LoadedModel::score)
       .def("importance", &LoadedModel::importance)
+      .def("explain", &LoadedModel::explain)
       .def("compare_with", &LoadedModel::compare_with)
       .def("embeddings", &LoadedModel::embeddings);
 }

@@ -13,7 +13,10 @@ std::shared_ptr<SingleBlock> borrow_single_block(Context& context, Index bytes) 
 
 Tensor fetch_rows(Table& table, const Tensor& ids, Access access, std::size_t column) {
   Tensor rows = Tensor::empty({ids.size(), table.column_width(column)}, table.about.dtype);
-  const std::shared_ptr<SingleBlock> block = borrow_single_block(*table.about.context, rows.byte_size());
+  // Threads may read a table together, and so cannot share buffers.
+  const std::shared_ptr<SingleBlock> block =
+      access == Access::read ? std::make_shared<SingleBlock>()
+                             : borrow_single_block(*table.about.context, rows.byte_size());
   const Communicator& communicator = table.communicator();
   block->requests.begin(*table.about.context, {&table}, communicator.size());
   block->requests.declare(0, table, ids);

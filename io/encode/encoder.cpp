@@ -38,6 +38,9 @@ struct PartPlan {
   std::optional<CellPlan> last_unpadded;  // which no short row may lack
   int group = -1;
   std::vector<int> copies;
+  std::vector<int> lists;  // that it writes
+  // For a part with shared cells. It leaves those out, and so follows a row that has encoded them.
+  std::shared_ptr<const PartPlan> after_first;
 };
 
 IdGroup group_of(std::span<const CellPlan> ids) {
@@ -69,9 +72,20 @@ std::vector<IdGroup> groups_of(std::span<const CellPlan> ids) {
 }
 
 PartPlan plan_part(const Part& part, const DataSchema& schema, const std::vector<ColumnPlan>& plans,
-                   const EncoderOptions& options) {
+                   const EncoderOptions& options, bool is_after_first = false) {
   const std::vector<int> columns = bind_cells(schema, part, options.labels);
   PartPlan planned;
+  // A time's features depend on the row's other times.
+  std::vector<bool> is_kept(plans.size());
+  for (const std::size_t cell : is_after_first ? part.shared_cells : std::vector<std::size_t>()) {
+    if (const int c = columns[cell]; c >= 0)
+      is_kept[c] = schema.columns[c].is_feature() && schema.columns[c].role != Role::time;
+  }
+  for (std::size_t c = 0; c < plans.size(); ++c) {
+    if (plans[c].slots.list >= 0 && !is_kept[c]) planned.lists.push_back(plans[c].slots.list);
+  }
+  if (!is_after_first && !part.shared_cells.empty())
+    planned.after_first = std::make_shared<PartPlan>(plan_part(part, schema, plans, options, true));
   if (is_sparse(part.format)) {
     const bool copies_others = !options.copy.empty() && options.copy != std::vector<std::string>{"label"};
     if (!is_one_of(options.group, {"", kSparseGroup}) || copies_others)
@@ -82,7 +96,7 @@ PartPlan plan_part(const Part& part, const DataSchema& schema, const std::vector
 
   std::vector<CellPlan> ids;
   for (std::size_t cell = 0; cell < columns.size(); ++cell) {
-    if (columns[cell] < 0) continue;
+    if (columns[cell] < 0 || is_kept[columns[cell]]) continue;
     const ColumnPlan& plan = plans[columns[cell]];
     if (plan.column->role == Role::ignored) continue;
     if (part.guesses_padding && plan.column->is_always_filled &&
@@ -204,11 +218,7 @@ class Encoder::Writer {
     weight_ = 1;
     has_label_ = false;
     row_.other_times.clear();
-    for (auto& [entries, gaps] : row_.lists) {
-      entries.clear();
-      gaps.clear();
-    }
-    const PartPlan& part = plans_->parts[row.part];
+    const PartPlan& part = begin_row(plans_->parts[row.part]);
     Verdict verdict =
         std::visit([&](const auto& cells) { return this->read_row(cells, part); }, source_->cells(row));
     if (needs_group_ && verdict == Verdict::ok && has_label_ && !group_) {
@@ -242,6 +252,21 @@ class Encoder::Writer {
   }
 
  private:
+  const PartPlan& begin_row(const PartPlan& whole) {
+    const bool follows = whole.after_first && out_.size > 0;
+    if (follows) {
+      const Inputs& inputs = plans_->inputs;
+      std::copy(row_.dense - inputs.dense.size(), row_.dense, row_.dense);
+      std::copy(row_.keys - inputs.fields.size(), row_.keys, row_.keys);
+    }
+    const PartPlan& part = follows ? *whole.after_first : whole;
+    for (const int list : part.lists) {
+      row_.lists[list].entries.clear();
+      row_.lists[list].gaps.clear();
+    }
+    return part;
+  }
+
   float scaled_weight() const {
     const double factor =
         options_->weight_scale * (targets_[0][out_.size] == 0 ? options_->negative_weight : 1);

@@ -27,6 +27,9 @@ JoinedSource::JoinedSource(std::shared_ptr<const Source> rows, SharedTables tabl
         refuse("{} has no column {}, which holds the keys for `join`.{}", part.name, quote(key),
                suggestion(key, names));
       link.key_cell = require_cell(names, key, "join", part);
+      if (std::ranges::count(part.shared_cells, static_cast<std::size_t>(link.key_cell)) == 0) continue;
+      for (const int c : link.columns)
+        part.shared_cells.push_back(require_cell(names, link.table->columns()[c], "join", part));
     }
   }
 }

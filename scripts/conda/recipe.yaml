@@ -35,6 +35,8 @@ requirements:
     - nlohmann_json
     - xxhash
     - fast_float
+    - libboost-headers
+    - simdjson
     - libarrow
     - libparquet
   run:

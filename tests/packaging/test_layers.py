@@ -17,7 +17,7 @@ SUBFOLDERS = {
     "io": ["files", "sources", "schema", "encode", "checkpoint", "joins", "vectors", "output", "events"],
     "io/sources": ["text", "packed"],
     "io/schema": ["kinds"],
-    "apps": ["cli", "runs", "ctr", "retrieval", "programs", "python", "capi", "examples"],
+    "apps": ["cli", "runs", "ctr", "retrieval", "serve", "programs", "python", "capi", "examples"],
     "apps/ctr": ["models", "config", "checks", "network", "statistics", "train", "analysis", "search", "programs"],
     "apps/retrieval": ["config", "data", "model", "rank", "train", "programs"],
     "apps/programs": ["tool"],

@@ -2,6 +2,7 @@
 
 #include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/ctr/train/report.h"
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/io/schema/inference.h"
 
 namespace shardgrad::ctr::detail {
@@ -41,6 +42,25 @@ Importance importance_on(const Model& model, const Dataset& data, const TextLayo
   Importance result;
   model.with_network([&](Network& network) { result = measure_importance(network, *source, seed); });
   return result;
+}
+
+Explanation explanation_on(const Model& model, const Dataset& data, const TextLayout& layout,
+                           std::optional<Index> row, const Dataset& background) {
+  ReadHints hints = model.card().schema.hints(Labels::optional).overridden_by(layout);
+  hints.keeps_empty_rows = true;  // so that rows have the numbers of their scores
+  const std::shared_ptr<const Source> rows = model.open(data, hints, {}).rows;
+  if (!row && rows->size() > 1) refuse("the data has {} rows; choose one with `row`", rows->size());
+  return explain(model, *rows, row.value_or(0),
+                 background ? model.open(background, hints, {}).rows.get() : nullptr);
+}
+
+Json json_of(const Explanation& result) {
+  Json json{{"output", result.output},
+            {"score", result.score},
+            {"logit", result.logit},
+            {"mean_logit", result.mean_logit}};
+  for (const auto& [column, share] : result.shares) json["shares"][column] = share;
+  return json;
 }
 
 Json json_of(const Comparison& result) {

@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/analysis/importance.h"
 
 #include "shardgrad/apps/ctr/network/label_losses.h"
+#include "shardgrad/apps/ctr/network/reference_rows.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/core/base/advice.h"
 
@@ -10,45 +11,6 @@ namespace {
 // Fixed, since the shuffled order depends on them.
 constexpr Index kShuffledBlocks = 64;
 constexpr Index kShuffledBlockRows = 256;
-
-template <class T>
-Tensor with_slot_of(const Tensor& own, const Tensor& donor, int slot, int count = 1) {
-  if (slot < 0 || count == 0) return own;
-  Tensor mixed = Tensor::empty(own.shape(), own.dtype());
-  std::ranges::copy(own.span<T>(), mixed.data<T>());
-  for (Index at = slot; at < own.size(); at += own.shape()[1])
-    std::copy_n(donor.data<T>() + at, count, mixed.data<T>() + at);
-  return mixed;
-}
-
-// Each of `own`'s examples, with the features of one column from the donor's example at its place.
-Examples with_column_of(const Examples& own, const Examples& donor, const Inputs::Slots& column) {
-  Examples mixed = own;
-  if (own.size == 0) return mixed;
-  mixed.dense = with_slot_of<float>(own.dense, donor.dense, column.dense, column.dense_count);
-  mixed.keys =
-      with_slot_of<Index>(with_slot_of<Index>(own.keys, donor.keys, column.id), donor.keys, column.bucket);
-  mixed.keys = with_slot_of<Index>(mixed.keys, donor.keys, column.calendar, column.calendar_count);
-  if (column.list < 0) return mixed;
-
-  const Index lists = own.lists.bags() / own.size;
-  std::vector<Index> keys;
-  std::vector<float> weights;
-  mixed.list_gaps.clear();
-  for (Index bag = 0; bag < own.lists.bags(); ++bag) {
-    const Examples& from = bag % lists == column.list ? donor : own;
-    const Index begin = from.lists.splits[bag], end = from.lists.splits[bag + 1];
-    keys.insert(keys.end(), from.lists.ids.data<Index>() + begin, from.lists.ids.data<Index>() + end);
-    weights.insert(weights.end(), from.list_weights.data<float>() + begin,
-                   from.list_weights.data<float>() + end);
-    mixed.lists.splits[bag + 1] = std::ssize(keys);
-    std::ranges::copy(std::ranges::equal_range(from.list_gaps, bag, {}, &ListGap::bag),
-                      std::back_inserter(mixed.list_gaps));
-  }
-  mixed.lists.ids = Tensor::of(keys);
-  mixed.list_weights = Tensor::of(weights);
-  return mixed;
-}
 
 // A collective. Returns those of this rank's rows.
 std::vector<LabelLoss> label_losses(Network& network, const Batch& batch) {
@@ -111,9 +73,11 @@ Importance measure_importance(Network& network, const Source& data, Index seed) 
     for (const LabelLoss& row : before) loss.add(row.loss, row.weight);
 
     for (auto& [column, rise] : rises) {
-      const Inputs::Slots& slots = network.features().inputs.slots[column];
-      const Batch mixed = network.prepare(
-          shape, [&](Index block) { return with_column_of(own[block], donors[block], slots); });
+      const Batch mixed = network.prepare(shape, [&, shuffled_column = column](Index block) {
+        return with_features(own[block], network.features().inputs, [&](Index row, std::size_t c) {
+          return ExampleAt{&(c == shuffled_column ? donors : own)[block], row};
+        });
+      });
       const std::vector<LabelLoss> after = label_losses(network, mixed);
       for (std::size_t row = 0; row < after.size(); ++row)
         rise.add(after[row].loss - before[row].loss, before[row].weight);

@@ -9,7 +9,7 @@
 namespace shardgrad::ctr::detail {
 
 SHARDGRAD_STORED(ModelCard, program, network, schema, widths, linear_tables, profile, fit, members,
-                 trained_rows, keeps_field_order)
+                 trained_rows, keeps_field_order, reference_rows)
 
 ModelCard ModelCard::of(const Record& record, const std::string& path) {
   record.require_kind(ModelKind::ctr, path);

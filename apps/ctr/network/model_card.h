@@ -56,7 +56,8 @@ struct ModelCard {
   /// If false, an `Embedding` gives single-valued fields, then lists, and then those with a table of their
   /// own.
   bool keeps_field_order = false;
-  SideTables joins;  ///< stored as variables, and not in the record
+  std::string reference_rows;  ///< of a finished model; see reference_rows.h
+  SideTables joins;            ///< stored as variables, and not in the record
 
   /// Throws if no trainer of click models wrote the record at `path`.
   static ModelCard of(const Record& record, const std::string& path);

@@ -27,7 +27,8 @@ Examples RowScan::read(RowRange places) const {
 
 // The batch may follow the machine, since a row's outputs do not depend on the others.
 Batching RowScan::batching_for(const Communicator& communicator) const {
-  const Index blocks = std::max<Index>(16, 4 * communicator.sum(thread_count()));
+  const Index blocks =
+      std::min(1 + size() / kScanBlockRows, std::max<Index>(16, 4 * communicator.sum(thread_count())));
   return {size(), blocks * kScanBlockRows, kScanBlockRows};
 }
 

@@ -7,8 +7,6 @@
 #include "shardgrad/apps/runs/run_paths.h"
 #include "shardgrad/core/base/fork.h"
 #include "shardgrad/io/schema/inference.h"
-#include "shardgrad/io/sources/text/line_source.h"
-#include "shardgrad/io/sources/text_rows.h"
 
 namespace shardgrad::ctr::detail {
 namespace {
@@ -31,8 +29,7 @@ std::vector<float> scores_of(const RowScan& input, Network& network, UnknownIds*
 struct Model::Scorer {
   Network network;
   // Planning how to read some columns takes longer than scoring a row, and most callers keep theirs.
-  std::vector<std::string> columns;
-  std::shared_ptr<TextRows> rows;
+  std::shared_ptr<RequestSource> rows;
   std::shared_ptr<const Source> joined;
   std::optional<RowScan> scan;
 };
@@ -121,21 +118,15 @@ void Model::with_network(const std::function<void(Network&)>& work) const {
   with_scorer([&](Scorer& scorer) { work(scorer.network); });
 }
 
-std::vector<float> Model::score(const std::vector<std::string>& columns,
-                                const std::vector<std::vector<std::string>>& rows,
-                                UnknownIds* unknown) const {
+std::vector<float> Model::score(const RequestRows& rows, UnknownIds* unknown) const {
   std::vector<float> scores;
   with_scorer([&](Scorer& scorer) {
-    const bool has_new_columns = !scorer.scan || columns != scorer.columns;
-    if (has_new_columns) {
+    if (!scorer.scan || !scorer.rows->show(rows)) {
       scorer.scan.reset();
-      scorer.columns = columns;
-      scorer.rows = std::make_shared<TextRows>(columns, "the input");
+      scorer.rows = std::make_shared<RequestSource>(rows, "the input");
       scorer.joined = card_.join(scorer.rows, world_);
-    }
-    scorer.rows->show(rows);
-    if (has_new_columns)
       scorer.scan.emplace(*scorer.joined, card_.schema, EncoderOptions{.labels = Labels::optional});
+    }
     scores = scores_of(*scorer.scan, scorer.network, unknown);
   });
   return scores;
@@ -146,10 +137,13 @@ std::vector<float> Model::score_lines(const std::vector<std::string>& lines, Unk
   if (!is_sparse(schema.format))
     fail<InputError>("the model was trained on {}, so give it cells by column",
                      shardgrad::detail::to_string(schema.format));
-  const LineSource source(lines, schema.hints(Labels::optional), "the input");
+  return score(LineSource(lines, schema.hints(Labels::optional), "the input"), unknown);
+}
+
+std::vector<float> Model::score(const LineSource& lines, UnknownIds* unknown) const {
   std::vector<float> scores;
   with_network([&](Network& network) {
-    scores = scores_of(RowScan(source, schema, {.labels = Labels::optional}), network, unknown);
+    scores = scores_of(RowScan(lines, card_.schema, {.labels = Labels::optional}), network, unknown);
   });
   return scores;
 }

@@ -5,6 +5,8 @@
 #include "shardgrad/apps/ctr/network/network.h"
 #include "shardgrad/apps/ctr/score.h"
 #include "shardgrad/apps/runs/call_scope.h"
+#include "shardgrad/io/sources/request_rows.h"
+#include "shardgrad/io/sources/text/line_source.h"
 
 namespace shardgrad::ctr::detail {
 
@@ -65,11 +67,11 @@ class Model {
   ScoreSummary score(const Dataset& data, const ScoreConfig& config, const ScoreSinks& sinks,
                      const WarningLog& warnings) const;
   // For requests, as `Predictor` describes them.
-  std::vector<float> score(const std::vector<std::string>& columns,
-                           const std::vector<std::vector<std::string>>& rows,
-                           UnknownIds* unknown = nullptr) const;
+  std::vector<float> score(const RequestRows& rows, UnknownIds* unknown = nullptr) const;
+  std::vector<float> score(const LineSource& lines, UnknownIds* unknown) const;
   std::vector<float> score_lines(const std::vector<std::string>& lines, UnknownIds* unknown = nullptr) const;
 
+  const Network& network() const { return network_.value(); }
   Network own_network() const { return network_.value().for_scoring(); }
   /// Lends `work` a network that no other call is using.
   void with_network(const std::function<void(Network&)>& work) const;

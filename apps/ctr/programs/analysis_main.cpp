@@ -1,4 +1,4 @@
-// The commands `compare` and `importance`.
+// The commands `compare`, `importance` and `explain`.
 #include "shardgrad/apps/ctr/analysis/analyses.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/model_card.h"
@@ -11,16 +11,17 @@
 namespace shardgrad::ctr::detail {
 namespace {
 
-// What both commands are told.
+// What all of them are told.
 struct AnalysisArguments {
   std::vector<std::string> input, plugins;
   TextLayout layout;
   std::optional<Index> table_memory, threads;
   bool json = false;
 
-  void add_to(cli::SettingTable& table) {
-    table.add("input", &input, "files, folders or patterns with labels, which the model was not trained on")
-        .many();
+  void add_to(
+      cli::SettingTable& table,
+      const char* input_help = "files, folders or patterns with labels, which the model was not trained on") {
+    table.add("input", &input, input_help).many();
     table.add("json", &json, "print the result as JSON");
     add_plugin(table, &plugins);
     cli::add_layout(table, layout);
@@ -67,6 +68,15 @@ std::string text_of(const Importance& result) {
                   loss_title(result.task), result.loss, result.examples);
   for (const auto& [name, rise] : result.columns)
     text += fmt::format("\n  {:<20} {}", printable(name), text_of(rise));
+  return text;
+}
+
+std::string text_of(const Explanation& result) {
+  std::string text =
+      fmt::format("{} {}: the logit is {:.4f}, and the mean {:.4f}. Each column's share of the distance:",
+                  printable(result.output), result.score, result.logit, result.mean_logit);
+  for (const auto& [name, share] : result.shares)
+    text += fmt::format("\n  {:<20} {:+.4f}", printable(name), share);
   return text;
 }
 
@@ -120,6 +130,31 @@ int importance_main(const ModelRegistry& own, const cli::Invocation& call) {
   CallScope scope(console, arguments.threads);
   const Model model = load_any(own, path, arguments, call.world);
   const Importance result = importance_on(model, arguments.data(call), arguments.layout, seed);
+  const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
+  if (call.speaks()) print_result(result, warnings, arguments.json);
+  return 0;
+}
+
+int explain_main(const ModelRegistry& own, const cli::Invocation& call) {
+  AnalysisArguments arguments;
+  std::string path;
+  std::optional<Index> row;
+  std::vector<std::string> background;
+  cli::SettingTable table;
+  table.add_positional("MODEL", &path, "a run folder, its model/, or a checkpoint");
+  table.add("row", &row, "the one to explain, from 1, if there are several").range(1);
+  table.add("background", &background, "files of rows to compare it with, in place of the model's own")
+      .many();
+  arguments.add_to(table, "a file with the row; the label may be absent");
+  if (!cli::read_command_line(table, call,
+                              {kExplainPurpose, call.program + " runs/monday --input tuesday.csv --row 7"}))
+    return 0;
+
+  Console console(call.world);
+  CallScope scope(console, arguments.threads);
+  const Explanation result =
+      explanation_on(load_any(own, path, arguments, call.world), arguments.data(call), arguments.layout,
+                     row ? std::optional(*row - 1) : std::nullopt, Dataset::files(background));
   const std::vector<std::string> warnings = scope.warnings().of_all_ranks(call.world);
   if (call.speaks()) print_result(result, warnings, arguments.json);
   return 0;

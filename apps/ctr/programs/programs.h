@@ -16,9 +16,11 @@ ModelRegistry models_to_train(const ModelRegistry& own, const cli::Invocation& c
 constexpr const char* kComparePurpose =
     "Compares two models on the same rows; status 1 if NEW is significantly worse.";
 constexpr const char* kImportancePurpose = "Shows how much the loss rises when each column is shuffled.";
+constexpr const char* kExplainPurpose = "Shows each column's share of one row's score.";
 int backtest_main(const ModelRegistry& own, const cli::Invocation& call);
 int compare_main(const ModelRegistry& own, const cli::Invocation& call);
 int importance_main(const ModelRegistry& own, const cli::Invocation& call);
+int explain_main(const ModelRegistry& own, const cli::Invocation& call);
 
 using namespace shardgrad::detail;
 

@@ -48,12 +48,14 @@ int run_predict_ctr(int argc, char** argv) {
 
 int run_program(ModelType (*make_type)(), int argc, char** argv) {
   const std::string_view command = argc > 1 ? argv[1] : "";
-  if (command != "predict" && command != "compare" && command != "importance") catch_stop_signals();
+  if (command != "predict" && command != "compare" && command != "importance" && command != "explain")
+    catch_stop_signals();
   return cli::run_program(argc, argv, [&](const cli::Invocation& call) {
     const ModelRegistry own(call.program, make_type());
     if (command == "predict") return predict_main(own, call.command());
     if (command == "compare") return compare_main(own, call.command());
     if (command == "importance") return importance_main(own, call.command());
+    if (command == "explain") return explain_main(own, call.command());
     if (command == "backtest") return backtest_main(own, call.command());
     return train_main(own, call);
   });

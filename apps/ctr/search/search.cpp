@@ -3,6 +3,7 @@
 #include "shardgrad/apps/ctr/config/settle.h"
 #include "shardgrad/apps/ctr/config/table.h"
 #include "shardgrad/apps/ctr/network/blueprint.h"
+#include "shardgrad/apps/ctr/network/reference_rows.h"
 #include "shardgrad/apps/ctr/search/tournament.h"
 #include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/ctr/train/job.h"
@@ -190,6 +191,7 @@ Summary search_in(const ModelRegistry& models, RunFolder& folder, RunSettings& s
   summary.provenance = {program_hash(settings.owner()), {{"train", start.data["train"].in_short()}}};
   if (eval_source) summary.provenance.data["eval"] = DataFingerprint::of(*eval_source).in_short();
   result.card.linear_tables = blend.features().linear_tables;
+  world.together([&] { result.card.reference_rows = reference_rows_of(*source, result.card.schema); });
   Record model = shared.record(ModelKind::blend);
   model.model = result.card.to_document();
   folder.finish(blend.store(), model, to_json(summary));

@@ -1,6 +1,7 @@
 #include "shardgrad/apps/ctr/train/job.h"
 
 #include "shardgrad/apps/ctr/config/settle.h"
+#include "shardgrad/apps/ctr/network/reference_rows.h"
 #include "shardgrad/apps/ctr/train/fit.h"
 #include "shardgrad/apps/ctr/train/report.h"
 #include "shardgrad/core/base/advice.h"
@@ -207,6 +208,8 @@ void TrainingJob::conclude(const RunResult& result) {
   is_concluded_ = true;
   for (const StatisticTables& tables : network_->features().statistics) tables.slices.clear();
   growth_.keys = network_->features().table_counts().keys;
+  if (purpose_ == Purpose::model && !config_.run.out.empty())
+    world_.together([&] { card_.reference_rows = reference_rows_of(*train_, card_.schema); });
   if (reported_rows() == nullptr) return;
   if (holdout_->rows.count > 0 && card_.profile && *config_.columns.task == Task::binary &&
       takes_newest(config_.validation.holdout_by.value(), card_.schema))

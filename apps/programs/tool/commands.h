@@ -26,9 +26,9 @@ int export_model(const Call& call);
 int import_weights(const Call& call);
 int compare_models(const Call& call);
 int backtest(const Call& call);
-int importance(const Call& call);
 int diff(const Call& call);
 int embeddings(const Call& call);
+int serve_models(const Call& call);
 int make_clicks(const Call& call);
 
 }  // namespace shardgrad::tool

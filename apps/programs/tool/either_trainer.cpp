@@ -61,6 +61,4 @@ int backtest(const Call& call) {
                                     : ctr::detail::backtest_main({}, call);
 }
 
-int importance(const Call& call) { return ctr::detail::importance_main({}, call); }
-
 }  // namespace shardgrad::tool

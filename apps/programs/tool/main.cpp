@@ -21,7 +21,10 @@ constexpr std::array kCommands = {
     Command{"diff", "Shows which variables differ and by how much; status 0 only if none does.",
             "runs/first/model runs/second/model", diff},
     Command{"compare", ctr::detail::kComparePurpose, "", compare_models},
-    Command{"importance", ctr::detail::kImportancePurpose, "", importance},
+    Command{"importance", ctr::detail::kImportancePurpose, "",
+            [](const Call& call) { return ctr::detail::importance_main({}, call); }},
+    Command{"explain", ctr::detail::kExplainPurpose, "",
+            [](const Call& call) { return ctr::detail::explain_main({}, call); }},
     Command{"backtest", detail::kBacktestPurpose, "", backtest},
     Command{"export", "Writes a checkpoint's weights without training state.",
             "runs/first/checkpoints/step-100 exported --only 'embedding/*'", export_model},
@@ -29,6 +32,8 @@ constexpr std::array kCommands = {
             "runs/untrained imported --from weights.h5 --rename mlp.0=tower/0", import_weights},
     Command{"embeddings", "Writes a field's vectors for the tokens in a file.",
             "runs/first/model --field item --input items.csv --output items.txt", embeddings},
+    Command{"serve", "Answers HTTP requests for scores and lists, and follows new models.",
+            "shop=published news=runs/news --port 8501", serve_models},
     Command{"make-clicks", "Writes a synthetic click log, and prints the best possible AUC.",
             "clicks.csv --rows 200000", make_clicks},
 };
@@ -58,4 +63,8 @@ int dispatch(cli::Invocation call) {
 }  // namespace
 }  // namespace shardgrad::tool
 
-int main(int argc, char** argv) { return shardgrad::cli::run_program(argc, argv, shardgrad::tool::dispatch); }
+int main(int argc, char** argv) {
+  // A server takes no part in a job, whatever has launched it.
+  if (argc > 1 && std::string_view(argv[1]) == "serve") setenv("SHARDGRAD_ALONE", "1", 1);
+  return shardgrad::cli::run_program(argc, argv, shardgrad::tool::dispatch);
+}

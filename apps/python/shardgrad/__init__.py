@@ -9,12 +9,12 @@ from typing import Any
 from ._core import version as __version__  # noqa: F401
 from .errors import Error, InputError, ShardgradWarning, Stopped
 from .job import rank, ranks
-from .model import Comparison, Model, compare, load
+from .model import Comparison, Explanation, Model, compare, load
 from .retrieval import Recommender, RetrievalRun, train_retrieval
 from .training import Run, train
 
-__all__ = ["Comparison", "Error", "InputError", "Model", "Recommender", "RetrievalRun", "Run", "ShardgradWarning",
-           "Stopped", "compare", "load", "rank", "ranks", "train", "train_retrieval"]
+__all__ = ["Comparison", "Error", "Explanation", "InputError", "Model", "Recommender", "RetrievalRun", "Run",
+           "ShardgradWarning", "Stopped", "compare", "load", "rank", "ranks", "train", "train_retrieval"]
 
 
 def __getattr__(name: str) -> Any:

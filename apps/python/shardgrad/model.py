@@ -71,8 +71,20 @@ def _from_files(files: dict[str, bytes], table_memory: int | str | None) -> Mode
                         {"table_memory": table_memory})
 
 
+@dataclass(frozen=True)
+class Explanation:
+    output: str
+    """The label's; of several classes, the likeliest."""
+    score: float
+    logit: float
+    """The log odds of the score, or for a regression or a ranking the score itself."""
+    mean_logit: float
+    shares: dict[str, float]
+    """By column, the largest first. They add up to `logit - mean_logit`."""
+
+
 class Model(LoadedFolder):
-    """A model that stays in memory; `load` makes one. It can be pickled, and threads and forks may share it."""
+    """A model that stays loaded; `load` makes one. It can be pickled, and threads and forks may share it."""
 
     def __init__(self, path: str | os.PathLike[str], spread: bool = False, table_memory: int | str | None = None,
                  home: TemporaryFolder | None = None, plugin: str | os.PathLike[str] | None = None) -> None:
@@ -117,6 +129,15 @@ class Model(LoadedFolder):
         result = self._loaded.importance(to_dataset(data), seed, READING.values(settings), self._listener())
         return to_frame(json.loads(result)["columns"])
 
+    def explain(self, data: Data, row: int | None = None, background: Data | None = None,
+                **settings: Any) -> Explanation:
+        """Each column's share of one score. `row` counts from 0, and is needed if the data has several.
+
+        The row is compared with the model's reference rows, or with some of the `background`.
+        """
+        return Explanation(**json.loads(self._loaded.explain(to_dataset(data), row, to_dataset(background),
+                                                             READING.values(settings), self._listener())))
+
     def embeddings(self, field: str, data: Data, column: str | None = None,
                    **settings: Any) -> tuple[list[str], NDArray[np.float32]]:
         """The distinct ids of `data` for which the field has vectors, and those vectors as rows.
@@ -140,7 +161,8 @@ def load(path: str | os.PathLike[str], *, spread: bool = False, table_memory: in
     """Loads a run folder, its model/, or a checkpoint, as a `Model` or, if train_retrieval made it, a `Recommender`.
 
     Under mpirun, each rank that calls this gets the whole model for itself. With `spread`, the ranks hold one model
-    between them, and must all make each call on it. `table_memory`, such as "8G", keeps the other rows on disk.
+    between them, and must all make each call on it. Tables stay in the model's files, which processes share.
+    Where they must be read in, as from format 1, `table_memory`, such as "8G", keeps the other rows on disk.
     A model of a `plugin` needs that file.
     """
     if not _core.is_recommender(os.fsencode(os.path.abspath(path)), Listener(False)):
@@ -175,5 +197,5 @@ def compare(old: LoadedFolder | str | os.PathLike[str], new: LoadedFolder | str 
 
 for _function in (Model.predict, Model.evaluate):
     SCORING.document(_function)
-for _reader in (Model.unknown_share, Model.importance, Model.embeddings, compare):
+for _reader in (Model.unknown_share, Model.importance, Model.explain, Model.embeddings, compare):
     READING.document(_reader)

@@ -109,6 +109,9 @@ struct TrainConfig {
   }
 };
 
+/// The longest list.
+constexpr int kMostRanked = 100'000;
+
 /// What is left unset is as in the model's run.
 struct RecommendConfig {
   std::optional<Index> top;
@@ -118,6 +121,7 @@ struct RecommendConfig {
   std::optional<Index> threads;
   bool strict = false;
   Defaulted<std::vector<Join>> join;
+  bool is_in_order = false;  ///< whether the input's rows are in the order of time, and so need no times
 };
 
 }  // namespace shardgrad::retrieval

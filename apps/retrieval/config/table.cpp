@@ -11,7 +11,6 @@ namespace {
 using cli::Lifetime;
 using cli::SettingTable;
 
-constexpr double kMostRanked = 100'000;
 constexpr std::array kModelNames = {"auto",    "mf",       "two_tower", "sasrec",
                                     "popular", "trending", "repeat",    "neighbours"};
 

@@ -214,12 +214,13 @@ Vectors Network::vectors_of(Side side, std::span<const Subject> subjects) {
   const Index my_blocks = needs_->graph ? 1 : 4 * world.max(thread_count()),
               at_once = kSubjectsAtOnce * (needs_->graph ? 64 : 1);
   const BatchShape shape{.blocks = my_blocks * world.size(), .block_size = at_once, .is_for_training = false};
+  BlockStep step(store_);  // of its own, since threads may ask at once
   in_pieces(world, std::ssize(subjects), at_once, [&](Index first, Index size) {
     const Subjects all = subjects_of(subjects.subspan(first, size));
     const std::vector<bool> has_key = have_rows(side, all.keys);
     const KnownSubjects known(subjects.subspan(first, size), all, has_key,
                               have_rows(entries_of(side), all.entries.ids));
-    const auto batch = step_.prepare(shape, [&](Index block, const Declaration& ids) {
+    const auto batch = step.prepare(shape, [&](Index block, const Declaration& ids) {
       const auto start = [&](Index i) {
         return known.subjects.begin() + std::ssize(known.subjects) * i / my_blocks;
       };
@@ -229,7 +230,7 @@ Vectors Network::vectors_of(Side side, std::span<const Subject> subjects) {
       return inputs;
     });
     auto place = known.places.begin();
-    for (const Tensor& rows : step_.evaluate(batch, forward)) {
+    for (const Tensor& rows : step.evaluate(batch, forward)) {
       for (Index row = 0; row < rows.size() / dim_; ++row, ++place) {
         result.is_known[first + *place] = true;
         std::copy_n(rows.data<float>() + row * dim_, dim_, &result.values[(first + *place) * dim_]);

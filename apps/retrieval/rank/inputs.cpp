@@ -117,7 +117,7 @@ std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputR
   // Times also choose among a user's features.
   const std::string time = columns().time.value_or("");
   const bool uses_times = read.user_features != nullptr || (known.has_histories && !read.item.empty());
-  const bool needs_times = !read.item.empty() && (reads_order || config.time);
+  const bool needs_times = !read.item.empty() && ((reads_order && !config.is_in_order) || config.time);
   if (needs_times || (uses_times && has_column(*data, time))) read.time = time;
   const std::shared_ptr<const Source> joined =
       with_joined(data, joins, card.user_features, *trained.columns.user, read.user, world);

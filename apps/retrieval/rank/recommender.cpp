@@ -110,8 +110,12 @@ bool is_recommender(const std::filesystem::path& path, const Communicator& world
 
 Recommender::Recommender(const std::filesystem::path& path, const Communicator& world,
                          const std::vector<std::string>& plugins, std::optional<OwnCode> own)
+    : Recommender(open_model(path, world), path, world, plugins, std::move(own)) {}
+
+Recommender::Recommender(const Checkpoint& checkpoint, const std::filesystem::path& path,
+                         const Communicator& world, const std::vector<std::string>& plugins,
+                         std::optional<OwnCode> own)
     : world_(world) {
-  const Checkpoint checkpoint = open_model(path, world);
   const Record record = read_record(checkpoint, path);
   card_ = ModelCard::of(record, path);
   card_.joins = SideTables::load(checkpoint, world);

@@ -46,6 +46,9 @@ class Recommender {
   /// A model with towers of its own takes them from one of the plug-ins, or else from the program.
   Recommender(const std::filesystem::path& path, const Communicator& world,
               const std::vector<std::string>& plugins = {}, std::optional<OwnCode> own = {});
+  /// The same, where that has been opened.
+  Recommender(const Checkpoint& checkpoint, const std::filesystem::path& path, const Communicator& world,
+              const std::vector<std::string>& plugins, std::optional<OwnCode> own = {});
   Recommender(const Recommender&) = delete;
   Recommender& operator=(const Recommender&) = delete;
   ~Recommender() = default;
@@ -53,6 +56,10 @@ class Recommender {
   const TrainConfig& trained() const { return trained_; }
   const ModelCard& card() const { return card_; }
   const Catalogue& items() const { return log_.items; }
+  const VariableStore& store() const { return network_->store(); }
+  /// Does now what the first list would. After that, threads may ask a model of one process for lists
+  /// together.
+  void prepare_lists() { ranker_.emplace(ranker_of(log_.items)); }
 
   Coverage recommend(const RecommendConfig& config, const ListRequest& request, const ListSink& sink);
   /// By the towers' cosine, or else by neighbours. Without an input, for all of the model's items.

@@ -7,8 +7,10 @@ namespace shardgrad::detail {
 /// Lines of libsvm or libffm in memory. Each is a row, even a blank one.
 class LineSource final : public Source {
  public:
-  LineSource(std::vector<std::string> lines, const ReadHints& hints, std::string name)
+  LineSource(std::vector<std::string> lines, const ReadHints& hints, std::string name,
+             std::function<std::string(Index row)> place_of = {})
       : lines_(std::move(lines)),
+        place_of_(std::move(place_of)),
         layout_{.format = hints.layout.format.value()},
         parts_{{.name = std::move(name), .format = layout_.format}} {
     if (hints.earlier.label_weights == YesNo::yes) {
@@ -22,6 +24,9 @@ class LineSource final : public Source {
   Index size() const override { return std::ssize(lines_); }
   const std::vector<Part>& parts() const override { return parts_; }
   Cells cells(const Row& row) const override { return cells_of(row.view(), layout_); }
+  std::string place_of(const Row& row) const override {
+    return place_of_ ? place_of_(row.number) : Source::place_of(row);
+  }
 
   void read(std::span<const RowRange> ranges, RowBuffer& buffer) const override {
     list_rows(ranges, buffer);
@@ -33,6 +38,7 @@ class LineSource final : public Source {
 
  private:
   std::vector<std::string> lines_;  // padded
+  std::function<std::string(Index)> place_of_;
   Layout layout_;
   std::vector<Part> parts_;
 };

@@ -14,7 +14,7 @@ using JsonValue = simdjson::ondemand::value;
 using Place = std::function<std::string()>;
 
 // It can be asked before a value is read.
-char first_byte(JsonValue& value) { return *value.raw_json_token().data(); }
+[[gnu::always_inline]] inline char first_byte(JsonValue& value) { return *value.raw_json_token().data(); }
 
 template <class Visit>
 void for_each_member(JsonValue value, const Place& place, const Visit& visit) {
@@ -47,7 +47,8 @@ std::string_view text_of(JsonValue value, const Place& place) {
         "those",
         place());
   std::string_view token = value.raw_json_token();
-  token = token.substr(0, token.find_last_not_of(" \t\r\n") + 1);
+  while (is_space(token.back()) || token.back() == '\n') token.remove_suffix(1);
+  if (all_digits(token) && first != '0') return token;
   if (token == "true" || token == "false") return token;
   if (token == "null" || token == "NaN") return "";
   if (token == "Infinity" || token == "-Infinity") return token == "Infinity" ? "inf" : "-inf";
@@ -190,7 +191,8 @@ class InstanceReader {
   void put(std::size_t column, Index row, RequestRows::Value cell) {
     if (std::ssize(own_[column]) > row)
       fail<InputError>("{} has column {} twice", place_of(row), quote(inputs_.columns[column].name));
-    require_rows(column, row);
+    if (std::ssize(own_[column]) < row) require_rows(column, row);
+    if (row == 0) own_[column].reserve(128);
     own_[column].push_back(cell);
   }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <atomic>
-#include <bit>
 
+#include "shardgrad/core/base/prefetch.h"
 #include "shardgrad/io/checkpoint/manifest.h"
 
 namespace shardgrad::detail {
@@ -30,7 +30,8 @@ class MappedExtent {
     }
     return bytes_ + offset;
   }
-  void prefetch(Index offset) const { __builtin_prefetch(bytes_ + offset); }
+  /// Always inlined, as its callers must be: GCC drops a call whose only effect is a prefetch.
+  [[gnu::always_inline]] void prefetch(Index offset) const { prefetch_far(bytes_ + offset); }
 
  private:
   void check(Index stretch, FileState state) const;

@@ -103,7 +103,7 @@ class RowsInParts final : public MappedRows {
     return key;
   }
 
-  void prefetch_row(const Place& place) const {
+  [[gnu::always_inline]] void prefetch_row(const Place& place) const {
     const Extents& extents = extents_[place.run->part];
     const Index row = place.run->start + place.row;
     extents.values->prefetch(row * row_bytes_);

@@ -7,37 +7,51 @@
 namespace shardgrad::detail {
 namespace {
 
-// Valid until the next call on this thread.
-std::string_view tidied(std::string_view text) {
-  thread_local std::string copy;
-  const auto is_plain = [](char byte) { return byte > ' ' && byte <= '~'; };
-  if (std::ranges::all_of(text, is_plain)) return text;
-  tidy_text(copy = text);
-  return copy;
+// A copy of a fixed size is one instruction. Both places must have room for it.
+constexpr std::size_t kShortBytes = 16;
+
+void copy_short_or_long(char* to, const char* from, std::size_t size) {
+  size <= kShortBytes ? std::memcpy(to, from, kShortBytes) : std::memcpy(to, from, size);
 }
 
 }  // namespace
 
+char* RequestRows::extend(std::size_t bytes) {
+  if (used_ + bytes + kShortBytes > bytes_.size()) bytes_.resize(2 * (used_ + bytes + kShortBytes));
+  return &bytes_[std::exchange(used_, used_ + bytes)];
+}
+
+std::size_t RequestRows::add_text(std::size_t head_bytes, std::string_view text) {
+  char* head = extend(head_bytes + text.size());
+  *head = static_cast<char>(Cell::Kind::text);
+  bool is_plain = true;
+  for (char* to = head + head_bytes; const char byte : text) is_plain &= (*to++ = byte) > ' ' && byte <= '~';
+  if (is_plain) return text.size();
+  std::string tidy(text);
+  tidy_text(tidy);
+  used_ -= text.size() - tidy.copy(head + head_bytes, tidy.size());
+  return tidy.size();
+}
+
 RequestRows::Value RequestRows::text(std::string_view text) {
-  const std::size_t begin = bytes_.size();
-  bytes_.push_back(static_cast<char>(Cell::Kind::text));
-  return {begin, bytes_.append(tidied(text)).size()};
+  const std::size_t begin = used_;
+  add_text(1, text);
+  return {begin, used_};
 }
 
 void RequestRows::begin_list() {
-  list_start_ = bytes_.size();
-  bytes_.push_back(static_cast<char>(Cell::Kind::list));
+  list_start_ = used_;
+  *extend(1) = static_cast<char>(Cell::Kind::list);
 }
 
 void RequestRows::add_item(std::string_view text) {
-  text = tidied(text);
-  const auto length = static_cast<std::uint32_t>(text.size());
-  bytes_.push_back(static_cast<char>(Cell::Kind::text));
-  bytes_.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);
+  const std::size_t begin = used_;
+  const auto length = static_cast<std::uint32_t>(add_text(PackedCells::kItemHeadBytes, text));
+  std::memcpy(&bytes_[begin + 1], &length, sizeof length);
 }
 
 Index RequestRows::bytes() const {
-  Index total = std::ssize(bytes_);
+  Index total = static_cast<Index>(used_);
   for (const Column& column : columns) {
     if (column.is_shared)
       total += (size - 1) * static_cast<Index>(column.values[0].end - column.values[0].begin);
@@ -58,7 +72,7 @@ Part RequestSource::part_of(const RequestRows& rows) {
   for (const RequestRows::Column& column : rows.columns) {
     if (column.is_shared) part.shared_cells.push_back(part.names.size());
     if (std::ranges::any_of(column.values, is_list)) part.typed_cells.push_back(part.names.size());
-    part.names.emplace_back(tidied(column.name));
+    tidy_text(part.names.emplace_back(column.name));
   }
   return part;
 }
@@ -83,7 +97,7 @@ Cells RequestSource::cells(const Row& row) const {
     const std::size_t start = std::exchange(size, size + end - begin);
     if (size > UINT32_MAX) return Malformed{"the row is larger than the limit of 4 GiB"};
     if (bytes.size() < size + kScanPadding) bytes.resize(2 * size + kScanPadding);
-    std::memcpy(&bytes[start], &rows_->bytes_[begin], end - begin);
+    copy_short_or_long(&bytes[start], &rows_->bytes_[begin], end - begin);
     *next_end++ = static_cast<std::uint32_t>(size);
   }
   return PackedCells{{bytes.data(), ends.data(), columns.size()}};

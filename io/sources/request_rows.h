@@ -20,7 +20,7 @@ class RequestRows {
   Value text(std::string_view text);
   void begin_list();
   void add_item(std::string_view text);
-  Value end_list() const { return {list_start_, bytes_.size()}; }
+  Value end_list() const { return {list_start_, used_}; }
 
   void add_shared(std::string name, Value value) { columns.push_back({std::move(name), {value}, true}); }
   /// As its rows are read, with the shared values in each.
@@ -34,8 +34,12 @@ class RequestRows {
  private:
   friend class RequestSource;
 
-  std::string bytes_;  // the cells of row_packer.h
-  std::size_t list_start_ = 0;
+  char* extend(std::size_t bytes);
+  // Returns its length once it is tidied.
+  std::size_t add_text(std::size_t head_bytes, std::string_view text);
+
+  std::vector<char> bytes_;  // the cells of row_packer.h
+  std::size_t used_ = 0, list_start_ = 0;
 };
 
 /// Shows rows that stay their caller's. They can be swapped for others, so that one encoder serves many

@@ -1,6 +1,6 @@
 shardgrad_library(io SOURCES *.cpp
                   COLD checkpoint/manifest*.cpp checkpoint/series.cpp events/*.cpp files/folder*.cpp files/hdf5.cpp
-                       files/json.cpp files/paths.cpp output/output_file.cpp schema/column_options.cpp
+                       files/paths.cpp output/output_file.cpp schema/column_options.cpp
                        schema/inference.cpp schema/shared_ids.cpp schema/time_*.cpp
                        sources/text/foreign_formats.cpp sources/text/head.cpp
                   PUBLIC shardgrad::dist PRIVATE shardgrad::file_libraries

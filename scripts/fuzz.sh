@@ -1,6 +1,6 @@
 #!/bin/bash
-# Fuzzes the parsers under the address and undefined-behaviour sanitizers, in build-fuzz/.
-# usage: scripts/fuzz.sh [SECONDS_EACH [examples|decoder|numbers|vectors]...]
+# Fuzzes the parsers and the server's requests under the address and undefined-behaviour sanitizers, in build-fuzz/.
+# usage: scripts/fuzz.sh [SECONDS_EACH [examples|decoder|numbers|requests|vectors]...]
 # The corpus grows from run to run. An input that fails is kept as build-fuzz/NAME-crash-*.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -11,14 +11,29 @@ if [[ ! $seconds =~ ^[1-9][0-9]*$ ]]; then
   [[ $seconds == --help ]] && exit 0 || exit 2
 fi
 names=("${@:2}")
-((${#names[@]})) || names=(examples decoder numbers vectors)
+((${#names[@]})) || names=(examples decoder numbers requests vectors)
 
 scripts/install-packages.sh build test fuzz
+sanitizers='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
 cmake -B build-fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Fuzz \
-  -DCMAKE_CXX_FLAGS_FUZZ='-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS' \
+  -DCMAKE_CXX_FLAGS_FUZZ="-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS $sanitizers" \
   -DSHARDGRAD_BUILD_TESTS=ON -DSHARDGRAD_FUZZ=ON >/dev/null
 cmake --build build-fuzz --parallel "$(nproc)" --target "${names[@]/#/fuzz_}"
+[[ -d build-fuzz/models/sparse ]] || scripts/build.sh
 cd build-fuzz
+
+if [[ ! -d models/sparse ]]; then
+  rm -rf models && mkdir models
+  awk 'BEGIN { print "item,title"; for (i = 0; i < 30; ++i) print "i" i ",red hat " i }' >models/items.csv
+  awk 'BEGIN { print "label,user,item,price,tags,vec,time"
+               for (i = 0; i < 600; ++i) print i % 2 "," i % 41 ",i" i % 29 "," i / 7 ",a|t" i % 5 ",1 " i % 3 "," 1.7e9 + 60 * i }' \
+    OFMT=%.0f CONVFMT=%.10g >models/log.csv
+  ../build/apps/train_ctr --train models/log.csv --join item=models/items.csv --multi 'tags=|' --vector vec --time time \
+    --text title --dim 2 --hidden 4 --epochs 1 --out models/clicks
+  ../build/apps/train_retrieval --train models/log.csv --time time --user-features price --dim 4 --epochs 1 --out models/lists
+  for i in {1..50}; do echo "$((i % 2)) $((i % 7)):1 9:0.$i"; done >models/log.svm
+  ../build/apps/train_ctr --train models/log.svm --model lr --epochs 1 --out models/sparse
+fi >models.log 2>&1
 
 # seed TARGET NAME: puts the standard input into the corpus.
 seed() { mkdir -p "corpus/$1" && cat >"corpus/$1/$2"; }
@@ -40,6 +55,16 @@ printf '2 1\na \0\0\x80\x3f\nb \0\0\0\x40\n' | seed vectors binary
 for type in "'<f4', 'fortran_order': False" "'>f2', 'fortran_order': True " "'<i8', 'fortran_order': True "; do
   printf '\x93NUMPY\x01\0\x3b\0%s%032d' "{'descr': $type, 'shape': (2, 2), }" 1 | seed vectors "npy${type:2:2}"
 done
+page='"price":1.5,"tags":["a",7,null],"vec":[1,-2e0],"time":1700000000'
+number=0
+for request in 'clicks:predict {"instances":[{"user":1,"item":"i2",'"$page"'}],"signature_name":""}' \
+  'clicks/versions/1:predict {"inputs":{"user":[true,null],"item":["i1","\u00e9"],"title":["a b",["c"]]},"context":{'"$page"'}}' \
+  'clicks:explain {"instances":[{"user":1,"item":"i2"}],"context":{'"$page"'}}' 'sparse:predict {"instances":["3:1 9:0.5"]}' \
+  'lists:recommend {"user":3,"top":2,"history":["i1"],"exclude":["i3"],"items":["i4","i5",6]}' \
+  'lists:recommend {"user":null,"rerank":"clicks","candidates":4,"context":{'"$page"'}}'; do
+  printf '/v1/models/%s\n%s' "${request%% *}" "${request#* }" | seed requests "post$((++number))"
+done
+for target in /metrics /healthz /v1/models/lists /v1/models/clicks/metadata; do printf %s $target | seed requests "get$((++number))"; done
 
 for name in "${names[@]}"; do
   echo "== $name"

@@ -199,10 +199,12 @@ Document with_recipe(Document record) {
 Record read_any_format(const Metadata& saved, const std::string& place, const OwnFlags& own,
                        const Checkpoint* checkpoint) {
   try {
-    return parse_record(
-        with_recipe(saved.contains(kRecordKey) ? read_document(saved.at(kRecordKey))
-                                               : Format1(saved, own, checkpoint).to_format_2()),
-        place);
+    Record record =
+        parse_record(with_recipe(saved.contains(kRecordKey) ? read_document(saved.at(kRecordKey))
+                                                            : Format1(saved, own, checkpoint).to_format_2()),
+                     place);
+    if (saved.contains(kReferenceRowsKey)) record.reference_rows = saved.at(kReferenceRowsKey);
+    return record;
   } catch (const Document::exception& error) {
     fail<InputError>("{} cannot be read: {}", place, error.what());
   }

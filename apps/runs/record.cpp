@@ -78,7 +78,8 @@ Record Record::model_only() const {
           .settings = settings,
           .own_settings = own_settings,
           .derived = derived,
-          .model = model};
+          .model = model,
+          .reference_rows = reference_rows};
 }
 
 std::string Record::to_text() const {
@@ -88,7 +89,11 @@ std::string Record::to_text() const {
   return write_document(document);
 }
 
-Metadata Record::to_metadata() const { return {{kRecordKey, to_text()}}; }
+Metadata Record::to_metadata() const {
+  Metadata metadata{{kRecordKey, to_text()}};
+  if (!reference_rows.empty()) metadata[kReferenceRowsKey] = reference_rows;
+  return metadata;
+}
 
 Record parse_record(const Document& stored, const std::string& place) {
   if (const int version = stored.value("format_version", 0); version > kFormatVersion)

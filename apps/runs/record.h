@@ -41,6 +41,9 @@ struct Record {
   Document model;                               ///< the job's: what scoring needs
   Document job_state;                           ///< the job's: what else resuming needs
   bool is_withdrawn = false;                    ///< of a start that failed before its first step
+  /// Of a click model. They are large and seldom read, and so lie beside the document, under a key of their
+  /// own.
+  std::string reference_rows;
 
   /// Whether the run was given neither epochs nor steps.
   bool stops_early() const { return !settings.contains("epochs") && !settings.contains("steps"); }
@@ -58,6 +61,7 @@ struct Record {
 
 /// Where a checkpoint's metadata has it.
 constexpr const char* kRecordKey = "shardgrad.record";
+constexpr const char* kReferenceRowsKey = "shardgrad.reference_rows";
 
 /// Of the present format. Throws an `InputError` that starts with `place` for a name that it does not know.
 Record parse_record(const Document& stored, const std::string& place);

@@ -29,19 +29,18 @@ LineSource lines_of(const RequestRows& rows, const DataSchema& schema) {
   return {std::move(lines), schema.hints(Labels::optional), "the request", rows.place_of};
 }
 
-std::vector<float> scores_for(ServedModel& model, const RequestRows& rows) try {
+std::vector<float> scores_for(ServedModel& model, const RequestRows& rows) {
   if (rows.size == 0) return {};
   const ctr::detail::Model& scorer = scorer_of(model);
   const DataSchema& schema = scorer.card().schema;
   ctr::UnknownIds counts;
-  const std::vector<float> scores =
-      is_sparse(schema.format) ? scorer.score(lines_of(rows, schema), &counts) : scorer.score(rows, &counts);
+  const std::vector<float> scores = model.use([&] {
+    return is_sparse(schema.format) ? scorer.score(lines_of(rows, schema), &counts)
+                                    : scorer.score(rows, &counts);
+  });
   model.ids += counts.ids;
   model.unknown_ids += counts.unknown;
   return scores;
-} catch (const DamagedCheckpoint&) {
-  model.is_damaged = true;
-  throw;
 }
 
 // Calls `write` with each number below `count`, between brackets and commas.
@@ -128,12 +127,11 @@ std::string explain(ServedModel& model, std::string& body, const Limits& limits)
           .rows;
   Json all = Json::array();
   for (Index row = 0; row < rows.size; ++row) {
-    const DataSchema& schema = scorer.card().schema;
-    all.push_back(json_of(
-        is_sparse(schema.format)
-            ? explain(scorer, lines_of(rows, schema), row)
-            : explain(scorer, *scorer.card().join(std::make_shared<RequestSource>(rows, "the request"), {}),
-                      row)));
+    const ctr::detail::ModelCard& card = scorer.card();
+    all.push_back(json_of(model.use([&] {
+      if (is_sparse(card.schema.format)) return explain(scorer, lines_of(rows, card.schema), row);
+      return explain(scorer, *card.join(std::make_shared<RequestSource>(rows, "the request"), {}), row);
+    })));
   }
   return readable({{"explanations", all}});
 }
@@ -153,7 +151,7 @@ std::string recommend(ServedModel& model, std::string& body, const Limits& limit
 
   Json answer{{"items", Json::array()}};
   const WarningScope told([&](std::string_view warning) { answer["warnings"].push_back(warning); });
-  auto [items, coverage] = recommend_to(recommender, request);
+  auto [items, coverage] = model.use([&] { return recommend_to(recommender, request); });
   model.ids += coverage.subjects + coverage.rows.with_items;
   model.unknown_ids += coverage.unknown + coverage.rows.with_unknown_items;
   if (order.rerank && !items.empty()) {

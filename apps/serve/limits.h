@@ -12,7 +12,7 @@ struct Limits {
 };
 
 constexpr Index kMostHeaderBytes = 16 << 10;
-/// An explanation scores up to some 30,000 rows.
+/// An explanation scores hundreds of rows for each column.
 constexpr Index kMostExplained = 16, kMostExplainedBytes = 64 << 10;
 /// In the context of a recommendation, whose columns no model has sifted.
 constexpr Index kMostContextColumns = 1000;

@@ -12,6 +12,15 @@ struct ServedModel {
   /// Reads and checks every byte of its weights, which leaves them in memory.
   ServedModel(const std::filesystem::path& folder, const std::vector<std::string>& plugins, Index number);
 
+  /// Runs work on its weights, and notes any damage that shows.
+  template <class Work>
+  auto use(const Work& work) try {
+    return work();
+  } catch (const DamagedCheckpoint&) {
+    is_damaged = true;
+    throw;
+  }
+
   // One or the other.
   std::optional<ctr::detail::Model> scorer;
   std::optional<retrieval::Recommender> recommender;

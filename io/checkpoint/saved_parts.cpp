@@ -221,7 +221,7 @@ bool SavedParts::can_be_mapped() const {
 
 void SavedParts::map(Table& table, const VariableEntry& saved) const {
   // Checking so many values at once takes a millisecond or two, and shows damage sooner.
-  constexpr Index kMostValuesCheckedAtOnce = Index{1} << 20;
+  constexpr Index kMostValuesCheckedAtOnce = Index{1} << 18;
   table.communicator().together([&] {
     table.reset();
     table.mapped = map_rows(table, saved, manifest_, folder_, files_);

@@ -55,6 +55,7 @@ std::string escape_bytes(const std::string& bytes) {
 }
 
 std::string unescape_bytes(const std::string& text) {
+  if (text.find(kLowEscape[0]) == std::string::npos) return text;
   std::string bytes;
   for (std::string_view rest = text; !rest.empty();) {
     const bool is_high = rest.starts_with(kHighEscape);
@@ -70,6 +71,9 @@ std::string write_document(const Document& document) {
 }
 
 Document read_document(const std::string& text) {
+  // Copying every text would take longer than parsing, and a model's first score waits for this.
+  if (text.find(kLowEscape[0]) == std::string::npos && text.find("\\u") == std::string::npos)
+    return Document::parse(text);
   return with_texts_changed(Document::parse(text), unescape_bytes);
 }
 

@@ -19,7 +19,7 @@ async def serve(model: shardgrad.Model, port: int, uses_frames: bool) -> None:
             while True:
                 length = re.findall(rb"Content-Length: (\d+)", await reader.readuntil(b"\r\n\r\n"))[0]
                 rows = json.loads(await reader.readexactly(int(length)))["instances"]
-                data = pandas.DataFrame(rows) if uses_frames else {name: [row[name] for row in rows] for name in rows[0]}
+                data = pandas.DataFrame(rows) if uses_frames else {key: [row[key] for row in rows] for key in rows[0]}
                 body = json.dumps({"predictions": model.predict(data, threads=1).tolist()}).encode()
                 writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
         except (asyncio.IncompleteReadError, ConnectionError):

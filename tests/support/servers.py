@@ -57,7 +57,8 @@ class Server:
         return np.array([list(each.values()) if isinstance(each, dict) else each for each in predictions], "f4")
 
     def metrics(self):
-        return {name: float(value) for name, value in re.findall(r"^shardgrad_(\S+) (\S+)$", self.get("/metrics"), re.M)}
+        lines = re.findall(r"^shardgrad_(\S+) (\S+)$", self.get("/metrics"), re.MULTILINE)
+        return {name: float(value) for name, value in lines}
 
     def end(self):
         self.process.terminate()

@@ -4,6 +4,7 @@
 
 #include "shardgrad/apps/ctr/analysis/explanation.h"
 
+#include "shardgrad/apps/ctr/analysis/mixed_rows.h"
 #include "shardgrad/apps/ctr/network/reference_rows.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/core/base/advice.h"
@@ -24,8 +25,10 @@ std::vector<float> label_outputs(Network& network, Index rows,
     world.together(check_stop);
     const Batch batch = network.prepare({batching.blocks(), kBlockRows, false}, [&](Index block) {
       const RowRange some = batching.block_rows(step, block);
-      return with_features(unlabelled_examples(some.end - some.begin, features.data), features.inputs,
-                           [&](Index row, std::size_t column) { return pick(some.begin + row, column); });
+      const Index size = some.end - some.begin;
+      return with_features(
+          {.size = size, .targets = std::vector(features.data.targets.size(), Tensor::zeros({size, 1}))},
+          features.inputs, [&](Index row, std::size_t column) { return pick(some.begin + row, column); });
     });
     std::vector<float> mine;
     for (const std::vector<Tensor>& outputs : network.evaluate(batch)) {
@@ -105,8 +108,8 @@ Explanation explain(const Model& model, const Source& rows, Index row, const Sou
     if (row < 0 || row >= rows.size()) refuse("`row`: the data has only {} row(s)", rows.size());
     if (background == nullptr && card.reference_rows.empty())
       refuse(
-          "a checkpoint, or a model of version 0.1, has no reference rows to explain a score by; give "
-          "`background`");
+          "the model has no reference rows to explain a score by, since it is a checkpoint, of version 0.1, "
+          "or exported without them; give `background`");
     explained = RowScan(rows, card.schema, {.labels = Labels::optional}).read({row, row + 1});
     BadRowCount().add(explained.bad, rows, {});
     reference = background != nullptr ? drawn_rows(*background, card.schema)

@@ -9,11 +9,13 @@
 namespace shardgrad::ctr::detail {
 
 SHARDGRAD_STORED(ModelCard, program, network, schema, widths, linear_tables, profile, fit, members,
-                 trained_rows, keeps_field_order, reference_rows)
+                 trained_rows, keeps_field_order)
 
 ModelCard ModelCard::of(const Record& record, const std::string& path) {
   record.require_kind(ModelKind::ctr, path);
-  return read_strictly<ModelCard>(record.model, path);
+  auto card = read_strictly<ModelCard>(record.model, path);
+  card.reference_rows = record.reference_rows;
+  return card;
 }
 
 Document ModelCard::to_document() const { return *this; }

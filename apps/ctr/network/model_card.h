@@ -56,7 +56,7 @@ struct ModelCard {
   /// If false, an `Embedding` gives single-valued fields, then lists, and then those with a table of their
   /// own.
   bool keeps_field_order = false;
-  std::string reference_rows;  ///< of a finished model; see reference_rows.h
+  std::string reference_rows;  ///< of a finished model; only read from the record. See reference_rows.h
   SideTables joins;            ///< stored as variables, and not in the record
 
   /// Throws if no trainer of click models wrote the record at `path`.

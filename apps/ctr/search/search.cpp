@@ -191,9 +191,9 @@ Summary search_in(const ModelRegistry& models, RunFolder& folder, RunSettings& s
   summary.provenance = {program_hash(settings.owner()), {{"train", start.data["train"].in_short()}}};
   if (eval_source) summary.provenance.data["eval"] = DataFingerprint::of(*eval_source).in_short();
   result.card.linear_tables = blend.features().linear_tables;
-  world.together([&] { result.card.reference_rows = reference_rows_of(*source, result.card.schema); });
   Record model = shared.record(ModelKind::blend);
   model.model = result.card.to_document();
+  world.together([&] { model.reference_rows = reference_rows_of(*source, result.card.schema); });
   folder.finish(blend.store(), model, to_json(summary));
   return summary;
 }

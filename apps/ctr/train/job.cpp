@@ -202,14 +202,14 @@ void TrainingJob::describe(Record& record) {
   if (!is_concluded_) count_growth();
   record.model = card_.to_document();
   record.job_state = state_;
+  if (is_concluded_ && purpose_ == Purpose::model && !config_.run.out.empty())
+    world_.together([&] { record.reference_rows = reference_rows_of(*train_, card_.schema); });
 }
 
 void TrainingJob::conclude(const RunResult& result) {
   is_concluded_ = true;
   for (const StatisticTables& tables : network_->features().statistics) tables.slices.clear();
   growth_.keys = network_->features().table_counts().keys;
-  if (purpose_ == Purpose::model && !config_.run.out.empty())
-    world_.together([&] { card_.reference_rows = reference_rows_of(*train_, card_.schema); });
   if (reported_rows() == nullptr) return;
   if (holdout_->rows.count > 0 && card_.profile && *config_.columns.task == Task::binary &&
       takes_newest(config_.validation.holdout_by.value(), card_.schema))

@@ -83,9 +83,8 @@ int verify(const Call& call) {
   return 0;
 }
 
-void copy_model(const std::string& path, const std::string& out, const std::vector<std::string>& only,
-                bool quantize, const Communicator& world,
-                const std::function<void(const VariableStore&)>& edit) {
+void copy_model(const std::string& path, const std::string& out, const CopyOptions& options,
+                const Communicator& world) {
   require_apart(out, {}, world);
   world.together([&] {
     namespace fs = std::filesystem;
@@ -94,35 +93,41 @@ void copy_model(const std::string& path, const std::string& out, const std::vect
       fail<InputError>("{} exists already; choose another folder", out);
   });
   const Checkpoint checkpoint = open_model(path, world);
-  quantize = quantize || std::ranges::any_of(checkpoint.variables(), &SavedVariable::quantized);
+  const bool quantize =
+      options.quantize || std::ranges::any_of(checkpoint.variables(), &SavedVariable::quantized);
   const VariableStore store(world, {.step = checkpoint.step()});
   for (const SavedVariable& variable : checkpoint.variables()) {
-    if (!is_selected(only, variable.name)) continue;
+    if (!is_selected(options.only, variable.name)) continue;
     const AnyVariable loaded = checkpoint.load(store, variable.name);
     if (ctr::detail::StatisticTables::are_slices(variable.name)) DynamicVariable(loaded).clear();
   }
-  if (edit) edit(store);
-  const Metadata metadata = model_metadata(checkpoint, path);
+  if (options.edit) options.edit(store);
+  Metadata metadata = model_metadata(checkpoint, path);
+  if (options.drops_reference_rows) metadata.erase(kReferenceRowsKey);
   // So that a signal leaves no half-written folder.
   catch_stop_signals();
   const StopScope stoppable(stop_was_signalled);
-  save_checkpoint(store, out,
-                  {.only = only, .training_state = false, .metadata = metadata, .quantize = quantize});
+  save_checkpoint(
+      store, out,
+      {.only = options.only, .training_state = false, .metadata = metadata, .quantize = quantize});
   if (world.rank() == 0) fmt::print("wrote {} variables to {}\n", store.variables().size(), out);
 }
 
 int export_model(const Call& call) {
   std::string path, out;
   std::optional<std::string> quantize;
-  std::vector<std::string> only;
+  CopyOptions options;
   cli::SettingTable flags;
   flags.add_positional("CHECKPOINT", &path, "a checkpoint, a model or a run folder");
   flags.add_positional("OUT", &out, "a new folder");
-  flags.add("only", &only, "the variables that match these patterns");
+  flags.add("only", &options.only, "the variables that match these patterns");
   flags.add("quantize", &quantize, "the tables' rows in 8 bits with a scale, for scoring only")
       .one_of({"int8"});
+  flags.add("no-reference-rows", &options.drops_reference_rows,
+            "leave out the encoded training rows that explain needs");
   if (!call.read(flags)) return 0;
-  copy_model(path, out, only, quantize.has_value(), call.world, {});
+  options.quantize = quantize.has_value();
+  copy_model(path, out, options, call.world);
   return 0;
 }
 

@@ -13,11 +13,16 @@ struct Call : cli::Invocation {
   bool read(const cli::SettingTable& flags) const { return cli::read_command_line(flags, *this, usage); }
 };
 
-/// Copies the weights of a model, or those that match, to the new folder `out`. `edit` may change them first.
-/// The copy of a quantized model is quantized too.
-void copy_model(const std::string& path, const std::string& out, const std::vector<std::string>& only,
-                bool quantize, const Communicator& world,
-                const std::function<void(const VariableStore&)>& edit);
+struct CopyOptions {
+  std::vector<std::string> only;  ///< patterns on the variables' names
+  bool quantize = false;          ///< the copy of a quantized model always is
+  bool drops_reference_rows = false;
+  std::function<void(const VariableStore&)> edit;  ///< may change the weights first
+};
+
+/// Copies the weights of a model to the new folder `out`.
+void copy_model(const std::string& path, const std::string& out, const CopyOptions& options,
+                const Communicator& world);
 
 // Each returns the exit status.
 int inspect(const Call& call);

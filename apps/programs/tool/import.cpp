@@ -165,8 +165,7 @@ int import_weights(const Call& call) {
   flags.add("tokens", &importer.tokens, "ARRAY=FIELD:FILE: the ids of a table's rows, one a line").many();
   if (!call.read(flags)) return 0;
   if (importer.files.empty()) refuse("`from` is needed; see {} `help`", call.program);
-  copy_model(path, out, {}, false, call.world,
-             [&](const VariableStore& store) { importer.run(store, path); });
+  copy_model(path, out, {.edit = [&](const VariableStore& store) { importer.run(store, path); }}, call.world);
   return 0;
 }
 

@@ -10,12 +10,21 @@ import unittest
 import numpy as np
 
 from programs import BUILD, ROOT, ProgramTest, make_clicks, run, train
+from taste_log import fit, make_log, recommend, write_rows
 from titled_items import write_all
 
 LIBRARY = BUILD / "apps/capi/libshardgrad.so"
 C = ctypes.CDLL(str(LIBRARY))
 C.shardgrad_load.restype = ctypes.c_void_p
-C.shardgrad_output_name.restype = ctypes.c_char_p
+C.shardgrad_output_name.restype = C.shardgrad_list_item.restype = ctypes.c_char_p
+C.shardgrad_list_score.restype = ctypes.c_float
+
+
+class Query(ctypes.Structure):
+    TEXTS, COUNT = ctypes.POINTER(ctypes.c_char_p), ctypes.c_size_t
+    _fields_ = [("user", ctypes.c_char_p), ("top", COUNT), ("history", TEXTS), ("history_count", COUNT),
+                ("exclude", TEXTS), ("exclude_count", COUNT), ("items", TEXTS), ("item_count", COUNT),
+                ("columns", TEXTS), ("cells", TEXTS), ("column_count", COUNT)]
 
 
 def texts(values):
@@ -102,6 +111,32 @@ class Interface(ProgramTest):
         self.assertEqual(call(C.shardgrad_score_lines, self.load(self.folder / "data.svm"), texts(lines), 200,
                               scores.ctypes), (0, None))
         np.testing.assert_array_equal(scores, self.expected)
+
+    def test_its_lists_are_those_of_recommend(self):
+        log = write_rows(self.folder / "log.csv", make_log(range(300))[0])
+        fit("--train", log, "--user-features", "club", "--epochs", 2, "--out", self.folder / "run")
+        model = ctypes.c_void_p(call(C.shardgrad_load, bytes(self.folder / "run"))[0])
+        self.addCleanup(C.shardgrad_free_model, model)
+        allowed = [f"i{genre}-{number}" for genre in (1, 2) for number in range(20)]
+        query, found = Query(b"u1", 5, texts(["i2-3"]), 1, texts(["i2-4"]), 1, texts(allowed), 40, texts(["club"]),
+                             texts(["club2"]), 1), ctypes.c_void_p()
+        self.assertEqual(call(C.shardgrad_recommend, model, ctypes.byref(query), ctypes.byref(found)), (0, None))
+        self.addCleanup(C.shardgrad_free_list, found)
+        expected = recommend(
+            "--model", self.folder / "run", "--top", 5,
+            "--input", write_rows(self.folder / "in.csv", [{"user": "u1", "item": "i2-3", "club": "club2"}]),
+            "--exclude", write_rows(self.folder / "not.csv", [{"item": "i2-4"}]),
+            "--items", write_rows(self.folder / "only.csv", [{"item": item} for item in allowed]))
+        self.assertEqual([(C.shardgrad_list_item(found, place).decode(), C.shardgrad_list_score(found, place))
+                          for place in map(ctypes.c_size_t, range(C.shardgrad_list_size(found)))],
+                         [(row["item"], np.float32(row["score"])) for row in expected])
+        self.assertIsNone(C.shardgrad_list_item(found, ctypes.c_size_t(5)))
+        self.assertIn("shardgrad_recommend", call(C.shardgrad_score, model, None, 0, None, 0, None)[1])
+
+    def test_it_loads_no_mpi(self):
+        loaded = subprocess.check_output(["ldd", "-r", LIBRARY], text=True, stderr=subprocess.STDOUT)
+        self.assertIn("libhdf5", loaded)
+        self.assertNotRegex(loaded, "libmpi|libopen-pal|libuc[sp]|undefined")
 
     def test_it_exports_only_its_own_functions_and_our_namespace(self):
         names = subprocess.check_output(["nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY], text=True)

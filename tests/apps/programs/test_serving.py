@@ -160,6 +160,22 @@ class Tool(SavedRunTest):
         self.assert_refused("shardgrad", "export", self.last, self.folder / "no", "--only", "z",
                             words=["'z'"])
 
+    def test_a_quantized_export_scores_alike_and_starts_no_run(self):
+        small, again = self.folder / "small", self.folder / "again"
+        run("shardgrad", "export", self.out, small, "--quantize", "int8", ranks=2)
+        exact, stored = (read_variables(model) for model in (self.out / "model", small))
+        values, scales = stored["embedding/table/values"], stored["embedding/table/scales"][:, None]
+        self.assertEqual(values.dtype, np.int8)
+        self.assertTrue((abs(values * scales - exact["embedding/table/values"]) <= 0.501 * scales).all())
+        before, after = (np.array(run("predict_ctr", "--model", model, "--input", self.clicks).stdout.split(), float)
+                         for model in (self.out, small))
+        np.testing.assert_allclose(after, before, atol=0.01)
+        run("shardgrad", "verify", small)
+        run("shardgrad", "export", small, again)
+        self.assertIn("int8", run("shardgrad", "inspect", again).stdout)
+        for flag in ("--warm-start", "--continue-from"):
+            self.assert_refused("train_ctr", "--train", self.clicks, flag, again, words=["quantized"])
+
     def test_embeddings_writes_the_rows_that_a_token_trains(self):
         items = list(dict.fromkeys(line.split(",")[4] for line in self.clicks.read_text().splitlines()[1:]))
         flags = ["embeddings", self.out, "--field", "item", "--input"]

@@ -119,7 +119,8 @@ class Clients(OperationsTest):
         chunked = b"POST /v1/models/shop:predict HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
         for data, status in [(self.head(10**12), 413), (self.head(20_000, "Expect: 100-continue\r\n"), 413),
                              (chunked + b"ffffff\r\n", 413), (chunked + b"1;" + b"x" * 300_000, 400),
-                             (b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 20_000, 431), (b"\x16\x03\x01 hello\r\n\r\n", 400),
+                             (b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 20_000, 431),
+                             (b"\x16\x03\x01 hello\r\n\r\n", 400),
                              (self.head(5, "Content-Encoding: gzip\r\n"), 415),
                              (self.head(len(self.body), "Expect: 100-continue\r\n"), 100)]:
             self.assertEqual(self.status(self.send(data)), status, data[:90])
@@ -178,8 +179,8 @@ class Guide(ServerTest):
             port = free.getsockname()[1]
         script = "".join(re.findall("```sh\n(.*?)```", (ROOT / "docs/going-live.md").read_text(), re.DOTALL))
         script = "trap 'jobs -p | xargs -r kill' EXIT\n" + script.replace("8501", str(port))
-        done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=self.folder, capture_output=True, text=True,
-                              env=os.environ | {"PATH": f"{BUILD}/apps:{os.environ['PATH']}"}, timeout=240)
+        done = subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=self.folder, capture_output=True,
+                              text=True, env=os.environ | {"PATH": f"{BUILD}/apps:{os.environ['PATH']}"}, timeout=240)
         self.assertEqual(done.returncode, 0, done.stderr)
         answers = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
         lists = [answer["items"] for answer in answers if "items" in answer]

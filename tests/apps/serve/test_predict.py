@@ -26,7 +26,8 @@ class SameBits(ServerTest):
         plugin, clicks = BUILD / "apps/examples/xdeepfm.so", make_clicks(self.folder / "clicks.csv", 600)
         runs = {"blend": (clicks, ["--auto", "--effort", 0.02]), "plugin": (clicks, ["--plugin", plugin, "--steps", 5]),
                 "sharded": (clicks, ["--tables", "sharded", "--rows", 997, "--steps", 5]),
-                "default": (clicks, ["--statistics", "item,user:site", "--row-precision", "bf16", "--steps", 5]),
+                "default": (clicks, ["--statistics", "item,user:site", "--row-precision", "bf16",
+                                     "--table-memory", "20K", "--steps", 5]),
                 "classes": (clicks, ["--label", "device", "--task", "multiclass", "--steps", 5])}
         for model in cases.MODELS:
             (self.folder / model).mkdir()
@@ -46,8 +47,8 @@ class SameBits(ServerTest):
                 self.assertGreater(len(np.unique(expected)), 20)
                 np.testing.assert_array_equal(server.scores(name, rows), expected)
                 np.testing.assert_array_equal(server.scores(name, rows[3:4]), expected[3:4])
-                outputs = server.get(f"{name}:predict", {"inputs": {key: [row[key] for row in rows] for key in rows[0]}})
-                by_output = outputs["outputs"]
+                columns = {key: [row[key] for row in rows] for key in rows[0]}
+                by_output = server.get(f"{name}:predict", {"inputs": columns})["outputs"]
                 np.testing.assert_array_equal(np.array(list(by_output.values()), "f4").T
                                               if isinstance(by_output, dict) else np.array(by_output, "f4"), expected)
                 one = server.get(f"{name}:explain", {"instances": rows[3:4]})["explanations"][0]

@@ -26,7 +26,8 @@ class Lists(ServerTest, LogTest):
 
     def test_they_are_those_of_recommend(self):
         plugin = BUILD / "apps/examples/light_gcn.so"
-        runs = {"auto": ["--train", self.log, *SMALL, "--time", "time"], "graph": [*self.flags()[:-2], "--plugin", plugin],
+        runs = {"auto": ["--train", self.log, *SMALL, "--time", "time"],
+                "graph": [*self.flags()[:-2], "--plugin", plugin],
                 **{model: self.flags(model) for model in ("mf", "two_tower", "sasrec")}}
         digests = {name: fit(*flags, "--epochs", 2, "--out", self.folder / name)["model_digest"]
                    for name, flags in runs.items()}
@@ -39,17 +40,19 @@ class Lists(ServerTest, LogTest):
                 self.assertEqual(sum(pool.map(lambda user: self.listed(name, user=user), users), []),
                                  entries(self.written(name, [{"user": user} for user in users], "--plugin", plugin)))
                 for user, asked in [("u1", "u1"), ("stranger", None)]:
-                    rows = [{"user": user, "item": item} | ({"time": 99} if name == "sasrec" else {}) for item in history]
-                    found = self.listed(name, user=asked, history=history, top=7, exclude=["i2-5", "i1-1"], items=allowed)
+                    time, limits = {"time": 99} if name == "sasrec" else {}, {"exclude": ["i2-5"], "items": allowed}
+                    rows = [{"user": user, "item": item} | time for item in history]
+                    found = self.listed(name, user=asked, history=history, top=7, **limits)
                     self.assertEqual(len(found), 7)
-                    self.assertEqual(found, entries(self.written(name, rows, "--top", 7, "--plugin", plugin,
-                                                                 exclude=["i2-5", "i1-1"], items=allowed)))
+                    self.assertEqual(found, entries(self.written(name, rows, "--top", 7, "--plugin", plugin, **limits)))
         self.assertEqual(self.listed("two_tower", user="stranger", context={"club": "club3"}),
                          entries(self.written("two_tower", [{"user": "stranger", "club": "club3"}])))
         self.assertEqual(self.listed("mf", user="u1", items=[]), [])
-        self.assertIn("fewer than 10", self.server.get("mf:recommend", {"user": "u1", "items": ["i2-3"]})["warnings"][0])
+        short = self.server.get("mf:recommend", {"user": "u1", "items": ["i2-3"]})
+        self.assertIn("fewer than 10", short["warnings"][0])
         for body, words in [({}, "needs a user"), ({"user": 1, "top": 0}, "top must"), ({"user": [1]}, "user"),
-                            ({"user": 1, "histroy": []}, "'history'?"), ({"user": 1, "history": [1, None]}, "history[1]"),
+                            ({"user": 1, "histroy": []}, "'history'?"),
+                            ({"user": 1, "history": [1, None]}, "history[1]"),
                             ({"user": 1, "items": ["new"]}, "knows none"), ({"user": 1, "rerank": "mf"}, "not a click"),
                             ({"user": 1, "context": {"item": 1}}, "'item'"), ({"user": 1, "candidates": 5}, "rerank")]:
             self.assert_error("mf:recommend", body, words)
@@ -70,8 +73,10 @@ class Lists(ServerTest, LogTest):
             found = self.written("mf", [{"user": "u5"}], "--top", count)
             scores = scores_of(self.folder / "clicks", write_rows(self.folder / "pairs.csv", [
                 {"user": "u5", "item": row["item"], "page": "b"} for row in found]))
-            best = sorted(entries(row | {"score": score} for row, score in zip(found, scores)), key=lambda each: -each[1])
-            self.assertEqual(self.listed("mf", user="u5", top=5, rerank="clicks", context={"page": "b"}, **asked), best[:5])
+            best = sorted(entries(row | {"score": score} for row, score in zip(found, scores)),
+                          key=lambda each: -each[1])
+            self.assertEqual(self.listed("mf", user="u5", top=5, rerank="clicks", context={"page": "b"}, **asked),
+                             best[:5])
         self.assert_error("mf:recommend", {"user": "u5", "rerank": "clicks"}, "context has no column 'page'")
 
 

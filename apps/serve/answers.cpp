@@ -147,7 +147,7 @@ std::string recommend(ServedModel& model, std::string& body, const Limits& limit
     fail<InputError>("rerank: {} is not a click model of this server", quote(*order.rerank));
   const Index top = request.top.value_or(*recommender.trained().validation.top);
   if (order.rerank) request.top = std::max(top, order.candidates.value_or(kUsualCandidates));
-  require_within(rows_for(recommender, request, request.history), limits.body_bytes);
+  limited(rows_for(recommender, request, request.history), limits.body_bytes);
 
   Json answer{{"items", Json::array()}};
   const WarningScope told([&](std::string_view warning) { answer["warnings"].push_back(warning); });
@@ -157,10 +157,10 @@ std::string recommend(ServedModel& model, std::string& body, const Limits& limit
   if (order.rerank && !items.empty()) {
     std::vector<std::string> ids;
     for (const retrieval::ListedItem& listed : items) ids.push_back(listed.item);
-    RequestRows rows = rows_for(recommender, request, ids);
-    require_within(rows, limits.body_bytes);
-    rerank(items, std::move(rows), *ranker->second.current());
+    rerank(items, limited(rows_for(recommender, request, ids), limits.body_bytes), *ranker->second.current());
   }
+  if (std::ssize(items) < top)
+    warn(fmt::format("the list has fewer than {} items, since no more are left", top));
   for (const auto& [item, source, score] : std::span(items).first(std::min(top, std::ssize(items))))
     answer["items"].push_back({{"item", item}, {"score", score}, {"source", source}});
   return readable(answer);

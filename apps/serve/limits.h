@@ -13,7 +13,7 @@ struct Limits {
 
 constexpr Index kMostHeaderBytes = 16 << 10;
 /// An explanation scores hundreds of rows for each column.
-constexpr Index kMostExplained = 16, kMostExplainedBytes = 64 << 10;
+constexpr Index kMostExplained = 16, kMostExplainedBytes = 256 << 10;
 /// In the context of a recommendation, whose columns no model has sifted.
 constexpr Index kMostContextColumns = 1000;
 

@@ -30,7 +30,7 @@ template <class Visit>
 Index for_each_entry(JsonValue value, const Place& place, Index most, const Visit& visit) {
   if (first_byte(value) != '[') fail<InputError>("{} must be a list", place());
   Index count = 0;
-  for (const JsonValue entry : value.get_array()) {
+  for (JsonValue entry : value.get_array()) {
     if (count == most) fail<InputError>("{} has more entries than the limit of {}", place(), most);
     visit(count++, entry);
   }
@@ -162,7 +162,7 @@ class InstanceReader {
         rows.columns.push_back({name, std::move(own_[c])});
       }
     }
-    require_within(rows, limits_.body_bytes);
+    rows = limited(std::move(rows), limits_.body_bytes);
     rows.place_of = place_of;
     return std::move(all_);
   }
@@ -238,11 +238,15 @@ void ModelInputs::add(Column column) {
   if (places.emplace(lower(column.name), columns.size()).second) columns.push_back(std::move(column));
 }
 
-void require_within(const RequestRows& rows, Index most_bytes) {
+RequestRows limited(RequestRows rows, Index most_bytes) {
+  // An entry may be two bytes of text, and yet take hundreds in a network.
+  constexpr Index kBytesForEachEntry = 32;
+  rows.most_list_entries = most_bytes / kBytesForEachEntry;
   if (rows.bytes() > most_bytes)
     fail<InputError>(
         "the values take more than the limit of {} bytes, where the context counts once for each row",
         most_bytes);
+  return rows;
 }
 
 Instances read_instances(std::string& body, const ModelInputs& inputs, const Limits& limits) {

@@ -42,7 +42,8 @@ struct ListOrder {
 };
 ListOrder read_list_order(std::string& body, const Limits& limits);
 
-/// Throws if the shared values make the rows larger than a body may be.
-void require_within(const RequestRows& rows, Index most_bytes);
+/// Throws if the shared values make the rows larger than a body may be, and gives their lists a limit to
+/// match.
+RequestRows limited(RequestRows rows, Index most_bytes);
 
 }  // namespace shardgrad::serve

@@ -38,6 +38,7 @@ struct PartPlan {
   std::optional<CellPlan> last_unpadded;  // which no short row may lack
   int group = -1;
   std::vector<int> copies;
+  std::optional<Index> most_list_entries;
   std::vector<int> lists;  // that it writes
   // For a part with shared cells. It leaves those out, and so follows a row that has encoded them.
   std::shared_ptr<const PartPlan> after_first;
@@ -74,7 +75,7 @@ std::vector<IdGroup> groups_of(std::span<const CellPlan> ids) {
 PartPlan plan_part(const Part& part, const DataSchema& schema, const std::vector<ColumnPlan>& plans,
                    const EncoderOptions& options, bool is_after_first = false) {
   const std::vector<int> columns = bind_cells(schema, part, options.labels);
-  PartPlan planned;
+  PartPlan planned{.most_list_entries = part.most_list_entries};
   // A time's features depend on the row's other times.
   std::vector<bool> is_kept(plans.size());
   for (const std::size_t cell : is_after_first ? part.shared_cells : std::vector<std::size_t>()) {
@@ -226,6 +227,12 @@ class Encoder::Writer {
           fmt::format(": the row has no {}, within which it would be ranked", quote(options_->group));
       verdict = options_->labels == Labels::required ? Verdict::bad : Verdict::unlabelled;
     }
+    if (part.most_list_entries && verdict != Verdict::bad && list_entries() > *part.most_list_entries) {
+      row_.problem =
+          fmt::format(": with the rows just before it, its lists have more entries than the limit of {}",
+                      *part.most_list_entries);
+      verdict = Verdict::bad;
+    }
     if (verdict == Verdict::bad) {
       out_.bad.push_back({row, std::move(row_.problem)});
       for (std::size_t t = 1; t < targets_.size(); ++t) targets_[t][out_.size] = NAN;
@@ -265,6 +272,12 @@ class Encoder::Writer {
       row_.lists[list].gaps.clear();
     }
     return part;
+  }
+
+  Index list_entries() const {
+    std::size_t count = list_keys_.size() + out_.list_gaps.size();
+    for (const auto& [entries, gaps] : row_.lists) count += entries.size() + gaps.size();
+    return static_cast<Index>(count);
   }
 
   float scaled_weight() const {

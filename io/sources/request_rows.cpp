@@ -69,6 +69,7 @@ Part RequestSource::part_of(const RequestRows& rows) {
     return rows.bytes_[value.begin] == static_cast<char>(Cell::Kind::list);
   };
   Part part{.width = std::ssize(rows.columns)};
+  part.most_list_entries = rows.most_list_entries;
   for (const RequestRows::Column& column : rows.columns) {
     if (column.is_shared) part.shared_cells.push_back(part.names.size());
     if (std::ranges::any_of(column.values, is_list)) part.typed_cells.push_back(part.names.size());
@@ -80,7 +81,7 @@ Part RequestSource::part_of(const RequestRows& rows) {
 bool RequestSource::show(const RequestRows& rows) {
   const Part part = part_of(rows), &known = parts_[0];
   if (part.names != known.names || part.shared_cells != known.shared_cells ||
-      part.typed_cells != known.typed_cells)
+      part.typed_cells != known.typed_cells || part.most_list_entries != known.most_list_entries)
     return false;
   rows_ = &rows;
   return true;

@@ -10,6 +10,8 @@ class RequestRows {
   /// Made by `text` or `end_list`, and good for any cells of these rows or of their copies.
   struct Value {
     std::size_t begin, end;
+
+    bool is_empty() const { return end == begin + 1; }
   };
   struct Column {
     std::string name;
@@ -28,6 +30,7 @@ class RequestRows {
 
   Index size = 0;
   std::vector<Column> columns;
+  std::optional<Index> most_list_entries;  ///< as in `Part`
   /// For messages; by default as in "row 1".
   std::function<std::string(Index row)> place_of;
 

@@ -73,8 +73,9 @@ struct Part {
   std::size_t packed_width = 0;                   ///< the cells after these were not read
   std::vector<std::size_t> typed_cells;           ///< those that can hold a float, a time or a list
   std::map<std::size_t, std::string> unreadable;  ///< by cell: what it holds, as in "maps"
-  std::vector<std::size_t> shared_cells;          ///< those that are the same in all rows
-  std::vector<std::string> arrow_formats;         ///< by cell: its type, or empty if it had none
+  std::optional<Index> most_list_entries;  ///< in all rows that are encoded together; later rows are bad
+  std::vector<std::size_t> shared_cells;   ///< those that are the same in all rows
+  std::vector<std::string> arrow_formats;  ///< by cell: its type, or empty if it had none
 };
 
 /// A row that has been read, but not yet cut into cells. Shuffling moves these.

@@ -7,6 +7,7 @@
 #include "shardgrad/apps/runs/common_settings.h"
 #include "shardgrad/apps/runs/program.h"
 #include "shardgrad/apps/serve/router.h"
+#include "shardgrad/core/base/advice.h"
 #include "shardgrad/core/base/strings.h"
 
 namespace shardgrad::tool {
@@ -70,6 +71,7 @@ int serve_models(const Call& call) {
   set_thread_count(1);  // each request runs on the thread that has read it
   serve::ModelSlots models;
   load_models(pairs, plugins, models);
+  set_setting_speller(nullptr);  // a client knows no flags
   serve::Router router(models, limits);
   catch_stop_signals();
   const serve::HttpServer server(host, port, threads, limits,

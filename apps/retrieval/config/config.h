@@ -121,7 +121,9 @@ struct RecommendConfig {
   std::optional<Index> threads;
   bool strict = false;
   Defaulted<std::vector<Join>> join;
-  bool is_in_order = false;  ///< whether the input's rows are in the order of time, and so need no times
+  /// For a server's call: the input's rows are in order and need no times, and a short or empty list is no
+  /// mistake.
+  bool is_request = false;
 };
 
 }  // namespace shardgrad::retrieval

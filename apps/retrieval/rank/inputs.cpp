@@ -8,9 +8,25 @@
 namespace shardgrad::retrieval {
 namespace {
 
+// Without times, the rows that both have are those that end the remembered ones and begin the new ones.
+void add_earlier_in_order(User& user, const User& remembered) {
+  if (user.features.empty()) user.features = remembered.features;
+  const std::span<const Event> earlier = remembered.events, later = user.events;
+  std::size_t common = std::min(earlier.size(), later.size());
+  while (!std::ranges::equal(earlier.last(common), later.first(common), {}, &Event::item, &Event::item))
+    --common;
+  std::vector<Event> all = remembered.events;
+  for (Event& event : all) event.found = Found::in_model;
+  std::ranges::copy(later.subspan(common), std::back_inserter(all));
+  user.events = std::move(all);
+}
+
 // Puts a user's remembered rows before those of the input. Only dates can say that a new row is an older one.
-void add_history(User& user, const User* remembered, const ModelCard& card, bool has_times) {
-  if (remembered != nullptr) add_earlier(user, *remembered, has_times);
+void add_history(User& user, const User* remembered, const ModelCard& card, bool has_times,
+                 bool reads_order) {
+  if (remembered != nullptr)
+    reads_order && !has_times ? add_earlier_in_order(user, *remembered)
+                              : add_earlier(user, *remembered, has_times);
   for (Event& event : user.events) {
     if (event.is_new() && !(has_times && card.has_dates() && card.has_shared_clock))
       event.time = card.recipe.now;
@@ -117,7 +133,7 @@ std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputR
   // Times also choose among a user's features.
   const std::string time = columns().time.value_or("");
   const bool uses_times = read.user_features != nullptr || (known.has_histories && !read.item.empty());
-  const bool needs_times = !read.item.empty() && ((reads_order && !config.is_in_order) || config.time);
+  const bool needs_times = !read.item.empty() && ((reads_order && !config.is_request) || config.time);
   if (needs_times || (uses_times && has_column(*data, time))) read.time = time;
   const std::shared_ptr<const Source> joined =
       with_joined(data, joins, card.user_features, *trained.columns.user, read.user, world);
@@ -134,7 +150,7 @@ std::vector<User> InputReader::users(const Dataset& log, bool needs_seen, InputR
     for (const Event& event : user.events) unknown_items += known.items.number_of(event.item) < 0 ? 1 : 0;
     const User* remembered = find_user(known.users, user.key);
     new_users += remembered == nullptr ? 1 : 0;
-    add_history(user, remembered, card, !read.time.empty());
+    add_history(user, remembered, card, !read.time.empty(), reads_order);
   }
   rows = {world.sum(with_items), world.sum(unknown_items), found.left_out.without_user,
           read.item.empty() && first.width > 1};

@@ -164,7 +164,8 @@ Catalogue Recommender::read_allowed(const RecommendConfig& config, const Dataset
   }
   Catalogue items(std::move(usable), world_);
   const Index asked_for = world_.sum(std::ssize(listed));
-  if (items.size() == 0) refuse("`items`: the model knows none of these {} items", asked_for);
+  if (items.size() == 0 && !config.is_request)
+    refuse("`items`: the model knows none of these {} items", asked_for);
   if (items.size() < asked_for)
     warn(advice("`items`: the model knows nothing of {} of these {} items, and leaves them out",
                 asked_for - items.size(), asked_for));
@@ -181,6 +182,7 @@ Coverage Recommender::list(const RecommendConfig& config, const ListRequest& req
   const bool has_other_items = request.items || !config.join->empty();
   const Catalogue some = has_other_items ? read_allowed(config, request.items) : Catalogue();
   const Catalogue& items = has_other_items ? some : log_.items;
+  if (items.size() == 0) return {};
   std::optional<Ranker> of_some;
   std::optional<Ranker>& kept = has_other_items ? of_some : ranker_;
   const Ranker& ranker = kept ? *kept : kept.emplace(ranker_of(items));
@@ -234,7 +236,7 @@ Coverage Recommender::list(const RecommendConfig& config, const ListRequest& req
   in_order(world_, subjects, ranker.queries_at_once(depth), make,
            [&](const RecordsByRow& records) { send_lists(records, items, trained_, sink); });
 
-  if (const Index count = world_.sum(short_lists); count > 0)
+  if (const Index count = world_.sum(short_lists); count > 0 && !config.is_request)
     warn(fmt::format("{} lists have fewer than {} items, since no more are left of the {}", count, top,
                      items.size()));
   if (const Index count = world_.sum(unknown_candidates); count > 0)

@@ -43,18 +43,25 @@ UserList recommend_to(Recommender& model, const UserRequest& request) {
   if (request.items && request.items->empty()) return list;
   NumberText buffer;
   const bool is_guest = plain_id(trim(request.user), model.card().user_spelling, false, buffer).empty();
-  RequestRows input = rows_of_user(model, request.context, is_guest ? kGuest : request.user, request.history),
+  // A model without histories asks for the column of items, even if that is empty.
+  RequestRows input = rows_of_user(
+                  model, request.context, is_guest ? kGuest : request.user,
+                  is_guest && request.history.empty() ? std::vector<std::string>(1) : request.history),
               allowed, excluded;
+  std::erase_if(input.columns, [&](const RequestRows::Column& column) {
+    return same_name(column.name, model.trained().columns.time.value_or("")) && column.values[0].is_empty();
+  });
   const std::string& item = *model.trained().columns.item;
   if (request.items) add_ids(allowed, item, *request.items);
   add_ids(excluded, item, request.exclude);
   list.coverage = model.recommend(
-      {.top = request.top, .is_in_order = true},
+      {.top = request.top, .is_request = true},
       {dataset_of(input, request.history.empty() ? "user" : "history"), dataset_of(allowed, "items"),
        dataset_of(excluded, "exclude")},
       [&](const ListEntry& entry) {
         list.items.push_back({std::string(entry.item), std::string(entry.source), entry.score});
       });
+  if (is_guest) list.coverage.subjects = list.coverage.unknown = 0;
   return list;
 }
 

@@ -23,7 +23,7 @@ struct ListedItem {
 
 struct UserList {
   std::vector<ListedItem> items;
-  Coverage coverage;
+  Coverage coverage;  ///< a guest counts as no subject
 };
 
 /// The list of `Recommender::recommend` for such files, the best first. Threads may share a model of one

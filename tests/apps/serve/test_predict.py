@@ -73,6 +73,9 @@ class SameBits(ServerTest):
             context = {name: source[name] for name in shared}
             np.testing.assert_array_equal(server.scores("m", without(rows, shared), context=context),
                                           server.scores("m", [row | context for row in rows]))
+        for tags in (["a"] * 3000, "a," * 3000):
+            self.assert_error("m:predict", {"instances": without(rows[:200], ["tags"]), "context": {"tags": tags}},
+                              "instances[174]", "limit of 524288")
         inputs = server.get("m/metadata")["metadata"]["signature_def"]["signature_def"]["serving_default"]["inputs"]
         self.assertEqual(set(inputs), set(table) - {"clicked"})
         self.assertEqual([dim["size"] for dim in inputs["vector"]["tensor_shape"]["dim"]], ["-1", "3"])

@@ -39,7 +39,7 @@ class Lists(ServerTest, LogTest):
                 self.assertEqual(self.server.get(f"{name}/metadata")["metadata"]["digest"], digests[name])
                 self.assertEqual(sum(pool.map(lambda user: self.listed(name, user=user), users), []),
                                  entries(self.written(name, [{"user": user} for user in users], "--plugin", plugin)))
-                for user, asked in [("u1", "u1"), ("stranger", None)]:
+                for user, asked in [("u0", "u0"), ("stranger", None)]:
                     time, limits = {"time": 99} if name == "sasrec" else {}, {"exclude": ["i2-5"], "items": allowed}
                     rows = [{"user": user, "item": item} | time for item in history]
                     found = self.listed(name, user=asked, history=history, top=7, **limits)
@@ -48,12 +48,21 @@ class Lists(ServerTest, LogTest):
         self.assertEqual(self.listed("two_tower", user="stranger", context={"club": "club3"}),
                          entries(self.written("two_tower", [{"user": "stranger", "club": "club3"}])))
         self.assertEqual(self.listed("mf", user="u1", items=[]), [])
+        self.assertEqual(self.listed("mf", user="u1", items=["new"]), [])
+        own = [row["item"] for row in sorted(self.rows, key=lambda row: row["time"]) if row["user"] == "u1"]
+        again = entries(self.written("sasrec", [{"user": "u1", "item": own[0], "time": 99}]))
+        self.assertNotEqual(again, self.listed("sasrec", user="u1"))
+        for history in (own[:1], own[-2:] + own[:1]):
+            self.assertEqual(self.listed("sasrec", user="u1", history=history, context={"time": None}), again)
+        before = self.server.metrics()['ids_total{model="auto"}']
+        self.assertEqual(self.listed("auto", user=None), self.listed("auto", user="stranger"))
+        self.assertEqual(self.server.metrics()['ids_total{model="auto"}'], before + 1)
         short = self.server.get("mf:recommend", {"user": "u1", "items": ["i2-3"]})
         self.assertIn("fewer than 10", short["warnings"][0])
         for body, words in [({}, "needs a user"), ({"user": 1, "top": 0}, "top must"), ({"user": [1]}, "user"),
                             ({"user": 1, "histroy": []}, "'history'?"),
                             ({"user": 1, "history": [1, None]}, "history[1]"),
-                            ({"user": 1, "items": ["new"]}, "knows none"), ({"user": 1, "rerank": "mf"}, "not a click"),
+                            ({"user": 1, "rerank": "mf"}, "not a click"),
                             ({"user": 1, "context": {"item": 1}}, "'item'"), ({"user": 1, "candidates": 5}, "rerank")]:
             self.assert_error("mf:recommend", body, words)
         self.assert_error("mf:predict", {"instances": []}, ":recommend")
@@ -77,6 +86,8 @@ class Lists(ServerTest, LogTest):
                           key=lambda each: -each[1])
             self.assertEqual(self.listed("mf", user="u5", top=5, rerank="clicks", context={"page": "b"}, **asked),
                              best[:5])
+        few = {"user": "u5", "top": 2, "items": ["i1-1", "i1-2", "i1-3"], "rerank": "clicks", "context": {"page": None}}
+        self.assertEqual(list(self.server.get("mf:recommend", few)), ["items"])
         self.assert_error("mf:recommend", {"user": "u5", "rerank": "clicks"}, "context has no column 'page'")
 
 

@@ -54,7 +54,7 @@ int serve_models(const Call& call) {
   int port = 8501, threads = thread_count();
   serve::Limits limits;
   cli::SettingTable flags;
-  flags.add_positional("NAME=PATH", &pairs, "each a run folder, its model/, or a link to either").many();
+  flags.add_positional("MODELS", &pairs, "each as NAME=PATH, to a run folder, its model/, or a link").many();
   flags.add("host", &host, "the address to listen on; there is no authentication");
   flags.add("port", &port, "0 takes a free one").range(0, 65535);
   flags.add("threads", &threads, "that answer requests; by default one for each core").range(1, 4096);

@@ -71,7 +71,10 @@ class Outputs(SavedRunTest):
 
     def test_readers_work_while_a_trainer_saves_and_prunes(self):
         few = make_clicks(self.folder / "few.csv", 10)
-        self.start_endless_run("--checkpoint-every", 1, "--keep", 1, "--log-every", 2, "--threads", 1)
+        trainer = self.start_endless_run("--checkpoint-every", 1, "--keep", 1, "--log-every", 2, "--threads", 1)
+        # The first checkpoint is committed in the background, so a logged step does not mean that it is there.
+        while not any(self.out.glob("checkpoints/step-*")):
+            self.assertIsNone(trainer.poll())
         for _ in range(25):
             run("shardgrad", "verify", self.out)
             self.assertEqual(len(run("predict_ctr", "--model", self.out, "--input", few).stdout.split()), 10)

@@ -9,7 +9,7 @@ struct Explanation {
   std::string output;  ///< the label's; of several classes, the likeliest
   float score = 0;
   double logit = 0;       ///< the log odds of the score, or for a regression or a ranking the score itself
-  double mean_logit = 0;  ///< of the reference rows
+  double mean_logit = 0;  ///< of a sample of the training rows, or of the background
   std::vector<std::pair<std::string, double>> shares;  ///< the largest first, of either sign
 };
 

@@ -1,7 +1,7 @@
 #include "shardgrad/apps/ctr/analysis/importance.h"
 
-#include "shardgrad/apps/ctr/analysis/mixed_rows.h"
 #include "shardgrad/apps/ctr/network/label_losses.h"
+#include "shardgrad/apps/ctr/network/mixed_rows.h"
 #include "shardgrad/apps/ctr/network/row_scan.h"
 #include "shardgrad/core/base/advice.h"
 

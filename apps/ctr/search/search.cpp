@@ -193,7 +193,7 @@ Summary search_in(const ModelRegistry& models, RunFolder& folder, RunSettings& s
   result.card.linear_tables = blend.features().linear_tables;
   Record model = shared.record(ModelKind::blend);
   model.model = result.card.to_document();
-  world.together([&] { model.reference_rows = reference_rows_of(*source, result.card.schema); });
+  model.reference_rows = reference_rows_of(*source, blend);
   folder.finish(blend.store(), model, to_json(summary));
   return summary;
 }

@@ -203,7 +203,7 @@ void TrainingJob::describe(Record& record) {
   record.model = card_.to_document();
   record.job_state = state_;
   if (is_concluded_ && purpose_ == Purpose::model && !config_.run.out.empty())
-    world_.together([&] { record.reference_rows = reference_rows_of(*train_, card_.schema); });
+    record.reference_rows = reference_rows_of(*train_, *network_);
 }
 
 void TrainingJob::conclude(const RunResult& result) {

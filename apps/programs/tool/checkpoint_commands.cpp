@@ -102,8 +102,7 @@ void copy_model(const std::string& path, const std::string& out, const CopyOptio
     if (ctr::detail::StatisticTables::are_slices(variable.name)) DynamicVariable(loaded).clear();
   }
   if (options.edit) options.edit(store);
-  Metadata metadata = model_metadata(checkpoint, path);
-  if (options.drops_reference_rows) metadata.erase(kReferenceRowsKey);
+  const Metadata metadata = model_metadata(checkpoint, path);
   // So that a signal leaves no half-written folder.
   catch_stop_signals();
   const StopScope stoppable(stop_was_signalled);
@@ -123,8 +122,6 @@ int export_model(const Call& call) {
   flags.add("only", &options.only, "the variables that match these patterns");
   flags.add("quantize", &quantize, "the tables' rows in 8 bits with a scale, for scoring only")
       .one_of({"int8"});
-  flags.add("no-reference-rows", &options.drops_reference_rows,
-            "leave out the encoded training rows that explain needs");
   if (!call.read(flags)) return 0;
   options.quantize = quantize.has_value();
   copy_model(path, out, options, call.world);

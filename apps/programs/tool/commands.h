@@ -14,9 +14,8 @@ struct Call : cli::Invocation {
 };
 
 struct CopyOptions {
-  std::vector<std::string> only;  ///< patterns on the variables' names
-  bool quantize = false;          ///< the copy of a quantized model always is
-  bool drops_reference_rows = false;
+  std::vector<std::string> only;                   ///< patterns on the variables' names
+  bool quantize = false;                           ///< the copy of a quantized model always is
   std::function<void(const VariableStore&)> edit;  ///< may change the weights first
 };
 

@@ -15,7 +15,7 @@ struct Workbench {
 
     void add_flags(Flags& flags) {
       flags.add("kind", kind, "what it does",
-                {"plain", "quantiles", "pairs", "fields", "bad-value", "bad-slope", "wrong-slope"});
+                {"plain", "quantiles", "pairs", "fields", "bad-value", "bad-slope", "wrong-slope", "twins"});
       flags.add("fields", fields, "in this order");
     }
   };
@@ -37,6 +37,10 @@ struct Workbench {
     const LayerScope layer("last");
     if (kind == "fields") return {{"score", y}, {"vectors", vectors.flat(x)}};
     if (kind == "bad-value") return {{"score", y + log(-1 - square(y))}};
+    // Finite only where the first two numbers of a row are equal.
+    if (kind == "twins")
+      return {
+          {"score", y + log(1 - 100 * square(slice(x.numeric(), 1, 0, 1) - slice(x.numeric(), 1, 1, 2)))}};
     if (kind == "bad-slope") return {{"score", y + sqrt(0 * y)}};
     return {{"score", kind == "wrong-slope" ? 2 * y - stop_gradient(y) : y}};
   }

@@ -5,11 +5,12 @@ import json
 import math
 import unittest
 
+import h5py
 import numpy as np
 import pandas as pd
 
 import shardgrad
-from programs import ProgramTest, run, train
+from programs import BUILD, ProgramTest, run, train
 
 
 def logit(scores):
@@ -64,10 +65,37 @@ class Explain(ProgramTest):
         self.assertRegex(run("shardgrad", *asking).stdout, rf"price +\+{found.shares['price']:.4f}")
         self.assert_refused("shardgrad", *asking[:-2], words=["4000 rows", "--row"])
         self.assert_refused("shardgrad", *asking[:-1], 4001, words=["only 4000"])
-        for flags, status in [(["--quantize", "int8"], 0), (["--no-reference-rows"], 2)]:
-            run("shardgrad", "export", self.out, self.folder / flags[0], *flags)
-            done = run("shardgrad", "explain", self.folder / flags[0], *asking[2:], status=status)
-        self.assertIn("--background", done.stderr)
+        run("shardgrad", "export", self.out, self.folder / "small", "--quantize", "int8")
+        run("shardgrad", "explain", self.folder / "small", *asking[2:])
+        self.assert_refused("shardgrad", "explain", max(self.out.glob("checkpoints/step*")), *asking[2:],
+                            words=["--background"])
+
+    def write_twins(self):
+        """Every column gives away all others, and two rows share each list."""
+        rows = [f"{'ab'[i % 2]},{'ab'[i % 2]},{i % 2},{i % 2},p{i // 2}|q{i // 2},{i % 2} {i % 2},{i % 2}" for i in range(200)]
+        self.data.write_text("\n".join(["one,two,x,y,tags,point,label", *rows]))
+        return ["--numeric", "x,y", "--vector", "point"]
+
+    def test_a_model_keeps_no_row_and_still_knows_their_mean(self):
+        model = self.fit(*self.write_twins(), ranks=2)
+        with h5py.File(self.out / "model/manifest.h5") as manifest:
+            kept = json.loads(json.loads(bytes(manifest["index"][()]))["metadata"]["shardgrad.reference_rows"])
+        for name in ("keys", "dense"):
+            varied = [column for column in np.reshape(kept[name], (200, -1)).T if len(set(column)) > 1]
+            self.assertGreaterEqual(len(varied), 2)
+            for first, second in itertools.combinations(varied, 2):
+                self.assertEqual(len(set(zip(first, second))), 4)
+        self.assertEqual(len(set(kept["list_keys"])), 200)
+        # Only 100 of the real lists differ.
+        self.assertGreater(len(set(map(tuple, np.reshape(kept["list_keys"], (200, 2))))), 190)
+        self.assertAlmostEqual(model.explain(self.data, row=0).mean_logit, logit(model.predict(self.data)).mean(), 3)
+
+    def test_a_model_that_fails_on_shuffled_rows_is_saved(self):
+        plugin = ["--plugin", BUILD / "tests/apps/workbench.so"]
+        train("--train", self.data, *self.write_twins(), "--multi", "tags=|", *plugin, "--kind", "twins",
+              "--out", self.out, ranks=2)
+        self.assert_refused("shardgrad", "explain", self.out, *plugin, "--input", self.data, "--row", 1,
+                            words=["shuffled", "--background"])
 
     def test_classes_and_values(self):
         model = self.fit("--label", "site", "--task", "multiclass")

@@ -1,4 +1,4 @@
-#include "shardgrad/apps/ctr/analysis/mixed_rows.h"
+#include "shardgrad/apps/ctr/network/mixed_rows.h"
 
 namespace shardgrad::ctr::detail {
 namespace {

@@ -39,7 +39,7 @@ Explanation explain(const Model& model, const Source& rows, Index row, const Sou
       refuse(
           "the model has no reference rows to explain a score by, since it is a checkpoint, is of version "
           "0.1, "
-          "or cannot score shuffled rows; give `background`");
+          "last trained on very few rows, or cannot score shuffled ones; give `background`");
     explained = RowScan(rows, card.schema, {.labels = Labels::optional}).read({row, row + 1});
     BadRowCount().add(explained.bad, rows, {});
     reference = background != nullptr ? Reference{drawn_rows(*background, card.schema)}

@@ -110,11 +110,13 @@ Examples drawn_rows(const Source& data, const DataSchema& schema) {
 
 std::string reference_rows_of(const Source& data, const Network& network) {
   constexpr Index kMostTurns = 128;  // every run pays for these walks
+  constexpr Index kFewestToHideIn = 10;
   Examples real, rows;
   network.store().communicator().together([&] {
     real = drawn_rows(data, network.features().data);
     rows = shuffled(real, network.features());
   });
+  if (real.size < kFewestToHideIn) return {};
   try {
     Network scorer = network.for_scoring();
     return text_of({rows, walk(scorer, rows, real, kMostTurns).shares});

@@ -89,6 +89,10 @@ class Explain(ProgramTest):
         # Only 100 of the real lists differ.
         self.assertGreater(len(set(map(tuple, np.reshape(kept["list_keys"], (200, 2))))), 190)
         self.assertAlmostEqual(model.explain(self.data, row=0).mean_logit, logit(model.predict(self.data)).mean(), 3)
+        pd.read_csv(self.data)[:4].to_csv(self.data, index=False)
+        train("--train", self.data, "--continue-from", self.out, "--epochs", 1, "--out", self.folder / "next")
+        self.assert_refused("shardgrad", "explain", self.folder / "next", "--input", self.data, "--row", 1,
+                            words=["few rows", "--background"])
 
     def test_a_model_that_fails_on_shuffled_rows_is_saved(self):
         plugin = ["--plugin", BUILD / "tests/apps/workbench.so"]

@@ -72,7 +72,8 @@ class Explain(ProgramTest):
 
     def write_twins(self):
         """Every column gives away all others, and two rows share each list."""
-        rows = [f"{'ab'[i % 2]},{'ab'[i % 2]},{i % 2},{i % 2},p{i // 2}|q{i // 2},{i % 2} {i % 2},{i % 2}" for i in range(200)]
+        rows = [f"{'ab'[i % 2]},{'ab'[i % 2]},{i % 2},{i % 2},p{i // 2}|q{i // 2},{i % 2} {i % 2},{i % 2}"
+                for i in range(200)]
         self.data.write_text("\n".join(["one,two,x,y,tags,point,label", *rows]))
         return ["--numeric", "x,y", "--vector", "point"]
 
